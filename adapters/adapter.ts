@@ -1,0 +1,76 @@
+import type { Declaration, Platform } from '../commands/command.js';
+import type { Reply } from '../commands/reply.js';
+
+export interface Channel {
+  id: string;
+  /** A Slack thread, Discord thread or Telegram topic. */
+  threadId?: string;
+}
+
+export type Target = { channel: Channel } | { userId: string };
+
+export interface Request {
+  /** The same when the platform delivers an event again. */
+  id: string;
+  platform: Platform;
+  userId: string;
+  channel: Channel;
+  /** When the user sent it, if the platform says. */
+  sentAt?: number;
+  /** `text` is as typed, less the platform's prefix: `autoprune on`. `argv` is for input that arrives in fields. */
+  input: { text: string } | { argv: string[] } | { button: string };
+}
+
+/** `delivered` means that the platform returned a message id. `unknown` is a timeout, a reset or a 5xx. */
+export type Delivery =
+  | { status: 'delivered'; messageId: string }
+  | { status: 'refused'; reason: string; fix: string }
+  | { status: 'unknown'; reason: string };
+
+/** The way back to whoever sent a Request. No method throws. */
+export interface Responder {
+  /** Shows a job's progress by editing one message. The caller awaits each call and spaces them out. */
+  progress(reply: Reply): Promise<void>;
+  /** May be called more than once. It arrives even after the platform's reply handle has expired. */
+  reply(reply: Reply): Promise<Delivery>;
+  /** For strangers and refusals: seen only by the sender where the platform allows, and never posted otherwise. */
+  whisper(reply: Reply): Promise<void>;
+}
+
+export interface Inbox {
+  /** For a platform that must choose between a public and a private answer when it acknowledges. */
+  admits(userId: string): boolean;
+  /** Called after the acknowledgement. Returns at once. */
+  receive(request: Request, responder: Responder): void;
+}
+
+export type Link = { state: 'up' | 'connecting' | 'send-only' } | { state: 'down'; reason: string; fix: string };
+
+export interface Adapter {
+  /** Begins to receive, and returns at once. It reconnects by itself, and `link` says how that is going. */
+  start(inbox: Inbox): void;
+  link(): Link;
+  /** Needs no `start`. Ends within a deadline, and never throws. */
+  post(target: Target, reply: Reply): Promise<Delivery>;
+  stop(): Promise<void>;
+}
+
+export interface Log {
+  debug(message: string): void;
+  info(message: string): void;
+  warn(message: string): void;
+}
+
+export interface AdapterOptions {
+  botToken: string;
+  /** Slack only, and only to receive. */
+  appToken?: string;
+  apiUrl?: string;
+  /** False means send-only: no socket, polling or registration, no buttons, and commands spelled for a terminal. */
+  receive: boolean;
+  /** Slack only, with its slash: how to spell commands until one arrives under another name. */
+  slashCommand: string;
+  /** Every chat command, with the common options already in `options`. */
+  commands: Declaration[];
+  log: Log;
+}

@@ -1,0 +1,68 @@
+/** The neutral message that every command returns. It is plain JSON; adapters give it markup. */
+
+export type Span =
+  | string
+  | { strong: string }
+  /** A path, title, id or shell command: shown as it is, never as a mention, link or markup. */
+  | { code: string }
+  /** One of our commands without its prefix, such as `autoprune on`. Each surface spells it its own way. */
+  | { command: string };
+
+/** One line of text. An empty string leaves a gap. */
+export type Line = string | Span[];
+
+/** Rows of short cells, shown aligned in a fixed font. A phone fits about 36 characters. */
+export interface Table {
+  rows: string[][];
+  /** Columns to align right, by index. */
+  right?: number[];
+}
+
+export type Block = Line | Table;
+
+export interface Button {
+  label: string;
+  /** Comes back in a Request when pressed. ASCII, at most 64 bytes. */
+  data: string;
+  style?: 'primary' | 'danger';
+}
+
+/** A next step. In chat it becomes a button that runs the command for the asker; name it in the text as well. */
+export interface Offer {
+  label: string;
+  argv: string[];
+}
+
+/** Exit codes 0, 1, 2 and 3, in this order. */
+export type Outcome = 'done' | 'failed' | 'usage' | 'partial';
+
+export interface Reply {
+  /** Most important first: chat cuts a long reply from the end. */
+  blocks: Block[];
+  /** The closing lines, which are never cut: a total, or where the reply comes from. */
+  footer?: Line[];
+  /** `done` if absent. */
+  outcome?: Outcome;
+  offers?: Offer[];
+  /** Rows of at most five. */
+  buttons?: Button[][];
+  image?: { pngBase64: string; alt: string };
+  /** What `--json` prints. A plan has `estimatedBytes`, a receipt `freedBytes`. */
+  data?: object;
+}
+
+export const strong = (text: string): Span => ({ strong: text });
+export const code = (text: string): Span => ({ code: text });
+export const command = (text: string): Span => ({ command: text });
+
+/** Builds a line from a template: line`Run ${command('pm gc')} on ${code(root)}.` */
+export function line(text: TemplateStringsArray, ...spans: (Span | number)[]): Span[] {
+  return text
+    .flatMap((piece, index) => [piece, spans[index] ?? ''])
+    .map((span) => (typeof span === 'number' ? String(span) : span))
+    .filter((span) => span !== '');
+}
+
+export function isTable(block: Block): block is Table {
+  return typeof block === 'object' && 'rows' in block;
+}

@@ -1,0 +1,11 @@
+import type { Disk } from '../system/disk.js';
+import { GiB } from '../units.js';
+
+/** Hermes's own rule: under 2 GiB free, or under both 10% and 20 GiB. This is the free space that ends it. */
+export function lowZoneBytes(totalBytes: number): number {
+  return Math.max(2 * GiB, Math.min(totalBytes / 10, 20 * GiB));
+}
+
+export function isLow({ freeBytes, totalBytes }: Pick<Disk, 'freeBytes' | 'totalBytes'>): boolean {
+  return freeBytes < lowZoneBytes(totalBytes);
+}

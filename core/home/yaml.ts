@@ -1,0 +1,49 @@
+import { readFileSync, statSync } from 'node:fs';
+import { type Document, LineCounter, parseDocument } from 'yaml';
+import { codeOf, Refusal, unlessMissing } from '../errors.js';
+import { formatBytes, MiB } from '../units.js';
+
+export const MAX_CONFIG_BYTES = MiB;
+
+export type YamlMap = Record<string, unknown>;
+
+export function isMap(value: unknown): value is YamlMap {
+  return typeof value === 'object' && value !== null && !Array.isArray(value);
+}
+
+/** The value at a path of keys. Anything on the way that is not a map reads as empty, as it does for Hermes. */
+export function dig(value: unknown, ...keys: string[]): unknown {
+  return keys.reduce((inner, key) => (isMap(inner) && Object.hasOwn(inner, key) ? inner[key] : undefined), value);
+}
+
+/** The file's text with any BOM still on it, or '' if it is missing. Strict, so that an edit cannot mangle a byte. */
+export function readYamlText(path: string): string {
+  const stat = unlessMissing(() => statSync(path));
+  if (!stat) return '';
+  if (!stat.isFile()) throw new Refusal(`${path} is not a file.`);
+  if (stat.size > MAX_CONFIG_BYTES) throw new Refusal(`${path} is over the limit of ${formatBytes(MAX_CONFIG_BYTES)}.`);
+  try {
+    return new TextDecoder('utf-8', { fatal: true, ignoreBOM: true }).decode(readFileSync(path));
+  } catch (error) {
+    if (codeOf(error) !== 'ERR_ENCODING_INVALID_ENCODED_DATA') throw error;
+    throw new Refusal(`${path} is not UTF-8 text. Save it as UTF-8.`);
+  }
+}
+
+/** Parses as Hermes does: YAML 1.1, one document, no duplicate keys. Integers are bigints, so chat ids stay whole. */
+export function parseYaml(text: string, path: string): { document: Document.Parsed; values: YamlMap } {
+  const lineCounter = new LineCounter();
+  const document = parseDocument(text, { version: '1.1', intAsBigInt: true, lineCounter, logLevel: 'error' });
+  // The parser's own message can quote the line, and a line can hold a token.
+  const broken = (problem: string, offset: number): Refusal =>
+    new Refusal(`${path} is not valid YAML: ${problem} on line ${lineCounter.linePos(offset).line}. Fix it by hand.`);
+  const [error] = document.errors;
+  if (error) throw broken(error.code.toLowerCase().replaceAll('_', ' '), error.pos[0]);
+  const values: unknown = document.toJS() ?? {};
+  if (!isMap(values)) throw broken('keys and values expected', document.contents?.range[0] ?? 0);
+  return { document, values };
+}
+
+export function readYaml(path: string): YamlMap {
+  return parseYaml(readYamlText(path), path).values;
+}

@@ -1,0 +1,61 @@
+import { spawnSync } from 'node:child_process';
+import { readdirSync, readFileSync, readlinkSync } from 'node:fs';
+import { MiB, SECOND } from '../units.js';
+
+export interface ProcessUse {
+  pid: number;
+  name: string;
+  /** Its working directory, executable and open files, as that process names them. */
+  paths: string[];
+}
+
+/** The kernel gives the first PID namespace this fixed inode number. */
+const HOST_PID_NAMESPACE = 'pid:[4026531836]';
+
+/** False in a container, where the host's processes are hidden. */
+export function seesAllProcesses(): boolean {
+  return process.platform === 'darwin' || attempt(() => readlinkSync('/proc/self/ns/pid')) === HOST_PID_NAMESPACE;
+}
+
+/** What every other process that this user may inspect has open. Throws if processes cannot be listed at all. */
+export function listProcessUses(): ProcessUse[] {
+  const uses = process.platform === 'darwin' ? fromLsof() : fromProc();
+  return uses.filter((use) => use.pid !== process.pid);
+}
+
+/** A process may exit, or belong to another user, at any point in the walk. */
+function attempt<T>(read: () => T): T | undefined {
+  try {
+    return read();
+  } catch {
+    return undefined;
+  }
+}
+
+function fromProc(): ProcessUse[] {
+  const pids = readdirSync('/proc').filter((entry) => /^\d+$/.test(entry));
+  if (pids.length === 0) throw new Error('/proc lists no processes');
+  return pids.map((pid) => {
+    const descriptors = (attempt(() => readdirSync(`/proc/${pid}/fd`)) ?? []).map((fd) => `fd/${fd}`);
+    return {
+      pid: Number(pid),
+      name: attempt(() => readFileSync(`/proc/${pid}/comm`, 'utf8').trim()) ?? '?',
+      paths: ['cwd', 'exe', ...descriptors].flatMap(
+        (link) => attempt(() => readlinkSync(`/proc/${pid}/${link}`)) ?? [],
+      ),
+    };
+  });
+}
+
+export function fromLsof(): ProcessUse[] {
+  const lsof = spawnSync('lsof', ['-nPw', '-F0pcn'], { encoding: 'utf8', timeout: 30 * SECOND, maxBuffer: 256 * MiB });
+  if (lsof.status !== 0) throw new Error(`lsof failed: ${lsof.error?.message ?? `exit ${lsof.status}`}`);
+  const uses: ProcessUse[] = [];
+  for (const field of lsof.stdout.split(/\0\n?/)) {
+    const [value, current] = [field.slice(1), uses.at(-1)];
+    if (field.startsWith('p')) uses.push({ pid: Number(value), name: '?', paths: [] });
+    else if (current && field.startsWith('c')) current.name = value;
+    else if (current && field.startsWith('n')) current.paths.push(value);
+  }
+  return uses;
+}
