@@ -46,12 +46,16 @@ export interface Inbox {
 
 export type Link = { state: 'up' | 'connecting' | 'send-only' } | { state: 'down'; reason: string; fix: string };
 
+export type Check = { ok: true; name: string; inviteUrl?: string } | { ok: false; reason: string; fix: string };
+
 export interface Adapter {
   /** Begins to receive, and returns at once. It reconnects by itself, and `link` says how that is going. */
   start(inbox: Inbox): void;
   link(): Link;
   /** Needs no `start`. Ends within a deadline, and never throws. */
   post(target: Target, reply: Reply): Promise<Delivery>;
+  /** Verifies the tokens without connecting, polling or registering anything. Never throws. */
+  check(): Promise<Check>;
   stop(): Promise<void>;
 }
 
