@@ -1,0 +1,92 @@
+import { removals } from '../core/cleaner.js';
+import { UsageError } from '../core/errors.js';
+import { applyOrphans, type OrphanPlan, planOrphans, unseenInstalls } from '../core/installs/orphans.js';
+import { refuseIfReadOnly } from '../core/system/remove.js';
+import { count, formatBytes, parseDuration } from '../core/units.js';
+import type { Context, JobCommand } from './command.js';
+import { byReason, largestFirst, listed, outcomeOf, unseenBlocks } from './leftovers.js';
+import { type Block, code, line, strong } from './reply.js';
+
+export const pmGc: JobCommand<OrphanPlan> = {
+  name: 'pm gc',
+  summary: 'Remove the dependency state of deleted checkouts',
+  options: [
+    {
+      name: 'unused-for',
+      value: 'AGE',
+      summary: 'Also remove state unused this long whose checkout cannot be seen',
+      terminalOnly: true,
+    },
+  ],
+  scope: 'root',
+  role: 'admin',
+  kind: 'job',
+  confirms: (input) => input.values['unused-for'] !== undefined,
+
+  async plan(context) {
+    const since = unusedSince(context);
+    refuseIfReadOnly(context.site.root);
+    const plan = await planOrphans(context, since);
+    const going = largestFirst(removals(plan));
+    const kept = keptBlocks(plan, context);
+    if (going.length === 0) {
+      const blocks = ['Nothing to remove.', ...kept];
+      return { reply: { blocks, footer: [closing('Removed', 0, 0)], data: { ...plan, freedBytes: 0 } } };
+    }
+    const unseen = going.filter(({ checkout }) => checkout.state === 'unseen');
+    const blocks = [
+      line`Would free up to ${strong(formatBytes(plan.estimatedBytes))}:`,
+      // What is confirmed on age alone is listed in full: only the user can tell whether those checkouts are gone.
+      ...listed(
+        [...unseen, ...going.filter((install) => !unseen.includes(install))],
+        ({ checkout, bytes, reason }) => line`• ${code(checkout.path ?? '')} (${formatBytes(bytes)}): ${reason}`,
+        unseen.length + 5,
+      ),
+      ...(unseen.length > 0 ? [UNSEEN_WARNING] : []),
+      ...kept,
+    ];
+    const footer = [closing('Would remove', going.length - unseen.length, unseen.length)];
+    return { plan, reply: { blocks, footer, data: plan } };
+  },
+
+  async apply(plan, context) {
+    const { root } = context.site;
+    const receipt = await applyOrphans(plan, context);
+    const done = new Set(receipt.done.map((item) => item.name));
+    const unseen = plan.candidates.filter(({ name, checkout }) => done.has(name) && checkout.state === 'unseen').length;
+    return {
+      blocks: [
+        line`Freed ${strong(formatBytes(Math.max(0, receipt.freedBytes)))}.`,
+        ...byReason('Could not remove (run this again once the cause is fixed):', receipt.failed, root),
+        ...byReason('Skipped:', receipt.skipped, root),
+        ...keptBlocks(plan, context),
+      ],
+      footer: [closing('Removed', done.size - unseen, unseen)],
+      outcome: outcomeOf(receipt, context.signal),
+      data: { ...receipt, kept: plan.candidates.filter(({ verdict }) => verdict === 'keep') },
+    };
+  },
+};
+
+const UNSEEN_WARNING =
+  'A checkout that cannot be seen from here may still exist in a container or on an unmounted disk. ' +
+  'Hermes would have to install its dependencies again there.';
+
+function unusedSince({ values, now }: Context): number | undefined {
+  const age = values['unused-for'];
+  if (age === undefined) return undefined;
+  const ms = parseDuration(age, '--unused-for');
+  if (ms === 0) throw new UsageError('--unused-for takes an age above zero, such as 14d.');
+  return now() - ms;
+}
+
+function keptBlocks(plan: OrphanPlan, { site }: Context): Block[] {
+  const unseen = unseenInstalls(plan);
+  const others = plan.candidates.filter((install) => install.verdict === 'keep' && !unseen.includes(install));
+  return [...byReason('Kept:', others, site.root), ...unseenBlocks(unseen, plan.unusedSince !== undefined)];
+}
+
+function closing(verb: string, deleted: number, unseen: number): string {
+  const also = unseen > 0 ? `, and ${unseen.toLocaleString('en-US')} long unused` : '';
+  return `${verb} ${count(deleted, 'install state of a deleted checkout', 'install states of deleted checkouts')}${also}.`;
+}

@@ -1,0 +1,117 @@
+/** Removes the dependency state of checkouts that are gone. */
+import { rmdirSync } from 'node:fs';
+import { basename, join } from 'node:path';
+import type { Candidate, Plan, Receipt } from '../cleaner.js';
+import { codeOf, isDiskFull } from '../errors.js';
+import { keep, orKeep, remove, sized, sweep, type Verdict } from '../reclaim/sweep.js';
+import type { Work } from '../site.js';
+import { formatDuration } from '../units.js';
+import { type Checkout, checkoutOf } from './checkout.js';
+import { type Guard, guardAt, leaseHold, lockHold, underLock } from './holds.js';
+import {
+  childrenOf,
+  generationsOf,
+  INSTALL_LOCK,
+  isPresent,
+  lastUse,
+  listInstalls,
+  PREPARE_LOCK,
+  TEST_LOCK,
+} from './layout.js';
+
+/** `name` is the install's absolute path. */
+export interface Install extends Candidate {
+  checkout: Omit<Checkout, 'reason'>;
+}
+
+export interface OrphanPlan extends Plan<Install> {
+  /** If set, an install whose checkout cannot be seen goes too, unless it was used after this moment. */
+  unusedSince?: number;
+}
+
+export async function planOrphans(work: Work, unusedSince?: number): Promise<OrphanPlan> {
+  work.progress({ step: 'Checking installs' });
+  const guard = guardAt(work.site);
+  const judged = listInstalls(work.site.root).map((name) => {
+    const checkout = checkoutOf(name, work.site);
+    const verdict = orKeep(() => {
+      const found = judge(name, checkout, guard, work, unusedSince);
+      const held = found.verdict === 'remove' && lockHold(join(name, INSTALL_LOCK));
+      return held ? keep(held) : found;
+    });
+    return { name, ...verdict, checkout: { state: checkout.state, path: checkout.path } };
+  });
+  return { ...(await sized(judged, work)), unusedSince };
+}
+
+/** The installs that are kept because their checkout cannot be seen. Each has the recorded `checkout.path`. */
+export function unseenInstalls(plan: Plan<Install>): Install[] {
+  return plan.candidates.filter(
+    ({ verdict, checkout }) => verdict === 'keep' && (checkout.state === 'unseen' || checkout.state === 'denied'),
+  );
+}
+
+export function applyOrphans(plan: OrphanPlan, work: Work): Promise<Receipt> {
+  const guard = guardAt(work.site);
+  return sweep(plan, work, 'Removing installs', async ({ name }) => {
+    const recheck = (): Verdict =>
+      orKeep(() => judge(name, checkoutOf(name, work.site), guard, work, plan.unusedSince));
+    const clear = (): Promise<Verdict> =>
+      underLock(join(name, INSTALL_LOCK), async () => {
+        const verdict = recheck();
+        if (verdict.verdict === 'remove') await dismantle(name, guard);
+        return verdict;
+      });
+    // Checked before the lock too, because taking it may create a file.
+    const before = recheck();
+    if (before.verdict === 'keep') return before;
+    try {
+      return await clear();
+    } catch (error) {
+      if (!isDiskFull(error) || isPresent(join(name, INSTALL_LOCK))) throw error;
+      // With no inode free, nobody can create this lock, so nobody holds it. One part goes to make room for it.
+      await guard.remove(payloadOf(name)[0] ?? join(name, 'inputs', 'uv.lock'));
+      return clear();
+    }
+  });
+}
+
+/** Everything but the install's own lock, which the caller probes or holds. */
+function judge(install: string, checkout: Checkout, guard: Guard, work: Work, unusedSince?: number): Verdict {
+  let reason = checkout.reason;
+  if (checkout.state === 'unseen' && unusedSince !== undefined) {
+    const usedAt = lastUse(install);
+    reason = `last used ${formatDuration(Math.max(0, work.now() - usedAt))} ago`;
+    if (usedAt >= unusedSince) return keep(reason);
+  } else if (checkout.state !== 'deleted') {
+    return keep(reason);
+  }
+  const hold =
+    guard.obstacle(install) ??
+    guard.blind ??
+    (isPresent(join(install, 'publication.json')) ? 'Hermes has an unfinished change in it' : undefined) ??
+    lockHold(join(install, PREPARE_LOCK)) ??
+    lockHold(join(install, TEST_LOCK)) ??
+    generationsOf(install).map(leaseHold).find(Boolean) ??
+    guard.process(install);
+  return hold ? keep(hold) : remove(reason);
+}
+
+function payloadOf(install: string): string[] {
+  return childrenOf(install).filter((child) => !['inputs', INSTALL_LOCK].includes(basename(child)));
+}
+
+/** In Hermes's order. The record outlives the rest, so that the next run can finish an interrupted removal. */
+async function dismantle(install: string, guard: Guard): Promise<void> {
+  for (const child of payloadOf(install)) await guard.remove(child);
+  if (payloadOf(install).length > 0) throw new Error('something was written into it during removal');
+  await guard.remove(join(install, 'inputs'));
+  // Unlinked while held: a waiting Hermes then sees that it has locked a dead file, and starts over.
+  await guard.remove(join(install, INSTALL_LOCK));
+  try {
+    rmdirSync(install);
+  } catch (error) {
+    // A new launch has moved in, and the folder is now its own.
+    if (codeOf(error) !== 'ENOTEMPTY') throw error;
+  }
+}
