@@ -1,4 +1,5 @@
 import type { Command } from './command.js';
+import { pmGc } from './pm-gc.js';
 
 /** Every command, in the order that help shows them. */
-export const COMMANDS: Command[] = [];
+export const COMMANDS: Command[] = [pmGc];
