@@ -1,7 +1,8 @@
 import { realpathSync } from 'node:fs';
 import { basename, dirname, join, resolve } from 'node:path';
-import { listMounts } from '../system/mounts.js';
-import { type Entry, walk } from './walk.js';
+import type { Entry } from '../system/folder.js';
+import { linkCounter } from './links.js';
+import { walker } from './walk.js';
 
 export interface Size {
   /** Allocated bytes, with hard links counted once. */
@@ -23,7 +24,7 @@ export interface Measurement {
 
 /** Sizes files and folders. It follows no symlink (a path that is one counts as the link) and enters no mount. */
 export async function measure(paths: string[], signal?: AbortSignal): Promise<Measurement> {
-  const mounts = new Set(listMounts().map((mount) => mount.point));
+  const walk = walker({ signal });
   const real = paths.map(locate);
   const given = new Set(real);
   const sizes = new Map<string, Size>();
@@ -31,11 +32,11 @@ export async function measure(paths: string[], signal?: AbortSignal): Promise<Me
   for (const path of given) {
     const own = tally();
     const outermost = !liesUnder(given, path);
-    const visit = (entry: Entry): void => {
+    const visit = (entry: Entry): undefined => {
       own.add(entry);
       if (outermost) together.add(entry);
     };
-    own.size.unreadable = await walk(path, mounts, visit, signal);
+    own.size.unreadable = await walk(path, visit);
     if (outermost) together.size.unreadable += own.size.unreadable;
     sizes.set(path, own.size);
   }
@@ -57,16 +58,14 @@ function liesUnder(folders: Set<string>, path: string): boolean {
 
 function tally(): { size: Size; add(entry: Entry): void } {
   const size = { bytes: 0, freeableBytes: 0, files: 0, unreadable: 0 };
-  const seen = new Map<string, number>();
+  const linkOf = linkCounter();
   const add = (entry: Entry): void => {
-    const [links, key] = [entry.isDirectory() ? 1 : entry.nlink, `${entry.dev}:${entry.ino}`];
-    const met = (seen.get(key) ?? 0) + 1;
-    if (links > 1) seen.set(key, met);
-    if (met === 1) {
-      size.bytes += entry.blocks * 512;
+    const link = linkOf(entry);
+    if (link === 'only' || link === 'first') {
+      size.bytes += entry.bytes;
       size.files++;
     }
-    if (met === links) size.freeableBytes += entry.blocks * 512;
+    if (link === 'only' || link === 'last') size.freeableBytes += entry.bytes;
   };
   return { size, add };
 }

@@ -1,0 +1,139 @@
+import { closeSync, constants, lstatSync, opendirSync, openSync } from 'node:fs';
+import { createRequire } from 'node:module';
+import { endianness } from 'node:os';
+import type Koffi from 'koffi';
+import { isMissing } from '../errors.js';
+import { KiB } from '../units.js';
+import { libc } from './libc.js';
+
+// Paths and names here are raw: one Latin-1 character for each byte, so that they need not be UTF-8.
+export const toRaw = (path: string): string => Buffer.from(path).toString('latin1');
+export const fromRaw = (raw: string): string => Buffer.from(raw, 'latin1').toString();
+
+export interface Entry {
+  name: string;
+  mode: number;
+  /** Allocated, not apparent. */
+  bytes: number;
+  links: number;
+  device: number;
+  /** A bigint only where a number would round it. */
+  inode: number | bigint;
+}
+
+/** Lists a folder with each entry's `lstat`. It leaves out what vanishes, and gives undefined for what it cannot read. */
+export type FolderReader = (rawPath: string) => Generator<Entry | undefined>;
+
+export const isFolder = (entry: Entry): boolean => (entry.mode & constants.S_IFMT) === constants.S_IFDIR;
+export const isSymlink = (entry: Entry): boolean => (entry.mode & constants.S_IFMT) === constants.S_IFLNK;
+
+const compact = (inode: bigint): number | bigint => (inode <= Number.MAX_SAFE_INTEGER ? Number(inode) : inode);
+
+export function readEntry(rawPath: string, name = rawPath): Entry {
+  const stat = lstatSync(Buffer.from(rawPath, 'latin1'), { bigint: true });
+  return {
+    name,
+    mode: Number(stat.mode),
+    bytes: Number(stat.blocks) * 512,
+    links: Number(stat.nlink),
+    device: Number(stat.dev),
+    inode: compact(stat.ino),
+  };
+}
+
+export function* readWithNode(rawPath: string): Generator<Entry | undefined> {
+  const folder = opendirSync(Buffer.from(rawPath, 'latin1'), { encoding: 'latin1', bufferSize: 256 });
+  try {
+    for (let child = folder.readSync(); child; child = folder.readSync()) {
+      try {
+        yield readEntry(`${rawPath}/${child.name}`, child.name);
+      } catch (error) {
+        if (!isMissing(error)) yield undefined;
+      }
+    }
+  } finally {
+    folder.closeSync();
+  }
+}
+
+const getdents = libc('getdents64', ['int', 'uintptr_t', 'size_t']);
+const statx = libc('statx', ['int', 'uintptr_t', 'int', 'uint', 'uintptr_t']);
+/** AT_SYMLINK_NOFOLLOW, AT_NO_AUTOMOUNT and AT_STATX_DONT_SYNC, which keeps a dead network mount from blocking. */
+const STATX_FLAGS = 0x100 | 0x800 | 0x4000;
+const STATX_BASIC_STATS = 0x7ff;
+const [DIRENT_LENGTH_AT, DIRENT_NAME_AT] = [16, 19];
+const [LISTING_BYTES, STAT_BYTES] = [32 * KiB, 256];
+
+/** Room for a listing and then a `struct statx`. A Buffer this large lies outside the heap, so it never moves. */
+interface Workspace {
+  bytes: Buffer;
+  stat: DataView;
+  address: number;
+}
+
+/** Reused, because a new one for each folder costs more than reading the folder. Each open reader holds its own. */
+const spare: Workspace[] = [];
+
+function newWorkspace(): Workspace {
+  const bytes = Buffer.alloc(LISTING_BYTES + STAT_BYTES);
+  const koffi = createRequire(import.meta.url)('koffi') as typeof Koffi;
+  return { bytes, stat: new DataView(bytes.buffer, LISTING_BYTES), address: Number(koffi.address(bytes)) };
+}
+
+/** Faster than `node:fs`, which resolves the whole path and builds four Dates for every file. */
+export function* readWithStatx(rawPath: string): Generator<Entry | undefined> {
+  const workspace = spare.pop() ?? newWorkspace();
+  const { bytes, stat, address } = workspace;
+  const fd = openSync(Buffer.from(rawPath, 'latin1'), constants.O_DIRECTORY | constants.O_NOFOLLOW);
+  try {
+    for (let end = getdents(fd, address, LISTING_BYTES); end > 0; end = getdents(fd, address, LISTING_BYTES)) {
+      for (let at = 0; at < end; at += bytes.readUInt16LE(at + DIRENT_LENGTH_AT)) {
+        const name = nameAt(bytes, at + DIRENT_NAME_AT);
+        if (name === '.' || name === '..') continue;
+        try {
+          statx(fd, address + at + DIRENT_NAME_AT, STATX_FLAGS, STATX_BASIC_STATS, address + LISTING_BYTES);
+          yield decodeStat(name, stat);
+        } catch (error) {
+          if (!isMissing(error)) yield undefined;
+        }
+      }
+    }
+  } finally {
+    spare.push(workspace);
+    closeSync(fd);
+  }
+}
+
+function nameAt(bytes: Buffer, start: number): string {
+  let end = start;
+  while (bytes[end]) end++;
+  return bytes.toString('latin1', start, end);
+}
+
+/** `struct statx` has the same offsets on every architecture. */
+function decodeStat(name: string, stat: DataView): Entry {
+  const [major, minor] = [stat.getUint32(136, true), stat.getUint32(140, true)];
+  return {
+    name,
+    mode: stat.getUint16(28, true),
+    bytes: (stat.getUint32(48, true) + stat.getUint32(52, true) * 2 ** 32) * 512,
+    links: stat.getUint32(16, true),
+    // As makedev(3) packs it, so that it equals what `lstat` gives.
+    device: (minor & 0xff) + major * 0x100 + (minor >>> 8) * 0x100000,
+    inode: stat.getUint32(36, true) === 0 ? stat.getUint32(32, true) : compact(stat.getBigUint64(32, true)),
+  };
+}
+
+let chosen: FolderReader | undefined;
+
+/** macOS, older C libraries and some sandboxes have no `statx`, and it is decoded here as little-endian. */
+export function folderReader(): FolderReader {
+  if (chosen) return chosen;
+  try {
+    const [first] = readWithStatx('/');
+    chosen = first && endianness() === 'LE' ? readWithStatx : readWithNode;
+  } catch {
+    chosen = readWithNode;
+  }
+  return chosen;
+}
