@@ -1,0 +1,125 @@
+import type { Disk } from '../system/disk.js';
+import { DAY, GiB, HOUR } from '../units.js';
+import { forecast } from './forecast.js';
+import type { Sample } from './history.js';
+import { lowZoneBytes } from './low-disk.js';
+
+type Level = 'ok' | 'warning' | 'critical';
+export type Resource = 'bytes' | 'inodes';
+
+/** What the user was last told about one resource. */
+interface Gauge {
+  level: Level;
+  /** How long the disk must stay clear before this counts as over. */
+  settleMs?: number;
+  /** Since when it has been clearly better than `level`. */
+  betterSince?: number;
+  recoveredAt?: number;
+}
+
+export type WarningState = Record<Resource, Gauge>;
+
+export const QUIET: WarningState = { bytes: { level: 'ok' }, inodes: { level: 'ok' } };
+
+export interface Notice {
+  level: 'warning' | 'critical' | 'recovered';
+  resource: Resource;
+  fullInMs?: number;
+}
+
+export interface Situation {
+  disk: Disk;
+  /** With the present reading last. */
+  samples: Sample[];
+  now: number;
+  mutedUntil?: number;
+}
+
+/** One resource now, and the amounts of it under which it is low, or almost gone. */
+interface Supply {
+  free: number;
+  low: number;
+  scant: number;
+  fullInMs?: number;
+}
+
+const RESOURCES = ['bytes', 'inodes'] as const;
+const RANK = { ok: 0, warning: 1, critical: 2 };
+/** Longer than a day, so that a disk which dips every night is not announced every night. */
+const RELAPSE_MS = DAY + 2 * HOUR;
+
+/** Decides what to say. If there is a notice, the new state holds only once that has been delivered. */
+export function assess(state: WarningState, situation: Situation): { state: WarningState; notice?: Notice } {
+  const { now, mutedUntil = 0 } = situation;
+  const muted = now < mutedUntil;
+  const supplies = suppliesOf(situation);
+  const next = { bytes: ease(state.bytes, supplies.bytes, now), inodes: ease(state.inodes, supplies.inodes, now) };
+
+  let notice: Notice | undefined;
+  for (const resource of RESOURCES) {
+    const supply = supplies[resource];
+    const level = levelOf(supply);
+    // A muted warning is not recorded, so it is still given if it holds when the mute ends.
+    if (level === 'ok' || RANK[level] <= RANK[next[resource].level] || (muted && level === 'warning')) continue;
+    // XFS and ZFS make inodes out of free space, so the last bytes take the last inodes with them.
+    if (resource === 'inodes' && levelOf(supplies.bytes) === 'critical') continue;
+    next[resource] = raise(next[resource], level, supply, now);
+    if (!notice || level !== notice.level) notice = { level, resource, fullInMs: supply.fullInMs };
+  }
+  if (notice) return { state: next, notice };
+
+  const resource = RESOURCES.find((each) => state[each].level !== 'ok');
+  const recovered = resource && RESOURCES.every((each) => next[each].level === 'ok');
+  return recovered && !muted ? { state: next, notice: { level: 'recovered', resource } } : { state: next };
+}
+
+export function isLowOnInodes({ freeInodes, totalInodes }: Disk): boolean {
+  return freeInodes < lowZoneInodes(totalInodes);
+}
+
+/** 0 where the filesystem has no fixed number of inodes, which therefore are never low. */
+function lowZoneInodes(totalInodes: number): number {
+  return Math.min(totalInodes / 10, 200_000);
+}
+
+function suppliesOf({ disk, samples, now }: Situation): Record<Resource, Supply> {
+  const { bytesFullInMs, inodesFullInMs } = forecast(samples, now);
+  return {
+    bytes: {
+      free: disk.freeBytes,
+      low: lowZoneBytes(disk.totalBytes),
+      scant: Math.min(disk.totalBytes / 50, GiB),
+      fullInMs: bytesFullInMs,
+    },
+    inodes: {
+      free: disk.freeInodes,
+      low: lowZoneInodes(disk.totalInodes),
+      scant: Math.min(disk.totalInodes / 50, 10_000),
+      fullInMs: inodesFullInMs,
+    },
+  };
+}
+
+function levelOf({ free, low, scant, fullInMs = Infinity }: Supply): Level {
+  if (free < scant || fullInMs <= 4 * HOUR) return 'critical';
+  return free < low || fullInMs <= DAY ? 'warning' : 'ok';
+}
+
+function raise(gauge: Gauge, level: Level, supply: Supply, now: number): Gauge {
+  const relapsed = gauge.recoveredAt !== undefined && now - gauge.recoveredAt < RELAPSE_MS;
+  // Space that is back is back at once, but a runaway may only have paused.
+  const settleMs = relapsed ? RELAPSE_MS : supply.free < supply.low ? 0 : HOUR;
+  return { level, settleMs: Math.max(settleMs, gauge.settleMs ?? 0) };
+}
+
+/** A level is left only by a margin, so that hovering at its threshold repeats nothing. */
+function ease(gauge: Gauge, supply: Supply, now: number): Gauge {
+  const { free, low, scant, fullInMs = Infinity } = supply;
+  const lingering = levelOf({ free, low: 1.25 * low, scant: 2 * scant, fullInMs: fullInMs / 2 });
+  const { betterSince = now, ...told } = gauge;
+  if (RANK[lingering] >= RANK[gauge.level]) return told;
+  if (lingering === 'ok' && now - betterSince >= (gauge.settleMs ?? 0)) return { level: 'ok', recoveredAt: now };
+  // Nothing is said, but turning critical again will be.
+  if (gauge.level === 'critical' && now - betterSince >= HOUR) return { ...told, level: 'warning' };
+  return { ...told, betterSince };
+}
