@@ -1,5 +1,6 @@
 import type { Command } from './command.js';
+import { disk } from './disk/disk.js';
 import { pmGc } from './pm-gc.js';
 
 /** Every command, in the order that help shows them. */
-export const COMMANDS: Command[] = [pmGc];
+export const COMMANDS: Command[] = [disk, pmGc];

@@ -1,0 +1,46 @@
+import type { Notice } from '../../core/advisor/warning.js';
+import type { Disk } from '../../core/system/disk.js';
+import { DAY } from '../../core/units.js';
+import { HISTORY } from '../../core/usage/kinds.js';
+import type { Usage } from '../../core/usage/survey.js';
+import { command, type Line, line, type Reply, strong } from '../reply.js';
+import { crowder, hog, lookOutside } from './culprit.js';
+import { freeInodes, freeSpace, within } from './words.js';
+
+/** The words of a notice. `usage` is absent if the scan failed, and the warning goes out without its culprit. */
+export function warningReply(notice: Notice, disk: Disk, usage?: Usage): Reply {
+  const left = notice.resource === 'bytes' ? freeSpace(disk) : freeInodes(disk);
+  if (notice.level === 'recovered') {
+    return { blocks: [line`${strong('The disk has recovered:')} ${left}. Nothing more to do.`], data: notice };
+  }
+  const blocks: Line[] = [line`${strong(`${title(notice, disk)}:`)} ${left}.`];
+  if (notice.resource === 'inodes') blocks.push('Each file needs one, however much space is free.');
+  if (notice.fullInMs) blocks.push(`At this rate none will be left ${within(notice.fullInMs)}.`);
+  blocks.push(
+    ...(usage ? blame(notice, usage) : [line`The scan did not finish: ${command('disk')} shows what fills it.`]),
+  );
+  blocks.push('', line`${command('reclaim')} shows what is safe to free, and asks before it removes anything.`);
+  if (notice.level === 'warning') blocks.push(line`${command('disk mute 3d')} quiets all but critical warnings.`);
+  return { blocks, data: notice };
+}
+
+function isFilling({ fullInMs = Infinity }: Notice): boolean {
+  return fullInMs <= DAY;
+}
+
+function title(notice: Notice, disk: Disk): string {
+  const critical = notice.level === 'critical';
+  if (notice.resource === 'inodes')
+    return critical ? 'Critical: the disk is running out of inodes' : 'The disk is running low on inodes';
+  if (disk.freeBytes === 0) return 'Critical: the disk is full';
+  if (isFilling(notice)) return critical ? 'Critical: the disk is filling fast' : 'The disk is filling up';
+  return critical ? 'Critical: the disk is almost full' : 'The disk is low on space';
+}
+
+function blame(notice: Notice, usage: Usage): Line[] {
+  const { row, lines } = notice.resource === 'bytes' ? hog(usage, isFilling(notice)) : crowder(usage);
+  if (row === usage.outside) return [...lines, lookOutside(usage, notice.resource)];
+  if (row.name === HISTORY)
+    return [...lines, line`${command('sessions stats')} shows what pruning old chats would free.`];
+  return lines;
+}
