@@ -1,6 +1,7 @@
 import type { Command } from './command.js';
 import { disk } from './disk/disk.js';
 import { pmGc } from './pm-gc.js';
+import { reclaim } from './reclaim.js';
 
 /** Every command, in the order that help shows them. */
-export const COMMANDS: Command[] = [disk, pmGc];
+export const COMMANDS: Command[] = [disk, reclaim, pmGc];

@@ -3,10 +3,10 @@ import { createHash } from 'node:crypto';
 import { lstatSync, readFileSync, realpathSync, statSync } from 'node:fs';
 import { basename, dirname, join, relative, resolve } from 'node:path';
 import { codeOf, unlessMissing } from '../errors.js';
+import { isPresent } from '../reclaim/listing.js';
 import type { Site } from '../site.js';
 import { isWithin } from '../system/paths.js';
 import { KiB } from '../units.js';
-import { isPresent } from './layout.js';
 
 const MAX_RECORD_BYTES = 8 * KiB;
 

@@ -1,41 +1,10 @@
 /** The ways in which Hermes shows that it is using something. Each check gives the reason to keep it, if any. */
-import { join, relative } from 'node:path';
-import { codeOf, isMissing } from '../errors.js';
+import { mkdirSync } from 'node:fs';
+import { dirname, join } from 'node:path';
+import { codeOf, isDiskFull, isMissing } from '../errors.js';
+import { childrenOf, isPresent } from '../reclaim/listing.js';
 import { keep, type Verdict } from '../reclaim/sweep.js';
-import type { Site } from '../site.js';
-import { tryLock } from '../system/flock.js';
-import { filesystemType, isSharedFilesystem } from '../system/mounts.js';
-import { isWithin } from '../system/paths.js';
-import { listProcessUses, type ProcessUse } from '../system/processes.js';
-import { type Fence, fenceAround } from '../system/remove.js';
-import { SECOND } from '../units.js';
-import { childrenOf } from './layout.js';
-
-const PROCESSES_FRESH_MS = 2 * SECOND;
-
-/** What one plan, or one pass over a plan, knows of the machine. */
-export interface Guard extends Fence {
-  /** Set on a network or VM-shared mount, where Hermes's locks may not show and so all count as held. */
-  blind?: string;
-  process(path: string): string | undefined;
-}
-
-export function guardAt({ root, aliases }: Site): Guard {
-  const type = filesystemType(root);
-  let uses: ProcessUse[] = [];
-  let listedAt = Number.NEGATIVE_INFINITY;
-  return {
-    ...fenceAround(root),
-    blind: isSharedFilesystem(type) ? `locks cannot be trusted on a ${type} mount; run this on the host` : undefined,
-    process(path) {
-      if (performance.now() - listedAt > PROCESSES_FRESH_MS) [uses, listedAt] = [listProcessUses(), performance.now()];
-      // A process in a container knows the root by another name.
-      const names = [path, ...aliases.map((alias) => join(alias, relative(root, path)))];
-      const user = uses.find((use) => use.paths.some((used) => names.some((name) => isWithin(name, used))));
-      return user && `a running process (${user.name}) is using it`;
-    },
-  };
-}
+import { type Lock, tryLock } from '../system/flock.js';
 
 /** Creates nothing and unlinks nothing, so a survey leaves no trace. */
 export function lockHold(path: string, what = 'lock'): string | undefined {
@@ -54,9 +23,25 @@ export function leaseHold(generation: string): string | undefined {
     .find(Boolean);
 }
 
-/** Runs `act` under one of Hermes's locks, which is tried once. Throws if the lock cannot be opened. */
-export async function underLock(path: string, act: () => Promise<Verdict>): Promise<Verdict> {
-  const lock = tryLock(path, 'create');
+export function publicationHold(install: string): string | undefined {
+  return isPresent(join(install, 'publication.json')) ? 'Hermes has an unfinished change in it' : undefined;
+}
+
+type Act = () => Promise<Verdict>;
+
+/**
+ * Runs `act` under one of Hermes's locks, which is tried once. A lock file that is missing and that a full disk
+ * refuses to create has no holder, and can get none: `whenFull` then runs without it.
+ */
+export async function underLock(path: string, act: Act, whenFull: Act = act): Promise<Verdict> {
+  let lock: Lock | undefined;
+  try {
+    mkdirSync(dirname(path), { recursive: true });
+    lock = tryLock(path, 'create');
+  } catch (error) {
+    if (isDiskFull(error) && !isPresent(path)) return whenFull();
+    return keep(`its lock cannot be opened (${codeOf(error)})`);
+  }
   if (!lock) return keep('Hermes holds its lock');
   try {
     return await act();

@@ -1,7 +1,8 @@
 /** Where Hermes keeps things in `installs/<key>/`, which is called an install here. */
-import { lstatSync, readdirSync } from 'node:fs';
+import { lstatSync } from 'node:fs';
 import { join } from 'node:path';
 import { unlessMissing } from '../errors.js';
+import { childrenOf } from '../reclaim/listing.js';
 
 export const INSTALL_LOCK = '.install.lock';
 export const PREPARE_LOCK = 'pm-runtime/.prepare.lock';
@@ -9,20 +10,12 @@ export const TEST_LOCK = 'test-environment/.install.lock';
 export const ENVIRONMENTS = 'environments';
 export const RUNTIMES = 'pm-runtime/generations';
 
-export function childrenOf(folder: string): string[] {
-  return (unlessMissing(() => readdirSync(folder)) ?? []).sort().map((name) => join(folder, name));
-}
-
 export function listInstalls(root: string): string[] {
   return childrenOf(join(root, 'installs'));
 }
 
 export function generationsOf(install: string): string[] {
   return [ENVIRONMENTS, RUNTIMES].flatMap((folder) => childrenOf(join(install, folder)));
-}
-
-export function isPresent(path: string): boolean {
-  return unlessMissing(() => lstatSync(path)) !== undefined;
 }
 
 /** As Hermes reckons it. The install's own mtime is left out, because a partial removal changes it. */

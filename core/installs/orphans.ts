@@ -2,22 +2,16 @@
 import { rmdirSync } from 'node:fs';
 import { basename, join } from 'node:path';
 import type { Candidate, Plan, Receipt } from '../cleaner.js';
-import { codeOf, isDiskFull } from '../errors.js';
-import { keep, orKeep, remove, sized, sweep, type Verdict } from '../reclaim/sweep.js';
+import { codeOf } from '../errors.js';
+import type { Cleaner } from '../reclaim/cleaner.js';
+import { type Guard, guardAt } from '../reclaim/guard.js';
+import { childrenOf } from '../reclaim/listing.js';
+import { keep, orKeep, remove, sized, sweep, unlessHeld, type Verdict } from '../reclaim/sweep.js';
 import type { Work } from '../site.js';
 import { formatDuration } from '../units.js';
 import { type Checkout, checkoutOf } from './checkout.js';
-import { type Guard, guardAt, leaseHold, lockHold, underLock } from './holds.js';
-import {
-  childrenOf,
-  generationsOf,
-  INSTALL_LOCK,
-  isPresent,
-  lastUse,
-  listInstalls,
-  PREPARE_LOCK,
-  TEST_LOCK,
-} from './layout.js';
+import { leaseHold, lockHold, publicationHold, underLock } from './holds.js';
+import { generationsOf, INSTALL_LOCK, lastUse, listInstalls, PREPARE_LOCK, TEST_LOCK } from './layout.js';
 
 /** `name` is the install's absolute path. */
 export interface Install extends Candidate {
@@ -29,16 +23,22 @@ export interface OrphanPlan extends Plan<Install> {
   unusedSince?: number;
 }
 
+export const orphansCleaner: Cleaner<OrphanPlan> = {
+  name: 'installs',
+  summary: 'installs of deleted checkouts',
+  tier: 1,
+  plan: (work) => planOrphans(work),
+  apply: applyOrphans,
+};
+
 export async function planOrphans(work: Work, unusedSince?: number): Promise<OrphanPlan> {
   work.progress({ step: 'Checking installs' });
   const guard = guardAt(work.site);
   const judged = listInstalls(work.site.root).map((name) => {
     const checkout = checkoutOf(name, work.site);
-    const verdict = orKeep(() => {
-      const found = judge(name, checkout, guard, work, unusedSince);
-      const held = found.verdict === 'remove' && lockHold(join(name, INSTALL_LOCK));
-      return held ? keep(held) : found;
-    });
+    const verdict = orKeep(() =>
+      unlessHeld(judge(name, checkout, guard, work, unusedSince), () => lockHold(join(name, INSTALL_LOCK))),
+    );
     return { name, ...verdict, checkout: { state: checkout.state, path: checkout.path } };
   });
   return { ...(await sized(judged, work)), unusedSince };
@@ -56,23 +56,20 @@ export function applyOrphans(plan: OrphanPlan, work: Work): Promise<Receipt> {
   return sweep(plan, work, 'Removing installs', async ({ name }) => {
     const recheck = (): Verdict =>
       orKeep(() => judge(name, checkoutOf(name, work.site), guard, work, plan.unusedSince));
-    const clear = (): Promise<Verdict> =>
-      underLock(join(name, INSTALL_LOCK), async () => {
-        const verdict = recheck();
-        if (verdict.verdict === 'remove') await dismantle(name, guard);
-        return verdict;
-      });
+    const lock = join(name, INSTALL_LOCK);
+    const clear = async (): Promise<Verdict> => {
+      const verdict = recheck();
+      if (verdict.verdict === 'remove') await dismantle(name, guard);
+      return verdict;
+    };
+    // Dismantling unlinks the lock, so it must hold it. On a full disk, one part goes first to make room for it.
+    const makeRoom = async (): Promise<Verdict> => {
+      for (const part of payloadOf(name).slice(0, 1)) await guard.remove(part);
+      return underLock(lock, clear, async () => keep('there is no room for its lock'));
+    };
     // Checked before the lock too, because taking it may create a file.
     const before = recheck();
-    if (before.verdict === 'keep') return before;
-    try {
-      return await clear();
-    } catch (error) {
-      if (!isDiskFull(error) || isPresent(join(name, INSTALL_LOCK))) throw error;
-      // With no inode free, nobody can create this lock, so nobody holds it. One part goes to make room for it.
-      await guard.remove(payloadOf(name)[0] ?? join(name, 'inputs', 'uv.lock'));
-      return clear();
-    }
+    return before.verdict === 'keep' ? before : underLock(lock, clear, makeRoom);
   });
 }
 
@@ -89,11 +86,11 @@ function judge(install: string, checkout: Checkout, guard: Guard, work: Work, un
   const hold =
     guard.obstacle(install) ??
     guard.blind ??
-    (isPresent(join(install, 'publication.json')) ? 'Hermes has an unfinished change in it' : undefined) ??
+    publicationHold(install) ??
     lockHold(join(install, PREPARE_LOCK)) ??
     lockHold(join(install, TEST_LOCK)) ??
     generationsOf(install).map(leaseHold).find(Boolean) ??
-    guard.process(install);
+    guard.inUse(install);
   return hold ? keep(hold) : remove(reason);
 }
 

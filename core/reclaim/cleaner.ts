@@ -5,11 +5,17 @@ import type { Work } from '../site.js';
 export interface Limits {
   logBytes?: number;
   logTailBytes?: number;
+  /** For tier 2 only. The ages in tier 1 tell debris from work in progress, and are fixed. */
   olderThanMs?: number;
 }
 
+export interface Findings extends Plan {
+  /** Whole sentences on trouble that the plan came across, shown even if it is not applied. */
+  warnings?: string[];
+}
+
 /** One kind of waste that `reclaim` can remove and `disk` can point to, across all profiles. */
-export interface Cleaner<P extends Plan = Plan> {
+export interface Cleaner<P extends Findings = Findings> {
   /** The word that `--include` takes: `logs`. */
   name: string;
   /** What it removes, in a few words: `oversized logs`. */
@@ -18,5 +24,6 @@ export interface Cleaner<P extends Plan = Plan> {
   tier: 1 | 2;
   /** Each candidate's `name` is its absolute path. */
   plan(work: Work, limits: Limits): Promise<P>;
+  /** Acts only on candidates whose verdict is still `remove`: a target turns some to `keep`. */
   apply(plan: P, work: Work): Promise<Receipt>;
 }

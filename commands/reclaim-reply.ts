@@ -1,0 +1,144 @@
+import { removals } from '../core/cleaner.js';
+import { type OrphanPlan, orphansCleaner, unseenInstalls } from '../core/installs/orphans.js';
+import { hasWork, type ReclaimPlan, type ReclaimReceipt, type Step } from '../core/reclaim/reclaim.js';
+import type { Work } from '../core/site.js';
+import type { Disk } from '../core/system/disk.js';
+import { count, formatBytes } from '../core/units.js';
+import { byReason, largestFirst, listed, outcomeOf, unseenBlocks } from './leftovers.js';
+import { type Block, code, command, type Line, line, type Offer, type Reply, strong } from './reply.js';
+
+/** A plan, and what its replies point to next. */
+export interface Outlook extends ReclaimPlan {
+  history: Prunable[];
+  /** The overrides as typed, so that an offer clears what it was sized for. */
+  limitArgs: string[];
+}
+
+interface Prunable {
+  profile: string;
+  sessions: number;
+  bytes: number;
+  days: number;
+}
+
+export function planReply(outlook: Outlook, root: string, disk: Disk): Reply {
+  const { steps, estimatedBytes, targetBytes = 0 } = outlook;
+  const [active, free] = [steps.filter(hasWork), `${formatBytes(disk.freeBytes)} is free now`];
+  const lossless = active.filter(({ tier }) => tier === 1);
+  const costly = active.filter(({ tier }) => tier === 2);
+  const lead =
+    active.length > 0
+      ? line`Would free up to ${strong(formatBytes(estimatedBytes))} (${free}).`
+      : `Nothing ${steps.some(({ tier }) => tier === 2) ? 'of that kind to free' : 'can be freed without losing something'} (${free}).`;
+  return {
+    blocks: [
+      lead,
+      ...(estimatedBytes < targetBytes
+        ? [`That is ${formatBytes(targetBytes - estimatedBytes)} short of the target.`]
+        : []),
+      ...section('Loses nothing:', lossless.map(stepLine)),
+      ...section(
+        'Goes for good:',
+        costly.flatMap((step) => [stepLine(step), ...largestIn(step, root)]),
+      ),
+      ...nextBlocks(outlook),
+      ...keptBlocks(outlook, root),
+    ],
+    offers: offersOf(outlook),
+    outcome: active.length === 0 && steps.some((step) => step.problem) ? 'partial' : 'done',
+    data: outlook,
+  };
+}
+
+export function receiptReply(outlook: Outlook, receipt: ReclaimReceipt, work: Work, disk: Disk): Reply {
+  const { root } = work.site;
+  const freed = Math.max(0, receipt.freedBytes);
+  const { targetBytes = 0 } = outlook;
+  const outcome = outcomeOf(receipt, work.signal);
+  return {
+    blocks: [
+      line`Freed ${strong(formatBytes(freed))} (${formatBytes(disk.freeBytes)} is free now).`,
+      ...(freed < targetBytes ? [`That is ${formatBytes(targetBytes - freed)} short of the target.`] : []),
+      ...receipt.steps
+        .filter(({ removed }) => removed > 0)
+        .map(({ summary, removed, freedBytes }) => amountLine(freedBytes, summary, removed)),
+      ...byReason('Failed (run this again once the cause is fixed):', receipt.failed, root),
+      ...byReason('Skipped:', receipt.skipped, root),
+      ...nextBlocks(outlook),
+    ],
+    offers: offersOf(outlook),
+    outcome: outcome === 'done' && outlook.steps.some((step) => step.problem) ? 'partial' : outcome,
+    data: receipt,
+  };
+}
+
+function section(heading: string, lines: Line[]): Block[] {
+  return lines.length > 0 ? ['', heading, ...lines] : [];
+}
+
+function amountLine(bytes: number, summary: string, items: number): string {
+  return `• ${formatBytes(Math.max(0, bytes))}: ${summary} (${items.toLocaleString('en-US')})`;
+}
+
+function stepLine({ plan, summary }: Step): string {
+  return amountLine(plan.estimatedBytes, summary, removals(plan).length);
+}
+
+function largestIn({ plan }: Step, root: string): Line[] {
+  return listed(
+    largestFirst(removals(plan)),
+    ({ name, reason }) => line`  ${code(name.replace(`${root}/`, ''))}: ${reason}`,
+    3,
+  );
+}
+
+function offered({ others }: Outlook): Step[] {
+  return others.filter(hasWork).sort((a, b) => b.plan.estimatedBytes - a.plan.estimatedBytes);
+}
+
+function argvFor({ name }: Step, { limitArgs }: Outlook): string[] {
+  return ['reclaim', '--include', name, ...limitArgs];
+}
+
+function offersOf(outlook: Outlook): Offer[] {
+  return offered(outlook).map((step) => ({
+    label: `Review ${step.name} (${formatBytes(step.plan.estimatedBytes)})`,
+    argv: argvFor(step, outlook),
+  }));
+}
+
+function nextBlocks(outlook: Outlook): Block[] {
+  const all = [...outlook.steps, ...outlook.others];
+  const offers = offered(outlook).flatMap((step) => [
+    stepLine(step),
+    line`  ${command(argvFor(step, outlook).join(' '))}`,
+  ]);
+  const history = outlook.history.flatMap(({ profile, sessions, bytes, days }) => [
+    `• about ${formatBytes(bytes)}: ${count(sessions, 'session')} idle for over ${count(days, 'day')}`,
+    line`  ${command(`sessions prune --include-archived --profile ${profile}`)}`,
+  ]);
+  return [
+    ...all.flatMap(({ plan }) => plan.warnings ?? []).flatMap((warning) => ['', warning]),
+    ...section('Only if you ask:', offers),
+    ...section('Chat history, which this never touches:', history),
+    ...section(
+      'Could not check:',
+      all.flatMap(({ summary, problem }) => (problem ? [`• ${summary}: ${problem}`] : [])),
+    ),
+    ...(offers.length + history.length === 0 ? ['', line`${command('disk')} shows what else fills the disk.`] : []),
+  ];
+}
+
+function keptBlocks({ steps }: Outlook, root: string): Block[] {
+  const installs = steps.find(({ name }) => name === orphansCleaner.name)?.plan as OrphanPlan | undefined;
+  const unseen = installs ? unseenInstalls(installs) : [];
+  // An install in daily use is no news, and the unseen have their own list.
+  const quiet = new Set<object>([
+    ...unseen,
+    ...(installs?.candidates.filter(({ checkout }) => checkout.state === 'live') ?? []),
+  ]);
+  const kept = steps
+    .flatMap(({ plan }) => plan.candidates)
+    .filter((item) => item.verdict === 'keep' && !quiet.has(item));
+  return [...unseenBlocks(unseen), ...byReason('Kept:', kept, root)];
+}

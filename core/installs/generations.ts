@@ -1,0 +1,134 @@
+/** Removes the environments that an install has moved on from, and builds that never finished. */
+import { lstatSync, readFileSync } from 'node:fs';
+import { basename, join } from 'node:path';
+import type { Plan } from '../cleaner.js';
+import type { Cleaner } from '../reclaim/cleaner.js';
+import { type Guard, guardAt } from '../reclaim/guard.js';
+import { childrenOf, foldersIn, isPresent } from '../reclaim/listing.js';
+import {
+  byAge,
+  type Judged,
+  keep,
+  orKeep,
+  remove,
+  type Sized,
+  sized,
+  sweep,
+  unlessHeld,
+  type Verdict,
+} from '../reclaim/sweep.js';
+import type { Work } from '../site.js';
+import { DAY } from '../units.js';
+import { checkoutOf } from './checkout.js';
+import { leaseHold, lockHold, publicationHold, underLock } from './holds.js';
+import { ENVIRONMENTS, INSTALL_LOCK, PREPARE_LOCK, RUNTIMES } from './layout.js';
+
+const LEASE_MARK = '.lease-managed';
+
+/** An install has two series of generations, each with its own lock and selection. */
+const SERIES = {
+  environment: {
+    folder: ENVIRONMENTS,
+    lock: INSTALL_LOCK,
+    selection: { file: 'facts.json', keys: ['packages', 'venv', 'environment'] },
+    // Only the name counts: the rest of the path may be a container's.
+    named: /\/environments\/([^/]+)\/venv$/,
+    proof: 'venv/pyvenv.cfg',
+  },
+  runtime: {
+    folder: RUNTIMES,
+    lock: PREPARE_LOCK,
+    selection: { file: 'pm-runtime/selected.json', keys: ['generation'] },
+    named: /^generations\/([^/]+)$/,
+    proof: 'pm-runtime.json',
+  },
+};
+
+interface Place {
+  install: string;
+  series: keyof typeof SERIES;
+  name: string;
+}
+
+export const generationsCleaner: Cleaner<Plan<Place & Sized>> = {
+  name: 'generations',
+  summary: 'replaced environments',
+  tier: 1,
+
+  plan(work) {
+    const guard = guardAt(work.site);
+    const judged = foldersIn(join(work.site.root, 'installs'))
+      // A deleted checkout's install goes whole, as an orphan.
+      .filter((install) => checkoutOf(install, work.site).state !== 'deleted')
+      .flatMap((install) => (['environment', 'runtime'] as const).flatMap((series) => unselected(install, series)))
+      .map((place): Place & Judged => ({
+        ...place,
+        ...orKeep(() => unlessHeld(judge(place, guard, work), () => lockHold(lockOf(place)))),
+      }));
+    return sized(judged, work);
+  },
+
+  apply(plan, work) {
+    const guard = guardAt(work.site);
+    return sweep(plan, work, 'Removing replaced environments', async (place) => {
+      const recheck = (): Verdict => orKeep(() => judge(place, guard, work));
+      const before = recheck();
+      if (before.verdict === 'keep') return before;
+      return underLock(lockOf(place), async () => {
+        const verdict = recheck();
+        if (verdict.verdict === 'keep') return verdict;
+        // The mark goes last: without it, what an interrupted removal leaves would be kept for ever.
+        for (const child of childrenOf(place.name)) if (basename(child) !== LEASE_MARK) await guard.remove(child);
+        await guard.remove(place.name);
+        return verdict;
+      });
+    });
+  },
+};
+
+function lockOf({ install, series }: Place): string {
+  return join(install, SERIES[series].lock);
+}
+
+function unselected(install: string, series: Place['series']): Place[] {
+  const selected = selectedIn(install, series);
+  try {
+    return foldersIn(join(install, SERIES[series].folder))
+      .filter((name) => name !== selected)
+      .map((name) => ({ install, series, name }));
+  } catch {
+    // The orphan plan lists every install, this unreadable one too.
+    return [];
+  }
+}
+
+/** The generation that Hermes launches from. Undefined unless it is named, and is there in working order. */
+function selectedIn(install: string, series: Place['series']): string | undefined {
+  const { folder, selection, named, proof } = SERIES[series];
+  try {
+    const json = JSON.parse(readFileSync(join(install, selection.file), 'utf8').trim());
+    const name = named.exec(selection.keys.reduce((value, key) => value[key], json))?.[1];
+    const generation = name && join(install, folder, name);
+    // A symlink here could lead to a generation that looks unselected.
+    return generation && lstatSync(generation).isDirectory() && isPresent(join(generation, proof))
+      ? generation
+      : undefined;
+  } catch {
+    return undefined;
+  }
+}
+
+/** Everything but the series' lock, which the caller probes or holds. */
+function judge({ install, series, name }: Place, guard: Guard, work: Work): Verdict {
+  const selected = selectedIn(install, series);
+  if (!isPresent(name)) return keep('it is already gone');
+  if (selected === undefined) return keep('it is not clear which environment Hermes uses');
+  if (selected === name) return keep('Hermes has selected it');
+  const aborted = series === 'runtime' && !isPresent(join(name, SERIES.runtime.proof));
+  const mark = join(name, LEASE_MARK);
+  if (!aborted && !isPresent(mark)) return keep('it takes no leases, so it may be in use');
+  return unlessHeld(
+    series === 'environment' ? byAge(mark, DAY, work) : remove(aborted ? 'its build never finished' : 'replaced'),
+    () => guard.obstacle(name) ?? guard.blind ?? publicationHold(install) ?? leaseHold(name) ?? guard.inUse(name),
+  );
+}

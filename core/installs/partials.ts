@@ -1,0 +1,62 @@
+/** Removes downloads that Hermes gave up on. The files in `.locks/` always stay. */
+import { basename, dirname, join } from 'node:path';
+import type { Cleaner } from '../reclaim/cleaner.js';
+import { type Guard, guardAt } from '../reclaim/guard.js';
+import { filesIn, isPresent } from '../reclaim/listing.js';
+import { byAge, keep, orKeep, sized, sweep, unlessHeld, type Verdict } from '../reclaim/sweep.js';
+import type { Work } from '../site.js';
+import { HOUR } from '../units.js';
+import { lockHold, underLock } from './holds.js';
+
+const STALE_AFTER_MS = 6 * HOUR;
+
+export const partialsCleaner: Cleaner = {
+  name: 'downloads',
+  summary: 'abandoned downloads',
+  tier: 1,
+
+  plan(work) {
+    const guard = guardAt(work.site);
+    const files = filesIn(join(work.site.root, 'cache', 'partials'), /^[\da-f]{64}\.(part|ranges)$/);
+    const judged = files
+      // A pair is one candidate, so that no plan can part them.
+      .filter((name) => pairOf(name).at(-1) === name)
+      .map((name) => ({ name, ...orKeep(() => unlessHeld(judge(name, guard, work), () => lockHold(lockOf(name)))) }));
+    return sized(judged, work);
+  },
+
+  apply(plan, work) {
+    const guard = guardAt(work.site);
+    return sweep(plan, work, 'Removing abandoned downloads', async ({ name }) => {
+      const recheck = (): Verdict => orKeep(() => judge(name, guard, work));
+      const before = recheck();
+      if (before.verdict === 'keep') return before;
+      return underLock(lockOf(name), async () => {
+        const verdict = recheck();
+        if (verdict.verdict === 'remove') for (const file of pairOf(name)) await guard.remove(file);
+        return verdict;
+      });
+    });
+  },
+};
+
+function keyOf(file: string): string {
+  return basename(file).replace(/\.\w+$/, '');
+}
+
+/** The ranges come first: left alone, they would vouch for bytes that are gone. */
+function pairOf(file: string): string[] {
+  return ['ranges', 'part'].map((suffix) => join(dirname(file), `${keyOf(file)}.${suffix}`)).filter(isPresent);
+}
+
+function lockOf(file: string): string {
+  return join(dirname(file), '.locks', keyOf(file));
+}
+
+function judge(file: string, guard: Guard, work: Work): Verdict {
+  const ages = pairOf(file).map((half) => byAge(half, STALE_AFTER_MS, work));
+  return unlessHeld(
+    ages.find(({ verdict }) => verdict === 'keep') ?? ages[0] ?? keep('it is already gone'),
+    () => guard.obstacle(file) ?? guard.obstacle(lockOf(file)) ?? guard.blind,
+  );
+}

@@ -1,0 +1,63 @@
+/** Thins the backups and snapshots that Hermes takes before each update. Those that the user made are never listed. */
+import { lstatSync } from 'node:fs';
+import { join } from 'node:path';
+import { unlessMissing } from '../errors.js';
+import type { Work } from '../site.js';
+import type { Limits } from './cleaner.js';
+import { damagedCopies } from './damaged.js';
+import { leafCleaner } from './leaves.js';
+import { filesIn, foldersIn, oldestFirst, peek, STAMP } from './listing.js';
+import { type Judged, keep, surplus } from './sweep.js';
+
+const ZIP = new RegExp(String.raw`^pre-update-${STAMP}\.zip$`);
+const SNAPSHOT = new RegExp(String.raw`^${STAMP}-pre-update(-\d+)?$`);
+const ZIP_END = { mark: 'PK\x05\x06', bytes: 22 };
+
+export const backupsCleaner = leafCleaner({
+  name: 'backups',
+  summary: 'surplus pre-update backups',
+  tier: 2,
+  folder: '',
+  judge(home, work, limits) {
+    const damagedAt = damagedCopies(home).reduce((first, copy) => Math.min(first, lstatSync(copy).mtimeMs), Infinity);
+    return [
+      ...thin(filesIn(join(home, 'backups'), ZIP), isWholeZip, damagedAt, work, limits),
+      ...thin(foldersIn(join(home, 'state-snapshots'), SNAPSHOT), holdsStore, damagedAt, work, limits),
+    ];
+  },
+});
+
+function thin(
+  series: string[],
+  isWhole: (path: string) => boolean,
+  damagedAt: number,
+  work: Work,
+  limits: Limits,
+): Judged[] {
+  const all = oldestFirst(series);
+  const whole = all.filter(isWhole);
+  // A later backup may hold only the damaged store.
+  const sound = whole.findLast((path) => lstatSync(path).mtimeMs < damagedAt);
+  return all.map((name) => {
+    if (name === all.at(-1)) return { name, ...keep('the newest') };
+    if (name === whole.at(-1)) return { name, ...keep('the newest that is complete') };
+    if (name === sound) return { name, ...keep('the last from before the database was damaged') };
+    return { name, ...surplus(name, 'a newer one is kept', work, limits) };
+  });
+}
+
+/** A zip that was written as the disk filled lacks its closing record, and cannot be restored. */
+function isWholeZip(path: string): boolean {
+  const { size } = lstatSync(path);
+  return (
+    size >= ZIP_END.bytes &&
+    peek(path, size - ZIP_END.bytes, size)
+      .toString('latin1')
+      .startsWith(ZIP_END.mark)
+  );
+}
+
+/** Hermes leaves a large or unreadable store out of a snapshot, so an older one may have the only copy. */
+function holdsStore(snapshot: string): boolean {
+  return Boolean(unlessMissing(() => lstatSync(join(snapshot, 'state.db')).size));
+}

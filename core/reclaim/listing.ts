@@ -1,0 +1,52 @@
+/** Looking at files without changing them. */
+import { closeSync, lstatSync, openSync, readdirSync, readSync } from 'node:fs';
+import { join } from 'node:path';
+import { unlessMissing } from '../errors.js';
+
+/** The time stamp in a name that Hermes made, with any counter or digest after it. It starts with a digit. */
+export const STAMP = String.raw`\d[\da-fTZ_:-]*`;
+
+export function oldestFirst(stamped: string[]): string[] {
+  return stamped.toSorted(new Intl.Collator('en', { numeric: true }).compare);
+}
+
+export function childrenOf(folder: string): string[] {
+  return (unlessMissing(() => readdirSync(folder)) ?? []).sort().map((name) => join(folder, name));
+}
+
+/** The regular files in a folder whose names match. A symlink is never one of them. */
+export function filesIn(folder: string, name: RegExp): string[] {
+  return entriesOf(folder, name, 'isFile');
+}
+
+export function foldersIn(folder: string, name = /^/): string[] {
+  return entriesOf(folder, name, 'isDirectory');
+}
+
+export function filesUnder(folder: string, name: RegExp): string[] {
+  return [...filesIn(folder, name), ...foldersIn(folder).flatMap((inner) => filesUnder(inner, name))];
+}
+
+function entriesOf(folder: string, name: RegExp, is: 'isFile' | 'isDirectory'): string[] {
+  return (unlessMissing(() => readdirSync(folder, { withFileTypes: true })) ?? [])
+    .filter((entry) => entry[is]() && name.test(entry.name))
+    .map((entry) => join(folder, entry.name));
+}
+
+export function isPresent(path: string): boolean {
+  return unlessMissing(() => lstatSync(path)) !== undefined;
+}
+
+export function readRange(fd: number, from: number, to: number): Buffer {
+  const buffer = Buffer.alloc(Math.max(0, to - from));
+  return buffer.subarray(0, readSync(fd, buffer, 0, buffer.length, from));
+}
+
+export function peek(path: string, from: number, to: number): Buffer {
+  const fd = openSync(path, 'r');
+  try {
+    return readRange(fd, from, to);
+  } finally {
+    closeSync(fd);
+  }
+}
