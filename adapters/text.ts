@@ -21,7 +21,7 @@ export function harmless(text: string): string {
     .replace(/[\p{Cc}\p{Cs}\u202a-\u202e\u2066-\u2069]/gu, '\ufffd');
 }
 
-function alignedRows({ rows, right = [] }: Table): string[] {
+export function alignedRows({ rows, right = [] }: Table): string[] {
   const cells = rows.map((row) => row.map(harmless));
   const widths: number[] = [];
   for (const row of cells) {
