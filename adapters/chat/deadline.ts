@@ -18,7 +18,10 @@ export async function withDeadline<T>(
     own.signal.addEventListener('abort', () => reject(own.signal.reason));
   });
   const stop = (): void => own.abort(stopped.reason);
-  const timer = setTimeout(() => own.abort(new DOMException('No answer in time', 'TimeoutError')), deadlineMs);
+  const timer = setTimeout(
+    () => own.abort(Object.assign(new Error('No answer in time'), { name: 'TimeoutError' })),
+    deadlineMs,
+  );
   stopped.addEventListener('abort', stop);
   try {
     return await Promise.race([aborted, call(own.signal)]);

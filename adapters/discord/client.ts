@@ -1,7 +1,9 @@
 import { createHash, randomUUID } from 'node:crypto';
 import {
   type APIMessage,
+  DefaultRestOptions,
   REST,
+  type RESTOptions,
   type RESTPostAPIChannelMessageJSONBody,
   type RequestData,
   type RouteLike,
@@ -40,10 +42,16 @@ export class Client {
   ) {
     this.entries = entriesOf(options.commands);
     this.token = options.botToken.replace(/^Bot\s+/i, '');
-    // The SDK's own retries could post twice, and its waits cannot be cut short.
-    // It keeps a queue for every interaction until the next sweep.
-    const api = options.apiUrl ? { api: options.apiUrl.replace(/\/+$/, '') } : {};
-    this.rest = new REST({ ...api, retries: 0, rejectOnRateLimit: () => true, handlerSweepInterval: 5 * MINUTE });
+    this.rest = new REST({
+      api: options.apiUrl?.replace(/\/+$/, '') ?? DefaultRestOptions.api,
+      // The SDK's own retries could post twice, and its waits cannot be cut short.
+      retries: 0,
+      rejectOnRateLimit: () => true,
+      // It keeps a queue for every interaction until the next sweep.
+      handlerSweepInterval: 5 * MINUTE,
+      // Its own HTTP client cannot upload once Bolt has made a newer undici the process's dispatcher.
+      makeRequest: fetch as RESTOptions['makeRequest'],
+    });
     stopped.addEventListener('abort', () => {
       this.rest.clearHashSweeper();
       this.rest.clearHandlerSweeper();
