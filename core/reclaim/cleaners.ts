@@ -1,6 +1,7 @@
 import { generationsCleaner } from '../installs/generations.js';
 import { orphansCleaner } from '../installs/orphans.js';
 import { partialsCleaner } from '../installs/partials.js';
+import { worktreesCleaner } from '../worktrees/cleaner.js';
 import { backupsCleaner } from './backups.js';
 import type { Cleaner } from './cleaner.js';
 import { damagedCleaner } from './damaged.js';
@@ -18,4 +19,5 @@ export const CLEANERS: Cleaner[] = [
   dumpsCleaner,
   damagedCleaner,
   backupsCleaner,
+  worktreesCleaner,
 ];

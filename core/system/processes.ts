@@ -1,5 +1,5 @@
 import { spawnSync } from 'node:child_process';
-import { readdirSync, readFileSync, readlinkSync } from 'node:fs';
+import { readdirSync, readFileSync, readlinkSync, statSync } from 'node:fs';
 import { MiB, SECOND } from '../units.js';
 
 export interface ProcessUse {
@@ -7,6 +7,10 @@ export interface ProcessUse {
   name: string;
   /** Its working directory, executable and open files, as that process names them. */
   paths: string[];
+  /** Its command line, which names a script that was read and closed. Linux only. It may hold secrets: never show it. */
+  args?: string[];
+  /** `device:inode` of its working directory, if it is in another container and so may know that by another name. */
+  cwdId?: string;
 }
 
 /** The kernel gives the first PID namespace this fixed inode number. */
@@ -35,7 +39,10 @@ function attempt<T>(read: () => T): T | undefined {
 function fromProc(): ProcessUse[] {
   const pids = readdirSync('/proc').filter((entry) => /^\d+$/.test(entry));
   if (pids.length === 0) throw new Error('/proc lists no processes');
+  const mountsOf = (pid: string): string | undefined => attempt(() => readlinkSync(`/proc/${pid}/ns/mnt`));
+  const ownMounts = mountsOf('self');
   return pids.map((pid) => {
+    const cwd = mountsOf(pid) === ownMounts ? undefined : attempt(() => statSync(`/proc/${pid}/cwd`));
     const descriptors = (attempt(() => readdirSync(`/proc/${pid}/fd`)) ?? []).map((fd) => `fd/${fd}`);
     return {
       pid: Number(pid),
@@ -43,6 +50,8 @@ function fromProc(): ProcessUse[] {
       paths: ['cwd', 'exe', ...descriptors].flatMap(
         (link) => attempt(() => readlinkSync(`/proc/${pid}/${link}`)) ?? [],
       ),
+      args: attempt(() => readFileSync(`/proc/${pid}/cmdline`, 'utf8').split('\0')),
+      cwdId: cwd && `${cwd.dev}:${cwd.ino}`,
     };
   });
 }

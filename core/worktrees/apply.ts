@@ -1,0 +1,106 @@
+import { statSync } from 'node:fs';
+import { dirname, join } from 'node:path';
+import { type Item, type Receipt, removals } from '../cleaner.js';
+import { messageOf, unlessMissing } from '../errors.js';
+import { applyOrphans, planOrphans } from '../installs/orphans.js';
+import type { Work } from '../site.js';
+import { measureFreed } from '../system/disk.js';
+import type { Tree, WorktreePlan } from './plan.js';
+import { deleteMergedBranch } from './refs.js';
+import { Changed, removeTree, type Saved } from './remove.js';
+import { TREES_FOLDER } from './repository.js';
+import { shellWord } from './shell.js';
+
+export interface TreeItem extends Item {
+  path: string;
+}
+
+export interface RemovedTree extends TreeItem, Saved {
+  branch?: string;
+  branchDeleted: boolean;
+  /** Why the branch could not be deleted, if that failed. */
+  branchProblem?: string;
+  /** A shell command that brings the tree back. */
+  restore: string;
+}
+
+export interface WorktreeReceipt extends Receipt<TreeItem> {
+  done: RemovedTree[];
+  /** The dependency state of trees that are gone. Its bytes are in `freedBytes` too. */
+  installs: Receipt;
+}
+
+export async function applyWorktrees(plan: WorktreePlan, work: Work): Promise<WorktreeReceipt> {
+  const freed = measureFreedOn([work.site.root, ...plan.repos]);
+  // Those with least to save go first: on a full disk, they make room for the rest.
+  const planned = removals(plan).sort(
+    (a, b) => a.archiveBytes - b.archiveBytes || Number(b.standing === 'ancestor') - Number(a.standing === 'ancestor'),
+  );
+  const removed: [Tree, Saved][] = [];
+  const left = { skipped: [] as TreeItem[], failed: [] as TreeItem[] };
+  for (const [index, tree] of planned.entries()) {
+    work.progress({ step: 'Removing worktrees', done: index, total: planned.length });
+    try {
+      if (work.signal.aborted) throw new Changed('cancelled');
+      removed.push([tree, await removeTree(tree, plan.rules, work)]);
+    } catch (error) {
+      left[error instanceof Changed ? 'skipped' : 'failed'].push({ ...itemOf(tree), reason: messageOf(error) });
+    }
+  }
+
+  const done: RemovedTree[] = [];
+  for (const [tree, saved] of removed) {
+    const fate = await branchPass(tree, saved);
+    done.push({ ...itemOf(tree), ...saved, ...fate, restore: restoreCommand(tree, saved, fate.branchDeleted) });
+  }
+  const installs = await reclaimInstalls(plan.repos, work);
+  return { done, ...left, installs, freedBytes: freed() };
+}
+
+const itemOf = ({ name, path, reason, bytes }: Tree): TreeItem => ({ name, path, reason, bytes });
+
+/** Repositories may be on other disks than the data root. Each disk counts once. */
+function measureFreedOn(paths: string[]): () => number {
+  const disks = new Map(paths.map((path) => [unlessMissing(() => statSync(path).dev), path]));
+  disks.delete(undefined);
+  const measurements = [...disks.values()].map(measureFreed);
+  return () => measurements.reduce((sum, freed) => sum + freed(), 0);
+}
+
+type BranchFate = Pick<RemovedTree, 'branch' | 'branchDeleted' | 'branchProblem'>;
+
+async function branchPass({ repo, branch }: Tree, { head }: Saved): Promise<BranchFate> {
+  try {
+    return { branch, branchDeleted: branch !== undefined && (await deleteMergedBranch(repo, branch, head)) };
+  } catch (error) {
+    return { branch, branchDeleted: false, branchProblem: messageOf(error) };
+  }
+}
+
+/** It names the commit even where the branch was kept, since Hermes deletes some branches that have no tree. */
+function restoreCommand({ repo, path, branch }: Tree, { head, ref, archive }: Saved, branchDeleted: boolean): string {
+  const onto = branch && branchDeleted ? ['-b', branch] : ['--detach'];
+  const steps = [
+    ['git', '-C', repo, 'worktree', 'add', ...onto, path, ref ?? head],
+    ...(archive ? [['cp', '-PR', `${archive}/.`, path]] : []),
+  ];
+  return steps.map((step) => step.map(shellWord).join(' ')).join(' && ');
+}
+
+/** A failure here must not cost the user the receipt, which says where their work went. */
+async function reclaimInstalls(repos: string[], work: Work): Promise<Receipt> {
+  const nothing: Receipt = { done: [], skipped: [], failed: [], freedBytes: 0 };
+  if (work.signal.aborted) return nothing;
+  try {
+    const folders = repos.map((repo) => join(repo, TREES_FOLDER));
+    const orphans = await planOrphans(work);
+    const candidates = orphans.candidates.filter(
+      ({ checkout }) => checkout.state === 'deleted' && folders.includes(dirname(checkout.path ?? '')),
+    );
+    const receipt = await applyOrphans({ ...orphans, candidates }, work);
+    const held = candidates.filter(({ verdict }) => verdict === 'keep');
+    return { ...receipt, skipped: [...receipt.skipped, ...held] };
+  } catch (error) {
+    return { ...nothing, failed: [{ name: join(work.site.root, 'installs'), reason: messageOf(error), bytes: 0 }] };
+  }
+}

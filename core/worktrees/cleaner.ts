@@ -1,0 +1,27 @@
+import type { Cleaner } from '../reclaim/cleaner.js';
+import { applyWorktrees } from './apply.js';
+import { knownRepositories } from './known.js';
+import { planWorktrees, type WorktreePlan } from './plan.js';
+
+const byPath = <I extends { path: string }>(item: I): I => ({ ...item, name: item.path });
+
+export const worktreesCleaner: Cleaner<WorktreePlan> = {
+  name: 'worktrees',
+  summary: 'finished worktrees',
+  tier: 2,
+
+  async plan(work, { olderThanMs }) {
+    const plan = await planWorktrees(knownRepositories(work.site), { olderThanMs }, work);
+    return { ...plan, candidates: plan.candidates.map(byPath) };
+  },
+
+  async apply(plan, work) {
+    const { done, skipped, failed, installs, freedBytes } = await applyWorktrees(plan, work);
+    return {
+      done: [...done, ...installs.done],
+      skipped: [...skipped, ...installs.skipped],
+      failed: [...failed, ...installs.failed],
+      freedBytes,
+    };
+  },
+};

@@ -1,0 +1,131 @@
+import { lstatSync, readdirSync } from 'node:fs';
+import { basename, join } from 'node:path';
+import { type Candidate, type Plan, totalBytes } from '../cleaner.js';
+import { messageOf, Refusal, UsageError, unlessMissing } from '../errors.js';
+import { sized } from '../reclaim/sweep.js';
+import type { Work } from '../site.js';
+import { seesAllProcesses } from '../system/processes.js';
+import { DAY } from '../units.js';
+import { judge, lookAround, type Rules } from './judge.js';
+import { type Problem, pathsCalled, type Repositories } from './known.js';
+import { openRepository, type Repository, TREES_FOLDER } from './repository.js';
+import type { Standing } from './standing.js';
+
+const DEFAULT_OLDER_THAN_MS = DAY;
+const TREES_AT_ONCE = 4;
+
+export interface Tree extends Candidate {
+  path: string;
+  repo: string;
+  ageMs?: number;
+  branch?: string;
+  /** Given for a tree that goes. */
+  head?: string;
+  standing?: Standing;
+  /** The untracked and ignored files that are archived first. */
+  archiveFiles: number;
+  archiveBytes: number;
+}
+
+export interface WorktreePlan extends Plan<Tree> {
+  rules: Rules;
+  repos: string[];
+  problems: Problem[];
+  /** False in a container, where a tree may be in use by one of the host's. */
+  seesAllProcesses: boolean;
+}
+
+export interface Selection {
+  olderThanMs?: number;
+  /** Only these trees, if any are given. */
+  names?: string[];
+  keep?: string[];
+}
+
+interface Found {
+  repo: Repository;
+  path: string;
+}
+
+export async function planWorktrees(repos: Repositories, selection: Selection, work: Work): Promise<WorktreePlan> {
+  const around = lookAround();
+  const { found, problems } = await findTrees(repos);
+  const paths = found.map(({ path }) => path);
+  const named = (selection.names ?? []).map((name) => theTreeCalled(name, paths));
+  const spared = (selection.keep ?? []).flatMap((name) => treesCalled(name, paths));
+  const rules = { olderThanMs: selection.olderThanMs ?? DEFAULT_OLDER_THAN_MS, named };
+  const chosen = found.filter(({ path }) => named.length === 0 || named.includes(path));
+
+  const judged: Omit<Tree, 'bytes'>[] = [];
+  const queue = chosen.values();
+  const judgeQueued = async (): Promise<void> => {
+    for (const { repo, path } of queue) {
+      work.signal.throwIfAborted();
+      work.progress({ step: 'Checking worktrees', done: judged.length, total: chosen.length });
+      const { removable, ...judgement } = await judge(repo, path, rules, around, work);
+      const going = spared.includes(path) ? undefined : removable;
+      judged.push({
+        name: path,
+        path,
+        repo: repo.path,
+        verdict: going ? 'remove' : 'keep',
+        ...judgement,
+        ...(spared.includes(path) && { reason: 'you asked to keep it' }),
+        ...(going && { head: going.head, standing: going.standing }),
+        archiveFiles: going?.contents.loose.length ?? 0,
+        archiveBytes: totalBytes(going?.contents.loose ?? []),
+      });
+    }
+  };
+  await Promise.all(Array.from({ length: TREES_AT_ONCE }, judgeQueued));
+
+  const { candidates, estimatedBytes } = await sized(judged, work);
+  const going = candidates.filter(({ verdict }) => verdict === 'remove');
+  return {
+    candidates: candidates
+      .map((tree) => ({ ...tree, name: basename(tree.path) }))
+      .sort((a, b) => b.bytes - a.bytes || a.path.localeCompare(b.path)),
+    estimatedBytes: Math.max(0, estimatedBytes - going.reduce((sum, tree) => sum + tree.archiveBytes, 0)),
+    rules,
+    repos: repos.paths,
+    problems,
+    seesAllProcesses: seesAllProcesses(),
+  };
+}
+
+async function findTrees(repos: Repositories): Promise<{ found: Found[]; problems: Problem[] }> {
+  const found: Found[] = [];
+  const problems = [...repos.problems];
+  for (const path of repos.paths) {
+    try {
+      const trees = treesOf(path);
+      if (trees.length === 0) continue;
+      const repo = await openRepository(path);
+      found.push(...trees.map((tree) => ({ repo, path: tree })));
+    } catch (error) {
+      problems.push({ path, reason: `was left alone: ${messageOf(error)}` });
+    }
+  }
+  return { found, problems };
+}
+
+function treesOf(repo: string): string[] {
+  const folder = join(repo, TREES_FOLDER);
+  if (unlessMissing(() => lstatSync(folder))?.isSymbolicLink()) throw new Refusal(`${TREES_FOLDER} is a symlink`);
+  return (unlessMissing(() => readdirSync(folder, { withFileTypes: true })) ?? [])
+    .filter((entry) => entry.isDirectory() || entry.isSymbolicLink())
+    .map((entry) => join(folder, entry.name));
+}
+
+/** A mistyped name is an error, above all after `--keep`: passing over it would remove the tree that was meant. */
+function treesCalled(name: string, paths: string[]): string[] {
+  const matches = pathsCalled(name, paths);
+  if (matches.length === 0) throw new UsageError(`No worktree is called "${name}". worktree list shows their names.`);
+  return matches;
+}
+
+function theTreeCalled(name: string, paths: string[]): string {
+  const [path, ...others] = treesCalled(name, paths);
+  if (path && others.length === 0) return path;
+  throw new UsageError(`"${name}" could be ${[path, ...others].join(' or ')}. Choose one with --repo.`);
+}

@@ -1,0 +1,88 @@
+import { existsSync } from 'node:fs';
+import { basename, join } from 'node:path';
+import { isDeepStrictEqual } from 'node:util';
+import { totalBytes } from '../cleaner.js';
+import { messageOf } from '../errors.js';
+import type { Work } from '../site.js';
+import { HOUR, SECOND } from '../units.js';
+import { archiveFiles, archiveFolder, discardArchive } from './archive.js';
+import { judge, lookAround, type Removable, type Rules } from './judge.js';
+import type { Tree } from './plan.js';
+import { changeRefs, headRef, reflogRefs, type SavedRef } from './refs.js';
+import { openRepository, type Repository } from './repository.js';
+import { makeRoom } from './room.js';
+
+/** The tree is no longer what the plan showed. */
+export class Changed extends Error {}
+
+/** Where a removed tree's work was put. */
+export interface Saved {
+  head: string;
+  ref?: string;
+  reflogRefs: string[];
+  archive?: string;
+}
+
+/** Judges a tree again, saves what only it holds, and removes it. Throws if it does not go. */
+export async function removeTree(tree: Tree, rules: Rules, work: Work): Promise<Saved> {
+  const repo = await openRepository(tree.repo);
+  const found = await judgeAgain(repo, tree, rules, work);
+  const label = freshLabel(tree.path, work);
+  const [ref, strays] = [headRef(found, label), await reflogRefs(repo, found, label)];
+  const refs = [...(ref ? [ref] : []), ...strays];
+  const archive = found.contents.loose.length > 0 ? join(archiveFolder(work.site.root), label) : undefined;
+
+  // Saving takes time, and making room touches the tree, so its age is no guide now: its files are compared instead.
+  const checkUnchanged = async (): Promise<void> => {
+    const { contents } = await judgeAgain(repo, tree, { ...rules, olderThanMs: 0 }, work);
+    if (!isDeepStrictEqual(new Set(contents.loose), new Set(found.contents.loose))) {
+      throw new Changed('its files changed while they were being saved');
+    }
+  };
+  if (archive) await makeRoom(work.site.root, totalBytes(found.contents.loose), tree.path, found.contents);
+  if (refs.length > 0) await makeRoom(repo.commonDir, 0, tree.path, found.contents);
+  if (archive) await archiveFiles(tree.path, found.contents.loose, archive);
+  try {
+    await saveRefs(repo, refs, checkUnchanged);
+  } catch (error) {
+    if (archive) discardArchive(archive);
+    throw error;
+  }
+
+  try {
+    // One --force passes the untracked files, now archived. A lock taken this instant would need two, and still holds.
+    await repo.git(['worktree', 'remove', '--force', tree.path], { timeoutMs: HOUR });
+  } catch (error) {
+    // Part of the tree may be gone, so what was saved stays.
+    const places = [ref?.ref, archive].filter(Boolean).join(' and ');
+    throw new Error(`${messageOf(error)}${places && `; its work is saved in ${places}`}`);
+  }
+  return { head: found.head, ref: ref?.ref, reflogRefs: strays.map((stray) => stray.ref), archive };
+}
+
+async function judgeAgain(repo: Repository, tree: Tree, rules: Rules, work: Work): Promise<Removable> {
+  const { removable, reason, branch } = await judge(repo, tree.path, rules, lookAround(), work);
+  if (!removable) throw new Changed(existsSync(tree.path) ? reason : 'already gone');
+  if (removable.head !== tree.head || branch !== tree.branch) throw new Changed('its HEAD has moved since the plan');
+  return removable;
+}
+
+/** The refs stay only if `check` passes once they are written. */
+async function saveRefs(repo: Repository, refs: SavedRef[], check: () => Promise<void>): Promise<void> {
+  await changeRefs(repo, 'create', refs);
+  try {
+    await check();
+  } catch (error) {
+    await changeRefs(repo, 'delete', refs);
+    throw error;
+  }
+}
+
+/** `<tree>-<YYYYMMDD-HHMMSS>` in local time, as Hermes names its archives. Two repositories may share a tree's name. */
+function freshLabel(path: string, work: Work): string {
+  for (let moment = work.now(); ; moment += SECOND) {
+    const stamp = new Date(moment).toLocaleString('sv-SE').replace(/[-:]/g, '').replace(' ', '-');
+    const label = `${basename(path)}-${stamp}`;
+    if (!existsSync(join(archiveFolder(work.site.root), label))) return label;
+  }
+}
