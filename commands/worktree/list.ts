@@ -1,0 +1,27 @@
+import { removals } from '../../core/cleaner.js';
+import { shellWord } from '../../core/worktrees/shell.js';
+import type { ReadCommand } from '../command.js';
+import { command, line } from '../reply.js';
+import { planFor, pruneArgv, SELECTION } from './selection.js';
+import { planReply } from './verdicts.js';
+
+export const worktreeList: ReadCommand = {
+  name: 'worktree list',
+  summary: 'Show each git worktree, and whether it can go',
+  ...SELECTION,
+  scope: 'root',
+  role: 'viewer',
+  kind: 'read',
+
+  async run(context) {
+    const plan = await planFor(context);
+    const reply = planReply(plan);
+    if (removals(plan).length === 0) return reply;
+    const argv = pruneArgv(context);
+    return {
+      ...reply,
+      footer: [...(reply.footer ?? []), line`To go ahead, run ${command(argv.map(shellWord).join(' '))}`],
+      offers: [{ label: 'Prune worktrees', argv }],
+    };
+  },
+};
