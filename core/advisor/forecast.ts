@@ -38,24 +38,23 @@ export function forecast(samples: Sample[], now: number): Forecast {
 function fullIn(points: Point[], now: number): number | undefined {
   const [first, last] = [points[0], points.at(-1)];
   if (!first || !last || now - last.at > STALE_AFTER_MS) return undefined;
-  const knownDip = deepestDip(points.filter((point) => point.at <= last.at - LONGEST_DIP_MS));
+  let familiar: boolean | undefined;
 
   const estimates = WINDOWS_MS.flatMap((windowMs) => {
-    const fall = steadyFall(points, last.at, windowMs);
-    if (!fall) return [];
-    // The disk has dipped this far before and stopped, and there is room for it to do so again.
-    const familiar = fall.amount <= 1.25 * knownDip && 1.25 * knownDip < fall.amount + last.free;
+    const perMs = steadyFall(points, last.at, windowMs);
+    if (!perMs) return [];
+    familiar ??= isFamiliarDip(points, last);
     if (familiar && windowMs < LONGEST_DIP_MS) return [];
     // A burst may be a download, or a backup not seen yet: project it only once it has taken a quarter of the room.
     const reach = windowMs >= HOUR && last.at - first.at >= DAY ? 24 : 3;
-    const leftMs = last.free / fall.perMs;
+    const leftMs = last.free / perMs;
     return leftMs <= reach * windowMs ? [leftMs] : [];
   });
   return estimates.length > 0 ? Math.max(0, Math.round(Math.min(...estimates) - (now - last.at))) : undefined;
 }
 
-/** A fall counts only if it goes on through each third of the window. One large file is a step, not a trend. */
-function steadyFall(points: Point[], end: number, windowMs: number): { amount: number; perMs: number } | undefined {
+/** The rate of a fall that goes on through each third of the window. One large file is a step, not a trend. */
+function steadyFall(points: Point[], end: number, windowMs: number): number | undefined {
   const stepMs = windowMs / 3;
   const levelAt = stepMs >= DAY ? lowOfDay : reading;
   const [a, b, c, d] = [3, 2, 1, 0].map((steps) => levelAt(points, end - steps * stepMs));
@@ -63,7 +62,7 @@ function steadyFall(points: Point[], end: number, windowMs: number): { amount: n
   const rate = (from: Point, to: Point): number => (to.at > from.at ? (from.free - to.free) / (to.at - from.at) : 0);
   const mean = rate(a, d);
   if (mean <= 0 || Math.min(rate(a, b), rate(b, c), rate(c, d)) < mean / 3) return undefined;
-  return { amount: a.free - d.free, perMs: Math.min(mean, rate(c, d)) };
+  return Math.min(mean, rate(c, d));
 }
 
 function reading(points: Point[], at: number): Point | undefined {
@@ -76,12 +75,20 @@ function lowOfDay(points: Point[], at: number): Point | undefined {
   return day.length > 0 ? { at, free: Math.min(...day.map((point) => point.free)) } : undefined;
 }
 
+/** The disk has dipped about this far before and stopped, and there is room for it to do so again. */
+function isFamiliarDip(points: Point[], last: Point): boolean {
+  const recentFrom = last.at - LONGEST_DIP_MS;
+  const usual = 1.25 * deepestDip(points.filter((point) => point.at < recentFrom));
+  const high = Math.max(...points.filter((point) => point.at >= recentFrom).map((point) => point.free));
+  return high - last.free <= usual && usual < high;
+}
+
 /** The most that was lost within any one day. */
 function deepestDip(points: Point[]): number {
   let deepest = 0;
   points.forEach((high, index) => {
     for (let next = index + 1, low = points[next]; low && low.at - high.at <= DAY; low = points[++next]) {
-      deepest = Math.max(deepest, high.free - low.free);
+      if (high.free - low.free > deepest) deepest = high.free - low.free;
     }
   });
   return deepest;

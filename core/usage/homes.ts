@@ -1,7 +1,9 @@
 import { realpathSync, statSync } from 'node:fs';
-import { basename, dirname, relative } from 'node:path';
+import { basename, join, relative } from 'node:path';
+import { unlessMissing } from '../errors.js';
 import { listProfiles } from '../home/profiles.js';
 import { readDisk } from '../system/disk.js';
+import { listMounts } from '../system/mounts.js';
 import { isWithin } from '../system/paths.js';
 
 /** A mount or a symlink in the data root that a scan does not enter. */
@@ -20,21 +22,28 @@ export interface Homes {
 }
 
 export function locateHomes(root: string): Homes {
-  const homes = listProfiles(root).map((profile) => profile.home);
-  const here = homes.filter((home) => sharesFilesystem(root, home));
-  // A profile that links to a folder around the root would make all of that folder Hermes's.
-  const real = here.map((home) => realpathSync(home)).filter((home) => home === root || !isWithin(home, root));
-  return { here: [...new Set(real)], away: homes.filter((home) => !here.includes(home)) };
+  try {
+    const homes = listProfiles(root).map((profile) => profile.home);
+    const here = homes.filter((home) => sharesFilesystem(root, home));
+    // A profile that links to a folder around the root would make all of that folder Hermes's.
+    const real = here.map((home) => realpathSync(home)).filter((home) => !isWithin(home, root));
+    return { here: [...new Set([root, ...real])], away: homes.filter((home) => !here.includes(home)) };
+  } catch {
+    // The scan then meets `profiles` as a plain folder, and counts what it cannot read there.
+    return { here: [root], away: [] };
+  }
 }
 
+/** A bind mount shares the device but not the mount point, and a Btrfs subvolume the reverse. */
 export function sharesFilesystem(root: string, path: string): boolean {
-  const [ours, theirs] = [root, path].map((each) => statSync(each, { throwIfNoEntry: false })?.dev);
-  return ours === theirs;
+  const device = unlessMissing(() => statSync(path).dev);
+  if (device === undefined) return false;
+  return device === statSync(root).dev || mountPointOf(realpathSync(path)) === mountPointOf(root);
 }
 
-export function mountPointOf(path: string): string {
-  const parent = dirname(path);
-  return parent !== path && sharesFilesystem(path, parent) ? mountPointOf(parent) : path;
+export function mountPointOf(realPath: string): string {
+  const around = listMounts().filter(({ point }) => isWithin(point, realPath));
+  return around.reduce((nearest, { point }) => (point.length > nearest.length ? point : nearest), '/');
 }
 
 /** Of these mounts and symlinks, the ones that lead to a folder or a store that the scan has not counted. */
@@ -42,7 +51,9 @@ export function detoursAmong(paths: string[], root: string, { here }: Homes): De
   return [...new Set(paths)].sort().flatMap((path): Detour[] => {
     try {
       const target = realpathSync(path);
-      if (here.includes(target) || !(statSync(target).isDirectory() || basename(path) === 'state.db')) return [];
+      // Each profile is counted, or reported, by itself.
+      if (here.includes(target) || path === join(root, 'profiles')) return [];
+      if (!(statSync(target).isDirectory() || basename(path) === 'state.db')) return [];
       const shown = isWithin(root, path) ? relative(root, path) : path;
       if (!sharesFilesystem(root, target)) return [{ path: shown, freeBytes: readDisk(target).freeBytes }];
       const counted = target !== path && here.some((home) => isWithin(home, target));

@@ -36,7 +36,7 @@ export async function scan(root: string, signal?: AbortSignal, onProgress?: (fil
   let files = 0;
 
   const named = (name: string): Consumer => {
-    const consumer = consumers.get(name) ?? { name, bytes: 0, files: 0 };
+    const consumer = consumers.get(name) ?? { name: fromRaw(name), bytes: 0, files: 0 };
     consumers.set(name, consumer);
     return consumer;
   };
@@ -63,7 +63,7 @@ export async function scan(root: string, signal?: AbortSignal, onProgress?: (fil
   const sorting =
     (prefix: string): Visitor =>
     (entry, folder) => {
-      const path = prefix + fromRaw(entry.name);
+      const path = prefix + entry.name;
       const kind = kindOf(isFolder(entry) ? `${path}/` : path);
       const consumer = named(kind === path && entry.bytes < NAMED_FROM_BYTES ? SMALL_FILES : kind);
       add(consumer, entry, folder);
