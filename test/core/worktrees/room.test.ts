@@ -11,7 +11,7 @@ import { prune, setEnv, verdict } from './pruning.js';
 
 const DEPENDENCIES = { 'node_modules/big.js': Buffer.alloc(2 * MiB, 1) };
 
-describeWith(['mount', 'mkfs.ext4'], 'on small filesystems', () => {
+describeWith(['mount', 'mkfs.ext4', 'chattr'], 'on small filesystems', () => {
   test.each(['tmpfs', 'ext4'])('with no byte free on %s, a squashed tree is saved and removed', async (type) => {
     const folder = mountFilesystem(type, 16);
     const made = project({ folder });
@@ -50,6 +50,12 @@ describeWith(['mount', 'mkfs.ext4'], 'on small filesystems', () => {
     const made = project({ folder: mountFilesystem('tmpfs', 16), root: mountFilesystem('tmpfs', 1) });
     writeFiles(made.tree('task'), DEPENDENCIES);
     expect((await prune(made)).freedBytes).toBeGreaterThan(2 * MiB);
+  });
+
+  test('keeps a tree that could be only half removed', async () => {
+    const made = project({ folder: mountFilesystem('ext4', 16) });
+    execFileSync('chattr', ['+i', join(writeFiles(made.tree('task'), DEPENDENCIES), 'node_modules')]);
+    expect(await verdict(made)).toBe('keep: no permission to empty node_modules/');
   });
 
   test('keeps a tree with something mounted in it', async () => {

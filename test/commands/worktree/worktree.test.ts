@@ -1,0 +1,81 @@
+import { existsSync } from 'node:fs';
+import { plainText, terminalSpelling } from '../../../adapters/text.js';
+import { worktreeList } from '../../../commands/worktree/list.js';
+import { worktreePrune } from '../../../commands/worktree/prune.js';
+import { planReply } from '../../../commands/worktree/verdicts.js';
+import { commit, project } from '../../support/git.js';
+import { addInstall } from '../../support/installs.js';
+import { contextAt, scratch, writeFiles } from '../../support/root.js';
+
+const text = (reply) => plainText(reply, terminalSpelling);
+const verdicts = ({ candidates }) => Object.fromEntries(candidates.map(({ name, verdict }) => [name, verdict]));
+
+function threeTrees() {
+  const made = project();
+  made.tree('clean');
+  commit(made.tree('squashed'), { work: '1', '.env': 'KEY=1' });
+  made.squash('squashed');
+  writeFiles(made.tree('dirty'), { 'poem.txt': 'edited' });
+  const moment = made.context.now();
+  return { ...made, context: { ...made.context, now: () => moment } };
+}
+
+test('list shows age, size, verdict and reason, and is the plan that prune applies', async () => {
+  const { context } = threeTrees();
+  const reply = await worktreeList.run(context);
+  expect(text(reply)).toMatch(/Remove: merged into origin\/main\nclean +3 days +\d+ KiB/);
+  expect(text(reply)).toMatch(/Remove: squashed .* archived first\nsquashed /);
+  expect(text(reply)).toMatch(/Keep: uncommitted changes\ndirty /);
+  expect((await worktreePrune.plan(context)).plan).toEqual(reply.data);
+});
+
+test('names and --keep narrow the plan, in any letter case, and the offer repeats them', async () => {
+  const { context } = threeTrees();
+  const input = {
+    args: ['Clean', '.worktrees/squashed/'],
+    lists: { keep: ['SQUASHED'] },
+    values: { 'older-than': '2d' },
+  };
+  const reply = await worktreeList.run({ ...context, ...input });
+  expect(verdicts(reply.data)).toEqual({ clean: 'remove', squashed: 'keep' });
+  expect(reply.offers[0].argv.join(' ')).toBe(
+    'worktree prune Clean .worktrees/squashed/ --keep SQUASHED --older-than 2d',
+  );
+});
+
+test.each([
+  [{ args: ['../repo'] }, 'No worktree is called "../repo"'],
+  [{ lists: { keep: ['claen'] } }, 'No worktree is called "claen"'],
+  [{ values: { 'older-than': '-1' } }, '--older-than takes an age'],
+])('refuses %j', async (input, message) => {
+  await expect(worktreePrune.plan({ ...threeTrees().context, ...input })).rejects.toThrow(message);
+});
+
+test('a name that two repositories share needs --repo', async () => {
+  const [one, two] = [project(), project()];
+  for (const made of [one, two]) made.tree('task');
+  const context = { ...one.context, cwd: two.repo, args: ['task'] };
+  await expect(worktreePrune.plan(context)).rejects.toThrow('Choose one with --repo');
+  const { plan } = await worktreePrune.plan({ ...context, values: { repo: two.repo } });
+  expect(plan.candidates).toMatchObject([{ repo: two.repo }]);
+});
+
+test('the receipt reports trees and install state, and how to bring each tree back', async () => {
+  const { context, root, repo } = threeTrees();
+  addInstall(root, `${repo}/.worktrees/clean`);
+  const reply = await worktreePrune.apply((await worktreePrune.plan(context)).plan, context);
+  expect(text(reply)).toMatch(/^Removed 2 worktrees and freed .*\nDeleted 2 merged branches.\nRemoved 1 install state/);
+  for (const { restore } of reply.data.done) expect(text(reply)).toContain(restore);
+  expect(existsSync(`${repo}/.worktrees/dirty`)).toBe(true);
+  expect(await worktreePrune.plan(context)).not.toHaveProperty('plan');
+});
+
+test("the plan says so when the host's processes cannot be seen", async () => {
+  const { plan } = await worktreePrune.plan(threeTrees().context);
+  expect(text(planReply({ ...plan, seesAllProcesses: false }))).toContain("host's processes cannot be seen");
+  expect(text(planReply({ ...plan, seesAllProcesses: true }))).not.toContain('container');
+});
+
+test('with no repository, says how to add one', async () => {
+  expect(text(await worktreeList.run(contextAt(scratch())))).toContain('KEEPER_REPOS');
+});
