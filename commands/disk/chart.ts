@@ -28,7 +28,7 @@ export async function drawChart(usage: Usage, samples: Sample[]): Promise<NonNul
   };
 }
 
-export function chartSvg(usage: Usage, samples: Sample[]): string {
+function chartSvg(usage: Usage, samples: Sample[]): string {
   const rows = breakdown(usage);
   const hasTrend = samples.length > 1;
   const barsTop = HEADER_HEIGHT + (hasTrend ? TREND_HEIGHT : 0);
@@ -63,7 +63,8 @@ function barsPanel(rows: Row[]): string[] {
     ...rows.flatMap(({ name, bytes, freeableBytes = 0 }, index) => {
       const top = (index + 1) * ROW_HEIGHT + 8;
       return [
-        text(name, MARGIN, top + 24),
+        // An inner viewport clips a name of wide letters short of its bar.
+        element('svg', { y: top, width: BAR_LEFT - 8, height: ROW_HEIGHT }, text(name, MARGIN, 24)),
         rect(BAR_LEFT, top, Math.max(2, bytes * scale), 30, name === OUTSIDE ? COLOURS.grey : COLOURS.blue),
         rect(BAR_LEFT + (bytes - freeableBytes) * scale, top, freeableBytes * scale, 30, COLOURS.orange),
         text(formatBytes(bytes), WIDTH - MARGIN, top + 24, { 'text-anchor': 'end' }),

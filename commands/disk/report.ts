@@ -1,7 +1,7 @@
 import { isLowOnInodes } from '../../core/advisor/warning.js';
 import { count, DAY, formatBytes, MiB } from '../../core/units.js';
 import type { Detour } from '../../core/usage/homes.js';
-import { DAMAGED_COPIES, HISTORY, WAL } from '../../core/usage/kinds.js';
+import { DAMAGED_COPIES, HISTORY, isUnlisted, WAL } from '../../core/usage/kinds.js';
 import type { Usage } from '../../core/usage/survey.js';
 import { code, command, type Line, line, type Reply, strong, type Table } from '../reply.js';
 import { crowder, lookOutside } from './culprit.js';
@@ -80,6 +80,10 @@ function growth(usage: Usage): Line[] {
 function nextSteps(usage: Usage): Line[] {
   const bytesOf = (name: string): number => usage.consumers.find((row) => row.name === name)?.bytes ?? 0;
   const lines = reclaimable(usage);
+  const [largest] = usage.consumers;
+  if (largest && isUnlisted(largest.name) && largest.bytes > usage.disk.usedBytes / 5) {
+    lines.push(line`hermes-keeper never touches ${code(largest.name)}: look through it by hand.`);
+  }
   if (bytesOf(HISTORY) > usage.hermesBytes / 5) {
     lines.push(line`For old chats, ${command('sessions stats')} shows what a prune would free.`);
   }

@@ -13,9 +13,10 @@ export function warningReply(notice: Notice, disk: Disk, usage?: Usage): Reply {
   if (notice.level === 'recovered') {
     return { blocks: [line`${strong('The disk has recovered:')} ${left}. Nothing more to do.`], data: notice };
   }
-  const blocks: Line[] = [line`${strong(`${title(notice, disk)}:`)} ${left}.`];
+  const blocks: Line[] = [[strong(title(notice, disk))], `${left}.`];
   if (notice.resource === 'inodes') blocks.push('Each file needs one, however much space is free.');
-  if (notice.fullInMs) blocks.push(`At this rate none will be left ${within(notice.fullInMs)}.`);
+  const end = notice.resource === 'bytes' ? 'it is full' : 'they run out';
+  if (notice.fullInMs) blocks.push(`At this rate ${end} ${within(notice.fullInMs)}.`);
   blocks.push(
     ...(usage ? blame(notice, usage) : [line`The scan did not finish: ${command('disk')} shows what fills it.`]),
   );

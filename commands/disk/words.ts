@@ -35,7 +35,7 @@ export function isMostlyOutside({ outside, hermesBytes }: Usage): boolean {
 
 /** One file that is most of a consumer is the real culprit. */
 export function mainFile({ name, bytes, largest }: Row): Line[] {
-  if (!largest || largest.bytes <= bytes / 2 || largest.path === name) return [];
+  if (!largest || largest.bytes <= bytes / 2 || [name, 'state.db'].includes(largest.path)) return [];
   return [line`${code(largest.path)} alone is ${formatBytes(largest.bytes)}.`];
 }
 

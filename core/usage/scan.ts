@@ -2,7 +2,6 @@ import { relative } from 'node:path';
 import { type Entry, fromRaw, isFolder, isSymlink } from '../system/folder.js';
 import { listMounts } from '../system/mounts.js';
 import { isWithin } from '../system/paths.js';
-import { MiB } from '../units.js';
 import { type Detour, detoursAmong, locateHomes } from './homes.js';
 import { kindOf, MIXED_FOLDERS, SMALL_FILES } from './kinds.js';
 import { linkCounter } from './links.js';
@@ -23,9 +22,6 @@ export interface Scan {
   unreadable: number;
   detours: Detour[];
 }
-
-/** A loose file of the user's gets a row of its own from this size. */
-const NAMED_FROM_BYTES = 10 * MiB;
 
 /** Sizes all that Hermes keeps on the root's filesystem, in one pass. `onProgress` gets the files counted so far. */
 export async function scan(root: string, signal?: AbortSignal, onProgress?: (files: number) => void): Promise<Scan> {
@@ -64,8 +60,7 @@ export async function scan(root: string, signal?: AbortSignal, onProgress?: (fil
     (prefix: string): Visitor =>
     (entry, folder) => {
       const path = prefix + entry.name;
-      const kind = kindOf(isFolder(entry) ? `${path}/` : path);
-      const consumer = named(kind === path && entry.bytes < NAMED_FROM_BYTES ? SMALL_FILES : kind);
+      const consumer = named(kindOf(isFolder(entry) ? `${path}/` : path, entry.bytes));
       add(consumer, entry, folder);
       if (isSymlink(entry)) symlinks.push(fromRaw(`${folder}/${entry.name}`));
       if (!isFolder(entry)) return undefined;
