@@ -20,7 +20,7 @@ import {
 import type { Work } from '../site.js';
 import { DAY } from '../units.js';
 import { checkoutOf } from './checkout.js';
-import { leaseHold, lockHold, publicationHold, underLock } from './holds.js';
+import { leaseHold, lockHold, publicationHold, removeUnderLock } from './holds.js';
 import { ENVIRONMENTS, INSTALL_LOCK, PREPARE_LOCK, RUNTIMES } from './layout.js';
 
 const LEASE_MARK = '.lease-managed';
@@ -70,19 +70,17 @@ export const generationsCleaner: Cleaner<Plan<Place & Sized>> = {
 
   apply(plan, work) {
     const guard = guardAt(work.site);
-    return sweep(plan, work, 'Removing replaced environments', async (place) => {
-      const recheck = (): Verdict => orKeep(() => judge(place, guard, work));
-      const before = recheck();
-      if (before.verdict === 'keep') return before;
-      return underLock(lockOf(place), async () => {
-        const verdict = recheck();
-        if (verdict.verdict === 'keep') return verdict;
-        // The mark goes last: without it, what an interrupted removal leaves would be kept for ever.
-        for (const child of childrenOf(place.name)) if (basename(child) !== LEASE_MARK) await guard.remove(child);
-        await guard.remove(place.name);
-        return verdict;
-      });
-    });
+    return sweep(plan, work, 'Removing replaced environments', (place) =>
+      removeUnderLock({
+        lock: lockOf(place),
+        judge: () => judge(place, guard, work),
+        async remove() {
+          // The mark goes last: without it, what an interrupted removal leaves would be kept for ever.
+          await guard.remove(...childrenOf(place.name).filter((child) => basename(child) !== LEASE_MARK));
+          await guard.remove(place.name);
+        },
+      }),
+    );
   },
 };
 

@@ -3,7 +3,7 @@ import { mkdirSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { codeOf, isDiskFull, isMissing } from '../errors.js';
 import { childrenOf, isPresent } from '../reclaim/listing.js';
-import { keep, type Verdict } from '../reclaim/sweep.js';
+import { keep, orKeep, type Verdict } from '../reclaim/sweep.js';
 import { type Lock, tryLock } from '../system/flock.js';
 
 /** Creates nothing and unlinks nothing, so a survey leaves no trace. */
@@ -27,24 +27,34 @@ export function publicationHold(install: string): string | undefined {
   return isPresent(join(install, 'publication.json')) ? 'Hermes has an unfinished change in it' : undefined;
 }
 
-type Act = () => Promise<Verdict>;
+export interface Removal {
+  lock: string;
+  judge(): Verdict;
+  remove(): Promise<void>;
+  /** Removes only a part. Needed where `remove` is not safe without the lock even on a full disk. */
+  makeRoom?(): Promise<void>;
+}
 
-/**
- * Runs `act` under one of Hermes's locks, which is tried once. A lock file that is missing and that a full disk
- * refuses to create has no holder, and can get none: `whenFull` then runs without it.
- */
-export async function underLock(path: string, act: Act, whenFull: Act = act): Promise<Verdict> {
+/** Judges again under one of Hermes's locks, which is tried once, and removes if the verdict stands. */
+export async function removeUnderLock(removal: Removal, madeRoom = false): Promise<Verdict> {
+  // Taking a lock that is missing creates a file, and nothing is created for what stays.
+  const early = isPresent(removal.lock) ? undefined : orKeep(removal.judge);
+  if (early?.verdict === 'keep') return early;
   let lock: Lock | undefined;
   try {
-    mkdirSync(dirname(path), { recursive: true });
-    lock = tryLock(path, 'create');
+    if (early) mkdirSync(dirname(removal.lock), { recursive: true });
+    lock = tryLock(removal.lock, 'create');
   } catch (error) {
-    if (isDiskFull(error) && !isPresent(path)) return whenFull();
-    return keep(`its lock cannot be opened (${codeOf(error)})`);
+    if (!early || !isDiskFull(error) || madeRoom) return keep(`its lock cannot be opened (${codeOf(error)})`);
+    // A lock file that a full disk refuses to create has no holder.
+    await (removal.makeRoom ?? removal.remove)();
+    return removal.makeRoom ? removeUnderLock(removal, true) : early;
   }
   if (!lock) return keep('Hermes holds its lock');
   try {
-    return await act();
+    const verdict = orKeep(removal.judge);
+    if (verdict.verdict === 'remove') await removal.remove();
+    return verdict;
   } finally {
     lock.release();
   }

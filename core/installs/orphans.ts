@@ -10,8 +10,10 @@ import { keep, orKeep, remove, sized, sweep, unlessHeld, type Verdict } from '..
 import type { Work } from '../site.js';
 import { formatDuration } from '../units.js';
 import { type Checkout, checkoutOf } from './checkout.js';
-import { leaseHold, lockHold, publicationHold, underLock } from './holds.js';
+import { leaseHold, lockHold, publicationHold, removeUnderLock } from './holds.js';
 import { generationsOf, INSTALL_LOCK, lastUse, listInstalls, PREPARE_LOCK, TEST_LOCK } from './layout.js';
+
+const INSTALLS_AT_ONCE = 32;
 
 /** `name` is the install's absolute path. */
 export interface Install extends Candidate {
@@ -53,23 +55,17 @@ export function unseenInstalls(plan: Plan<Install>): Install[] {
 
 export function applyOrphans(plan: OrphanPlan, work: Work): Promise<Receipt> {
   const guard = guardAt(work.site);
-  return sweep(plan, work, 'Removing installs', async ({ name }) => {
-    const recheck = (): Verdict =>
-      orKeep(() => judge(name, checkoutOf(name, work.site), guard, work, plan.unusedSince));
-    const lock = join(name, INSTALL_LOCK);
-    const clear = async (): Promise<Verdict> => {
-      const verdict = recheck();
-      if (verdict.verdict === 'remove') await dismantle(name, guard);
-      return verdict;
-    };
-    // Dismantling unlinks the lock, so it must hold it. On a full disk, one part goes first to make room for it.
-    const makeRoom = async (): Promise<Verdict> => {
-      for (const part of payloadOf(name).slice(0, 1)) await guard.remove(part);
-      return underLock(lock, clear, async () => keep('there is no room for its lock'));
-    };
-    // Checked before the lock too, because taking it may create a file.
-    const before = recheck();
-    return before.verdict === 'keep' ? before : underLock(lock, clear, makeRoom);
+  const clear = ({ name }: Install): Promise<Verdict> => collect(name, guard, work, plan.unusedSince);
+  return sweep(plan, work, 'Removing installs', clear, INSTALLS_AT_ONCE);
+}
+
+function collect(install: string, guard: Guard, work: Work, unusedSince?: number): Promise<Verdict> {
+  return removeUnderLock({
+    lock: join(install, INSTALL_LOCK),
+    judge: () => judge(install, checkoutOf(install, work.site), guard, work, unusedSince),
+    remove: () => dismantle(install, guard),
+    // Dismantling unlinks the lock, which only its holder may do.
+    makeRoom: () => guard.remove(...payloadOf(install).slice(0, 1)),
   });
 }
 
@@ -100,7 +96,7 @@ function payloadOf(install: string): string[] {
 
 /** In Hermes's order. The record outlives the rest, so that the next run can finish an interrupted removal. */
 async function dismantle(install: string, guard: Guard): Promise<void> {
-  for (const child of payloadOf(install)) await guard.remove(child);
+  await guard.remove(...payloadOf(install));
   if (payloadOf(install).length > 0) throw new Error('something was written into it during removal');
   await guard.remove(join(install, 'inputs'));
   // Unlinked while held: a waiting Hermes then sees that it has locked a dead file, and starts over.

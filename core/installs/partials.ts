@@ -6,7 +6,7 @@ import { filesIn, isPresent } from '../reclaim/listing.js';
 import { byAge, keep, orKeep, sized, sweep, unlessHeld, type Verdict } from '../reclaim/sweep.js';
 import type { Work } from '../site.js';
 import { HOUR } from '../units.js';
-import { lockHold, underLock } from './holds.js';
+import { lockHold, removeUnderLock } from './holds.js';
 
 const STALE_AFTER_MS = 6 * HOUR;
 
@@ -27,16 +27,13 @@ export const partialsCleaner: Cleaner = {
 
   apply(plan, work) {
     const guard = guardAt(work.site);
-    return sweep(plan, work, 'Removing abandoned downloads', async ({ name }) => {
-      const recheck = (): Verdict => orKeep(() => judge(name, guard, work));
-      const before = recheck();
-      if (before.verdict === 'keep') return before;
-      return underLock(lockOf(name), async () => {
-        const verdict = recheck();
-        if (verdict.verdict === 'remove') for (const file of pairOf(name)) await guard.remove(file);
-        return verdict;
-      });
-    });
+    return sweep(plan, work, 'Removing abandoned downloads', ({ name }) =>
+      removeUnderLock({
+        lock: lockOf(name),
+        judge: () => judge(name, guard, work),
+        remove: () => guard.remove(...pairOf(name)),
+      }),
+    );
   },
 };
 

@@ -2,9 +2,9 @@
 import { type Receipt, removals } from '../cleaner.js';
 import { messageOf, UsageError } from '../errors.js';
 import type { Work } from '../site.js';
-import { measureFreed } from '../system/disk.js';
 import { refuseIfReadOnly } from '../system/remove.js';
 import type { Cleaner, Findings, Limits } from './cleaner.js';
+import { measureRemoval } from './freed.js';
 import { stopAt } from './target.js';
 
 export interface Wish {
@@ -72,7 +72,7 @@ export function hasWork(step: Step): boolean {
 
 /** A cleaner that fails does not stop the next. */
 export async function applyReclaim(cleaners: Cleaner[], plan: ReclaimPlan, work: Work): Promise<ReclaimReceipt> {
-  const freed = measureFreed(work.site.root);
+  const freed = measureRemoval(work.site.root);
   const parts: (Receipt & Pick<Step, 'name' | 'summary'>)[] = [];
   for (const cleaner of cleaners) {
     const step = plan.steps.find(({ name }) => name === cleaner.name);
@@ -83,7 +83,7 @@ export async function applyReclaim(cleaners: Cleaner[], plan: ReclaimPlan, work:
     done: parts.flatMap((part) => part.done),
     skipped: parts.flatMap((part) => part.skipped),
     failed: parts.flatMap((part) => part.failed),
-    freedBytes: freed(),
+    freedBytes: await freed(),
     steps: parts.map(({ name, summary, done, freedBytes }) => ({ name, summary, removed: done.length, freedBytes })),
   };
 }

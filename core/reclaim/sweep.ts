@@ -4,10 +4,10 @@ import { setImmediate as nextTurn } from 'node:timers/promises';
 import { type Candidate, type Plan, type Receipt, removals } from '../cleaner.js';
 import { codeOf, messageOf } from '../errors.js';
 import type { Work } from '../site.js';
-import { measureFreed } from '../system/disk.js';
 import { formatDuration } from '../units.js';
 import { measure } from '../usage/measure.js';
 import type { Limits } from './cleaner.js';
+import { measureRemoval } from './freed.js';
 
 export type Verdict = Pick<Candidate, 'verdict' | 'reason'>;
 
@@ -81,20 +81,26 @@ export async function sweep<C extends Candidate>(
   work: Work,
   step: string,
   clear: (candidate: C) => Promise<Verdict>,
+  atOnce = 1,
 ): Promise<Receipt> {
-  const freed = measureFreed(work.site.root);
+  const freed = measureRemoval(work.site.root);
   const receipt: Receipt = { done: [], skipped: [], failed: [], freedBytes: 0 };
   const planned = removals(plan);
-  for (const [done, candidate] of planned.entries()) {
-    const { name, bytes } = candidate;
-    work.progress({ step, done, total: planned.length });
-    await nextTurn();
-    try {
-      const { verdict, reason } = work.signal.aborted ? keep('cancelled') : await clear(candidate);
-      receipt[verdict === 'remove' ? 'done' : 'skipped'].push({ name, bytes, reason });
-    } catch (error) {
-      receipt.failed.push({ name, bytes, reason: messageOf(error) });
+  const queue = planned.values();
+  let done = 0;
+  const lane = async (): Promise<void> => {
+    for (const candidate of queue) {
+      const { name, bytes } = candidate;
+      await nextTurn();
+      try {
+        const { verdict, reason } = work.signal.aborted ? keep('cancelled') : await clear(candidate);
+        receipt[verdict === 'remove' ? 'done' : 'skipped'].push({ name, bytes, reason });
+      } catch (error) {
+        receipt.failed.push({ name, bytes, reason: messageOf(error) });
+      }
+      work.progress({ step, done: ++done, total: planned.length });
     }
-  }
-  return { ...receipt, freedBytes: freed() };
+  };
+  await Promise.all(Array.from({ length: atOnce }, lane));
+  return { ...receipt, freedBytes: await freed() };
 }

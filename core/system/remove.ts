@@ -1,15 +1,19 @@
-import { accessSync, constants, lstatSync, readdirSync, realpathSync, rmdirSync, unlinkSync } from 'node:fs';
+import { execFile } from 'node:child_process';
+import { accessSync, constants, lstatSync, realpathSync, unlinkSync } from 'node:fs';
 import { dirname } from 'node:path';
+import { setImmediate as nextTurn } from 'node:timers/promises';
 import { codeOf, Refusal, unlessMissing } from '../errors.js';
 import { listMounts } from './mounts.js';
 import { isWithin } from './paths.js';
+
+const FOLDERS_PER_PROCESS = 16;
 
 /** Keeps deletion inside one folder, and on its filesystem. */
 export interface Fence {
   /** Why this path must be left alone, if it must. */
   obstacle(path: string): string | undefined;
-  /** Removes a file or a tree. A symlink is unlinked, never followed. Throws if there is an obstacle. */
-  remove(path: string): Promise<void>;
+  /** Removes files and trees. A symlink is unlinked, never followed. Throws if there is an obstacle. */
+  remove(...paths: string[]): Promise<void>;
 }
 
 /** `folder` is absolute, with symlinks resolved. The mount table is read once, here. */
@@ -26,25 +30,47 @@ export function fenceAround(folder: string): Fence {
   };
   return {
     obstacle,
-    async remove(path) {
-      const reason = obstacle(path);
-      if (reason) throw new Refusal(`${path} was left alone: ${reason}.`);
-      const stat = unlessMissing(() => lstatSync(path));
-      if (stat) removeEntry(Buffer.from(path), stat.isDirectory());
+    async remove(...paths) {
+      for (const path of paths) {
+        const reason = obstacle(path);
+        if (reason) throw new Refusal(`${path} was left alone: ${reason}.`);
+      }
+      const folders = paths.filter(isFolder);
+      for (const path of paths) if (!folders.includes(path)) unlessMissing(() => unlinkSync(path));
+      await Promise.all(folders.map(removeSoon));
+      // Alone, a folder that would not go gives an error of its own.
+      for (const path of folders.filter(isFolder)) await rm([path]);
     },
   };
 }
 
-const SLASH = Buffer.from('/');
+function isFolder(path: string): boolean {
+  return unlessMissing(() => lstatSync(path))?.isDirectory() ?? false;
+}
 
-/** Paths are bytes here, because a name need not be UTF-8. */
-function removeEntry(path: Buffer, isFolder: boolean): void {
-  unlessMissing(() => {
-    if (!isFolder) return unlinkSync(path);
-    for (const entry of readdirSync(path, { withFileTypes: true, encoding: 'buffer' as BufferEncoding })) {
-      removeEntry(Buffer.concat([path, SLASH, entry.name as unknown as Buffer]), entry.isDirectory());
-    }
-    rmdirSync(path);
+let batch: { folders: string[]; done: Promise<void> } | undefined;
+
+/** Folders asked for in the same turn share a process, because starting one costs more than a small tree does. */
+function removeSoon(folder: string): Promise<void> {
+  if (!batch || batch.folders.length === FOLDERS_PER_PROCESS) {
+    const folders: string[] = [];
+    const done = nextTurn().then(() => {
+      batch = undefined;
+      return rm(folders).catch(() => undefined);
+    });
+    batch = { folders, done };
+  }
+  batch.folders.push(folder);
+  return batch.done;
+}
+
+/** Unlike `fs.rm`, it descends by descriptor, so a folder that is swapped for a symlink cannot lead it astray. */
+function rm(folders: string[]): Promise<void> {
+  return new Promise((resolve, reject) => {
+    execFile('rm', ['-rf', '--', ...folders], (error, _stdout, stderr) => {
+      if (!error) return resolve();
+      reject(new Error(stderr.split('\n')[0]?.split(': ').at(-1) || `rm failed (${error.signal ?? error.code})`));
+    });
   });
 }
 

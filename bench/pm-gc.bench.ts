@@ -1,0 +1,82 @@
+/** `pm gc` on 499 installs, against `rm -rf` handed the same 402 orphans. */
+import { execFileSync } from 'node:child_process';
+import { linkSync, mkdirSync, readdirSync, writeFileSync } from 'node:fs';
+import { pmGc } from '../dist/commands/pm-gc.js';
+import { tryLock } from '../dist/core/system/flock.js';
+import { cleanUp, onCleanup } from '../test/support/cleanup.js';
+import { addInstall, SELECTED } from '../test/support/installs.js';
+import { mountFilesystem } from '../test/support/mount.js';
+import { contextAt, scratch } from '../test/support/root.js';
+import { median, report, timeMs } from './measure.js';
+
+const FILES = 200;
+const ROUNDS = Number(process.env.PM_GC_ROUNDS ?? 3);
+const KINDS = { orphaned: 402, live: 76, unrecorded: 15, held: 6 };
+const MODULE = Buffer.alloc(3000, 1);
+
+// The temporary folder may be on a slow disk, which hides our own cost. A new filesystem shows it, but needs root.
+const CASES = [
+  { what: 'files in the temporary folder', place: scratch, linked: false },
+  ...(process.getuid() === 0
+    ? [
+        { what: 'files on a new ext4', place: () => mountFilesystem('ext4', 20 * FILES), linked: false },
+        { what: 'hard links on a new ext4', place: () => mountFilesystem('ext4', 20 * FILES), linked: true },
+      ]
+    : []),
+];
+
+function build({ place, linked }) {
+  const root = place();
+  mkdirSync(`${root}/cache`);
+  for (let file = 0; file < FILES; file++) writeFileSync(`${root}/cache/${file}`, MODULE);
+  const orphans = [];
+  for (const [kind, total] of Object.entries(KINDS)) {
+    for (let n = 0; n < total; n++) {
+      const checkout = `${root}/repo/.worktrees/${kind}-${n}`;
+      const install = addInstall(root, checkout, kind === 'unrecorded' ? { 'inputs/.project-root': undefined } : {});
+      for (let file = 0; file < FILES; file++) {
+        const folder = `${install}/environments/${SELECTED}/venv/lib/package${Math.floor(file / 10)}`;
+        if (file % 10 === 0) mkdirSync(folder);
+        if (linked) linkSync(`${root}/cache/${file}`, `${folder}/${file}.py`);
+        else writeFileSync(`${folder}/${file}.py`, MODULE);
+      }
+      if (kind === 'orphaned') orphans.push(install);
+      if (kind === 'live') mkdirSync(checkout, { recursive: true });
+      if (kind === 'held') onCleanup(tryLock(`${install}/.install.lock`, 'existing').release);
+    }
+  }
+  execFileSync('sync', ['-f', root]);
+  return { root, orphans };
+}
+
+async function timeOn(setting, remove) {
+  const built = build(setting);
+  const ms = await timeMs(() => remove(built));
+  const left = readdirSync(`${built.root}/installs`).length;
+  if (left !== KINDS.live + KINDS.unrecorded + KINDS.held) throw new Error(`${left} installs are left`);
+  await cleanUp();
+  return ms;
+}
+
+async function collect({ root }) {
+  const context = contextAt(root);
+  const { plan } = await pmGc.plan(context);
+  await pmGc.apply(plan, context);
+}
+
+export default async function () {
+  for (const setting of CASES) {
+    const [ours, theirs] = [[], []];
+    for (let round = 0; round < ROUNDS; round++) {
+      theirs.push(await timeOn(setting, ({ orphans }) => execFileSync('rm', ['-rf', ...orphans])));
+      ours.push(await timeOn(setting, collect));
+    }
+    const ratio = median(ours) / median(theirs);
+    report(
+      `plan and apply, 499 × ${FILES} ${setting.what}`,
+      `${median(ours).toFixed(0)} ms, ${ratio.toFixed(2)}× rm -rf (${median(theirs).toFixed(0)} ms)`,
+      '1.25×',
+      ratio <= 1.25,
+    );
+  }
+}

@@ -1,0 +1,149 @@
+import { execFileSync } from 'node:child_process';
+import { existsSync, readFileSync, statfsSync, statSync, writeFileSync } from 'node:fs';
+import { plainText, terminalSpelling } from '../../adapters/text.js';
+import { reclaim } from '../../commands/reclaim.js';
+import { MiB } from '../../core/units.js';
+import { onCleanup } from '../support/cleanup.js';
+import { addInstall, fingerprint } from '../support/installs.js';
+import { fill, freeBytes, mountFilesystem } from '../support/mount.js';
+import { describeWith } from '../support/needs.js';
+import { contextAt, scratch, writeFiles } from '../support/root.js';
+import { DOWNLOAD, plant, wastefulRoot } from '../support/waste.js';
+
+const SMALL_LOGS = { 'log-size': '100 KB' };
+
+async function run(root, values = {}, include = []) {
+  const context = contextAt(root, { values, lists: { include } });
+  const proposal = JSON.parse(JSON.stringify(await reclaim.plan(context)));
+  const reply = proposal.plan ? await reclaim.apply(proposal.plan, context) : proposal.reply;
+  return { ...reply, plan: proposal.plan, text: plainText(reply, terminalSpelling) };
+}
+
+test('planning changes nothing', async () => {
+  const root = scratch();
+  wastefulRoot(root);
+  const before = fingerprint(root);
+  const { reply } = await reclaim.plan(contextAt(root, { values: SMALL_LOGS, lists: { include: ['all'] } }));
+  expect(reply.data.estimatedBytes).toBeGreaterThan(8 * 200_000);
+  expect(fingerprint(root)).toEqual(before);
+});
+
+test('takes only what loses nothing, and offers each other kind apart, as it was sized', async () => {
+  const root = scratch();
+  const waste = wastefulRoot(root);
+  const { offers, text } = await run(root, SMALL_LOGS);
+  expect([waste.losslessLeft(), waste.costlyLeft()]).toEqual([[], waste.costly]);
+  expect(statSync(`${root}/logs/mcp-stderr.log`).size).toBe(400_000);
+  const commands = offers.map(({ argv }) => argv.join(' '));
+  expect(commands.sort()).toEqual(
+    ['backups', 'damaged', 'dumps', 'logs'].map((kind) => `reclaim --include ${kind} --log-size 100KB`),
+  );
+  for (const command of commands) expect(text).toContain(command);
+  expect(text).toMatch(/state\.db damaged/);
+});
+
+test('--include takes the kinds named, however they are typed, and never what is not listed', async () => {
+  const root = scratch();
+  const waste = wastefulRoot(root);
+  await run(root, {}, ['Dumps, BACKUPS']);
+  expect(waste.costlyLeft()).toEqual(['state.db.malformed-backup-20260102_000000']);
+  await run(root, {}, ['all']);
+  expect([waste.costlyLeft(), waste.preciousLeft()]).toEqual([[], waste.precious]);
+});
+
+test('--target stops early, and says when it is out of reach', async () => {
+  const root = scratch();
+  const waste = wastefulRoot(root);
+  await run(root, { target: '300K' }, ['all']);
+  expect([waste.losslessLeft().length, waste.costlyLeft()]).toEqual([2, waste.costly]);
+  expect((await run(root, { target: '1TB' })).text).toMatch(/short of the target/);
+});
+
+test.each([
+  [{ target: '0' }, [], /--target of 0/],
+  [{ target: '0.1b' }, [], /--target of 0/],
+  [{ target: '' }, [], /--target takes/],
+  [{ target: '-1GB' }, [], /--target takes/],
+  [{ 'log-size': '0' }, [], /above zero/],
+  [{ 'log-size': '1MB', 'log-tail': '2MB' }, [], /under --log-size/],
+  [{ 'log-size': '9GB', 'log-tail': '2GB' }, [], /at most/],
+  [{}, ['log'], /--include takes .*logs.*not "log"/],
+])('refuses %j %j', async (values, include, message) => {
+  await expect(run(scratch(), values, include)).rejects.toThrow(message);
+});
+
+function useUpInodes(point) {
+  try {
+    for (let n = 0; ; n++) writeFileSync(`${point}/inode-${n}`, '');
+  } catch (error) {
+    if (error.code !== 'ENOSPC') throw error;
+  }
+}
+
+describeWith(['mount', 'mkfs.xfs', 'mkfs.btrfs'], 'on a full disk', () => {
+  test.each([
+    ['ext4', 48],
+    ['tmpfs', 48],
+    ['xfs', 300],
+    ['btrfs', 128],
+  ])('frees %s, and reports what df shows', async (type, megabytes) => {
+    const root = mountFilesystem(type, megabytes);
+    const waste = wastefulRoot(root, 2 * MiB);
+    fill(root);
+    const before = freeBytes(root);
+    const { data, plan, outcome } = await run(root, SMALL_LOGS, ['all']);
+    expect([outcome, waste.losslessLeft(), waste.costlyLeft(), waste.preciousLeft()]).toEqual([
+      'done',
+      [],
+      [],
+      waste.precious,
+    ]);
+    execFileSync('sync', ['-f', root]);
+    expect(data.freedBytes / (freeBytes(root) - before)).toBeCloseTo(1, 1);
+    expect(data.freedBytes / plan.estimatedBytes).toBeCloseTo(1, 1);
+  });
+
+  test.each([
+    ['ext4', 16],
+    ['btrfs', 128],
+  ])('cuts a log on %s when nothing else can go', async (type, megabytes) => {
+    const root = writeFiles(mountFilesystem(type, megabytes), { 'logs/a.log': `${'noise\n'.repeat(MiB)}last\n` });
+    fill(root);
+    expect((await run(root, { 'log-size': '1MB' }, ['logs'])).outcome).toBe('done');
+    expect(readFileSync(`${root}/logs/a.log`, 'utf8')).toBe(`${'noise\n'.repeat(87_380)}last\n`);
+  });
+
+  test.each([
+    ['an install', (root) => addInstall(root, `${root}/gone`, { '.install.lock': undefined })],
+    ['a download', (root) => plant(root, [`${DOWNLOAD}.part`]) && `${root}/${DOWNLOAD}.part`],
+  ])('with no inode either, removes %s whose lock file has yet to be made', async (_, build) => {
+    const root = mountFilesystem('ext4', 8);
+    const path = build(root);
+    writeFileSync(`${root}/filler`, '');
+    useUpInodes(root);
+    fill(root);
+    expect(statfsSync(root)).toMatchObject({ ffree: 0, bavail: 0 });
+    await run(root);
+    expect(existsSync(path)).toBe(false);
+  });
+
+  test('a read-only root is refused with the cause', async () => {
+    const root = mountFilesystem('tmpfs', 8);
+    wastefulRoot(root);
+    execFileSync('mount', ['-o', 'remount,ro', root]);
+    await expect(run(root)).rejects.toThrow(/mounted read-only/);
+  });
+});
+
+describeWith(['mount', 'bindfs'], 'on a shared mount', () => {
+  test('every lock counts as held', async () => {
+    const root = scratch();
+    execFileSync('bindfs', [scratch(), root]);
+    onCleanup(() => execFileSync('umount', ['--lazy', root]));
+    const waste = wastefulRoot(root);
+    const { reply } = await reclaim.plan(contextAt(root));
+    expect(plainText(reply, terminalSpelling)).toMatch(/3 items .*run this on the host/);
+    await run(root);
+    expect(waste.losslessLeft()).toHaveLength(3);
+  });
+});
