@@ -21,6 +21,11 @@ export function harmless(text: string): string {
     .replace(/[\p{Cc}\p{Cs}\u202a-\u202e\u2066-\u2069]/gu, '\ufffd');
 }
 
+/** The three characters that Slack, Telegram and notification daemons read as markup. */
+export function entities(text: string): string {
+  return text.replaceAll('&', '&amp;').replaceAll('<', '&lt;').replaceAll('>', '&gt;');
+}
+
 export function alignedRows({ rows, right = [] }: Table): string[] {
   const cells = rows.map((row) => row.map(harmless));
   const widths: number[] = [];

@@ -1,7 +1,7 @@
 import type { ActionsBlock, KnownBlock, RichTextBlock, RichTextText } from '@slack/web-api';
 import { type Block, type Button, isTable, type Reply, type Span } from '../../commands/reply.js';
 import { clip, fit } from '../chat/fit.js';
-import { alignedRows, harmless, plainMarkup, renderBlocks, type Spelling, spansOf } from '../text.js';
+import { alignedRows, entities, harmless, plainMarkup, renderBlocks, type Spelling, spansOf } from '../text.js';
 
 const MAX_TEXT_CHARS = 3000;
 const MAX_LABEL_CHARS = 75;
@@ -48,6 +48,6 @@ export function render(reply: Reply, spell: Spelling): { text: string; blocks: K
   const markup = plainMarkup(spell);
   const blocks = fit(reply, markup, MAX_TEXT_CHARS);
   const rows = (reply.buttons ?? []).filter((row) => row.length > 0);
-  const text = renderBlocks(blocks, markup).replaceAll('&', '&amp;').replaceAll('<', '&lt;').replaceAll('>', '&gt;');
+  const text = entities(renderBlocks(blocks, markup));
   return { text: clip(text, MAX_TEXT_CHARS), blocks: [richText(blocks, spell), ...rows.map(actions)] };
 }

@@ -1,15 +1,13 @@
 import type { InlineKeyboardMarkup } from 'grammy/types';
 import type { Reply } from '../../commands/reply.js';
 import { fit } from '../chat/fit.js';
-import { type Markup, renderBlocks, type Spelling } from '../text.js';
+import { entities, type Markup, renderBlocks, type Spelling } from '../text.js';
 
 const MAX_TEXT_CHARS = 4096;
 
 /** What Telegram makes tappable by itself, anywhere but in code: `/word`, `@name` and addresses. */
 const TAPPABLE = /((?<!\w)[/@]\w[^\s,;)]*|\b[a-z]{2,8}:\/\/\S+)/i;
 
-const entities = (text: string): string =>
-  text.replaceAll('&', '&amp;').replaceAll('<', '&lt;').replaceAll('>', '&gt;');
 const tag = (name: string, text: string): string => (text ? `<${name}>${entities(text)}</${name}>` : '');
 
 function inert(text: string, show: (piece: string) => string): string {
