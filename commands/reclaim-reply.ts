@@ -1,6 +1,6 @@
 import { removals } from '../core/cleaner.js';
 import { type OrphanPlan, orphansCleaner, unseenInstalls } from '../core/installs/orphans.js';
-import { hasWork, type ReclaimPlan, type ReclaimReceipt, type Step } from '../core/reclaim/reclaim.js';
+import { type Finding, hasWork, type ReclaimPlan, type ReclaimReceipt, type Step } from '../core/reclaim/reclaim.js';
 import type { Work } from '../core/site.js';
 import type { Disk } from '../core/system/disk.js';
 import { count, formatBytes } from '../core/units.js';
@@ -29,7 +29,7 @@ export function planReply(outlook: Outlook, root: string, disk: Disk): Reply {
   const lead =
     active.length > 0
       ? line`Would free up to ${strong(formatBytes(estimatedBytes))} (${free}).`
-      : `Nothing ${steps.some(({ tier }) => tier === 2) ? 'of that kind to free' : 'can be freed without losing something'} (${free}).`;
+      : `Nothing to free${offered(outlook).length > 0 ? ' by default' : ''} (${free}).`;
   return {
     blocks: [
       lead,
@@ -80,8 +80,8 @@ function amountLine(bytes: number, summary: string, items: number): string {
   return `• ${formatBytes(Math.max(0, bytes))}: ${summary} (${items.toLocaleString('en-US')})`;
 }
 
-function stepLine({ plan, summary }: Step): string {
-  return amountLine(plan.estimatedBytes, summary, removals(plan).length);
+function stepLine({ estimatedBytes, summary, items }: Finding): string {
+  return amountLine(estimatedBytes, summary, items);
 }
 
 function largestIn({ plan }: Step, root: string): Line[] {
@@ -92,17 +92,17 @@ function largestIn({ plan }: Step, root: string): Line[] {
   );
 }
 
-function offered({ others }: Outlook): Step[] {
-  return others.filter(hasWork).sort((a, b) => b.plan.estimatedBytes - a.plan.estimatedBytes);
+function offered({ others }: Outlook): Finding[] {
+  return others.filter(hasWork).sort((a, b) => b.estimatedBytes - a.estimatedBytes);
 }
 
-function argvFor({ name }: Step, { limitArgs }: Outlook): string[] {
+function argvFor({ name }: Finding, { limitArgs }: Outlook): string[] {
   return ['reclaim', '--include', name, ...limitArgs];
 }
 
 function offersOf(outlook: Outlook): Offer[] {
   return offered(outlook).map((step) => ({
-    label: `Review ${step.name} (${formatBytes(step.plan.estimatedBytes)})`,
+    label: `Review ${step.name} (${formatBytes(step.estimatedBytes)})`,
     argv: argvFor(step, outlook),
   }));
 }
@@ -118,7 +118,7 @@ function nextBlocks(outlook: Outlook): Block[] {
     line`  ${command(`sessions prune --include-archived --profile ${profile}`)}`,
   ]);
   return [
-    ...all.flatMap(({ plan }) => plan.warnings ?? []).flatMap((warning) => ['', warning]),
+    ...all.flatMap(({ warnings }) => warnings).flatMap((warning) => ['', warning]),
     ...section('Only if you ask:', offers),
     ...section('Chat history, which this never touches:', history),
     ...section(

@@ -54,6 +54,6 @@ function judge(file: string, guard: Guard, work: Work): Verdict {
   const ages = pairOf(file).map((half) => byAge(half, STALE_AFTER_MS, work));
   return unlessHeld(
     ages.find(({ verdict }) => verdict === 'keep') ?? ages[0] ?? keep('it is already gone'),
-    () => guard.obstacle(file) ?? guard.obstacle(lockOf(file)) ?? guard.blind,
+    () => guard.obstacle(file) ?? guard.obstacle(lockOf(file)) ?? guard.blind ?? guard.inUse(file),
   );
 }

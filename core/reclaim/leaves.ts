@@ -57,7 +57,7 @@ function survey(rule: LeafRule, work: Work, limits: Limits): Judged[] {
     try {
       return rule.judge(folder, work, limits);
     } catch (error) {
-      return [{ name: folder, ...unchecked(error) }];
+      return [{ name: (error as NodeJS.ErrnoException).path ?? folder, ...unchecked(error) }];
     }
   });
 }

@@ -23,8 +23,16 @@ export function foldersIn(folder: string, name = /^/): string[] {
   return entriesOf(folder, name, 'isDirectory');
 }
 
+/** A subfolder that cannot be read is passed by, so that it does not shield a runaway beside it. */
 export function filesUnder(folder: string, name: RegExp): string[] {
-  return [...filesIn(folder, name), ...foldersIn(folder).flatMap((inner) => filesUnder(inner, name))];
+  const deeper = foldersIn(folder).flatMap((inner) => {
+    try {
+      return filesUnder(inner, name);
+    } catch {
+      return [];
+    }
+  });
+  return [...filesIn(folder, name), ...deeper];
 }
 
 function entriesOf(folder: string, name: RegExp, is: 'isFile' | 'isDirectory'): string[] {

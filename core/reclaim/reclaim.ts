@@ -15,17 +15,25 @@ export interface Wish {
   targetBytes?: number;
 }
 
-export interface Step extends Pick<Cleaner, 'name' | 'summary' | 'tier'> {
-  plan: Findings;
-  /** Why the cleaner could make no plan. Its plan is then empty. */
+/** What one cleaner found, in brief. */
+export interface Finding extends Pick<Cleaner, 'name' | 'summary' | 'tier'> {
+  /** How many it would remove. */
+  items: number;
+  estimatedBytes: number;
+  warnings: string[];
+  /** Why the cleaner could make no plan. */
   problem?: string;
 }
 
+export interface Step extends Finding {
+  plan: Findings;
+}
+
 export interface ReclaimPlan {
-  /** What applying runs, in order. */
+  /** What applying runs. */
   steps: Step[];
-  /** The cleaners that were not included, with what they found. They are never applied. */
-  others: Step[];
+  /** The cleaners that were not included. */
+  others: Finding[];
   estimatedBytes: number;
   targetBytes?: number;
 }
@@ -42,32 +50,38 @@ export async function planReclaim(cleaners: Cleaner[], wish: Wish, work: Work): 
     throw new UsageError(`--include takes ${names.join(', ')} or all, not "${unknown}".`);
   }
   refuseIfReadOnly(work.site.root);
-  const found: Step[] = [];
-  for (const cleaner of cleaners) found.push(await planStep(cleaner, limits, work));
-  const steps = found.filter(({ name, tier }) => tier === 1 || include.includes(name) || include.includes('all'));
-  let estimatedBytes = 0;
+  const outcome: ReclaimPlan = { steps: [], others: [], estimatedBytes: 0, targetBytes };
   // What loses nothing counts towards the target first, though the database is worked on last.
-  for (const step of steps.toSorted((a, b) => a.tier - b.tier)) {
-    if (targetBytes !== undefined) step.plan = stopAt(step.plan, targetBytes - estimatedBytes);
-    estimatedBytes += step.plan.estimatedBytes;
+  for (const cleaner of cleaners.toSorted((a, b) => a.tier - b.tier)) {
+    const { name, summary, tier } = cleaner;
+    const chosen = tier === 1 || include.includes(name) || include.includes('all');
+    const { found, problem } = await tryPlan(cleaner, limits, work);
+    const plan = chosen && targetBytes !== undefined ? stopAt(found, targetBytes - outcome.estimatedBytes) : found;
+    const { estimatedBytes, warnings = [] } = plan;
+    const finding = { name, summary, tier, items: removals(plan).length, estimatedBytes, warnings, problem };
+    if (chosen) {
+      outcome.steps.push({ ...finding, plan });
+      outcome.estimatedBytes += estimatedBytes;
+    } else {
+      outcome.others.push(finding);
+    }
   }
-  return { steps, others: found.filter((step) => !steps.includes(step)), estimatedBytes, targetBytes };
+  return outcome;
 }
 
-async function planStep(cleaner: Cleaner, limits: Limits, work: Work): Promise<Step> {
-  const { name, summary, tier } = cleaner;
+async function tryPlan(cleaner: Cleaner, limits: Limits, work: Work): Promise<{ found: Findings; problem?: string }> {
   work.signal.throwIfAborted();
-  work.progress({ step: `Looking for ${summary}` });
+  work.progress({ step: `Looking for ${cleaner.summary}` });
   try {
-    return { name, summary, tier, plan: await cleaner.plan(work, limits) };
+    return { found: await cleaner.plan(work, limits) };
   } catch (error) {
     work.signal.throwIfAborted();
-    return { name, summary, tier, plan: { candidates: [], estimatedBytes: 0 }, problem: messageOf(error) };
+    return { found: { candidates: [], estimatedBytes: 0 }, problem: messageOf(error) };
   }
 }
 
-export function hasWork(step: Step): boolean {
-  return removals(step.plan).length > 0;
+export function hasWork(finding: Finding): boolean {
+  return finding.items > 0;
 }
 
 /** A cleaner that fails does not stop the next. */
@@ -76,8 +90,8 @@ export async function applyReclaim(cleaners: Cleaner[], plan: ReclaimPlan, work:
   const parts: (Receipt & Pick<Step, 'name' | 'summary'>)[] = [];
   for (const cleaner of cleaners) {
     const step = plan.steps.find(({ name }) => name === cleaner.name);
-    if (step && hasWork(step))
-      parts.push({ ...(await applyStep(cleaner, step.plan, work)), name: step.name, summary: step.summary });
+    if (!step || !hasWork(step)) continue;
+    parts.push({ ...(await applyStep(cleaner, step.plan, work)), name: step.name, summary: step.summary });
   }
   return {
     done: parts.flatMap((part) => part.done),
