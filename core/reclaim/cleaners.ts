@@ -1,6 +1,7 @@
 import { generationsCleaner } from '../installs/generations.js';
 import { orphansCleaner } from '../installs/orphans.js';
 import { partialsCleaner } from '../installs/partials.js';
+import { optimizeCleaner } from '../sessions/cleaner.js';
 import { worktreesCleaner } from '../worktrees/cleaner.js';
 import { backupsCleaner } from './backups.js';
 import type { Cleaner } from './cleaner.js';
@@ -20,4 +21,5 @@ export const CLEANERS: Cleaner[] = [
   damagedCleaner,
   backupsCleaner,
   worktreesCleaner,
+  optimizeCleaner,
 ];

@@ -1,0 +1,74 @@
+import type { Policy } from '../../core/home/policy.js';
+import type { PrunePlan } from '../../core/sessions/prune.js';
+import { MiB } from '../../core/units.js';
+import type { Context, JobCommand, Proposal } from '../command.js';
+import { code, command, line, type Reply } from '../reply.js';
+
+export interface AutoPrunePlan extends PrunePlan {
+  retentionDays: number;
+}
+
+/** With nothing to delete, this much in free pages is still worth a run: an earlier one may have been cut short. */
+const WORTH_RETURNING_BYTES = 16 * MiB;
+const NOTHING = { estimatedBytes: 0, freedBytes: 0, removed: 0 };
+
+/** Why the config gives no consent to prune at this age, if it does not. */
+function objection(policy: Policy, plannedDays = Number.POSITIVE_INFINITY): string | undefined {
+  if (policy.autoPrune !== 'on') return policy.autoPruneProblem ?? 'Auto-prune is off.';
+  if (policy.retentionDays === undefined) return policy.retentionProblem;
+  return policy.retentionDays > plannedDays ? 'sessions.retention_days was raised.' : undefined;
+}
+
+/** Not typed by anyone: the service schedules it, and runs it after `autoprune on`. */
+export const autoPruneJob: JobCommand<AutoPrunePlan> = {
+  name: 'auto-prune',
+  summary: 'Prune sessions past their retention, if auto-prune is on',
+  scope: 'profile',
+  role: 'admin',
+  kind: 'job',
+  confirms: () => false,
+
+  async plan(context: Context): Promise<Proposal<AutoPrunePlan>> {
+    const { readPolicy } = await import('../../core/home/policy.js');
+    const { autoSelection } = await import('../../core/sessions/rule.js');
+    const { readStore } = await import('../../core/sessions/store.js');
+    const { proposePrune } = await import('./pruning.js');
+    const { noStore } = await import('./words.js');
+
+    const policy = readPolicy(context.site, context.profile);
+    const [reason, { retentionDays }] = [objection(policy), policy];
+    if (reason || retentionDays === undefined)
+      return { reply: { blocks: [`Nothing was pruned. ${reason}`], data: NOTHING } };
+
+    const proposal = await readStore(context.profile, async (store): Promise<Proposal<AutoPrunePlan>> => {
+      const findings = [...store.schema.blockers, ...store.schema.concerns];
+      if (findings.length > 0) return { reply: paused(findings.join('; ')) };
+      const selection = autoSelection(context.site, retentionDays, context.now());
+      const { reply, plan, returnsBytes } = await proposePrune(store, selection, policy.vacuumAfterPrune, context);
+      if (plan.conversations.length > 0 || returnsBytes >= WORTH_RETURNING_BYTES)
+        return { reply, plan: { ...plan, retentionDays } };
+      return { reply: { ...reply, data: { ...reply.data, ...NOTHING } } };
+    });
+    return proposal ?? { reply: { ...noStore(context.profile), data: NOTHING } };
+  },
+
+  async apply(plan: AutoPrunePlan, context: Context): Promise<Reply> {
+    const { readPolicy } = await import('../../core/home/policy.js');
+    const { prune } = await import('../../core/sessions/prune.js');
+    const { pruneReceipt } = await import('./pruning.js');
+    const { site, profile } = context;
+    return pruneReceipt(
+      await prune(context, profile, plan, () => objection(readPolicy(site, profile), plan.retentionDays)),
+    );
+  },
+};
+
+function paused(reason: string): Reply {
+  return {
+    blocks: [
+      line`Auto-prune is paused, because Hermes's database has changed: ${code(reason)}.`,
+      line`Update hermes-keeper, or look over the plan from ${command('sessions prune')}.`,
+    ],
+    data: { ...NOTHING, paused: reason },
+  };
+}

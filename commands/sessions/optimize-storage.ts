@@ -1,0 +1,75 @@
+import { Refusal } from '../../core/errors.js';
+import { formatBytes } from '../../core/units.js';
+import type { Context, JobCommand, Proposal } from '../command.js';
+import { type Block, code, command, line, type Reply, strong } from '../reply.js';
+
+interface Plan {
+  vacuum: boolean;
+}
+
+const THEN_OPTIMIZE = line`There is no room to rewrite the file, so run ${command('sessions optimize')} afterwards to get the space.`;
+
+export const sessionsOptimizeStorage: JobCommand<Plan> = {
+  name: 'sessions optimize-storage',
+  summary: 'Have Hermes move its search index to the compact layout; no history changes',
+  scope: 'profile',
+  role: 'admin',
+  kind: 'job',
+  confirms: () => true,
+
+  async plan(context: Context): Promise<Proposal<Plan>> {
+    const { findHermes, planConversion } = await import('../../core/sessions/convert.js');
+    const { noStore } = await import('./words.js');
+    const found = await planConversion(context, context.profile);
+    if (!found) return { reply: noStore(context.profile) };
+    const { needed, gainBytes, vacuum, shortBytes, running } = found;
+    const data = { estimatedBytes: vacuum ? gainBytes : 0, ...found };
+    if (!needed)
+      return { reply: { blocks: ['The search index already has the compact layout. Nothing to do.'], data } };
+
+    const gain = line`The compact search index would save about ${strong(formatBytes(gainBytes))}. No history changes.`;
+    const first: Block[] = [];
+    if (shortBytes > 0) {
+      first.push(
+        line`It needs ${formatBytes(shortBytes)} more free space. Try ${command('reclaim')} or ${command('sessions prune')} first.`,
+      );
+    }
+    if (running) first.push(line`Stop Hermes first: the database is in use by ${code(running)}.`);
+    if (!findHermes(context.site.hermesBin)) {
+      first.push(
+        line`Only Hermes can do this, and it is not installed here. Where it is, run ${code(await byHand(context, vacuum))}`,
+      );
+    }
+    const blocks = [gain, ...first, ...(vacuum || shortBytes > 0 ? [] : [THEN_OPTIMIZE])];
+    if (first.length > 0) return { reply: { blocks, data, outcome: 'failed' } };
+    return { reply: { blocks: [...blocks, 'Keep Hermes stopped until it is done.'], data }, plan: { vacuum } };
+  },
+
+  async apply({ vacuum }: Plan, context: Context): Promise<Reply> {
+    const { findHermes, planConversion, runConversion } = await import('../../core/sessions/convert.js');
+    const { measureFreed } = await import('../../core/system/disk.js');
+    const { profile, site } = context;
+    const [bin, now] = [findHermes(site.hermesBin), await planConversion(context, profile)];
+    if (!bin || !now?.needed || now.running || now.shortBytes > 0 || (vacuum && !now.vacuum)) {
+      throw new Refusal('Things have changed since the plan. Run sessions optimize-storage again to see how.');
+    }
+    const freed = measureFreed(profile.home);
+    let problem = await runConversion(context, profile, bin, vacuum);
+    const freedBytes = freed();
+    if (!problem && (await planConversion(context, profile))?.needed) problem = 'left the old layout in place';
+    if (problem) {
+      const blocks = [
+        `Hermes ${problem}.`,
+        line`To carry on and see its output, run ${code(await byHand(context, vacuum))}`,
+      ];
+      return { blocks, outcome: 'failed', data: { freedBytes } };
+    }
+    const done = line`The search index is now compact. Freed ${strong(formatBytes(Math.max(0, freedBytes)))}. Hermes can be started again.`;
+    return { blocks: vacuum ? [done] : [done, THEN_OPTIMIZE], data: { freedBytes } };
+  },
+};
+
+async function byHand({ profile }: Context, vacuum: boolean): Promise<string> {
+  const { hermesArguments } = await import('../../core/sessions/convert.js');
+  return ['hermes', ...hermesArguments(profile, vacuum)].join(' ');
+}

@@ -1,0 +1,45 @@
+import { Refusal } from '../../core/errors.js';
+import type { PrunePlan } from '../../core/sessions/prune.js';
+import { count, DAY } from '../../core/units.js';
+import type { Context, JobCommand, Proposal } from '../command.js';
+import type { Reply } from '../reply.js';
+import { assertWindow, FILTER_OPTIONS, parseFilters } from './filters.js';
+
+export const sessionsPrune: JobCommand<PrunePlan> = {
+  name: 'sessions prune',
+  summary: 'Delete old, ended conversations for good, and give the space back',
+  options: [...FILTER_OPTIONS, { name: 'include-archived', summary: 'Take archived conversations too' }],
+  scope: 'profile',
+  role: 'admin',
+  kind: 'job',
+  confirms: () => true,
+
+  async plan(context: Context): Promise<Proposal<PrunePlan>> {
+    const { readPolicy } = await import('../../core/home/policy.js');
+    const { readStore } = await import('../../core/sessions/store.js');
+    const { proposePrune } = await import('./pruning.js');
+    const { noStore } = await import('./words.js');
+
+    const filters = parseFilters(context, context.now());
+    assertWindow(filters);
+    const { retentionDays, retentionProblem, vacuumAfterPrune } = readPolicy(context.site, context.profile);
+    // In Hermes any filter drops the default age, so that `--source cli` takes yesterday's chats too.
+    if (filters['older-than'] === undefined && filters.before === undefined) {
+      if (retentionDays === undefined) throw new Refusal(`${retentionProblem} Or give --older-than.`);
+      filters['older-than'] = context.now() - retentionDays * DAY;
+      assertWindow(filters, `The default age is ${count(retentionDays, 'day')}: give --older-than to change it.`);
+    }
+    const selection = { filters, sourceCutoffs: {}, includeArchived: context.flags.includes('include-archived') };
+    const proposal = await readStore(context.profile, (store) =>
+      proposePrune(store, selection, vacuumAfterPrune, context),
+    );
+    if (!proposal) return { reply: noStore(context.profile) };
+    return { reply: proposal.reply, plan: proposal.plan.conversations.length > 0 ? proposal.plan : undefined };
+  },
+
+  async apply(plan: PrunePlan, context: Context): Promise<Reply> {
+    const { prune } = await import('../../core/sessions/prune.js');
+    const { pruneReceipt } = await import('./pruning.js');
+    return pruneReceipt(await prune(context, context.profile, plan));
+  },
+};

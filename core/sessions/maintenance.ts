@@ -1,0 +1,93 @@
+import { type Profile, storePath } from '../home/profiles.js';
+import type { Work } from '../site.js';
+import { mergeIndex } from '../sqlite/merge.js';
+import { vet } from '../sqlite/open.js';
+import { explain, noRoom, WORKING_ROOM_BYTES } from '../sqlite/refusals.js';
+import { releaseFreePages } from '../sqlite/release.js';
+import { verifyPages } from '../sqlite/verify.js';
+import { Writer } from '../sqlite/writer.js';
+import { readDisk } from '../system/disk.js';
+import type { Lock } from '../system/flock.js';
+import { MiB, SECOND } from '../units.js';
+import { lockMaintenance } from './locks.js';
+import { hermesPresence, mayReleaseInPlace } from './outlook.js';
+import { readSchema } from './schema.js';
+import type { Store } from './store.js';
+
+/** Below this much free space, pages are released as soon as they are free. */
+const SHORT_BYTES = 64 * MiB;
+
+/** A store that is locked against Hermes's own maintenance, checked for damage, and open for writing. */
+export interface Maintenance extends Store {
+  work: Work;
+  writer: Writer;
+  /** Whether free pages may be released in place. */
+  inPlace: boolean;
+}
+
+/** Every change to a store goes through here. `release: false` leaves all free pages in the file. */
+export async function maintain<T>(
+  work: Work,
+  profile: Profile,
+  { release }: { release: boolean },
+  job: (maintenance: Maintenance) => Promise<T>,
+): Promise<T> {
+  let lock: Lock | undefined;
+  let writer: Writer | undefined;
+  try {
+    const path = vet(storePath(profile));
+    lock = lockMaintenance(profile);
+    const neighbours = { mayBeInUse: watch(() => hermesPresence(work, profile, path) !== undefined) };
+    writer = new Writer(path, neighbours);
+    const inPlace = (await verifyPages(writer, work)) && release && mayReleaseInPlace(work, path);
+    // Releasing needs no room, so it goes first.
+    if (inPlace && isShort(path)) await releaseFreePages(writer, work);
+    if (writer.exclusive) {
+      writer.close();
+      writer = new Writer(path, neighbours);
+      if (writer.exclusive) throw noRoom(path);
+    }
+    return await job({ profile, db: writer.db, schema: readSchema(writer.reader), work, writer, inPlace });
+  } catch (error) {
+    throw explain(error, storePath(profile));
+  } finally {
+    writer?.close();
+    lock?.release();
+  }
+}
+
+/** Remembers a slow answer: for half a second, or longer if asking would take over a twentieth of the time. */
+function watch(ask: () => boolean): () => boolean {
+  let [answer, staleAt] = [true, 0];
+  return () => {
+    const started = performance.now();
+    if (started < staleAt) return answer;
+    answer = ask();
+    staleAt = started + Math.max(SECOND / 2, 20 * (performance.now() - started));
+    return answer;
+  };
+}
+
+function isShort(path: string): boolean {
+  return readDisk(path).freeBytes < SHORT_BYTES;
+}
+
+/** Called before each step that writes. */
+export async function keepRoom({ writer, inPlace }: Maintenance): Promise<void> {
+  if (inPlace && isShort(writer.path)) await releaseFreePages(writer, { progress() {} });
+  // Where nothing can be given back, the last of the disk is left to Hermes. A full btrfs kills it with SIGBUS.
+  if (!inPlace && readDisk(writer.path).freeBytes < WORKING_ROOM_BYTES / 2) throw noRoom(writer.path);
+}
+
+export async function mergeIndexes(maintenance: Maintenance): Promise<void> {
+  const { schema, work, writer } = maintenance;
+  for (const [done, { name }] of schema.indexes.entries()) {
+    const beforeStep = async (): Promise<void> => {
+      work.signal.throwIfAborted();
+      work.progress({ step: 'Merging search indexes', done, total: schema.indexes.length });
+      await keepRoom(maintenance);
+    };
+    await beforeStep();
+    await mergeIndex(writer, name, beforeStep);
+  }
+}

@@ -1,0 +1,78 @@
+import { existsSync, readdirSync, readFileSync, readlinkSync, statSync } from 'node:fs';
+import { basename } from 'node:path';
+import { listProcessUses, type ProcessUse } from '../system/processes.js';
+
+/** Another process that has a database, or one of its sidecars, open. */
+export interface Holder {
+  pid: number;
+  name: string;
+  /** It is in the middle of a transaction in WAL mode. */
+  busy: boolean;
+  /** Why it is unsafe to open the database beside it. */
+  fault?: string;
+}
+
+const SUFFIXES = ['', '-wal', '-shm'];
+const DELETED_SIDECAR = /-(wal|shm) \(deleted\)$/;
+/** Every connection locks this byte of the `-shm`. Those below it are locked only during a transaction. */
+const SHM_PRESENCE_BYTE = 128;
+
+/** The holders that this process may inspect. `path` has its symlinks resolved. */
+export function findHolders(path: string): Holder[] {
+  const suspects = listProcessUses().filter((use) => use.paths.some((open) => isNamedLike(path, open)));
+  if (process.platform === 'linux') return suspects.flatMap((use) => inspect(use, path) ?? []);
+  return suspects
+    .filter((use) => SUFFIXES.some((suffix) => use.paths.includes(path + suffix)))
+    .map(({ pid, name }) => ({ pid, name, busy: false }));
+}
+
+export function nameHolders(holders: Holder[]): string {
+  return holders.map(({ name, pid }) => `${name} (pid ${pid})`).join(', ');
+}
+
+function isNamedLike(path: string, open: string): boolean {
+  return basename(open).startsWith(basename(path));
+}
+
+function identity(path: string): string | undefined {
+  const stat = statSync(path, { bigint: true, throwIfNoEntry: false });
+  return stat && `${stat.dev}:${stat.ino}`;
+}
+
+/** A process in a container knows the file by another path, so files are matched by device and inode. */
+function inspect({ pid, name }: ProcessUse, path: string): Holder | undefined {
+  const files = openFiles(pid, path);
+  const [main = [], wal = [], shm = []] = SUFFIXES.map((suffix) => identity(path + suffix)).map((id) =>
+    files.filter((file) => id !== undefined && file.id === id),
+  );
+  const lost = files.some(({ link }) => DELETED_SIDECAR.test(link) && (main.length > 0 || link.startsWith(`${path}-`)));
+  if (lost) return { pid, name, busy: false, fault: 'holds a write-ahead log that has been deleted' };
+  if (main.length + wal.length + shm.length === 0) return undefined;
+
+  const [mainLocks, shmLocks] = [main.flatMap((file) => file.locks), shm.flatMap((file) => file.locks)];
+  const inWalMode = main.length > 0 && shm.length > 0;
+  const unlocked = inWalMode && (mainLocks.length === 0 || shmLocks.length === 0) && existsSync('/proc/locks');
+  const busy = shmLocks.some((start) => start < SHM_PRESENCE_BYTE);
+  return { pid, name, busy, fault: unlocked ? 'has it open but has lost its lock' : undefined };
+}
+
+/** `locks` has the first byte of each lock held through that descriptor. */
+function openFiles(pid: number, path: string): { link: string; id?: string; locks: number[] }[] {
+  return unlessGone(() => readdirSync(`/proc/${pid}/fd`)).flatMap((fd) =>
+    unlessGone(() => {
+      const link = readlinkSync(`/proc/${pid}/fd/${fd}`);
+      if (!isNamedLike(path, link)) return [];
+      const locks = [...readFileSync(`/proc/${pid}/fdinfo/${fd}`, 'utf8').matchAll(/^lock:.* (\d+) \S+$/gm)];
+      return [{ link, id: identity(`/proc/${pid}/fd/${fd}`), locks: locks.map((lock) => Number(lock[1])) }];
+    }),
+  );
+}
+
+/** A process may exit, or close a file, at any point. */
+function unlessGone<T>(read: () => T[]): T[] {
+  try {
+    return read();
+  } catch {
+    return [];
+  }
+}

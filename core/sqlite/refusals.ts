@@ -1,0 +1,43 @@
+import { dirname } from 'node:path';
+import { codeOf, isDiskFull, messageOf, Refusal } from '../errors.js';
+import { readDisk } from '../system/disk.js';
+import { formatBytes, MiB } from '../units.js';
+
+/** Enough for one batch's log, and for the pages that it writes back. */
+export const WORKING_ROOM_BYTES = 8 * MiB;
+
+export function needsRecovery(path: string, problem: string): Refusal {
+  return new Refusal(
+    `${path} ${problem}. Cleaning up will not fix that: follow the session storage recovery guide in Hermes's docs.`,
+  );
+}
+
+export function damaged(path: string, detail: string): Refusal {
+  return needsRecovery(path, `is damaged (${detail})`);
+}
+
+export function noRoom(path: string): Refusal {
+  const { freeBytes } = readDisk(dirname(path));
+  const shortfall = formatBytes(Math.max(WORKING_ROOM_BYTES - freeBytes, MiB));
+  return new Refusal(
+    `The disk is too full to work on ${path}: ${formatBytes(freeBytes)} is free. ` +
+      `Free about ${shortfall} more (reclaim and pm gc need no room), then try again.`,
+  );
+}
+
+export function isBusy(error: unknown): boolean {
+  return /^SQLITE_(BUSY|PROTOCOL)/.test(codeOf(error) ?? '');
+}
+
+/** Puts the failures that a user can do something about into words. Any other error comes back as it is. */
+export function explain(error: unknown, path: string): unknown {
+  const code = codeOf(error) ?? '';
+  if (isDiskFull(error)) return noRoom(path);
+  if (/^SQLITE_(CORRUPT|NOTADB)/.test(code)) return damaged(path, messageOf(error));
+  if (isBusy(error)) return new Refusal(`Another process is keeping ${path} locked. Try again in a minute.`);
+  if (/^(SQLITE_(CANTOPEN|READONLY|PERM)|EROFS|EACCES|EPERM)/.test(code)) {
+    if (readDisk(dirname(path)).freeBytes === 0) return noRoom(path);
+    return new Refusal(`Cannot open ${path}. SQLite needs it and its folder to be writable by this user.`);
+  }
+  return error;
+}

@@ -1,0 +1,111 @@
+import { execFileSync } from 'node:child_process';
+import { mkdirSync } from 'node:fs';
+import { join } from 'node:path';
+import Database from 'better-sqlite3';
+import { schemaSql } from './store-schema.js';
+import { textSource } from './store-text.js';
+
+/** Seconds, as Hermes stores them. */
+export const daysAgo = (days) => Date.now() / 1000 - days * 86_400;
+
+/** Opens a store for the length of one call. */
+export function withStore(path, use) {
+  const db = new Database(path);
+  try {
+    return use(db);
+  } finally {
+    db.close();
+  }
+}
+
+export const query = (path, sql, ...values) => withStore(path, (db) => db.prepare(sql).pluck().all(values));
+export const execute = (path, sql) => withStore(path, (db) => void db.exec(sql));
+export const sessionIds = (path) => query(path, 'SELECT id FROM sessions ORDER BY id');
+
+/**
+ * Writes `<home>/state.db`, and returns its path.
+ *
+ * A session is `{ id, age, messages, open }` and any columns of its row. `age` is in days, 200 by default; `messages`
+ * is a count or a list of rows. `version` is 16 (no pins), 26 (no ledger) or 33; `layout` is compact or legacy.
+ */
+export function buildStore(home, { sessions = [], version = 33, layout = 'compact', sql = '', ...file } = {}) {
+  const { journal = 'wal', pageSize = 4096, autoVacuum = 'none' } = file;
+  mkdirSync(home, { recursive: true });
+  const path = join(home, 'state.db');
+  withStore(path, (db) => {
+    db.exec(`PRAGMA page_size = ${pageSize}; PRAGMA auto_vacuum = ${autoVacuum}; PRAGMA synchronous = OFF`);
+    db.exec(`BEGIN; PRAGMA defer_foreign_keys = ON; ${schemaSql(version, layout)}`);
+    addSessions(db, sessions);
+    db.exec(`${sql}; COMMIT; PRAGMA journal_mode = ${journal}`);
+  });
+  return path;
+}
+
+const MESSAGE_COLUMNS = ['role', 'content', 'tool_name', 'timestamp'];
+
+function addSessions(db, sessions) {
+  const text = textSource();
+  const addMessages = db.prepare(
+    `INSERT INTO messages (session_id, ${MESSAGE_COLUMNS})
+     SELECT value ->> 'id', ${MESSAGE_COLUMNS.map((column) => `value ->> '${column}'`)} FROM json_each(?)`,
+  );
+  const inserts = new Map();
+  let pending = [];
+  const flush = () => {
+    addMessages.run(JSON.stringify(pending));
+    pending = [];
+  };
+  for (const { age = 200, messages = 3, open = false, ...columns } of sessions) {
+    const last = daysAgo(age);
+    const rows = Array.isArray(messages) ? messages : Array.from({ length: messages }, (_, n) => text.message(n));
+    const ending = open ? {} : { ended_at: last, end_reason: 'cli_close' };
+    const row = { source: 'cli', started_at: last - 3600, message_count: rows.length, ...ending, ...columns };
+    const names = Object.keys(row);
+    const insert = `INSERT INTO sessions (${names}) VALUES (${names.map((name) => `:${name}`)})`;
+    if (!inserts.has(insert)) inserts.set(insert, db.prepare(insert));
+    inserts.get(insert).run(row);
+    for (const [n, message] of rows.entries()) {
+      pending.push({ id: row.id, role: 'user', timestamp: last - (rows.length - 1 - n) / 100, ...message });
+    }
+    if (pending.length >= 500) flush();
+  }
+  flush();
+}
+
+/** `old-0`, `old-1`… past the default retention, then `new-0`… within it. 30 messages make about 75 KB of store. */
+export function oldAndNew(old, recent, messages = 30) {
+  const some = (count, prefix, age) =>
+    Array.from({ length: count }, (_, n) => ({ id: `${prefix}-${n}`, age, messages }));
+  return [...some(old, 'old', 200), ...some(recent, 'new', 1)];
+}
+
+/** One conversation: each session but the last ended by compression, and the next carries on from it. */
+export function chain(...sessions) {
+  return sessions.map((session, n) => ({
+    ...(n > 0 && { parent_session_id: sessions[n - 1].id }),
+    ...(n < sessions.length - 1 && { end_reason: 'compression' }),
+    ...session,
+  }));
+}
+
+const CHECK = `
+import json, sqlite3, sys
+db = sqlite3.connect(sys.argv[1], timeout=60, isolation_level=None)
+try:
+    for index in ['messages_fts', 'messages_fts_trigram']:
+        db.execute(f"INSERT INTO {index} ({index}, rank) VALUES ('integrity-check', 1)")
+    findings = db.execute('PRAGMA integrity_check').fetchall() + db.execute('PRAGMA foreign_key_check').fetchall()
+except sqlite3.DatabaseError as error:
+    findings = [[str(error)]]
+print(json.dumps([finding[0] for finding in findings if finding[0] != 'ok']))`;
+
+/** What SQLite's and FTS5's checks find wrong, in the owner's SQLite. FTS5 compares each index with the messages. */
+export function integrityProblems(path) {
+  return JSON.parse(execFileSync('python3', ['-c', CHECK, path], { encoding: 'utf8' }));
+}
+
+/** Plans a job and applies the plan as the program does, through JSON. Gives the last reply. */
+export async function runJob(job, context) {
+  const { plan, reply } = await job.plan(context);
+  return plan === undefined ? reply : job.apply(JSON.parse(JSON.stringify(plan)), context);
+}
