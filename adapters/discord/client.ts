@@ -29,6 +29,10 @@ function upload({ pngBase64, alt }: Image): RequestData {
   };
 }
 
+/** The SDK's own HTTP client is the faster, but cannot upload once Bolt has made a newer undici the dispatcher. */
+const makeRequest: RESTOptions['makeRequest'] = (url, init) =>
+  (init.body instanceof FormData ? (fetch as RESTOptions['makeRequest']) : DefaultRestOptions.makeRequest)(url, init);
+
 export class Client {
   readonly entries: Entry[];
   readonly token: string;
@@ -49,8 +53,9 @@ export class Client {
       rejectOnRateLimit: () => true,
       // It keeps a queue for every interaction until the next sweep.
       handlerSweepInterval: 5 * MINUTE,
-      // Its own HTTP client cannot upload once Bolt has made a newer undici the process's dispatcher.
-      makeRequest: fetch as RESTOptions['makeRequest'],
+      // It counts answers to commands towards Discord's 50 calls a second, from which they are exempt.
+      globalRequestsPerSecond: Number.POSITIVE_INFINITY,
+      makeRequest,
     });
     stopped.addEventListener('abort', () => {
       this.rest.clearHashSweeper();

@@ -41,7 +41,7 @@ export async function serve() {
   });
   http.keepAliveTimeout = 120_000;
   const sockets = new WebSocketServer({ server: http, verifyClient: () => !isOut });
-  await once(http.listen(0, '127.0.0.1'), 'listening');
+  await once(http.listen({ port: 0, host: '127.0.0.1', backlog: 4096 }), 'listening');
   const address = `127.0.0.1:${http.address().port}`;
   const server = {
     url: `http://${address}`,
