@@ -8,8 +8,9 @@ import { type Git, type Raw, records } from './git.js';
 const MAX_TRUNK_COMMITS = 100;
 const MAX_VERSIONS_COMPARED = 10;
 
-/** A mode and an object id. Both are zeros where the file does not exist. */
+/** A mode and an object id, or nothing where the file does not exist. */
 type Version = string;
+const ABSENT: Version = '';
 
 interface Change {
   path: Raw;
@@ -27,23 +28,27 @@ interface Hunk {
 /** `undone` means that the trunk still, or again, has what the branch changed. */
 type Finding = 'present' | 'undone' | 'rewritten';
 
-const DIFF_TREE = 'diff-tree --stdin -r -m -z --raw --no-abbrev --no-renames --no-commit-id --ignore-submodules=none';
+const DIFF_TREE = 'diff-tree --stdin -r -m -z --raw --no-abbrev --no-renames --ignore-submodules=none';
 const DIFF = 'diff --unified=0 --inter-hunk-context=0 --text --no-color --no-ext-diff --no-textconv';
 
-export async function isContentMerged(git: Git, base: string, head: string, trunk: string): Promise<boolean> {
-  const ours = await changes(git, `${head} ${base}\n`);
+/** `ours` is what the branch changed since it forked, and `range` holds the trunk's commits since then. */
+export async function isContentMerged(
+  git: Git,
+  ours: Change[],
+  trunk: Map<Raw, Version>,
+  range: string,
+): Promise<boolean> {
+  const inTrunk = ({ path }: Change): Version => trunk.get(path) ?? ABSENT;
   // Commits that cancel out leave nothing to find, and that is no proof that anyone took them.
-  if (ours.length === 0) return false;
-  const theirs = new Map((await changes(git, `${trunk} ${base}\n`)).map(({ path, after }) => [path, after]));
-  if (ours.some(({ path }) => !theirs.has(path))) return false;
+  if (ours.length === 0 || ours.some((change) => inTrunk(change) === change.before)) return false;
 
   const rewritten: Change[] = [];
   for (const change of ours) {
-    const finding = await lookFor(git, change, theirs.get(change.path) ?? change.before);
+    const finding = await lookFor(git, change, inTrunk(change));
     if (finding === 'undone') return false;
     if (finding === 'rewritten') rewritten.push(change);
   }
-  return rewritten.length === 0 || wereOnceIn(git, rewritten, `${base}..${trunk}`);
+  return rewritten.length === 0 || wereOnceIn(git, rewritten, range);
 }
 
 async function wereOnceIn(git: Git, wanted: Change[], range: string): Promise<boolean> {
@@ -52,7 +57,7 @@ async function wereOnceIn(git: Git, wanted: Change[], range: string): Promise<bo
   const commits = records(
     await git(['rev-list', '--reverse', '--stdin'], { input: `${range}\n--\n${paths.join('')}` }),
   );
-  const history = await changes(git, `${commits.slice(0, MAX_TRUNK_COMMITS).join('\n')}\n`);
+  const history = [...(await changesIn(git, commits.slice(0, MAX_TRUNK_COMMITS))).values()].flat();
   for (const change of wanted) {
     const versions = new Set(history.filter(({ path }) => path === change.path).map(({ after }) => after));
     let found = versions.has(change.after);
@@ -64,14 +69,34 @@ async function wereOnceIn(git: Git, wanted: Change[], range: string): Promise<bo
   return true;
 }
 
-/** Each line of `commits` is a commit, and what to compare it with if not its parents. */
-async function changes(git: Git, commits: string): Promise<Change[]> {
-  const output = await git(DIFF_TREE.split(' '), { input: commits });
-  return [...output.matchAll(/:(\d+) (\d+) (\w+) (\w+) \w\0([^\0]+)\0/g)].map(([, from, to, old, now, path = '']) => ({
-    path,
-    before: `${from} ${old}`,
-    after: `${to} ${now}`,
-  }));
+export async function versionsIn(git: Git, commit: string): Promise<Map<Raw, Version>> {
+  const listing = await git(['ls-tree', '-r', '-z', '--full-tree', commit]);
+  return new Map(
+    [...listing.matchAll(/(\d+) \w+ (\w+)\t([^\0]+)\0/g)].map(([, mode, id, path = '']) => [path, `${mode} ${id}`]),
+  );
+}
+
+/** What each commit changed, by its id. Each line is a commit, and then what to compare it with if not its parents. */
+export async function changesIn(git: Git, lines: string[]): Promise<Map<string, Change[]>> {
+  const changes = new Map<string, Change[]>();
+  if (lines.length === 0) return changes;
+  const fields = records(await git(DIFF_TREE.split(' '), { input: `${lines.join('\n')}\n` }), '\0').values();
+  const version = (mode?: string, id?: string): Version => (mode === '000000' ? ABSENT : `${mode} ${id}`);
+  let current: Change[] = [];
+  for (const field of fields) {
+    if (field.startsWith(':')) {
+      const [oldMode, newMode, oldId, newId] = field.slice(1).split(' ');
+      current.push({
+        path: fields.next().value ?? '',
+        before: version(oldMode, oldId),
+        after: version(newMode, newId),
+      });
+    } else {
+      current = changes.get(field) ?? [];
+      changes.set(field, current);
+    }
+  }
+  return changes;
 }
 
 /** Both diffs start from the same file, so an equal hunk is the same bytes in the same place, whitespace and all. */

@@ -6,13 +6,13 @@ import { sized } from '../reclaim/sweep.js';
 import type { Work } from '../site.js';
 import { seesAllProcesses } from '../system/processes.js';
 import { DAY } from '../units.js';
-import { judge, lookAround, type Rules } from './judge.js';
+import { type Kept, kept } from './inspect.js';
+import { judge, type Removable, type Rules } from './judge.js';
 import { type Problem, pathsCalled, type Repositories } from './known.js';
 import { openRepository, type Repository, TREES_FOLDER } from './repository.js';
 import type { Standing } from './standing.js';
 
 const DEFAULT_OLDER_THAN_MS = DAY;
-const TREES_AT_ONCE = 4;
 
 export interface Tree extends Candidate {
   path: string;
@@ -44,40 +44,23 @@ export interface Selection {
 
 interface Found {
   repo: Repository;
-  path: string;
+  trees: string[];
 }
 
 export async function planWorktrees(repos: Repositories, selection: Selection, work: Work): Promise<WorktreePlan> {
-  const around = lookAround();
   const { found, problems } = await findTrees(repos);
-  const paths = found.map(({ path }) => path);
+  const paths = found.flatMap(({ trees }) => trees);
   const named = (selection.names ?? []).map((name) => theTreeCalled(name, paths));
   const spared = (selection.keep ?? []).flatMap((name) => treesCalled(name, paths));
   const rules = { olderThanMs: selection.olderThanMs ?? DEFAULT_OLDER_THAN_MS, named };
-  const chosen = found.filter(({ path }) => named.length === 0 || named.includes(path));
 
   const judged: Omit<Tree, 'bytes'>[] = [];
-  const queue = chosen.values();
-  const judgeQueued = async (): Promise<void> => {
-    for (const { repo, path } of queue) {
-      work.signal.throwIfAborted();
-      work.progress({ step: 'Checking worktrees', done: judged.length, total: chosen.length });
-      const { removable, ...judgement } = await judge(repo, path, rules, around, work);
-      const going = spared.includes(path) ? undefined : removable;
-      judged.push({
-        name: path,
-        path,
-        repo: repo.path,
-        verdict: going ? 'remove' : 'keep',
-        ...judgement,
-        ...(spared.includes(path) && { reason: 'you asked to keep it' }),
-        ...(going && { head: going.head, standing: going.standing }),
-        archiveFiles: going?.contents.loose.length ?? 0,
-        archiveBytes: totalBytes(going?.contents.loose ?? []),
-      });
+  for (const { repo, trees } of found) {
+    const chosen = trees.filter((path) => named.length === 0 || named.includes(path));
+    for (const tree of await judge(repo, chosen, rules, work)) {
+      judged.push(entryFor(spared.includes(tree.path) ? kept(tree, 'you asked to keep it') : tree, repo.path));
     }
-  };
-  await Promise.all(Array.from({ length: TREES_AT_ONCE }, judgeQueued));
+  }
 
   const { candidates, estimatedBytes } = await sized(judged, work);
   const going = candidates.filter(({ verdict }) => verdict === 'remove');
@@ -93,15 +76,21 @@ export async function planWorktrees(repos: Repositories, selection: Selection, w
   };
 }
 
+function entryFor(tree: Kept | Removable, repo: string): Omit<Tree, 'bytes'> {
+  const { path, verdict, reason, ageMs, branch } = tree;
+  const entry = { name: path, path, repo, verdict, reason, ageMs, branch, archiveFiles: 0, archiveBytes: 0 };
+  if (tree.verdict === 'keep') return entry;
+  const { head, standing, loose } = tree;
+  return { ...entry, head, standing, archiveFiles: loose.length, archiveBytes: totalBytes(loose) };
+}
+
 async function findTrees(repos: Repositories): Promise<{ found: Found[]; problems: Problem[] }> {
   const found: Found[] = [];
   const problems = [...repos.problems];
   for (const path of repos.paths) {
     try {
       const trees = treesOf(path);
-      if (trees.length === 0) continue;
-      const repo = await openRepository(path);
-      found.push(...trees.map((tree) => ({ repo, path: tree })));
+      if (trees.length > 0) found.push({ repo: await openRepository(path), trees });
     } catch (error) {
       problems.push({ path, reason: `was left alone: ${messageOf(error)}` });
     }

@@ -1,7 +1,7 @@
 import { fromRaw, records, toRaw } from './git.js';
 import type { Removable } from './judge.js';
 import { openRepository, type Repository } from './repository.js';
-import { standingOf } from './standing.js';
+import { standings } from './standing.js';
 
 const PROTECTED_BRANCHES = ['main', 'master', 'develop', 'dev', 'trunk'];
 
@@ -22,8 +22,8 @@ export function headRef({ head, standing }: Removable, label: string): SavedRef 
 
 /** Commits that were amended, reset or left behind. Only reflogs hold them, and those go with the tree and its branch. */
 export async function reflogRefs(repo: Repository, tree: Removable, label: string): Promise<SavedRef[]> {
-  const { git } = tree.registration;
-  const logs = ['HEAD', ...(tree.checkout.branch ? [`refs/heads/${tree.checkout.branch}`] : [])];
+  const { git } = tree;
+  const logs = ['HEAD', ...(tree.branch ? [`refs/heads/${tree.branch}`] : [])];
   const visited = records(await git(['rev-list', '--walk-reflogs', ...logs, '--']));
   const input = [...visited, 'ORIG_HEAD', `^${tree.head}`, ...(repo.trunk ? [`^${repo.trunk.commit}`] : [])];
   const stray = records(
@@ -49,7 +49,8 @@ export async function deleteMergedBranch(repoPath: string, branch: string, head:
   const ref = `refs/heads/${branch}`;
   if (fromRaw(await repo.git(['for-each-ref', '--format=%(refname) %(worktreepath)', ref])) !== `${ref} \n`)
     return false;
-  if (!['ancestor', 'content'].includes(await standingOf(repo, head))) return false;
+  const standingOf = await standings(repo, [head]);
+  if (!['ancestor', 'content'].includes(await standingOf(head))) return false;
   await changeRefs(repo, 'delete', [{ ref, commit: head }]);
   return true;
 }

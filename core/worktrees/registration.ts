@@ -25,6 +25,8 @@ export interface Registration {
   git: Git;
   locked: boolean;
   underWay?: string;
+  /** Whether its config names a filter other than Git LFS. */
+  hasFilters: boolean;
   hasSubmodules: boolean;
   hasOwnRefs: boolean;
   /** When its HEAD last moved. The index's time would not do, since a mere `git status` can rewrite it. */
@@ -52,6 +54,7 @@ export async function readRegistration(repo: Repository, path: string): Promise<
     git,
     locked: entries.includes('locked'),
     underWay: Object.entries(UNDER_WAY).find(([marker]) => entries.includes(marker))?.[1],
+    hasFilters: Object.keys(overrides).some((key) => /^filter\.(?!lfs\.)/.test(key)),
     hasSubmodules: holds('modules'),
     hasOwnRefs: (holds('refs') || holds('reftable')) && (await git(ownRefs)) !== '',
     movedAt: Math.max(...times.map((stat) => stat?.mtimeMs ?? 0)),

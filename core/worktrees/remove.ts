@@ -6,7 +6,7 @@ import { messageOf } from '../errors.js';
 import type { Work } from '../site.js';
 import { HOUR, SECOND } from '../units.js';
 import { archiveFiles, archiveFolder, discardArchive } from './archive.js';
-import { judge, lookAround, type Removable, type Rules } from './judge.js';
+import { judge, type Removable, type Rules } from './judge.js';
 import type { Tree } from './plan.js';
 import { changeRefs, headRef, reflogRefs, type SavedRef } from './refs.js';
 import { openRepository, type Repository } from './repository.js';
@@ -30,18 +30,18 @@ export async function removeTree(tree: Tree, rules: Rules, work: Work): Promise<
   const label = freshLabel(tree.path, work);
   const [ref, strays] = [headRef(found, label), await reflogRefs(repo, found, label)];
   const refs = [...(ref ? [ref] : []), ...strays];
-  const archive = found.contents.loose.length > 0 ? join(archiveFolder(work.site.root), label) : undefined;
+  const archive = found.loose.length > 0 ? join(archiveFolder(work.site.root), label) : undefined;
 
   // Saving takes time, and making room touches the tree, so its age is no guide now: its files are compared instead.
   const checkUnchanged = async (): Promise<void> => {
-    const { contents } = await judgeAgain(repo, tree, { ...rules, olderThanMs: 0 }, work);
-    if (!isDeepStrictEqual(new Set(contents.loose), new Set(found.contents.loose))) {
+    const { loose } = await judgeAgain(repo, tree, { ...rules, olderThanMs: 0 }, work);
+    if (!isDeepStrictEqual(new Set(loose), new Set(found.loose))) {
       throw new Changed('its files changed while they were being saved');
     }
   };
-  if (archive) await makeRoom(work.site.root, totalBytes(found.contents.loose), tree.path, found.contents);
-  if (refs.length > 0) await makeRoom(repo.commonDir, 0, tree.path, found.contents);
-  if (archive) await archiveFiles(tree.path, found.contents.loose, archive);
+  if (archive) await makeRoom(work.site.root, totalBytes(found.loose), found);
+  if (refs.length > 0) await makeRoom(repo.commonDir, 0, found);
+  if (archive) await archiveFiles(tree.path, found.loose, archive);
   try {
     await saveRefs(repo, refs, checkUnchanged);
   } catch (error) {
@@ -61,10 +61,15 @@ export async function removeTree(tree: Tree, rules: Rules, work: Work): Promise<
 }
 
 async function judgeAgain(repo: Repository, tree: Tree, rules: Rules, work: Work): Promise<Removable> {
-  const { removable, reason, branch } = await judge(repo, tree.path, rules, lookAround(), work);
-  if (!removable) throw new Changed(existsSync(tree.path) ? reason : 'already gone');
-  if (removable.head !== tree.head || branch !== tree.branch) throw new Changed('its HEAD has moved since the plan');
-  return removable;
+  // A tree that has been started on is finished: cancelling takes effect between trees.
+  const [found] = await judge(repo, [tree.path], rules, {
+    ...work,
+    progress() {},
+    signal: new AbortController().signal,
+  });
+  if (found?.verdict !== 'remove') throw new Changed(existsSync(tree.path) ? found?.reason : 'already gone');
+  if (found.head !== tree.head || found.branch !== tree.branch) throw new Changed('its HEAD has moved since the plan');
+  return found;
 }
 
 /** The refs stay only if `check` passes once they are written. */

@@ -135,7 +135,7 @@ test.each([
   ' for-each-ref ',
   ' status ',
   ' ls-files ',
-  ' merge-base ',
+  ' ls-tree ',
   ' diff-tree ',
   ' rev-list ',
   ' update-ref ',

@@ -1,7 +1,7 @@
 import { existsSync, mkdirSync, renameSync, rmSync, symlinkSync, truncateSync, utimesSync } from 'node:fs';
 import { join } from 'node:path';
 import { DAY, HOUR } from '../../../core/units.js';
-import { judge, MAX_ARCHIVE_BYTES } from '../../../core/worktrees/judge.js';
+import { inspect, MAX_ARCHIVE_BYTES } from '../../../core/worktrees/inspect.js';
 import { openRepository } from '../../../core/worktrees/repository.js';
 import { commit, git, poem, project } from '../../support/git.js';
 import { age } from '../../support/installs.js';
@@ -193,10 +193,8 @@ test.each([
 test('keeps every tree if processes cannot be listed', async () => {
   const made = project();
   const tree = made.tree('task');
-  const rules = { olderThanMs: 0, named: [] };
-  const judgement = await judge(await openRepository(made.repo), tree, rules, { mounts: [] }, made.context);
-  expect(judgement).toMatchObject({ reason: 'running processes could not be listed' });
-  expect(judgement.removable).toBeUndefined();
+  const found = await inspect(await openRepository(made.repo), tree, { mounts: [] }, made.context);
+  expect(found).toMatchObject({ verdict: 'keep', reason: 'running processes could not be listed' });
 });
 
 describeWith(['mount'], 'with containers', () => {

@@ -31,6 +31,10 @@ test.each([
       commit(repo, { 'poem.txt': poem({ 1: 'x', 9: 'better' }), 'new *.txt': 'second' });
     },
   ],
+  [
+    'a squash of a branch that had merged the trunk in',
+    ({ task, repo, squash }) => [lines(task, { 3: 'a' }), git(task, 'merge', lines(repo, { 9: 'x' })), squash('task')],
+  ],
   ['a squashed rename', ({ task, squash }) => [git(task, 'mv', 'poem.txt', 'verse.txt'), commit(task), squash('task')]],
 ])('counts as merged: %s', async (_, history) => {
   expect(await verdictAfter(history)).toBe('remove: squashed or rebased into origin/main');
