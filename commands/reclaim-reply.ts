@@ -1,29 +1,24 @@
 import { removals } from '../core/cleaner.js';
 import { type OrphanPlan, orphansCleaner, unseenInstalls } from '../core/installs/orphans.js';
+import type { HistoryOutlook } from '../core/reclaim/history.js';
 import { type Finding, hasWork, type ReclaimPlan, type ReclaimReceipt, type Step } from '../core/reclaim/reclaim.js';
 import type { Work } from '../core/site.js';
-import type { Disk } from '../core/system/disk.js';
 import { count, formatBytes } from '../core/units.js';
 import { byReason, largestFirst, listed, outcomeOf, unseenBlocks } from './leftovers.js';
 import { type Block, code, command, type Line, line, type Offer, type Reply, strong } from './reply.js';
 
 /** A plan, and what its replies point to next. */
 export interface Outlook extends ReclaimPlan {
-  history: Prunable[];
+  history: HistoryOutlook;
+  /** When the plan was made. */
+  freeBytes: number;
   /** The overrides as typed, so that an offer clears what it was sized for. */
   limitArgs: string[];
 }
 
-interface Prunable {
-  profile: string;
-  sessions: number;
-  bytes: number;
-  days: number;
-}
-
-export function planReply(outlook: Outlook, root: string, disk: Disk): Reply {
+export function planReply(outlook: Outlook, root: string): Reply {
   const { steps, estimatedBytes, targetBytes = 0 } = outlook;
-  const [active, free] = [steps.filter(hasWork), `${formatBytes(disk.freeBytes)} is free now`];
+  const [active, free] = [steps.filter(hasWork), `${formatBytes(outlook.freeBytes)} is free now`];
   const lossless = active.filter(({ tier }) => tier === 1);
   const costly = active.filter(({ tier }) => tier === 2);
   const lead =
@@ -50,26 +45,35 @@ export function planReply(outlook: Outlook, root: string, disk: Disk): Reply {
   };
 }
 
-export function receiptReply(outlook: Outlook, receipt: ReclaimReceipt, work: Work, disk: Disk): Reply {
+export function receiptReply(outlook: Outlook, receipt: ReclaimReceipt, work: Work, freeBytes: number): Reply {
   const { root } = work.site;
   const freed = Math.max(0, receipt.freedBytes);
   const { targetBytes = 0 } = outlook;
   const outcome = outcomeOf(receipt, work.signal);
   return {
     blocks: [
-      line`Freed ${strong(formatBytes(freed))} (${formatBytes(disk.freeBytes)} is free now).`,
+      line`Freed ${strong(formatBytes(freed))} (${formatBytes(freeBytes)} is free now).`,
       ...(freed < targetBytes ? [`That is ${formatBytes(targetBytes - freed)} short of the target.`] : []),
       ...receipt.steps
         .filter(({ removed }) => removed > 0)
         .map(({ summary, removed, freedBytes }) => amountLine(freedBytes, summary, removed)),
       ...byReason('Failed (run this again once the cause is fixed):', receipt.failed, root),
       ...byReason('Skipped:', receipt.skipped, root),
+      ...(gainedRoomForStores(outlook, freed)
+        ? ['', line`Now that there is room, ${command('sessions optimize --profile all')} may free more.`]
+        : []),
       ...nextBlocks(outlook),
     ],
     offers: offersOf(outlook),
     outcome: outcome === 'done' && outlook.steps.some((step) => step.problem) ? 'partial' : outcome,
     data: receipt,
   };
+}
+
+/** Whether the plan passed a store by on a disk that was far fuller than it is now. */
+function gainedRoomForStores({ steps, freeBytes }: Outlook, freed: number): boolean {
+  const stores = steps.find(({ name }) => name === 'optimize')?.plan.candidates ?? [];
+  return freed > freeBytes && stores.some(({ verdict }) => verdict === 'keep');
 }
 
 function section(heading: string, lines: Line[]): Block[] {
@@ -113,18 +117,19 @@ function nextBlocks(outlook: Outlook): Block[] {
     stepLine(step),
     line`  ${command(argvFor(step, outlook).join(' '))}`,
   ]);
-  const history = outlook.history.flatMap(({ profile, sessions, bytes, days }) => [
-    `• about ${formatBytes(bytes)}: ${count(sessions, 'session')} idle for over ${count(days, 'day')}`,
+  const history = outlook.history.prunable.flatMap(({ profile, sessions, bytes, days }) => [
+    `• about ${formatBytes(bytes)}: ${count(sessions, 'session')} idle over ${count(days, 'day')}, archived ones included`,
     line`  ${command(`sessions prune --include-archived --profile ${profile}`)}`,
   ]);
+  const problems = [
+    ...all.flatMap(({ summary, problem }) => (problem ? [`• ${summary}: ${problem}`] : [])),
+    ...outlook.history.unknown.map(({ profile, reason }) => `• history of ${profile}: ${reason}`),
+  ];
   return [
     ...all.flatMap(({ warnings }) => warnings).flatMap((warning) => ['', warning]),
     ...section('Only if you ask:', offers),
-    ...section('Chat history, which this never touches:', history),
-    ...section(
-      'Could not check:',
-      all.flatMap(({ summary, problem }) => (problem ? [`• ${summary}: ${problem}`] : [])),
-    ),
+    ...section('Chat history, only by its own command:', history),
+    ...section('Could not check:', problems),
     ...(offers.length + history.length === 0 ? ['', line`${command('disk')} shows what else fills the disk.`] : []),
   ];
 }

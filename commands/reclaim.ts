@@ -1,7 +1,9 @@
 import { UsageError } from '../core/errors.js';
 import type { Cleaner, Limits } from '../core/reclaim/cleaner.js';
+import type { HistoryOutlook } from '../core/reclaim/history.js';
 import { LOG_BYTES, MAX_TAIL_BYTES } from '../core/reclaim/logs.js';
-import { applyReclaim, hasWork, planReclaim, type Wish } from '../core/reclaim/reclaim.js';
+import { applyReclaim, hasWork, planReclaim, type Step, type Wish } from '../core/reclaim/reclaim.js';
+import type { Work } from '../core/site.js';
 import { readDisk } from '../core/system/disk.js';
 import { formatBytes, parseDuration, parseSize } from '../core/units.js';
 import type { Input, JobCommand, Option } from './command.js';
@@ -13,8 +15,10 @@ const LIMIT_OPTIONS: Option[] = [
   { name: 'older-than', value: 'AGE', summary: 'Spare dumps (1d), copies, backups and worktrees newer than this' },
 ];
 
-// Loaded late, because some cleaners bring SQLite with them.
+// Loaded late, because both bring SQLite with them.
 const loadCleaners = async (): Promise<Cleaner[]> => (await import('../core/reclaim/cleaners.js')).CLEANERS;
+const lookAtHistory = async (pending: Step[], work: Work): Promise<HistoryOutlook> =>
+  (await import('../core/reclaim/history.js')).lookAtHistory(pending, work);
 
 export const reclaim: JobCommand<Outlook> = {
   name: 'reclaim',
@@ -38,19 +42,22 @@ export const reclaim: JobCommand<Outlook> = {
     const plan = await planReclaim(await loadCleaners(), wishOf(context), context);
     const outlook = {
       ...plan,
-      history: [],
+      history: await lookAtHistory(plan.steps, context),
+      freeBytes: readDisk(context.site.root).freeBytes,
       limitArgs: LIMIT_OPTIONS.flatMap(({ name }) => {
         const value = context.values[name];
         return value === undefined ? [] : [`--${name}`, value.replace(/\s/g, '')];
       }),
     };
-    const { root } = context.site;
-    return { plan: plan.steps.some(hasWork) ? outlook : undefined, reply: planReply(outlook, root, readDisk(root)) };
+    return { plan: plan.steps.some(hasWork) ? outlook : undefined, reply: planReply(outlook, context.site.root) };
   },
 
   async apply(outlook, context) {
     const receipt = await applyReclaim(await loadCleaners(), outlook, context);
-    return receiptReply(outlook, receipt, context, readDisk(context.site.root));
+    // A store that a full disk kept shut may open now.
+    const again = outlook.history.unknown.length > 0 && !context.signal.aborted;
+    const history = again ? await lookAtHistory([], context).catch(() => outlook.history) : outlook.history;
+    return receiptReply({ ...outlook, history }, receipt, context, readDisk(context.site.root).freeBytes);
   },
 };
 

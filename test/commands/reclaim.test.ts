@@ -8,6 +8,7 @@ import { addInstall, fingerprint } from '../support/installs.js';
 import { fill, freeBytes, mountFilesystem } from '../support/mount.js';
 import { describeWith } from '../support/needs.js';
 import { contextAt, scratch, writeFiles } from '../support/root.js';
+import { buildStore, execute, integrityProblems, oldAndNew, sessionIds } from '../support/store.js';
 import { DOWNLOAD, plant, wastefulRoot } from '../support/waste.js';
 
 const SMALL_LOGS = { 'log-size': '100 KB' };
@@ -72,6 +73,22 @@ test.each([
   await expect(run(scratch(), values, include)).rejects.toThrow(message);
 });
 
+/** A store with old and new sessions, and 4 MiB of free pages. */
+function slackStore(home) {
+  const store = buildStore(home, { sessions: oldAndNew(3, 2) });
+  execute(store, `CREATE TABLE slack AS SELECT randomblob(${4 * MiB}); DROP TABLE slack`);
+  return store;
+}
+
+test('history is pointed to and left whole, and a damaged store in one profile stops nothing', async () => {
+  const root = writeFiles(scratch(), { 'profiles/broken/state.db': 'not a database'.repeat(999) });
+  const store = slackStore(root);
+  const { text, data } = await run(root, {}, ['all']);
+  expect(text).toMatch(/about \d+ KiB: 3 sessions .*\n.*sessions prune --include-archived --profile default/);
+  expect(text).toMatch(/history of broken: .*damaged/);
+  expect([data.done.map(({ name }) => name), sessionIds(store).length]).toEqual([[store], 5]);
+});
+
 function useUpInodes(point) {
   try {
     for (let n = 0; ; n++) writeFileSync(`${point}/inode-${n}`, '');
@@ -125,6 +142,22 @@ describeWith(['mount', 'mkfs.xfs', 'mkfs.btrfs'], 'on a full disk', () => {
     expect(statfsSync(root)).toMatchObject({ ffree: 0, bavail: 0 });
     await run(root);
     expect(existsSync(path)).toBe(false);
+  });
+
+  test('with no byte and no inode, it frees files and then leads to the database', async () => {
+    const root = mountFilesystem('ext4', 48);
+    const [waste, store] = [wastefulRoot(root, 2 * MiB), slackStore(root)];
+    writeFileSync(`${root}/filler`, '');
+    useUpInodes(root);
+    fill(root);
+    expect(statfsSync(root)).toMatchObject({ ffree: 0, bavail: 0 });
+    const { text } = await run(root);
+    expect(waste.losslessLeft()).toEqual([]);
+    expect(text).toMatch(/Now that there is room.*sessions optimize/);
+    expect(text).toMatch(/3 sessions/);
+    await run(root);
+    expect(statSync(store).blocks * 512).toBeLessThan(2 * MiB);
+    expect([integrityProblems(store), sessionIds(store).length]).toEqual([[], 5]);
   });
 
   test('a read-only root is refused with the cause', async () => {

@@ -1,0 +1,44 @@
+/** Tier 3: what pruning would free. `reclaim` only points to it. */
+import { removals, totalBytes } from '../cleaner.js';
+import { messageOf } from '../errors.js';
+import { readPolicy } from '../home/policy.js';
+import { listProfiles, type Profile, storePath } from '../home/profiles.js';
+import { estimatePrune } from '../sessions/estimate.js';
+import { hasStore } from '../sessions/store.js';
+import type { Work } from '../site.js';
+import { SECOND } from '../units.js';
+import type { Step } from './reclaim.js';
+
+const PATIENCE_MS = 10 * SECOND;
+
+export interface HistoryOutlook {
+  /** `bytes` is beyond what the pending steps return from that store. */
+  prunable: { profile: string; sessions: number; days: number; bytes: number }[];
+  unknown: { profile: string; reason: string }[];
+}
+
+export async function lookAtHistory(pending: Step[], work: Work): Promise<HistoryOutlook> {
+  const outlook: HistoryOutlook = { prunable: [], unknown: [] };
+  const signal = AbortSignal.any([work.signal, AbortSignal.timeout(PATIENCE_MS)]);
+  // The shorter lives of some sources belong to auto-prune, not to the command that is pointed to.
+  const asPrune = { ...work, signal, site: { ...work.site, sourceRetention: {} } };
+  for (const profile of listProfiles(work.site.root)) {
+    try {
+      if (!hasStore(profile)) continue;
+      const { retentionDays: days, retentionProblem } = readPolicy(work.site, profile);
+      if (days === undefined) throw new Error(retentionProblem);
+      const { prunable: sessions, bytes } = await estimatePrune(asPrune, profile, days);
+      const beyond = Math.max(0, bytes - plannedFrom(pending, profile));
+      if (sessions > 0) outlook.prunable.push({ profile: profile.name, sessions, days, bytes: beyond });
+    } catch (error) {
+      work.signal.throwIfAborted();
+      outlook.unknown.push({ profile: profile.name, reason: signal.aborted ? 'it took too long' : messageOf(error) });
+    }
+  }
+  return outlook;
+}
+
+function plannedFrom(steps: Step[], profile: Profile): number {
+  const store = storePath(profile);
+  return totalBytes(steps.flatMap(({ plan }) => removals(plan)).filter(({ name }) => name === store));
+}
