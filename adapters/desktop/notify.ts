@@ -34,10 +34,8 @@ export function desktopNotifier(log: Log, env = process.env, platform = process.
   const remembered = new Map<string, string>();
 
   async function run(program: string, args: string[]): Promise<string> {
-    // In the C locale, which is what a service often has, notify-send refuses any text that is not ASCII.
-    const options = { env: { ...env, LC_ALL: 'C.UTF-8' }, timeout: DEADLINE_MS };
     try {
-      return (await promisify(execFile)(program, args, options)).stdout.trim();
+      return (await promisify(execFile)(program, args, { env, timeout: DEADLINE_MS })).stdout.trim();
     } catch (error) {
       const said = (error as { stderr?: string }).stderr?.trim() || 'no answer';
       throw new Error(codeOf(error) === 'ENOENT' ? `${program} is not installed` : `${program}: ${said}`);

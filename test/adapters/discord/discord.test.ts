@@ -1,7 +1,9 @@
-import { argvOf, entriesOf, spell } from '../../../adapters/discord/commands.js';
+import { argvOf, definitions, entriesOf, spell } from '../../../adapters/discord/commands.js';
 import { loadAdapter } from '../../../adapters/load.js';
+import { COMMANDS as REGISTRY } from '../../../commands/registry.js';
 import { onCleanup } from '../../support/cleanup.js';
 import { botOn, COMMANDS, runningBotOn, words } from '../../support/platforms/bot.js';
+import { isValid } from '../../support/platforms/discord-commands.js';
 import { until } from '../../support/processes.js';
 
 const entries = entriesOf(COMMANDS);
@@ -82,6 +84,8 @@ test.each([
   cut(chat);
   await linkIs('down');
   await linkIs('up');
+  // The SDK's own reconnection, which has no back-off, would come up sooner and skip this call.
+  expect(chat.calls.filter(({ path }) => path.endsWith('/gateway/bot'))).toHaveLength(2);
   expect(chat.state).toMatchObject({ logins: 1, resumes: 1 });
   expect(chat.sockets.size).toBe(1);
 });
@@ -105,4 +109,8 @@ test('the invite link asks only to view, send, send in threads and attach', asyn
   const query = new URL((await adapter.check()).inviteUrl).searchParams;
   expect(query.get('scope')).toBe('bot applications.commands');
   expect(Number(query.get('permissions'))).toBe(2 ** 10 + 2 ** 11 + 2 ** 38 + 2 ** 15);
+});
+
+test("every command in the registry is within Discord's rules", () => {
+  expect(definitions(entriesOf(REGISTRY)).filter((definition) => !isValid(definition))).toEqual([]);
 });
