@@ -1,11 +1,8 @@
 import type { Declaration, Platform } from '../commands/command.js';
 import type { Reply } from '../commands/reply.js';
+import type { Channel } from '../core/home/platforms.js';
 
-export interface Channel {
-  id: string;
-  /** A Slack thread, Discord thread or Telegram topic. */
-  threadId?: string;
-}
+export type { Channel };
 
 export type Target = { channel: Channel } | { userId: string };
 

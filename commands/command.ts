@@ -1,7 +1,8 @@
 import type { History } from '../core/advisor/history.js';
 import type { Profile } from '../core/home/profiles.js';
-import type { Work } from '../core/site.js';
+import type { Site, Work } from '../core/site.js';
 import type { Reply } from './reply.js';
+import type { DeskService, HostService } from './service.js';
 
 export const PLATFORMS = ['slack', 'discord', 'telegram'] as const;
 export type Platform = (typeof PLATFORMS)[number];
@@ -80,8 +81,49 @@ export interface JobCommand<P = unknown> extends Declaration {
   kind: 'job';
   /** Whether the asker must confirm the plan before it is applied. */
   confirms(input: Input): boolean;
+  /** It only removes files, so the reserve is not spent for it. */
+  needsNoRoom?: boolean;
   plan(context: Context): Promise<Proposal<P>>;
   apply(plan: P, context: Context): Promise<Reply>;
 }
 
-export type Command = ReadCommand | JobCommand;
+export interface InlineContext extends Input {
+  site: Site;
+  profile: Profile;
+  surface: Surface;
+  now(): number;
+  /** True when the asker has confirmed what an earlier run asked first, or passed `--yes`. */
+  confirmed: boolean;
+  service: HostService;
+}
+
+export interface InlineResult {
+  reply: Reply;
+  /** Nothing was done: `reply` is a warning, and the command runs again once the asker confirms it. */
+  askFirst?: boolean;
+  /** Queued for this profile once `reply` is out. */
+  followUp?: JobCommand;
+}
+
+/** Quick, and answered by the host's own process, so that it never waits behind a job. */
+export interface InlineCommand extends Declaration {
+  kind: 'inline';
+  /** Whether this use changes something. If so it takes an admin, whatever `role` says. */
+  changes?(input: Input): boolean;
+  run(context: InlineContext): Promise<InlineResult>;
+}
+
+/** About the bot itself rather than a data root: answered where it is typed. */
+export interface ServiceCommand extends Declaration {
+  kind: 'service';
+  changes?(input: Input): boolean;
+  run(context: Input & { surface: Surface; now(): number; service: DeskService }): Promise<Reply>;
+}
+
+export type HostCommand = InlineCommand | ReadCommand | JobCommand;
+export type Command = HostCommand | ServiceCommand;
+
+export function isChange(command: Command, input: Input): boolean {
+  if (command.kind === 'read' || input.flags.includes('dry-run')) return false;
+  return command.kind === 'job' || (command.changes?.(input) ?? false);
+}

@@ -21,6 +21,7 @@ export const pmGc: JobCommand<OrphanPlan> = {
   scope: 'root',
   role: 'admin',
   kind: 'job',
+  needsNoRoom: true,
   confirms: (input) => input.values['unused-for'] !== undefined,
 
   async plan(context) {

@@ -1,8 +1,17 @@
-import type { Command } from './command.js';
+import { autoprune } from './autoprune/autoprune.js';
+import { estimateProbe, pinsProbe } from './autoprune/probes.js';
+import type { Command, JobCommand, ReadCommand } from './command.js';
+import { configGet } from './config-get.js';
 import { disk } from './disk/disk.js';
+import { diskMute } from './disk/mute.js';
+import { help } from './help.js';
+import { hosts, hostsForget } from './hosts.js';
+import { withCommonOptions } from './input/options.js';
+import { jobs, jobsCancel, jobsHistory } from './jobs.js';
 import { pmGc } from './pm-gc.js';
 import { reclaim } from './reclaim.js';
 import { sessionsArchive } from './sessions/archive.js';
+import { autoPruneJob } from './sessions/auto-prune.js';
 import { sessionsOptimize } from './sessions/optimize.js';
 import { sessionsOptimizeStorage } from './sessions/optimize-storage.js';
 import { sessionsPrune } from './sessions/prune.js';
@@ -12,7 +21,9 @@ import { worktreePrune } from './worktree/prune.js';
 
 /** Every command, in the order that help shows them. */
 export const COMMANDS: Command[] = [
+  autoprune,
   disk,
+  diskMute,
   reclaim,
   sessionsStats,
   sessionsOptimize,
@@ -22,4 +33,14 @@ export const COMMANDS: Command[] = [
   pmGc,
   worktreeList,
   worktreePrune,
-];
+  configGet,
+  jobs,
+  jobsCancel,
+  jobsHistory,
+  hosts,
+  hostsForget,
+  help,
+].map(withCommonOptions);
+
+/** Run by the service itself. Nobody can type them. */
+export const UNLISTED: (ReadCommand | JobCommand)[] = [autoPruneJob, estimateProbe, pinsProbe];

@@ -1,5 +1,7 @@
 import { join } from 'node:path';
+import { Refusal } from '../errors.js';
 import type { Site } from '../site.js';
+import { hermesEnv } from './dotenv.js';
 import type { Profile } from './profiles.js';
 import { dig, readYaml, type YamlMap } from './yaml.js';
 
@@ -46,6 +48,10 @@ export function configPath(profile: Profile): string {
 
 /** Refuses a broken `config.yaml`. A broken overlay is ignored, as Hermes ignores it. */
 export function readConfig(site: Site, profile: Profile): Config {
+  const backend = hermesEnv(site, profile).HERMES_CONFIG_BACKEND?.trim().toLowerCase();
+  if (backend && backend !== 'file') {
+    throw new Refusal('HERMES_CONFIG_BACKEND is set, so config.yaml is not what Hermes reads. Use `hermes config`.');
+  }
   const own = readYaml(configPath(profile));
   try {
     return { own, managed: readYaml(join(site.managedDir, 'config.yaml')) };

@@ -33,9 +33,10 @@ export function buildReserve(root: string): void {
   }
 }
 
-/** Gives the reserve up, and says how many bytes it held. */
-export function spendReserve(root: string): number {
-  const bytes = reserveBytes(root);
-  rmSync(reservePath(root), { force: true });
-  return bytes;
+/** Spends the reserve if fewer than `bytes`, or no inodes, are free. Says how many bytes that gave. */
+export function makeRoom(root: string, bytes: number): number {
+  const { freeBytes, freeInodes, totalInodes } = readDisk(root);
+  const held = freeBytes < bytes || (totalInodes > 0 && freeInodes === 0) ? reserveBytes(root) : 0;
+  if (held > 0) rmSync(reservePath(root), { force: true });
+  return held;
 }

@@ -1,0 +1,50 @@
+import { createInterface } from 'node:readline';
+import type { Outcome, Reply } from '../../commands/reply.js';
+import type { Progress } from '../../core/site.js';
+import { harmless, plainText, terminalSpelling } from '../text.js';
+
+export const EXIT_CODES: Record<Outcome, number> = { done: 0, failed: 1, usage: 2, partial: 3 };
+
+const BAR_CELLS = 20;
+const CLEAR_LINE = '\r\x1b[K';
+
+export function progressBar({ step, done, total }: Progress, columns: number): string {
+  const share = done !== undefined && total ? Math.min(1, done / total) : undefined;
+  const bar =
+    share === undefined ? '' : `${'█'.repeat(share * BAR_CELLS).padEnd(BAR_CELLS, '░')} ${Math.floor(share * 100)}% `;
+  return `${bar}${harmless(step)}`.slice(0, Math.max(BAR_CELLS, columns - 1));
+}
+
+/** Redraws one line of standard error, if that is a terminal. */
+export function showProgress(progress: Progress): void {
+  if (process.stderr.isTTY) process.stderr.write(CLEAR_LINE + progressBar(progress, process.stderr.columns || 80));
+}
+
+/** Errors go to standard error, and everything else, JSON included, to standard output. */
+export function print(reply: Reply, json = false): void {
+  if (process.stderr.isTTY) process.stderr.write(CLEAR_LINE);
+  const text = plainText(reply, terminalSpelling);
+  if (json)
+    process.stdout.write(`${JSON.stringify({ outcome: reply.outcome ?? 'done', ...reply.data, text }, null, 2)}\n`);
+  else (reply.data && 'error' in reply.data ? process.stderr : process.stdout).write(`${text}\n`);
+}
+
+export function hasTerminal(): boolean {
+  return Boolean(process.stdin.isTTY && process.stdout.isTTY);
+}
+
+/** One line from the user, in lower case. Undefined after Ctrl-C or Ctrl-D. */
+export function prompt(question: string): Promise<string | undefined> {
+  const lines = createInterface({ input: process.stdin, output: process.stdout });
+  return new Promise((resolve) => {
+    let answer: string | undefined;
+    lines.on('close', () => {
+      if (answer === undefined) process.stdout.write('\n');
+      resolve(answer);
+    });
+    lines.question(question, (typed) => {
+      answer = typed.trim().toLowerCase();
+      lines.close();
+    });
+  });
+}

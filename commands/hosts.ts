@@ -1,0 +1,54 @@
+import { UsageError } from '../core/errors.js';
+import { count, formatBytes, formatDuration } from '../core/units.js';
+import type { ServiceCommand } from './command.js';
+import { didYouMean } from './input/suggest.js';
+import { type Line, line, strong } from './reply.js';
+import type { HostStatus } from './service.js';
+
+/** Hosts of which nothing is known come first, so that a list cut to fit a chat message never hides them. */
+function byUrgency(a: HostStatus, b: HostStatus): number {
+  const fullIn = (host: HostStatus): number => (host.stale || !host.disk ? -1 : (host.fullInMs ?? Number.MAX_VALUE));
+  return fullIn(a) - fullIn(b) || (a.disk?.freeBytes ?? 0) - (b.disk?.freeBytes ?? 0) || a.name.localeCompare(b.name);
+}
+
+function describe({ name, stale, disk, fullInMs, version, lastContact }: HostStatus, now: number): Line {
+  const trend = fullInMs === undefined ? '' : `, full in ${formatDuration(fullInMs)}`;
+  const space = disk ? `${formatBytes(disk.freeBytes)} free${trend}` : 'cannot read its data root';
+  return line`${strong(name)}: ${stale ? 'STALE' : space} (v${version}, seen ${formatDuration(Math.max(0, now - lastContact))} ago)`;
+}
+
+export const hosts: ServiceCommand = {
+  name: 'hosts',
+  summary: 'List the hosts, by time until full',
+  kind: 'service',
+  scope: 'service',
+  role: 'viewer',
+  async run({ service, now }) {
+    const all = (await service.hosts()).sort(byUrgency);
+    return {
+      blocks: all.map((host) => describe(host, now())),
+      footer: [`${count(all.length, 'host')}, ${all.filter((host) => host.stale).length} stale.`],
+      data: { hosts: all },
+    };
+  },
+};
+
+export const hostsForget: ServiceCommand = {
+  name: 'hosts forget',
+  summary: 'Retire a host that has gone for good',
+  argument: { name: 'NAME', summary: 'the host to retire', required: true },
+  kind: 'service',
+  scope: 'service',
+  role: 'admin',
+  changes: () => true,
+  async run({ args, service }) {
+    const name = (args[0] ?? '').toLowerCase();
+    const all = await service.hosts();
+    const host = all.find((candidate) => candidate.name === name);
+    const names = all.map((candidate) => candidate.name);
+    if (!host) throw new UsageError(`There is no host "${name}".${didYouMean(name, names)}`);
+    if (!host.stale) throw new UsageError(`${name} is still in contact. Stop hermes-keeper there first.`);
+    await service.forgetHost(name);
+    return { blocks: [`Forgot ${name}. It is listed again if its worker starts.`], data: { forgotten: name } };
+  },
+};

@@ -1,0 +1,74 @@
+import { UsageError } from '../core/errors.js';
+import { formatBytes, formatTime } from '../core/units.js';
+import type { InlineCommand } from './command.js';
+import { code, command, type Line, line } from './reply.js';
+import type { JobRecord } from './service.js';
+
+const HISTORY_SHOWN = 20;
+
+export function isActive(job: JobRecord): boolean {
+  return job.state === 'queued' || job.state === 'running';
+}
+
+function describeActive({ id, title, state, step, by }: JobRecord): Line {
+  return line`${code(id)} ${code(title)}: ${state}${step ? ` (${step})` : ''}, for ${code(by)}`;
+}
+
+export const jobs: InlineCommand = {
+  name: 'jobs',
+  summary: 'List the jobs that are running or waiting',
+  kind: 'inline',
+  scope: 'root',
+  role: 'viewer',
+  async run({ service }) {
+    const active = service.jobs().filter(isActive).reverse();
+    const blocks =
+      active.length > 0
+        ? [...active.map(describeActive), line`${command('jobs cancel')} ID stops one.`]
+        : [line`No job is running or waiting. ${command('jobs history')} shows past ones.`];
+    return { reply: { blocks, data: { jobs: active } } };
+  },
+};
+
+export const jobsCancel: InlineCommand = {
+  name: 'jobs cancel',
+  summary: 'Stop a job at its next safe point',
+  argument: { name: 'ID', summary: 'the job to stop, or all; not needed if there is only one' },
+  kind: 'inline',
+  scope: 'root',
+  role: 'admin',
+  changes: () => true,
+  async run({ args, service }) {
+    const id = args[0]?.toLowerCase();
+    const active = service.jobs().filter(isActive);
+    const chosen = active.filter((job) => !id || id === 'all' || job.id === id);
+    if (id && id !== 'all' && chosen.length === 0) throw new UsageError(`No job "${id}" is running or waiting.`);
+    if (!id && chosen.length > 1) {
+      return {
+        reply: { blocks: ['Which one? Give its id, or all.', ...active.map(describeActive)], outcome: 'usage' },
+      };
+    }
+    for (const job of chosen) service.cancelJob(job.id);
+    const blocks = chosen.map(
+      (job) => line`Cancelling ${code(job.id)} ${code(job.title)}. It stops at its next safe point.`,
+    );
+    const data = { cancelled: chosen.map((job) => job.id) };
+    return { reply: { blocks: blocks.length > 0 ? blocks : ['No job is running or waiting.'], data } };
+  },
+};
+
+export const jobsHistory: InlineCommand = {
+  name: 'jobs history',
+  summary: 'Show who ran what, when, and the space it freed',
+  kind: 'inline',
+  scope: 'root',
+  role: 'viewer',
+  async run({ service }) {
+    const past = service.jobs().filter((job) => !isActive(job));
+    const blocks = past.slice(0, HISTORY_SHOWN).map(({ at, title, by, state, freedBytes }) => {
+      const freed = freedBytes === undefined ? '' : `, freed ${formatBytes(freedBytes)}`;
+      return line`${formatTime(at)} ${code(title)} by ${code(by)}: ${state}${freed}`;
+    });
+    return { reply: { blocks: blocks.length > 0 ? blocks : ['No job has run here yet.'], data: { jobs: past } } };
+  },
+};

@@ -1,0 +1,33 @@
+import { codeOf, isDiskFull, Refusal } from '../errors.js';
+import type { Site } from '../site.js';
+import { saveText } from '../system/save.js';
+import { configPath } from './config.js';
+import { withAutoPrune } from './config-splice.js';
+import { readPolicy } from './policy.js';
+import type { Profile } from './profiles.js';
+import { makeRoom } from './reserve.js';
+import { MAX_CONFIG_BYTES, readYamlText } from './yaml.js';
+
+/** Checks that `sessions.auto_prune` can be set, and returns the step that saves it. */
+export function prepareAutoPrune(site: Site, profile: Profile, value: boolean): () => void {
+  const policy = readPolicy(site, profile);
+  if (policy.origin === 'managed') {
+    throw new Refusal(
+      `sessions.auto_prune is managed (it is ${policy.autoPrune}) and cannot be changed here. It is set in ${site.managedDir}/config.yaml.`,
+    );
+  }
+  const path = configPath(profile);
+  const text = readYamlText(path);
+  const edited = withAutoPrune(text, value, path);
+  return () => {
+    if (edited === text) return;
+    try {
+      // With room the save is atomic. Without it, the file is overwritten in place.
+      makeRoom(site.root, MAX_CONFIG_BYTES);
+      saveText(path, edited);
+    } catch (error) {
+      const cause = isDiskFull(error) ? 'the disk is full; `reclaim` can make room' : codeOf(error);
+      throw new Refusal(`Could not save ${path} (${cause}). The setting is unchanged.`, { cause: error });
+    }
+  };
+}

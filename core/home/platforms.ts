@@ -1,0 +1,62 @@
+import { readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import type { Site } from '../site.js';
+import { readConfig } from './config.js';
+import { hermesEnv } from './dotenv.js';
+import type { Profile } from './profiles.js';
+import { dig } from './yaml.js';
+
+export interface Channel {
+  id: string;
+  /** A Slack thread, Discord thread or Telegram topic. */
+  threadId?: string;
+}
+
+/** How Hermes itself is set up on one chat platform. */
+export interface HermesPlatform {
+  home?: Channel;
+  /** Bot and app tokens. Compare them; never print them. */
+  tokens: string[];
+}
+
+/** One source that cannot be read must not hide the others: an alert has to get out while a config is broken. */
+function orNothing<T>(read: () => T): T | undefined {
+  try {
+    return read();
+  } catch {
+    return undefined;
+  }
+}
+
+/** The environment beats `config.yaml`, which beats the legacy `gateway.json`. */
+export function hermesPlatform(site: Site, profile: Profile, platform: string): HermesPlatform {
+  const env = orNothing(() => hermesEnv(site, profile)) ?? {};
+  const config = orNothing(() => readConfig(site, profile));
+  const legacy: unknown = orNothing(() => JSON.parse(readFileSync(join(profile.home, 'gateway.json'), 'utf8')));
+  const blocks = [config?.managed, config?.own]
+    .flatMap((layer) => [['gateway'], ['platforms'], ['gateway', 'platforms']].map((at) => dig(layer, ...at, platform)))
+    .concat(dig(legacy, 'platforms', platform));
+
+  const text = (value: unknown): string | undefined => {
+    if (typeof value === 'bigint' || Number.isSafeInteger(value)) return String(value);
+    if (typeof value !== 'string') return undefined;
+    return value.replace(/\$\{(?:env:)?(\w+)\}/g, (literal, name) => env[name] ?? literal).trim() || undefined;
+  };
+  const variable = (suffix: string): string | undefined => text(env[`${platform.toUpperCase()}_${suffix}`]);
+  const home = [
+    { id: variable('HOME_CHANNEL'), threadId: variable('HOME_CHANNEL_THREAD_ID') },
+    ...blocks.map((block) => {
+      const thread = dig(block, 'home_channel', 'thread_id');
+      // An unquoted Slack thread reads as a float, and loses its trailing zeros.
+      const threadId = typeof thread === 'number' && platform === 'slack' ? thread.toFixed(6) : text(thread);
+      return { id: text(dig(block, 'home_channel', 'chat_id')), threadId };
+    }),
+  ].find((candidate) => candidate.id);
+
+  const enabled = blocks.map((block) => dig(block, 'enabled')).find((value) => value !== undefined) !== false;
+  const tokens = [variable('BOT_TOKEN'), variable('APP_TOKEN'), ...blocks.map((block) => text(dig(block, 'token')))];
+  return {
+    home: home?.id ? { id: home.id, threadId: home.threadId } : undefined,
+    tokens: enabled ? tokens.flatMap((list) => list?.split(',') ?? []).map((token) => token.trim()) : [],
+  };
+}

@@ -1,0 +1,70 @@
+import { randomBytes } from 'node:crypto';
+import {
+  appendFileSync,
+  chmodSync,
+  chownSync,
+  realpathSync,
+  renameSync,
+  rmSync,
+  type Stats,
+  statSync,
+  truncateSync,
+  writeFileSync,
+} from 'node:fs';
+import { codeOf, isDiskFull, unlessMissing } from '../errors.js';
+
+/** A bind-mounted file cannot be renamed over, and its folder or its group may not be ours. */
+const CANNOT_REPLACE = ['EBUSY', 'EXDEV', 'EACCES', 'EPERM', 'EROFS'];
+
+/**
+ * Saves a small text file, keeping its symlink, hard links, mode and owner, even with no byte free.
+ * (write-file-atomic does not notice a short write, so on a full disk it can put half a file in place.)
+ */
+export function saveText(path: string, text: string): void {
+  const target = unlessMissing(() => realpathSync(path));
+  if (!target) {
+    create(path, text);
+    return;
+  }
+  const stat = statSync(target);
+  try {
+    if (stat.nlink === 1) {
+      replace(target, text, stat);
+      return;
+    }
+  } catch (error) {
+    if (!isDiskFull(error) && !CANNOT_REPLACE.includes(codeOf(error) ?? '')) throw error;
+  }
+  overwrite(target, text, stat);
+}
+
+/** Follows a dangling symlink. A failure leaves the file empty, which means the same as missing. */
+function create(path: string, text: string): void {
+  writeFileSync(path, '', { mode: 0o600, flag: 'a' });
+  overwrite(path, text, statSync(path));
+}
+
+function replace(target: string, text: string, stat: Stats): void {
+  const temporary = `${target}.${randomBytes(6).toString('hex')}.tmp`;
+  try {
+    writeFileSync(temporary, text, { flag: 'wx', mode: 0o600, flush: true });
+    chownSync(temporary, stat.uid, stat.gid);
+    chmodSync(temporary, stat.mode);
+    renameSync(temporary, target);
+  } finally {
+    rmSync(temporary, { force: true });
+  }
+}
+
+/** Grows the file with blank lines first, so that a lack of room shows before any old byte is touched. */
+function overwrite(target: string, text: string, stat: Stats): void {
+  const length = Buffer.byteLength(text);
+  try {
+    appendFileSync(target, '\n'.repeat(Math.max(0, length - stat.size)), { flush: true });
+  } catch (error) {
+    truncateSync(target, stat.size);
+    throw error;
+  }
+  writeFileSync(target, text, { flag: 'r+', flush: true });
+  truncateSync(target, length);
+}

@@ -1,0 +1,133 @@
+import { randomUUID } from 'node:crypto';
+import { messageOf } from '../../core/errors.js';
+import { within } from '../deadline.js';
+import type { Consumer, RedisLink } from '../redis/redis.js';
+import { type Envelope, envelope, mismatch, PROTOCOL } from './protocol.js';
+import type { Timing } from './timing.js';
+
+const LETTERS_AT_ONCE = 16;
+
+/** A letter got no response. `certain` says that it was not acted on, and never will be. */
+export class Unanswered extends Error {
+  constructor(
+    message: string,
+    readonly certain: boolean,
+  ) {
+    super(message);
+  }
+}
+
+/**
+ * Request and response between processes, each with a BullMQ queue of its own.
+ *
+ * A letter comes with a ticket, a key that expires. The receiver acts only if it is the one to delete the ticket, and a
+ * sender that tires of waiting deletes it too. So a letter is acted on at most once, and never late, whatever the two
+ * machines' clocks say.
+ */
+export class Mailbox {
+  private readonly awaited = new Map<string, (response: Envelope) => void>();
+  private consumer: Consumer | undefined;
+
+  constructor(
+    private readonly redis: RedisLink,
+    private readonly address: string,
+    private readonly timing: Timing,
+    /** What it returns or throws is the response. */
+    private readonly handle: (body: unknown, from: string) => unknown,
+  ) {}
+
+  open(): void {
+    // A letter leaves the queue as soon as it is handed on, so that a slow post holds up no other.
+    this.consumer ??= this.redis.consume(
+      queueOf(this.address),
+      LETTERS_AT_ONCE,
+      async (data) => void this.receive(data),
+    );
+  }
+
+  async close(): Promise<void> {
+    const { consumer } = this;
+    this.consumer = undefined;
+    await consumer?.stop();
+  }
+
+  /** For an address that will not be used again. */
+  async discard(): Promise<void> {
+    await this.close();
+    await this.redis.obliterate(queueOf(this.address)).catch(() => {});
+  }
+
+  /** Gives the response, or throws Unanswered. `workMs` is how long the receiver may take once it has the letter. */
+  async ask(to: string, body: object, workMs = this.timing.pickUpMs): Promise<unknown> {
+    const id = randomUUID();
+    const response = new Promise<Envelope>((resolve) => this.awaited.set(id, resolve));
+    try {
+      await this.post({ id, to, body });
+      const {
+        protocol,
+        error,
+        body: answer,
+      } = await within(this.timing.pickUpMs, response).catch(() => this.giveUp(id, to, response, workMs));
+      if (error !== undefined) throw new Unanswered(error, true);
+      if (protocol !== PROTOCOL) throw new Unanswered(mismatch(protocol), false);
+      return answer;
+    } finally {
+      this.awaited.delete(id);
+    }
+  }
+
+  private async post(letter: Pick<Envelope, 'id' | 'to' | 'body'>): Promise<void> {
+    let ticketed = false;
+    try {
+      await this.redis.client.set(this.ticket(letter.id), letter.to, 'PX', 2 * this.timing.pickUpMs);
+      ticketed = true;
+      await this.send(letter);
+    } catch (error) {
+      const certain = !ticketed || (await this.takeTicket(letter.id));
+      throw new Unanswered(`Redis cannot be used: ${this.redis.trouble ?? messageOf(error)}`, certain);
+    }
+  }
+
+  private async giveUp(id: string, to: string, response: Promise<Envelope>, workMs: number): Promise<Envelope> {
+    if (await this.takeTicket(id)) {
+      await this.redis.remove(queueOf(to), id).catch(() => {});
+      throw new Unanswered('it was not picked up in time', true);
+    }
+    return within(workMs, response).catch(() => {
+      throw new Unanswered('no answer came', false);
+    });
+  }
+
+  private async receive(data: unknown): Promise<void> {
+    const { data: letter } = envelope.safeParse(data);
+    if (letter?.to !== this.address) return;
+    if (letter.response) return this.awaited.get(letter.id)?.(letter);
+    if (!(await this.takeTicket(letter.id))) return;
+
+    let outcome: Pick<Envelope, 'body' | 'error'>;
+    try {
+      if (letter.protocol !== PROTOCOL) throw new Error(mismatch(letter.protocol));
+      outcome = { body: await this.handle(letter.body, letter.from) };
+    } catch (error) {
+      outcome = { error: messageOf(error) };
+    }
+    // If this fails too, the sender's own deadline covers it.
+    await this.send({ id: letter.id, to: letter.from, response: true, ...outcome }).catch(() => {});
+  }
+
+  private send(letter: Omit<Envelope, 'protocol' | 'from'>): Promise<void> {
+    return this.redis.add(queueOf(letter.to), letter.id, { ...letter, protocol: PROTOCOL, from: this.address });
+  }
+
+  private async takeTicket(id: string): Promise<boolean> {
+    return (await this.redis.client.del(this.ticket(id)).catch(() => 0)) === 1;
+  }
+
+  private ticket(id: string): string {
+    return this.redis.key(`ticket:${id}`);
+  }
+}
+
+function queueOf(address: string): string {
+  return `mail.${address}`;
+}

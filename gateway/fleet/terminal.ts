@@ -1,0 +1,36 @@
+import { randomUUID } from 'node:crypto';
+import { Refusal } from '../../core/errors.js';
+import type { Hosts } from '../desk/desk.js';
+import type { Journal } from '../journal/journal.js';
+import { RedisLink } from '../redis/redis.js';
+import { Fleet } from './fleet.js';
+import { timingFor } from './timing.js';
+
+const SILENT = { debug() {}, info() {}, warn() {} };
+
+/** The fleet from a terminal, with a mailbox that lasts as long as the command. */
+export async function joinFromTerminal(
+  own: Hosts,
+  url: string,
+  journal: Journal,
+  checkIntervalMs: number,
+): Promise<Fleet> {
+  const redis = new RedisLink(url, SILENT);
+  if (!(await redis.connected())) {
+    redis.close();
+    throw new Refusal(`Other hosts cannot be reached: Redis at KEEPER_REDIS_URL cannot be used (${redis.trouble}).`);
+  }
+  const fleet = new Fleet(own, redis, journal, timingFor(checkIntervalMs), {
+    address: `terminal.${randomUUID()}`,
+    keepsRoster: false,
+    onBeat: async () => {},
+    onUnasked() {},
+    async onStop({ mailbox }) {
+      await mailbox.discard();
+      redis.close();
+    },
+  });
+  fleet.mailbox.open();
+  await fleet.roster.refresh();
+  return fleet;
+}

@@ -1,0 +1,38 @@
+import { Refusal } from '../../core/errors.js';
+import type { Progress } from '../../core/site.js';
+import { MINUTE } from '../../core/units.js';
+import { runInChild } from './spawn.js';
+import type { Result, Task } from './task.js';
+
+const READ_DEADLINE_MS = 30 * MINUTE;
+/** Each is a process, and the server is small. */
+export const MAX_READS_AT_ONCE = 4;
+
+/** Slow reads and plans. They start at once or not at all, so none ever waits behind a job. */
+export class Reads {
+  private running = 0;
+  private readonly stopping = new AbortController();
+
+  async run(task: Task, progress: (progress: Progress) => void): Promise<Result[]> {
+    if (this.running >= MAX_READS_AT_ONCE) {
+      throw new Refusal(
+        `${MAX_READS_AT_ONCE} slow commands are already running on this host. Try again when one has answered.`,
+      );
+    }
+    this.running++;
+    try {
+      return await runInChild(task, { signal: this.stopping.signal, deadlineMs: READ_DEADLINE_MS, progress });
+    } finally {
+      this.running--;
+    }
+  }
+
+  /** For the service's own questions, which are few and must not be crowded out. */
+  probe(task: Task, deadlineMs: number): Promise<Result[]> {
+    return runInChild(task, { signal: this.stopping.signal, deadlineMs, progress() {} });
+  }
+
+  stop(): void {
+    this.stopping.abort();
+  }
+}

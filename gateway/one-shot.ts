@@ -1,0 +1,36 @@
+import { EXIT_CODES, hasTerminal, print, prompt, showProgress } from '../adapters/terminal/output.js';
+import type { Command, Input } from '../commands/command.js';
+import type { Reply } from '../commands/reply.js';
+import type { Outcome } from './desk/desk.js';
+import type { Listener } from './host/call.js';
+import { loadSettings } from './settings/settings.js';
+import { openTerminalDesk } from './terminal-desk.js';
+
+/** Runs one command from the command line, and gives its exit code. */
+export async function oneShot(command: Command, input: Input, argv: string[]): Promise<number> {
+  const settings = loadSettings(input.values);
+  const elsewhere =
+    command.kind === 'service' || (input.values.host?.toLowerCase() ?? settings.site.host) !== settings.site.host;
+  const reach = command.name === 'help' ? 'none' : elsewhere ? 'fleet' : 'local';
+  const { desk, asker, close } = await openTerminalDesk(settings, reach);
+  for (const signal of ['SIGINT', 'SIGTERM']) process.once(signal, () => void close());
+
+  const json = input.flags.includes('json');
+  const listener: Listener = { progress: showProgress, notice: (reply) => json || print(reply) };
+  const reply = await settle(await desk.run({ command, input, argv, asker }, listener), listener, json);
+  print(reply, json);
+  await close();
+  return EXIT_CODES[reply.outcome ?? 'done'];
+}
+
+/** Asks about a plan, if there is one and someone to ask. */
+export async function settle({ reply, confirm }: Outcome, listener: Listener, json = false): Promise<Reply> {
+  if (!confirm) return reply;
+  if (json || !hasTerminal()) {
+    const footer = [...(reply.footer ?? []), 'Nothing was changed. Add --yes to go ahead.'];
+    return { ...reply, footer, outcome: 'usage', data: { ...reply.data, confirmed: false } };
+  }
+  print(reply);
+  const agreed = /^y(es)?$/.test((await prompt('Go ahead? [y/N] ')) ?? '');
+  return agreed ? (await confirm(listener)).reply : { blocks: ['Nothing was changed.'], outcome: 'usage' };
+}

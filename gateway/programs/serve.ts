@@ -1,0 +1,19 @@
+import type { Input } from '../../commands/command.js';
+import { stopInTime, stopSignal } from '../lifetime.js';
+import { createLog } from '../log.js';
+import { startService } from '../service.js';
+import { loadSettings } from '../settings/settings.js';
+import { VERSION } from '../version.js';
+
+export async function run(input: Input): Promise<number> {
+  const settings = loadSettings(input.values);
+  const log = createLog(settings);
+  const signalled = stopSignal(log);
+  const service = await startService(settings, log);
+  const platforms = settings.platforms.map(({ platform }) => platform).join(', ') || 'no chat platform';
+  const what = service.station.runtime ? settings.site.root : 'a fleet';
+  log.info(`hermes-keeper ${VERSION} is serving ${what} as ${settings.site.host}, with ${platforms}.`);
+  await signalled;
+  await stopInTime(log, service.stop);
+  return 0;
+}

@@ -1,0 +1,50 @@
+import { messageOf } from '../../core/errors.js';
+import { SECOND } from '../../core/units.js';
+import { type OpenQueue, oneAtATime } from '../jobs/queue.js';
+import type { RedisLink } from './redis.js';
+
+/** How long a job may sit in Redis, with nothing running here, before it counts as lost there. */
+const HAND_OVER_MS = 4 * SECOND;
+
+/** Jobs go through BullMQ, and run here all the same if Redis will not take one, or loses it. */
+export function redisQueue(redis: RedisLink, host: string): OpenQueue {
+  return (run) => {
+    const name = `jobs.${host}`;
+    const waiting = new Set<string>();
+    let running = 0;
+    let quietSince = Date.now();
+
+    const inTurn = oneAtATime((id: string, detour?: string) => {
+      const { drops } = redis;
+      const lost = 'Redis went away during this job. The job was not affected.';
+      return run(id, () => detour ?? (redis.drops > drops ? lost : undefined));
+    });
+    const start = async (id: string, detour?: string): Promise<void> => {
+      waiting.delete(id);
+      running++;
+      await inTurn(id, detour);
+      running--;
+      quietSince = Date.now();
+    };
+
+    const consumer = redis.consume(name, 1, (data) => start(String((data as { id?: unknown } | null)?.id)));
+    const watchdog = setInterval(() => {
+      if (running > 0 || Date.now() - quietSince < HAND_OVER_MS) return;
+      for (const id of waiting) void start(id, 'Redis did not hand this job over, so it ran locally.');
+    }, SECOND).unref();
+
+    return {
+      add(id) {
+        if (waiting.size === 0) quietSince = Date.now();
+        waiting.add(id);
+        redis
+          .add(name, id, { id })
+          .catch((error) => start(id, `Redis could not take this job (${messageOf(error)}), so it ran locally.`));
+      },
+      close() {
+        clearInterval(watchdog);
+        return consumer.stop();
+      },
+    };
+  };
+}

@@ -1,0 +1,48 @@
+import { PROGRAMS } from '../commands/programs.js';
+import { COMMANDS } from '../commands/registry.js';
+import { unlessMissing } from '../core/errors.js';
+import { Desk } from './desk/desk.js';
+import { enterRoot, isRootless } from './enter-root.js';
+import type { Asker } from './host/call.js';
+import { ownHosts } from './host/own.js';
+import { Runtime } from './host/runtime.js';
+import { embeddedQueue } from './jobs/queue.js';
+import { Journal } from './journal/journal.js';
+import type { Settings } from './settings/settings.js';
+
+export interface TerminalDesk {
+  desk: Desk;
+  /** Absent if this machine has no data root. */
+  runtime?: Runtime;
+  asker: Asker;
+  /** Cancels whatever is running here, and waits for it to stop. */
+  close(): Promise<void>;
+}
+
+/**
+ * The registry and a host, in this process, for someone at a terminal: whoever owns the root is its admin.
+ * Redis is used only if `reach` is `fleet`, so that a local command works while it is down.
+ */
+export async function openTerminalDesk(settings: Settings, reach: 'none' | 'local' | 'fleet'): Promise<TerminalDesk> {
+  const { site, stateDir, redisUrl, checkIntervalMs } = settings;
+  const asker: Asker = {
+    surface: 'terminal',
+    userId: process.env.SUDO_USER ?? process.env.USER ?? `uid ${process.getuid?.()}`,
+  };
+  const journal = new Journal(stateDir);
+  const rootless = reach === 'none' || (reach === 'fleet' && isRootless(settings));
+  if (!rootless) enterRoot(settings);
+  const runtime = rootless
+    ? undefined
+    : new Runtime(
+        site,
+        journal,
+        embeddedQueue,
+        unlessMissing(() => process.cwd()),
+      );
+  let hosts = ownHosts(settings, runtime);
+  if (reach === 'fleet' && redisUrl)
+    hosts = await (await import('./fleet/terminal.js')).joinFromTerminal(hosts, redisUrl, journal, checkIntervalMs);
+  const close = async (): Promise<void> => void (await Promise.all([runtime?.stop(), hosts.stop()]));
+  return { desk: new Desk(hosts, [...COMMANDS, ...PROGRAMS]), runtime, asker, close };
+}

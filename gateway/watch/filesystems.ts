@@ -1,0 +1,34 @@
+import { statSync } from 'node:fs';
+import { remember, type Sample } from '../../core/advisor/history.js';
+import { listProfiles, type Profile } from '../../core/home/profiles.js';
+import { type Disk, readDisk } from '../../core/system/disk.js';
+import type { Runtime } from '../host/runtime.js';
+
+/** One reading of a filesystem that holds profiles. Usually there is just the root's. */
+export interface Filesystem {
+  /** The name of its first profile, which is steadier than a device number. The root's is `default`. */
+  key: string;
+  profiles: Profile[];
+  disk: Disk;
+  /** With this reading last. */
+  samples: Sample[];
+}
+
+/** Reads each filesystem, and adds the reading to its history. */
+export function readFilesystems({ site, journal }: Runtime, now: number): Filesystem[] {
+  const byDevice = new Map<number, Filesystem>();
+  for (const profile of listProfiles(site.root)) {
+    const { dev } = statSync(profile.home);
+    const known = byDevice.get(dev);
+    if (known) {
+      known.profiles.push(profile);
+      continue;
+    }
+    const disk = readDisk(profile.home);
+    const { freeBytes, freeInodes } = disk;
+    const samples = remember(journal.get('samples', profile.name) ?? [], { at: now, freeBytes, freeInodes });
+    journal.put('samples', profile.name, samples);
+    byDevice.set(dev, { key: profile.name, profiles: [profile], disk, samples });
+  }
+  return [...byDevice.values()];
+}
