@@ -20,7 +20,7 @@ export const worktreeList: ReadCommand = {
     const argv = pruneArgv(context);
     return {
       ...reply,
-      footer: [...(reply.footer ?? []), line`To go ahead, run ${command(argv.map(shellWord).join(' '))}`],
+      footer: [...(reply.footer ?? []), '', line`To go ahead, run ${command(argv.map(shellWord).join(' '))}`],
       offers: [{ label: 'Prune worktrees', argv }],
     };
   },

@@ -15,7 +15,7 @@ export function planReply(plan: WorktreePlan): Reply {
       ...groups('Keep', kept, plan),
       ...(problems.length > 0 ? ['', ...problems] : []),
     ],
-    footer: going.length > 0 && !plan.seesAllProcesses ? [IN_A_CONTAINER] : [],
+    footer: going.length > 0 && !plan.seesAllProcesses ? ['', IN_A_CONTAINER] : [],
     data: plan,
   };
 }
