@@ -63,6 +63,7 @@ export function receiptReply(outlook: Outlook, receipt: ReclaimReceipt, work: Wo
         ? ['', line`Now that there is room, ${command('sessions optimize --profile all')} may free more.`]
         : []),
       ...nextBlocks(outlook),
+      ...keptBlocks(outlook, root),
     ],
     offers: offersOf(outlook),
     outcome: outcome === 'done' && outlook.steps.some((step) => step.problem) ? 'partial' : outcome,

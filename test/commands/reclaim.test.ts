@@ -4,6 +4,7 @@ import { plainText, terminalSpelling } from '../../adapters/text.js';
 import { reclaim } from '../../commands/reclaim.js';
 import { MiB } from '../../core/units.js';
 import { onCleanup } from '../support/cleanup.js';
+import { keeper } from '../support/cli.js';
 import { addInstall, fingerprint } from '../support/installs.js';
 import { fill, freeBytes, mountFilesystem } from '../support/mount.js';
 import { describeWith } from '../support/needs.js';
@@ -144,15 +145,15 @@ describeWith(['mount', 'mkfs.xfs', 'mkfs.btrfs'], 'on a full disk', () => {
     expect(existsSync(path)).toBe(false);
   });
 
-  test('with no byte and no inode, it frees files and then leads to the database', async () => {
+  test('with no byte and no inode, the built program frees files and then leads to the database', async () => {
     const root = mountFilesystem('ext4', 48);
     const [waste, store] = [wastefulRoot(root, 2 * MiB), slackStore(root)];
     writeFileSync(`${root}/filler`, '');
     useUpInodes(root);
     fill(root);
     expect(statfsSync(root)).toMatchObject({ ffree: 0, bavail: 0 });
-    const { text } = await run(root);
-    expect(waste.losslessLeft()).toEqual([]);
+    const { stdout: text, code } = await keeper(root, ['reclaim', '--yes']);
+    expect([code, waste.losslessLeft()]).toEqual([0, []]);
     expect(text).toMatch(/Now that there is room.*sessions optimize/);
     expect(text).toMatch(/3 sessions/);
     await run(root);
