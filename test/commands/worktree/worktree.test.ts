@@ -1,8 +1,9 @@
-import { existsSync } from 'node:fs';
+import { existsSync, readdirSync } from 'node:fs';
 import { plainText, terminalSpelling } from '../../../adapters/text.js';
 import { worktreeList } from '../../../commands/worktree/list.js';
 import { worktreePrune } from '../../../commands/worktree/prune.js';
 import { planReply } from '../../../commands/worktree/verdicts.js';
+import { keeper } from '../../support/cli.js';
 import { commit, project } from '../../support/git.js';
 import { addInstall } from '../../support/installs.js';
 import { contextAt, scratch, writeFiles } from '../../support/root.js';
@@ -78,4 +79,17 @@ test("the plan says so when the host's processes cannot be seen", async () => {
 
 test('with no repository, says how to add one', async () => {
   expect(text(await worktreeList.run(contextAt(scratch())))).toContain('KEEPER_REPOS');
+});
+
+test('from a terminal, it prunes the repository around the working directory, and only once confirmed', async () => {
+  const { repo } = threeTrees();
+  const root = scratch();
+  const run = (...flags) => keeper(root, ['worktree', 'prune', '--older-than', '0', '--json', ...flags], { cwd: repo });
+  const left = () => readdirSync(`${repo}/.worktrees`).sort();
+  const unconfirmed = await run();
+  expect([unconfirmed.code, left()]).toEqual([2, ['clean', 'dirty', 'squashed']]);
+  expect(unconfirmed.json().estimatedBytes).toBeGreaterThan(0);
+  const confirmed = await run('--yes');
+  expect([confirmed.code, left()]).toEqual([0, ['dirty']]);
+  expect(confirmed.json().done).toHaveLength(2);
 });
