@@ -60,7 +60,8 @@ const getdents = libc('getdents64', ['int', 'uintptr_t', 'size_t']);
 const statx = libc('statx', ['int', 'uintptr_t', 'int', 'uint', 'uintptr_t']);
 /** AT_SYMLINK_NOFOLLOW, AT_NO_AUTOMOUNT and AT_STATX_DONT_SYNC, which keeps a dead network mount from blocking. */
 const STATX_FLAGS = 0x100 | 0x800 | 0x4000;
-const STATX_BASIC_STATS = 0x7ff;
+/** Type, mode, links, inode and blocks. */
+const STATX_FIELDS = 0x1 | 0x2 | 0x4 | 0x100 | 0x400;
 const [DIRENT_LENGTH_AT, DIRENT_NAME_AT] = [16, 19];
 const [LISTING_BYTES, STAT_BYTES] = [32 * KiB, 256];
 
@@ -91,7 +92,7 @@ export function* readWithStatx(rawPath: string): Generator<Entry | undefined> {
         const name = nameAt(bytes, at + DIRENT_NAME_AT);
         if (name === '.' || name === '..') continue;
         try {
-          statx(fd, address + at + DIRENT_NAME_AT, STATX_FLAGS, STATX_BASIC_STATS, address + LISTING_BYTES);
+          statx(fd, address + at + DIRENT_NAME_AT, STATX_FLAGS, STATX_FIELDS, address + LISTING_BYTES);
           yield decodeStat(name, stat);
         } catch (error) {
           if (!isMissing(error)) yield undefined;
