@@ -7,7 +7,7 @@ import { command, type Line, line, type Reply, strong } from '../reply.js';
 import { crowder, hog, lookOutside } from './culprit.js';
 import { freeInodes, freeSpace, within } from './words.js';
 
-/** The words of a notice. `usage` is absent if the scan failed, and the warning goes out without its culprit. */
+/** The words of a notice. With no `usage` (the scan failed, or is of another filesystem) it names no culprit. */
 export function warningReply(notice: Notice, disk: Disk, usage?: Usage): Reply {
   const left = notice.resource === 'bytes' ? freeSpace(disk) : freeInodes(disk);
   if (notice.level === 'recovered') {
@@ -17,9 +17,7 @@ export function warningReply(notice: Notice, disk: Disk, usage?: Usage): Reply {
   if (notice.resource === 'inodes') blocks.push('Each file needs one, however much space is free.');
   const end = notice.resource === 'bytes' ? 'it is full' : 'they run out';
   if (notice.fullInMs) blocks.push(`At this rate ${end} ${within(notice.fullInMs)}.`);
-  blocks.push(
-    ...(usage ? blame(notice, usage) : [line`The scan did not finish: ${command('disk')} shows what fills it.`]),
-  );
+  blocks.push(...(usage ? blame(notice, usage) : [line`What fills it was not measured: try ${command('disk')}.`]));
   blocks.push('', line`${command('reclaim')} shows what is safe to free, and asks before it removes anything.`);
   if (notice.level === 'warning') blocks.push(line`${command('disk mute 3d')} quiets all but critical warnings.`);
   return { blocks, data: notice };

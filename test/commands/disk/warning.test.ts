@@ -43,7 +43,7 @@ test('inodes are blamed on the most files', () => {
 
 test('a critical warning goes out without a scan, and offers no mute', () => {
   const text = words({ level: 'critical' });
-  expect(text).toMatch(/^Critical.*\n12 GiB free of 80 GiB[\s\S]*\/disk shows[\s\S]*\/reclaim/);
+  expect(text).toMatch(/^Critical.*\n12 GiB free of 80 GiB[\s\S]*try \/disk[\s\S]*\/reclaim/);
   expect(text).not.toContain('mute');
 });
 
