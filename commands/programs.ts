@@ -17,4 +17,5 @@ const program = (name: string, summary: string, options?: Declaration['options']
 export const PROGRAMS = [
   program('serve', 'Run the bot: watch the disk, answer in chat, and run jobs'),
   program('worker', "Serve this host's data root for a bot on another host"),
+  program('demo', 'Show the main job on a scratch data root, with no token, Redis or Hermes'),
 ];

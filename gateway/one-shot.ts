@@ -1,4 +1,4 @@
-import { EXIT_CODES, hasTerminal, print, prompt, showProgress } from '../adapters/terminal/output.js';
+import { EXIT_CODES, hasTerminal, onInterrupt, print, prompt, showProgress } from '../adapters/terminal/output.js';
 import type { Command, Input } from '../commands/command.js';
 import type { Reply } from '../commands/reply.js';
 import type { Outcome } from './desk/desk.js';
@@ -12,12 +12,12 @@ export async function oneShot(command: Command, input: Input, argv: string[]): P
   const elsewhere =
     command.kind === 'service' || (input.values.host?.toLowerCase() ?? settings.site.host) !== settings.site.host;
   const reach = command.name === 'help' ? 'none' : elsewhere ? 'fleet' : 'local';
-  const { desk, asker, close } = await openTerminalDesk(settings, reach);
-  for (const signal of ['SIGINT', 'SIGTERM']) process.once(signal, () => void close());
+  const { run, close } = await openTerminalDesk(settings, reach);
+  onInterrupt(() => void close());
 
   const json = input.flags.includes('json');
   const listener: Listener = { progress: showProgress, notice: (reply) => json || print(reply) };
-  const reply = await settle(await desk.run({ command, input, argv, asker }, listener), listener, json);
+  const reply = await settle(await run(argv, listener), listener, json);
   print(reply, json);
   await close();
   return EXIT_CODES[reply.outcome ?? 'done'];

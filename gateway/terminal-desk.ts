@@ -1,9 +1,10 @@
+import { parse } from '../commands/input/parse.js';
 import { PROGRAMS } from '../commands/programs.js';
 import { COMMANDS } from '../commands/registry.js';
 import { unlessMissing } from '../core/errors.js';
-import { Desk } from './desk/desk.js';
+import { Desk, type Outcome } from './desk/desk.js';
 import { enterRoot, isRootless } from './enter-root.js';
-import type { Asker } from './host/call.js';
+import type { Asker, Listener } from './host/call.js';
 import { ownHosts } from './host/own.js';
 import { Runtime } from './host/runtime.js';
 import { embeddedQueue } from './jobs/queue.js';
@@ -11,10 +12,10 @@ import { Journal } from './journal/journal.js';
 import type { Settings } from './settings/settings.js';
 
 export interface TerminalDesk {
-  desk: Desk;
+  /** Runs a command as the person at this terminal. */
+  run(argv: string[], listener: Listener): Promise<Outcome>;
   /** Absent if this machine has no data root. */
   runtime?: Runtime;
-  asker: Asker;
   /** Cancels whatever is running here, and waits for it to stop. */
   close(): Promise<void>;
 }
@@ -44,5 +45,8 @@ export async function openTerminalDesk(settings: Settings, reach: 'none' | 'loca
   if (reach === 'fleet' && redisUrl)
     hosts = await (await import('./fleet/terminal.js')).joinFromTerminal(hosts, redisUrl, journal, checkIntervalMs);
   const close = async (): Promise<void> => void (await Promise.all([runtime?.stop(), hosts.stop()]));
-  return { desk: new Desk(hosts, [...COMMANDS, ...PROGRAMS]), runtime, asker, close };
+  const desk = new Desk(hosts, [...COMMANDS, ...PROGRAMS]);
+  const run: TerminalDesk['run'] = (argv, listener) =>
+    desk.run({ ...parse(argv, COMMANDS, 'terminal'), argv, asker }, listener);
+  return { run, runtime, close };
 }

@@ -48,3 +48,8 @@ export function prompt(question: string): Promise<string | undefined> {
     });
   });
 }
+
+/** Ctrl-C, a request to stop, or the terminal closing. A second Ctrl-C ends the process at once. */
+export function onInterrupt(handle: () => void): void {
+  for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP']) process.once(signal, handle);
+}

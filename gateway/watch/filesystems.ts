@@ -15,7 +15,7 @@ export interface Filesystem {
 }
 
 /** Reads each filesystem, and adds the reading to its history. */
-export function readFilesystems({ site, journal }: Runtime, now: number): Filesystem[] {
+export function readFilesystems({ site, journal }: Runtime, now: number, read = readDisk): Filesystem[] {
   const byDevice = new Map<number, Filesystem>();
   for (const profile of listProfiles(site.root)) {
     const { dev } = statSync(profile.home);
@@ -24,7 +24,7 @@ export function readFilesystems({ site, journal }: Runtime, now: number): Filesy
       known.profiles.push(profile);
       continue;
     }
-    const disk = readDisk(profile.home);
+    const disk = read(profile.home);
     const { freeBytes, freeInodes } = disk;
     const samples = remember(journal.get('samples', profile.name) ?? [], { at: now, freeBytes, freeInodes });
     journal.put('samples', profile.name, samples);

@@ -2,6 +2,7 @@ import type { Log } from '../../adapters/adapter.js';
 import { messageOf } from '../../core/errors.js';
 import { listProfiles } from '../../core/home/profiles.js';
 import { buildReserve } from '../../core/home/reserve.js';
+import type { Disk } from '../../core/system/disk.js';
 import type { Runtime } from '../host/runtime.js';
 import { type Repeating, repeat } from '../repeat.js';
 import type { Settings } from '../settings/settings.js';
@@ -30,6 +31,8 @@ export class Watcher {
     chat: Audience,
     desktop: Audience | undefined,
     private readonly log: Log,
+    /** Only the demo supplies its own. */
+    private readonly readDisk?: (path: string) => Disk,
   ) {
     // The settings may have been mended since. If not, the next alert finds out.
     runtime.journal.update('problems', '', undefined);
@@ -59,7 +62,7 @@ export class Watcher {
 
   private async check(): Promise<void> {
     const { root } = this.runtime.site;
-    const filesystems = readFilesystems(this.runtime, Date.now());
+    const filesystems = readFilesystems(this.runtime, Date.now(), this.readDisk);
     this.checkedAt = Date.now();
     const profiles = listProfiles(root);
     this.keepReserve(root);

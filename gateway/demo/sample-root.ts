@@ -1,0 +1,84 @@
+/** A small data root, laid out as Hermes lays one out, with made-up contents. */
+import { createHash, randomBytes } from 'node:crypto';
+import { mkdirSync, writeFileSync } from 'node:fs';
+import { dirname, join } from 'node:path';
+import Database from 'better-sqlite3';
+import { DAY, KiB, MiB, SECOND } from '../../core/units.js';
+
+export const SAMPLE =
+  '200 chat sessions: 178 old, 20 recent, 1 old but pinned and 1 old but still open.\n' +
+  '3 dependency environments: 1 for a checkout that exists, 2 for deleted ones.';
+
+const SCHEMA = `
+  CREATE TABLE schema_version (version INTEGER NOT NULL);
+  CREATE TABLE state_meta (key TEXT PRIMARY KEY, value TEXT);
+  CREATE TABLE sessions (
+    id TEXT PRIMARY KEY, source TEXT NOT NULL, title TEXT, model_config TEXT,
+    parent_session_id TEXT REFERENCES sessions (id),
+    started_at REAL NOT NULL, last_activity_at REAL, ended_at REAL, end_reason TEXT,
+    message_count INTEGER DEFAULT 0, tool_call_count INTEGER DEFAULT 0,
+    archived INTEGER NOT NULL DEFAULT 0, pinned INTEGER NOT NULL DEFAULT 0
+  );
+  CREATE TABLE messages (
+    id INTEGER PRIMARY KEY AUTOINCREMENT, session_id TEXT NOT NULL REFERENCES sessions (id),
+    role TEXT NOT NULL, content TEXT, timestamp REAL NOT NULL
+  );
+  CREATE INDEX messages_by_session ON messages (session_id, timestamp);
+  INSERT INTO schema_version VALUES (30);`;
+
+const MESSAGES_A_SESSION = 10;
+const MESSAGE_BYTES = 12 * KiB;
+const ENVIRONMENT_BYTES = 4 * MiB;
+
+export function buildSampleRoot(root: string): void {
+  write(join(root, 'config.yaml'), '# Comments and other settings stay as they are.\nmodel: example\n');
+  buildStore(root);
+  mkdirSync(join(root, 'hermes-agent'));
+  for (const checkout of ['hermes-agent', 'hermes-agent/.worktrees/fix-login', 'hermes-agent/.worktrees/try-redis'])
+    addInstall(root, join(root, checkout));
+}
+
+function buildStore(root: string): void {
+  const sessions = [
+    { id: 'pinned', days: 400 },
+    { id: 'open', days: 400 },
+    ...Array.from({ length: 178 }, (_, n) => ({ id: `old-${n}`, days: 300 - n })),
+    ...Array.from({ length: 20 }, (_, n) => ({ id: `recent-${n}`, days: 20 - n })),
+  ];
+  const db = new Database(join(root, 'state.db'));
+  try {
+    db.exec(`BEGIN; ${SCHEMA}`);
+    const addSession = db.prepare(
+      `INSERT INTO sessions (id, source, started_at, ended_at, end_reason, pinned, message_count)
+       VALUES (:id, 'cli', :at, iif(:id = 'open', NULL, :at), iif(:id = 'open', NULL, 'cli_close'),
+               :id = 'pinned', ${MESSAGES_A_SESSION})`,
+    );
+    const addMessage = db.prepare(
+      `INSERT INTO messages (session_id, role, content, timestamp)
+       VALUES (:id, 'user', hex(randomblob(${MESSAGE_BYTES / 2})), :at)`,
+    );
+    for (const { id, days } of sessions) {
+      const row = { id, at: (Date.now() - days * DAY) / SECOND };
+      addSession.run(row);
+      for (let n = 0; n < MESSAGES_A_SESSION; n++) addMessage.run(row);
+      write(join(root, 'sessions', `${id}.jsonl`), '{"role": "user", "content": "Hello"}\n');
+    }
+    db.exec('COMMIT; PRAGMA journal_mode = WAL');
+  } finally {
+    db.close();
+  }
+}
+
+function addInstall(root: string, checkout: string): void {
+  const install = join(root, 'installs', createHash('sha256').update(checkout).digest('hex').slice(0, 16));
+  const environment = join(install, 'environments', randomBytes(16).toString('hex'));
+  write(join(install, '.install.lock'), '');
+  write(join(install, 'inputs', '.project-root'), checkout);
+  write(join(environment, '.lease-managed'), '');
+  write(join(environment, 'venv', 'lib', 'package.so'), randomBytes(ENVIRONMENT_BYTES));
+}
+
+function write(path: string, content: string | Buffer): void {
+  mkdirSync(dirname(path), { recursive: true });
+  writeFileSync(path, content);
+}
