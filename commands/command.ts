@@ -23,6 +23,8 @@ export interface Argument {
   /** The placeholder that help shows, such as `KEY`. */
   name: string;
   summary: string;
+  /** The usual words for it, which a platform's menu may offer. The command still checks what it is given. */
+  choices?: string[];
   required?: boolean;
   repeats?: boolean;
 }

@@ -19,13 +19,6 @@ export interface Entry extends Declaration {
   path: [string, string?];
 }
 
-/** An argument has choices when its summary is nothing but a list of words: `on, off, later or status`. */
-function choicesOf(argument: Argument | undefined): string[] | undefined {
-  return argument && /^([a-z]+, )*[a-z]+ or [a-z]+$/.test(argument.summary)
-    ? argument.summary.split(/, | or /)
-    : undefined;
-}
-
 /**
  * Discord cannot run a command that has subcommands, so beside `/disk` there is `/disk-mute`, not `/disk mute`.
  * It takes no bare words either, so an argument's choices become subcommands: `/autoprune on`.
@@ -38,7 +31,7 @@ export function entriesOf(commands: Declaration[]): Entry[] {
       const taken = commands.some(({ name }) => name === first);
       return [{ ...command, options, path: taken ? [`${first}-${second}`] : [first, second] }];
     }
-    const choices = choicesOf(command.argument);
+    const choices = command.argument?.choices;
     if (!choices) return [{ ...command, options, path: [first] }];
     return choices.map((word) => ({
       ...command,

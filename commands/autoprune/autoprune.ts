@@ -36,7 +36,7 @@ function answerIn({ args: [typed = 'status'] }: Input): Answer {
 export const autoprune: InlineCommand = {
   name: 'autoprune',
   summary: 'Turn daily pruning of old sessions on or off, snooze the question, or show the status',
-  argument: { name: 'ANSWER', summary: 'on, off, later or status' },
+  argument: { name: 'ANSWER', summary: 'on, off, later or status', choices: Object.keys(SPELLINGS) },
   options: [DRY_RUN, { name: 'if-unanswered', summary: 'Do nothing if sessions.auto_prune is already set' }],
   kind: 'inline',
   scope: 'profile',

@@ -1,5 +1,6 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { Journal } from '../../gateway/journal/journal.js';
 import { BIN, envFor } from './cli.js';
 import { mountFilesystem } from './mount.js';
 import { start, until } from './processes.js';
@@ -42,4 +43,14 @@ export const snoozeFile = (home) => join(home, '.auto_prune_prompt.json');
 export function ask(chat, text, pattern, event) {
   chat.say(text, event);
   return chat.next(pattern);
+}
+
+/** Waits until a running service has begun `count` more checks, going by the readings in its journal. */
+export async function checks(root, count) {
+  const journal = new Journal(join(root, 'keeper'));
+  const seen = new Set();
+  await until(() => {
+    const reading = journal.get('samples', 'default')?.at(-1);
+    return reading && seen.add(reading.at).size >= count;
+  });
 }

@@ -9,7 +9,10 @@ const DRY_RUN = { name: 'dry-run', summary: 'change nothing' };
 
 /** One of each shape that a declaration can have. */
 export const COMMANDS = [
-  declare('autoprune', { argument: { name: 'ANSWER', summary: 'on, off, later or status' }, options: [PROFILE] }),
+  declare('autoprune', {
+    argument: { name: 'ANSWER', summary: 'the answer', choices: ['on', 'off', 'later', 'status'] },
+    options: [PROFILE],
+  }),
   declare('config get', { argument: { name: 'KEY', summary: 'the key', required: true }, options: [PROFILE] }),
   declare('sessions prune', { options: [{ name: 'older-than', summary: 'the age', value: 'AGE' }, DRY_RUN] }),
   declare('sessions optimize-storage'),

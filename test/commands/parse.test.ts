@@ -1,0 +1,118 @@
+import fc from 'fast-check';
+import { parse, titleOf } from '../../commands/input/parse.js';
+import { splitWords } from '../../commands/input/words.js';
+import { COMMANDS } from '../../commands/registry.js';
+import { parseDuration, parseMoment, parseSize } from '../../core/units.js';
+
+function typed(text, surface = 'telegram') {
+  const { command, input } = parse(splitWords(text), COMMANDS, surface);
+  return titleOf(command, input);
+}
+
+test.each([
+  'sessions prune --older-than 30d --dry-run',
+  '  Sessions   PRUNE\u00a0--Older-Than=30d\n--DRY-RUN ',
+  'sessions prune —older-than 30d –dry–run',
+  'sessions prune older-than “30d” dry_run',
+  "\uFEFFsessions prune --older-than='30d' -n",
+  '--dry-run sessions prune --older-than 30d --older-than 30d',
+])('%j means the same as the clean command', (text) => {
+  expect(typed(text)).toBe('sessions prune --dry-run --older-than 30d');
+});
+
+test.each([
+  ['--title ‘bob’s plan’', { title: 'bob’s plan' }],
+  ["--title bob's", { title: "bob's" }],
+  ['--title "a — b"', { title: 'a — b' }],
+  ['--title dry-run', { title: 'dry-run' }],
+  ['--older-than 12 hours', { 'older-than': '12 hours' }],
+  ['--before 2026–03–31', { before: '2026-03-31' }],
+  ['-p Work', { profile: 'Work' }],
+])('the value in %j arrives whole', (text, values) => {
+  expect(parse(splitWords(`sessions prune ${text}`), COMMANDS, 'slack').input).toMatchObject({
+    values,
+    flags: [],
+    args: [],
+  });
+});
+
+test.each([
+  ['autoprnue on', 'Did you mean "autoprune"?'],
+  ['sessions prun', 'Did you mean "sessions prune"?'],
+  ['sesions', 'Did you mean "sessions"?'],
+  ['sessions', 'Try: sessions stats'],
+  ['jobs cancle', 'Did you mean "jobs cancel"?'],
+  ['sessions prune --dryrun', 'Did you mean "--dry-run"?'],
+  ['sessions prune 30d', 'does not take "30d"'],
+  ['sessions prune --older-than', 'needs a value'],
+  ['sessions prune --title --dry-run', 'needs a value'],
+  ['sessions prune --title ""', 'needs a value'],
+  ['sessions prune --older-than 1 --older-than 2', 'given twice'],
+  ['sessions prune --dry-run=false', 'takes no value'],
+  ['sessions prune --title "open', 'never closed'],
+  ['sessions prune --yes', 'only in a terminal'],
+  ['worktree list --repo /etc', 'only in a terminal'],
+  ['pm gc --profile work', 'covers every profile'],
+  ['config get', 'needs KEY'],
+  ['serve', 'no command "serve"'],
+  ['auto-prune', 'no command'],
+  [`help ${'x'.repeat(2000)}`, 'at most 2000 characters'],
+])('%s is refused, with the cause', (text, message) => {
+  expect(() => typed(text)).toThrow(message);
+});
+
+test.each([
+  ['', 'help'],
+  ['--help', 'help'],
+  ['sessions prune --older-than 3 -h', 'help sessions prune'],
+  ['disk —help', 'help disk'],
+])('%j asks for help, and runs nothing', (text, title) => {
+  expect(typed(text)).toBe(title);
+});
+
+test('any text is either refused as bad usage, or is a command that was named in it', () => {
+  const names = COMMANDS.flatMap(({ name, options }) => [name, ...options.map((option) => `--${option.name}`)]);
+  const piece = fc.oneof(
+    fc.constantFrom(...names),
+    fc.constantFrom('"', '“', "'", '—', '--', '-', '=', '-h', '-p', '__proto__', '--constructor', '\n', '\0', '5', 'd'),
+    fc.string({ unit: 'binary', maxLength: 6 }),
+  );
+  let accepted = 0;
+  fc.assert(
+    fc.property(fc.array(fc.tuple(piece, fc.constantFrom(' ', ' ', '')), { maxLength: 6 }), (pieces) => {
+      const text = pieces.flat().join('');
+      let command;
+      try {
+        ({ command } = parse(splitWords(text), COMMANDS, 'slack'));
+      } catch (error) {
+        return error.name === 'UsageError';
+      }
+      accepted++;
+      return command.name === 'help' || command.name.split(' ').every((word) => text.toLowerCase().includes(word));
+    }),
+    { seed: 8, numRuns: 20_000 },
+  );
+  expect(accepted).toBeGreaterThan(500);
+});
+
+test('ages, dates and sizes are read as Hermes and df spell them', () => {
+  const day = 86_400_000;
+  expect(['90', '1.5D', '2 Weeks', '36 hrs', '90m'].map((text) => parseDuration(text, 'x'))).toEqual([
+    90 * day,
+    1.5 * day,
+    14 * day,
+    1.5 * day,
+    day / 16,
+  ]);
+  expect(parseMoment('2026-03-31t10:00+02:00', 'x', 0)).toBe(Date.UTC(2026, 2, 31, 8));
+  expect(parseMoment('2026-03-31', 'x', 0)).toBe(new Date(2026, 2, 31).getTime());
+  expect(['2GB', '1.5 gib', '500M'].map((text) => parseSize(text, 'x'))).toEqual([
+    2 ** 31,
+    1.5 * 2 ** 30,
+    500 * 2 ** 20,
+  ]);
+  for (const text of ['-1', '3 months', '2026-02-30', '01/02/2026', '1,5d', '1e3']) {
+    expect(() => parseMoment(text, '--older-than', 0)).toThrow('--older-than takes');
+  }
+  expect(() => parseSize('500', '--target')).toThrow('with a unit');
+});

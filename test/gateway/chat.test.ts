@@ -1,0 +1,136 @@
+import { existsSync } from 'node:fs';
+import { join } from 'node:path';
+import { addInstall } from '../support/installs.js';
+import { standIn } from '../support/platforms/index.js';
+import { holdLock, until } from '../support/processes.js';
+import { scratch, writeFiles } from '../support/root.js';
+import { ask, launch, serveOn, settingsFor } from '../support/service.js';
+import { buildStore, oldAndNew, sessionIds } from '../support/store.js';
+
+const QUIET = { KEEPER_DISK_WARNINGS: 'off' };
+const BOTH = ['new-0', 'old-0'];
+
+function decidedRoot() {
+  const root = writeFiles(scratch(), { 'config.yaml': 'sessions: {auto_prune: false}\n' });
+  buildStore(root, { sessions: oldAndNew(1, 1, 3) });
+  return root;
+}
+const left = (root) => sessionIds(join(root, 'state.db'));
+
+describe.each(['slack', 'discord', 'telegram'])('on %s', (platform) => {
+  const variable = (suffix) => `KEEPER_${platform.toUpperCase()}_${suffix}`;
+
+  test('a stranger learns only their id and the setting, once', async () => {
+    const [chat, root] = [await standIn(platform), decidedRoot()];
+    await serveOn(chat, root, QUIET);
+    const { text } = await ask(chat, 'autoprune on', 'not allowed', { user: chat.stranger });
+    expect(text).toBe(
+      `You are not allowed to use this bot. Your id is ${chat.stranger}; ${variable('ADMINS')} would admit it.`,
+    );
+    for (let sent = 0; sent < 30; sent++) chat.say('autoprune on', { user: chat.stranger });
+    await ask(chat, 'autoprune status', 'Auto-prune: off');
+    expect([chat.messages.filter((message) => message.text).length, left(root)]).toEqual([2, BOTH]);
+  });
+
+  test("a plan's button is its asker's, and works once", async () => {
+    const [chat, root] = [await standIn(platform), decidedRoot()];
+    await serveOn(chat, root, { ...QUIET, [variable('ADMINS')]: `${chat.admin}, ${chat.stranger}` });
+    const [confirm] = (await ask(chat, 'sessions prune', /1 of 2|1 session/)).buttons;
+    chat.press(confirm, { user: chat.stranger });
+    await chat.next('Only the person who sent');
+    expect(left(root)).toEqual(BOTH);
+    chat.press(confirm);
+    chat.press(confirm);
+    await until(() =>
+      ['has been used', 'Pruned 1 session'].every((said) => chat.messages.some(({ text }) => text.includes(said))),
+    );
+    const history = await ask(chat, 'jobs history', `${platform}:${chat.admin}`);
+    expect([history.text.match(/sessions prune/g).length, left(root)]).toEqual([1, ['new-0']]);
+  });
+
+  test('a waiting job shows progress, and its receipt outlives the reply handle', async () => {
+    const [chat, root] = [await standIn(platform), decidedRoot()];
+    addInstall(root, join(root, 'gone'));
+    const holder = await holdLock(root);
+    await serveOn(chat, root, QUIET);
+    await ask(chat, 'pm gc', 'Waiting for another job');
+    await ask(chat, 'pm gc', 'already running');
+    await ask(chat, 'sessions stats', 'default');
+    chat.expireHandles();
+    await holder.stop();
+    await chat.next('Removed 1 install');
+  });
+});
+
+describe('on any platform', () => {
+  let chat;
+  beforeEach(async () => {
+    chat = await standIn('telegram');
+  });
+
+  test('a viewer may look, but neither change anything nor press an alert button', async () => {
+    const root = decidedRoot();
+    await serveOn(chat, root, { ...QUIET, KEEPER_TELEGRAM_VIEWERS: chat.stranger });
+    const user = chat.stranger;
+    await ask(chat, 'autoprune status', 'Auto-prune: off', { user });
+    for (const text of ['autoprune on', 'pm gc', 'disk mute', 'jobs cancel'])
+      await ask(chat, text, 'takes an admin', { user });
+    chat.press({ data: 'on:testhost:default' }, { user });
+    await chat.next('takes an admin');
+    expect(left(root)).toEqual(BOTH);
+  });
+
+  test('a cancelled plan cannot be confirmed', async () => {
+    const root = decidedRoot();
+    await serveOn(chat, root, QUIET);
+    const [confirm, cancel] = (await ask(chat, 'sessions prune', /1 of 2|1 session/)).buttons;
+    chat.press(cancel);
+    await chat.next('Nothing was changed');
+    chat.press(confirm);
+    await chat.next('has been used');
+    expect(left(root)).toEqual(BOTH);
+  });
+
+  test('a change that waited while the bot was down is stale, and a read is answered', async () => {
+    const root = decidedRoot();
+    for (const text of ['autoprune on', 'autoprune status']) chat.say(text, { sentAt: Date.now() - 20_000 });
+    await launch('serve', root, { ...settingsFor(chat), ...QUIET });
+    await until(() => chat.messages.length === 2);
+    expect(chat.messages.map(({ text }) => text).sort()).toEqual([
+      expect.stringContaining('Auto-prune: off'),
+      expect.stringContaining('stale'),
+    ]);
+    expect(left(root)).toEqual(BOTH);
+  });
+
+  test('SIGTERM cancels a job, tells its asker, and exits cleanly', async () => {
+    const root = decidedRoot();
+    const orphan = addInstall(root, join(root, 'gone'));
+    await holdLock(root);
+    const service = await serveOn(chat, root, QUIET);
+    await ask(chat, 'pm gc', 'Waiting for another job');
+    expect(await service.stop('SIGTERM')).toEqual([0, null]);
+    await chat.next(/Cancelled.*told to stop/s);
+    expect(existsSync(orphan)).toBe(true);
+  });
+
+  test('pm gc runs at start, unless that is turned off, and one service runs per root', async () => {
+    const root = decidedRoot();
+    const orphan = addInstall(root, join(root, 'gone'));
+    const without = await serveOn(chat, root, QUIET);
+    await ask(chat, 'jobs history', 'No job has run');
+    await expect(launch('serve', root)).rejects.toThrow('already running');
+    await without.stop('SIGTERM');
+    await launch('serve', root, { KEEPER_AUTO_GC: '' });
+    await until(() => !existsSync(orphan));
+  });
+});
+
+test('a redelivered event runs once', async () => {
+  const [chat, root] = [await standIn('slack'), decidedRoot()];
+  await serveOn(chat, root, QUIET);
+  await ask(chat, 'pm gc', 'Removed 0', { id: 'twice' });
+  chat.say('pm gc', { id: 'twice' });
+  expect((await ask(chat, 'jobs', /job/)).text).toContain('No job is running');
+  expect((await ask(chat, 'jobs history', 'pm gc')).text.match(/pm gc/g)).toHaveLength(1);
+});
