@@ -7,7 +7,7 @@ import type { Estimate } from '../../core/sessions/estimate.js';
 import type { Site } from '../../core/site.js';
 import type { Disk } from '../../core/system/disk.js';
 import { count, formatBytes, formatDate } from '../../core/units.js';
-import { freeSpace, within } from '../disk/words.js';
+import { freeSpace } from '../disk/words.js';
 import { LAYERS } from '../layers.js';
 import { command, type Line, line, strong } from '../reply.js';
 import type { HostService } from '../service.js';
@@ -68,16 +68,17 @@ export interface Question {
   footer: Line[];
 }
 
-/** For profiles on one filesystem. `several` says that the root has more than one profile, so each must be named. */
-export function composeQuestion(outlooks: Outlook[], disk: Disk, several: boolean, fullInMs?: number): Question {
-  const trend = fullInMs ? ` At this rate it is full ${within(fullInMs)}.` : '';
+/**
+ * For profiles on one filesystem. `several` says that the root has more than one profile, so each must be named.
+ * A `warning` takes the place of the opening line.
+ */
+export function composeQuestion(outlooks: Outlook[], disk: Disk, several: boolean, warning?: Line[]): Question {
   const bodies = outlooks.map((outlook): Line[] => {
     const { name } = outlook.profile;
     const answer = (verb: string): ReturnType<typeof command> =>
       command(`autoprune ${verb}${several ? ` --profile ${name}` : ''}`);
     return [
-      '',
-      ...(several ? [[strong(`Profile ${name}`)]] : []),
+      ...(several ? ['', [strong(`Profile ${name}`)]] : []),
       ...estimateLines(outlook),
       line`Answer ${answer('on')}, ${answer('off')} or ${answer('later')}.`,
     ];
@@ -88,11 +89,10 @@ export function composeQuestion(outlooks: Outlook[], disk: Disk, several: boolea
     line`${command('disk')} shows what fills it, and ${command('reclaim')} frees what is safe to.`,
     'For chat history, from least to most destructive:',
     ...LAYERS,
-    '',
   ];
   return {
     head: [
-      line`${strong('The disk is low:')} ${freeSpace(disk)}.${trend}`,
+      ...(warning ? [...warning, ''] : [line`${strong('The disk is low:')} ${freeSpace(disk)}.`]),
       'Turn on auto-prune, to delete old chat sessions now and daily?',
     ],
     bodies,

@@ -1,4 +1,5 @@
 import { isLow } from '../../core/advisor/low-disk.js';
+import { hermesEnv } from '../../core/home/dotenv.js';
 import { type Policy, readPolicy } from '../../core/home/policy.js';
 import { reserveBytes } from '../../core/home/reserve.js';
 import { readDisk } from '../../core/system/disk.js';
@@ -48,6 +49,7 @@ export function status({ site, profile, service, now }: InlineContext): Reply {
       ...(running
         ? [line`Job ${code(running.id)} is ${running.state}${running.step ? `: ${running.step}` : ''}.`]
         : []),
+      ...hermesEnv(site, profile).problems.map((problem) => `A home channel may be missed: ${problem}`),
       ...problems.map(
         ({ where, reason, fix }) => line`${strong('Alert not delivered')} to ${where}: ${reason} ${fix ?? ''}`,
       ),

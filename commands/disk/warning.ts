@@ -9,18 +9,30 @@ import { freeInodes, freeSpace, within } from './words.js';
 
 /** The words of a notice. With no `usage` (the scan failed, or is of another filesystem) it names no culprit. */
 export function warningReply(notice: Notice, disk: Disk, usage?: Usage): Reply {
-  const left = notice.resource === 'bytes' ? freeSpace(disk) : freeInodes(disk);
   if (notice.level === 'recovered') {
-    return { blocks: [line`${strong('The disk has recovered:')} ${left}. Nothing more to do.`], data: notice };
+    const blocks = [line`${strong('The disk has recovered:')} ${left(notice, disk)}. Nothing more to do.`];
+    return { blocks, data: notice };
   }
-  const blocks: Line[] = [[strong(title(notice, disk))], `${left}.`];
-  if (notice.resource === 'inodes') blocks.push('Each file needs one, however much space is free.');
-  const end = notice.resource === 'bytes' ? 'it is full' : 'they run out';
-  if (notice.fullInMs) blocks.push(`At this rate ${end} ${within(notice.fullInMs)}.`);
-  blocks.push(...(usage ? blame(notice, usage) : [line`What fills it was not measured: try ${command('disk')}.`]));
+  const blocks = warningFacts(notice, disk, usage);
   blocks.push('', line`${command('reclaim')} shows what is safe to free, and asks before it removes anything.`);
   if (notice.level === 'warning') blocks.push(line`${command('disk mute 3d')} quiets all but critical warnings.`);
   return { blocks, data: notice };
+}
+
+/** How bad it is, and whose fault. The auto-prune question opens with these when a warning is due as well. */
+export function warningFacts(notice: Notice, disk: Disk, usage?: Usage): Line[] {
+  const end = notice.resource === 'bytes' ? 'it is full' : 'they run out';
+  return [
+    [strong(title(notice, disk))],
+    `${left(notice, disk)}.`,
+    ...(notice.resource === 'inodes' ? ['Each file needs one, however much space is free.'] : []),
+    ...(notice.fullInMs ? [`At this rate ${end} ${within(notice.fullInMs)}.`] : []),
+    ...(usage ? blame(notice, usage) : [line`What fills it was not measured: try ${command('disk')}.`]),
+  ];
+}
+
+function left(notice: Notice, disk: Disk): string {
+  return notice.resource === 'bytes' ? freeSpace(disk) : freeInodes(disk);
 }
 
 function isFilling({ fullInMs = Infinity }: Notice): boolean {

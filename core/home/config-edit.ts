@@ -1,4 +1,4 @@
-import { codeOf, isDiskFull, Refusal } from '../errors.js';
+import { codeOf, isDiskFull, messageOf, Refusal } from '../errors.js';
 import type { Site } from '../site.js';
 import { saveText } from '../system/save.js';
 import { configPath } from './config.js';
@@ -7,6 +7,12 @@ import { readPolicy } from './policy.js';
 import type { Profile } from './profiles.js';
 import { makeRoom } from './reserve.js';
 import { MAX_CONFIG_BYTES, readYamlText } from './yaml.js';
+
+const CAUSES: Record<string, string> = {
+  ENOSPC: 'the disk is full; "reclaim" can make room',
+  EROFS: 'its filesystem is read-only',
+  EACCES: "the data root's owner may not write to it",
+};
 
 /** Checks that `sessions.auto_prune` can be set, and returns the step that saves it. */
 export function prepareAutoPrune(site: Site, profile: Profile, value: boolean): () => void {
@@ -26,7 +32,7 @@ export function prepareAutoPrune(site: Site, profile: Profile, value: boolean): 
       makeRoom(site.root, MAX_CONFIG_BYTES);
       saveText(path, edited);
     } catch (error) {
-      const cause = isDiskFull(error) ? 'the disk is full; `reclaim` can make room' : codeOf(error);
+      const cause = isDiskFull(error) ? CAUSES.ENOSPC : (CAUSES[codeOf(error) ?? ''] ?? messageOf(error));
       throw new Refusal(`Could not save ${path} (${cause}). The setting is unchanged.`, { cause: error });
     }
   };

@@ -48,7 +48,7 @@ export function configPath(profile: Profile): string {
 
 /** Refuses a broken `config.yaml`. A broken overlay is ignored, as Hermes ignores it. */
 export function readConfig(site: Site, profile: Profile): Config {
-  const backend = hermesEnv(site, profile).HERMES_CONFIG_BACKEND?.trim().toLowerCase();
+  const backend = hermesEnv(site, profile).env.HERMES_CONFIG_BACKEND?.trim().toLowerCase();
   if (backend && backend !== 'file') {
     throw new Refusal('HERMES_CONFIG_BACKEND is set, so config.yaml is not what Hermes reads. Use `hermes config`.');
   }

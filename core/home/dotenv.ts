@@ -1,31 +1,43 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { parse } from 'dotenv';
-import { unlessMissing } from '../errors.js';
+import { codeOf, isMissing, messageOf, UsageError } from '../errors.js';
 import type { Site } from '../site.js';
 import type { Profile } from './profiles.js';
 import type { Env } from './root.js';
 
 /** Gives undefined for a missing file. `${V}` and `${V:-default}` expand, as they do in python-dotenv. */
 export function readEnvFile(path: string, outer: Env): Env | undefined {
-  const text = unlessMissing(() => readFileSync(path, 'utf8'));
-  if (text === undefined) return undefined;
-  const env: Env = {};
-  for (const [name, value] of Object.entries(parse(text))) {
-    env[name] = value.replace(
-      /\$\{(\w+)(?::-([^}]*))?\}/g,
-      (_, key, fallback) => env[key] ?? outer[key] ?? fallback ?? '',
-    );
+  let text: string;
+  try {
+    text = readFileSync(path, 'utf8');
+  } catch (error) {
+    if (isMissing(error)) return undefined;
+    throw new UsageError(`${path} cannot be read (${codeOf(error)}).`);
+  }
+  if (text.includes('\0')) throw new UsageError(`${path} is not UTF-8 text. Save it as UTF-8.`);
+  const env: Env = parse(text);
+  for (const [name, value] of Object.entries(env)) {
+    const expand = (_: string, key: string, fallback = ''): string =>
+      (key === name ? undefined : env[key]) ?? outer[key] ?? fallback;
+    env[name] = value?.replace(/\$\{(\w+)(?::-([^}]*))?\}/g, expand);
   }
   return env;
 }
 
-/** The variables that Hermes would see for a profile: its `.env` beats the process, and the managed one beats both. */
-export function hermesEnv(site: Site, profile: Profile): Env {
-  const own = { ...process.env, ...readEnvFile(join(profile.home, '.env'), process.env) };
-  try {
-    return { ...own, ...readEnvFile(join(site.managedDir, '.env'), own) };
-  } catch {
-    return own;
+/**
+ * The variables that Hermes would see for a profile: its `.env` beats the process, and the managed one beats both.
+ * A file that cannot be read is passed over, and named in `problems`.
+ */
+export function hermesEnv(site: Site, profile: Profile): { env: Env; problems: string[] } {
+  const env: Env = { ...process.env };
+  const problems: string[] = [];
+  for (const folder of [profile.home, site.managedDir]) {
+    try {
+      Object.assign(env, readEnvFile(join(folder, '.env'), env));
+    } catch (error) {
+      problems.push(messageOf(error));
+    }
   }
+  return { env, problems };
 }

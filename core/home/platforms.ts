@@ -30,7 +30,7 @@ function orNothing<T>(read: () => T): T | undefined {
 
 /** The environment beats `config.yaml`, which beats the legacy `gateway.json`. */
 export function hermesPlatform(site: Site, profile: Profile, platform: string): HermesPlatform {
-  const env = orNothing(() => hermesEnv(site, profile)) ?? {};
+  const { env } = hermesEnv(site, profile);
   const config = orNothing(() => readConfig(site, profile));
   const legacy: unknown = orNothing(() => JSON.parse(readFileSync(join(profile.home, 'gateway.json'), 'utf8')));
   const blocks = [config?.managed, config?.own]

@@ -1,5 +1,5 @@
 import { readFileSync, statSync } from 'node:fs';
-import { type Document, LineCounter, parseDocument } from 'yaml';
+import { type Document, LineCounter, parseDocument, visit } from 'yaml';
 import { codeOf, Refusal, unlessMissing } from '../errors.js';
 import { formatBytes, MiB } from '../units.js';
 
@@ -39,6 +39,11 @@ export function parseYaml(text: string, path: string): { document: Document.Pars
     new Refusal(`${path} is not valid YAML: ${problem} on line ${lineCounter.linePos(offset).line}. Fix it by hand.`);
   const [error] = document.errors;
   if (error) throw broken(error.code.toLowerCase().replaceAll('_', ' '), error.pos[0]);
+  visit(document, {
+    Alias(_, alias) {
+      if (!alias.resolve(document)) throw broken('an alias without its anchor', alias.range?.[0] ?? 0);
+    },
+  });
   const values: unknown = document.toJS() ?? {};
   if (!isMap(values)) throw broken('keys and values expected', document.contents?.range[0] ?? 0);
   return { document, values };

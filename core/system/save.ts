@@ -3,6 +3,7 @@ import {
   appendFileSync,
   chmodSync,
   chownSync,
+  existsSync,
   realpathSync,
   renameSync,
   rmSync,
@@ -11,7 +12,7 @@ import {
   truncateSync,
   writeFileSync,
 } from 'node:fs';
-import { codeOf, isDiskFull, unlessMissing } from '../errors.js';
+import { codeOf, isDiskFull } from '../errors.js';
 
 /** A bind-mounted file cannot be renamed over, and its folder or its group may not be ours. */
 const CANNOT_REPLACE = ['EBUSY', 'EXDEV', 'EACCES', 'EPERM', 'EROFS'];
@@ -21,11 +22,9 @@ const CANNOT_REPLACE = ['EBUSY', 'EXDEV', 'EACCES', 'EPERM', 'EROFS'];
  * (write-file-atomic does not notice a short write, so on a full disk it can put half a file in place.)
  */
 export function saveText(path: string, text: string): void {
-  const target = unlessMissing(() => realpathSync(path));
-  if (!target) {
-    create(path, text);
-    return;
-  }
+  // This follows a dangling symlink. If the rest fails the file is left empty, which means the same as missing.
+  if (!existsSync(path)) appendFileSync(path, '', { mode: 0o600 });
+  const target = realpathSync(path);
   const stat = statSync(target);
   try {
     if (stat.nlink === 1) {
@@ -36,12 +35,6 @@ export function saveText(path: string, text: string): void {
     if (!isDiskFull(error) && !CANNOT_REPLACE.includes(codeOf(error) ?? '')) throw error;
   }
   overwrite(target, text, stat);
-}
-
-/** Follows a dangling symlink. A failure leaves the file empty, which means the same as missing. */
-function create(path: string, text: string): void {
-  writeFileSync(path, '', { mode: 0o600, flag: 'a' });
-  overwrite(path, text, statSync(path));
 }
 
 function replace(target: string, text: string, stat: Stats): void {

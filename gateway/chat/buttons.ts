@@ -26,7 +26,7 @@ interface Open {
  * chats for good: keep reading this format.
  */
 export function alertButton(verb: Verb, host: string, profile: string, labelled: boolean): Button {
-  const label = labelled ? `${VERB_LABELS[verb]}: ${profile}` : VERB_LABELS[verb];
+  const label = labelled && verb !== 'reclaim' ? `${VERB_LABELS[verb]}: ${profile}` : VERB_LABELS[verb];
   return { label, data: `${verb}:${tagOf(host)}:${tagOf(profile)}` };
 }
 

@@ -38,7 +38,16 @@ export class Poster implements Outbox {
         const buttons = parts
           .filter(({ verbs }) => verbs.length > 0)
           .slice(0, MAX_BUTTON_ROWS)
-          .map(({ verbs, profile }) => verbs.map((verb) => alertButton(verb, alert.host, profile, parts.length > 1)));
+          .map(({ verbs, profile }) =>
+            verbs.map((verb) =>
+              alertButton(
+                verb,
+                alert.host,
+                profile,
+                parts.some((part) => part.profile !== profile),
+              ),
+            ),
+          );
         const delivery = await this.post(connection, { channel }, { ...replyOf(alert, parts), buttons });
         const where = `${connection.settings.platform} channel ${channel.id}`;
         if (delivery.status === 'delivered') {

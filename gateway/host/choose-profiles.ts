@@ -20,7 +20,8 @@ export function chooseProfiles(
     return { profiles: [...named(activeProfileName(home)), ...all].slice(0, 1), settled: true };
 
   const name = input.values.profile?.toLowerCase() ?? (surface === 'terminal' ? activeProfileName(home) : undefined);
-  if (name === 'all') return { profiles: all, settled: true };
+  // A profile may itself be named `all`, and the narrower reading is the safe one.
+  if (name === 'all' && named(name).length === 0) return { profiles: all, settled: true };
   if (name !== undefined) {
     if (named(name).length > 0) return { profiles: named(name), settled: true };
     const names = all.map((profile) => profile.name);

@@ -2,7 +2,7 @@ import { hostname } from 'node:os';
 import { join, resolve } from 'node:path';
 import type { Input } from '../../commands/command.js';
 import { didYouMean } from '../../commands/input/suggest.js';
-import { codeOf, UsageError } from '../../core/errors.js';
+import { UsageError } from '../../core/errors.js';
 import { readEnvFile } from '../../core/home/dotenv.js';
 import { type Env, expandPath, findHome, type Home } from '../../core/home/root.js';
 import type { Site } from '../../core/site.js';
@@ -66,12 +66,7 @@ export function loadSettings({ home: homeFlag, settings: fileFlag }: Input['valu
 
 function readSettingsFile(flag: string | undefined): Env | undefined {
   const path = expandPath(flag ?? '~/.config/hermes-keeper/env', process.env);
-  let env: Env | undefined;
-  try {
-    env = readEnvFile(path, process.env);
-  } catch (error) {
-    throw new UsageError(`The settings file ${path} cannot be read (${codeOf(error) ?? (error as Error).message}).`);
-  }
+  const env = readEnvFile(path, process.env);
   if (flag && !env) throw new UsageError(`--settings names ${path}, which does not exist.`);
   return env;
 }

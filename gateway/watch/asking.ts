@@ -1,19 +1,19 @@
 import { composeQuestion, lookAhead, type Outlook } from '../../commands/autoprune/question.js';
 import { origin } from '../../commands/origin.js';
-import { forecast } from '../../core/advisor/forecast.js';
+import type { Line } from '../../commands/reply.js';
 import { questionState } from '../../core/advisor/question.js';
 import { SNOOZE_MS } from '../../core/advisor/snooze.js';
 import { hermesGateway } from '../../core/home/hermes-gateway.js';
 import { listProfiles, type Profile } from '../../core/home/profiles.js';
 import type { Runtime } from '../host/runtime.js';
-import { type Audience, homesOf } from './alert.js';
+import { type AlertPart, type Audience, homesOf } from './alert.js';
 import { Backoff } from './backoff.js';
 import type { Filesystem } from './filesystems.js';
 
 const CHECKS_LEFT_TO_HERMES = 2;
 
-/** `asked` covers Hermes having just asked. `waiting` is for Hermes to do so. */
-export type Asked = 'asked' | 'waiting' | 'no';
+/** Whether the question has just been put, and by whom. `waiting` is for Hermes to put it. */
+export type Asked = 'asked' | 'by-hermes' | 'waiting' | 'no';
 
 /** Puts the auto-prune question to one audience, for the profiles on one filesystem. */
 export class Asking {
@@ -24,6 +24,8 @@ export class Asking {
   constructor(
     private readonly runtime: Runtime,
     private readonly audience: Audience,
+    /** The words of a warning that is due too. */
+    private readonly warning: (filesystem: Filesystem) => Promise<Line[] | undefined>,
   ) {}
 
   async check(filesystem: Filesystem): Promise<Asked> {
@@ -34,7 +36,7 @@ export class Asking {
     for (const name of taken) this.waited.delete(name);
     if (due.length === 0) {
       this.backoff.note(true);
-      return taken.length > 0 ? 'asked' : 'no';
+      return taken.length > 0 ? 'by-hermes' : 'no';
     }
     // All wait if one does, so that profiles which share a channel still get one post.
     if (due.filter((profile) => this.leaveToHermes(profile)).length > 0) return 'waiting';
@@ -86,31 +88,33 @@ export class Asking {
   /** Gives the profiles for which the question was delivered. */
   private async ask(filesystem: Filesystem, profiles: Profile[]): Promise<Profile[]> {
     const { site } = this.runtime;
-    const { disk, samples } = filesystem;
+    const { disk } = filesystem;
+    const scanning = this.warning(filesystem);
     const looked: Outlook[] = [];
     for (const profile of profiles) looked.push(await lookAhead(site, profile, disk, this.runtime));
+    const warning = await scanning;
     // The estimates took a while, and someone may have answered meanwhile.
     const stillDue = await this.due({ ...filesystem, profiles });
     const outlooks = looked.filter(({ profile }) => stillDue.includes(profile));
     if (outlooks.length === 0) return [];
 
     const several = listProfiles(site.root).length > 1;
-    const { head, bodies, footer } = composeQuestion(
-      outlooks,
-      disk,
-      several,
-      forecast(samples, Date.now()).bytesFullInMs,
-    );
-    const { delivered } = await this.audience.deliver({
-      host: site.host,
-      subject: subjectOf(filesystem),
-      head,
-      parts: outlooks.map(({ profile }, index) => ({
+    const { head, bodies, footer } = composeQuestion(outlooks, disk, several, warning);
+    const parts = outlooks.map(
+      ({ profile }, index): AlertPart => ({
         profile: profile.name,
         homes: homesOf(site, [profile]),
         blocks: bodies[index] ?? [],
         verbs: ['on', 'off', 'later'],
-      })),
+      }),
+    );
+    if (warning && parts[0]) parts.push({ ...parts[0], blocks: [], verbs: ['reclaim'] });
+    const subject = subjectOf(filesystem);
+    const { delivered } = await this.audience.deliver({
+      host: site.host,
+      subject,
+      head,
+      parts,
       footer: [...footer, origin(site)],
     });
     return profiles.filter(({ name }) => delivered.includes(name));

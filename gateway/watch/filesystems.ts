@@ -1,7 +1,8 @@
-import { statSync } from 'node:fs';
+import { realpathSync } from 'node:fs';
 import { remember, type Sample } from '../../core/advisor/history.js';
 import { listProfiles, type Profile } from '../../core/home/profiles.js';
 import { type Disk, readDisk } from '../../core/system/disk.js';
+import { sharesFilesystem } from '../../core/usage/homes.js';
 import type { Runtime } from '../host/runtime.js';
 
 /** One reading of a filesystem that holds profiles. Usually there is just the root's. */
@@ -16,10 +17,11 @@ export interface Filesystem {
 
 /** Reads each filesystem, and adds the reading to its history. */
 export function readFilesystems({ site, journal }: Runtime, now: number, read = readDisk): Filesystem[] {
-  const byDevice = new Map<number, Filesystem>();
+  const found: Filesystem[] = [];
   for (const profile of listProfiles(site.root)) {
-    const { dev } = statSync(profile.home);
-    const known = byDevice.get(dev);
+    const known = found.find(
+      ({ profiles: [first] }) => first && sharesFilesystem(realpathSync(first.home), profile.home),
+    );
     if (known) {
       known.profiles.push(profile);
       continue;
@@ -28,7 +30,7 @@ export function readFilesystems({ site, journal }: Runtime, now: number, read = 
     const { freeBytes, freeInodes } = disk;
     const samples = remember(journal.get('samples', profile.name) ?? [], { at: now, freeBytes, freeInodes });
     journal.put('samples', profile.name, samples);
-    byDevice.set(dev, { key: profile.name, profiles: [profile], disk, samples });
+    found.push({ key: profile.name, profiles: [profile], disk, samples });
   }
-  return [...byDevice.values()];
+  return found;
 }

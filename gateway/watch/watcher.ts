@@ -13,12 +13,18 @@ import { PauseNotice } from './pause.js';
 import { Schedule } from './schedule.js';
 import { Warning } from './warning.js';
 
+/** What speaks to one audience about one filesystem. */
+interface Voice {
+  asking: Asking;
+  warning?: Warning;
+}
+
 /** Looks at the disk at every interval, and asks, warns and schedules accordingly. */
 export class Watcher {
   /** When a check last read the disk. */
   checkedAt = 0;
   private readonly audiences: Audience[];
-  private readonly voices = new Map<string, { asking: Asking; warning: Warning }>();
+  private readonly voices = new Map<string, Voice>();
   private readonly schedule: Schedule;
   private readonly pauses: PauseNotice;
   private readonly checks: Repeating;
@@ -73,13 +79,18 @@ export class Watcher {
 
   private async speak(filesystem: Filesystem, audience: Audience): Promise<void> {
     const key = `${audience.name} ${filesystem.key}`;
-    const voice = this.voices.get(key) ?? {
-      asking: new Asking(this.runtime, audience),
-      warning: new Warning(this.runtime, audience),
-    };
+    const voice = this.voices.get(key) ?? this.newVoice(audience);
     this.voices.set(key, voice);
     const asked = await voice.asking.check(filesystem);
-    if (this.settings.diskWarnings) await voice.warning.check(filesystem, asked);
+    await voice.warning?.check(filesystem, asked);
+  }
+
+  private newVoice(audience: Audience): Voice {
+    const warning = this.settings.diskWarnings ? new Warning(this.runtime, audience) : undefined;
+    return {
+      warning,
+      asking: new Asking(this.runtime, audience, async (filesystem) => warning?.forQuestion(filesystem)),
+    };
   }
 
   private keepReserve(root: string): void {

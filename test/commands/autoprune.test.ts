@@ -141,7 +141,7 @@ test('a job waits for the lock on the root, and off cancels it from another proc
   const root = rootWith();
   await holdLock(root);
   const turningOn = keeper(root, ['autoprune', 'on']);
-  await until(async () => (await keeper(root, ['jobs'])).stdout.includes('running'));
+  await until(async () => (await keeper(root, ['jobs'])).stdout.includes('auto-prune: running'));
   expect((await keeper(root, ['autoprune', 'off'])).stdout).toContain('is cancelled');
   expect(await turningOn).toMatchObject({ code: 3, stdout: expect.stringContaining('Cancelled') });
   expect(left(root)).toEqual(BOTH);

@@ -51,7 +51,7 @@ test.each([
   ['sessions prune --dry-run=false', 'takes no value'],
   ['sessions prune --title "open', 'never closed'],
   ['sessions prune --yes', 'only in a terminal'],
-  ['worktree list --repo /etc', 'only in a terminal'],
+  ['pm gc --unused-for 14d', 'only in a terminal'],
   ['pm gc --profile work', 'covers every profile'],
   ['config get', 'needs KEY'],
   ['serve', 'no command "serve"'],

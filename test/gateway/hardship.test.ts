@@ -76,7 +76,7 @@ describeWith(['mount', 'redis-server'], 'a service in trouble', () => {
       await checks(root, 4);
       await service.stop('SIGTERM');
     }
-    expect(chat.messages.map(({ text }) => text.slice(0, 15))).toEqual(['The disk is low']);
+    expect(chat.messages.map(({ text }) => /^Critical.*Turn on auto-prune/s.test(text))).toEqual([true]);
   });
 
   test('on a read-only root it asks once, answers, and says what it cannot save', async () => {

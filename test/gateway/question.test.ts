@@ -62,7 +62,7 @@ describeWith(['mount'], 'the low-disk question', () => {
     const root = lowRoot({ old: 0 });
     await serveOn(chat, root);
     expect((await chat.next('Nothing is old enough')).text).toMatch(
-      /will not fix this disk.*optimize.*archive.*prune/s,
+      /low on space.*will not fix this disk.*optimize.*archive.*prune/s,
     );
     await checks(root, 8);
     expect(chat.messages).toHaveLength(1);
@@ -92,7 +92,7 @@ describeWith(['mount'], 'the low-disk question', () => {
     });
     const [twin, long] = ['twin', 'long'.repeat(16)].map((name) => join(root, 'profiles', name));
     for (const home of [twin, long]) buildStore(home, { sessions: oldAndNew(1, 1) });
-    const settings = { ...settingsFor(chat, { home: false }), KEEPER_HOST: 'h'.repeat(63) };
+    const settings = { ...settingsFor(chat, { home: false }), ...QUIET, KEEPER_HOST: 'h'.repeat(63) };
     const first = await launch('serve', root, settings);
     await until(() => [root, twin, long].every(snoozed));
     expect(

@@ -7,9 +7,9 @@ const read = (text) => parse(text, { version: '1.1', intAsBigInt: true }) ?? {};
 
 test.each([
   ['an empty file', '', 'sessions:\n  auto_prune: true\n'],
-  ['only comments', '# hello', '# hello\nsessions:\n  auto_prune: true\n'],
+  ['only comments', '# hello', '# hello\nsessions:\n  auto_prune: true'],
   ['only a document marker', '---\n', '---\nsessions:\n  auto_prune: true\n'],
-  ['no final newline', 'a: 1', 'a: 1\nsessions:\n  auto_prune: true\n'],
+  ['no final newline', 'a: 1', 'a: 1\nsessions:\n  auto_prune: true'],
   ['CRLF and a BOM', '\uFEFFa: 1\r\n', '\uFEFFa: 1\r\nsessions:\r\n  auto_prune: true\r\n'],
   [
     'a commented-out block',
