@@ -23,7 +23,10 @@ async function planOf(count) {
   buildStore(root, { sessions });
   mkdirSync(join(root, 'sessions'));
   for (let n = 0; n < count; n += 3) {
-    writeFileSync(join(root, 'sessions', n % 2 ? `${idOf(n)}.jsonl` : `request_dump_${idOf(n)}_20260101_120000_1.json`), '{}');
+    writeFileSync(
+      join(root, 'sessions', n % 2 ? `${idOf(n)}.jsonl` : `request_dump_${idOf(n)}_20260101_120000_1.json`),
+      '{}',
+    );
   }
   const plan = await measureJob('plan', root);
   if (plan.sessions !== count / 2) throw new Error(`Planned ${plan.sessions} of ${count}`);
@@ -36,7 +39,10 @@ export default async function () {
   const figure = `${Math.round(ms)} ms (CPU ${Math.round(cpuMs)} ms), ${formatBytes(memoryBytes)}`;
   report('Plan, 150,000 sessions and 50,000 transcript files', figure, 'under 3 s', ms < 3000);
   const { prune } = large;
-  report('Plan and prune', `${Math.round(prune.ms)} ms, ${prune.files} files removed, ${formatBytes(prune.memoryBytes)}`);
+  report(
+    'Plan and prune',
+    `${Math.round(prune.ms)} ms, ${prune.files} files removed, ${formatBytes(prune.memoryBytes)}`,
+  );
   for (const job of ['plan', 'prune']) {
     const growth = large[job].ms / small[job].ms;
     report(`Time to ${job}, against a tenth of the size`, `${growth.toFixed(1)}×`, '10× or less', growth <= 10);

@@ -40,7 +40,8 @@ async function run(job, { original, mount }, { roomBytes, live = false } = {}) {
   const path = join(root, 'state.db');
   copyFileSync(original, path);
   execFileSync('sync', ['-f', root]);
-  if (roomBytes) execFileSync('fallocate', ['-l', String(freeBytes(root) - Math.round(roomBytes)), join(root, 'filler')]);
+  if (roomBytes)
+    execFileSync('fallocate', ['-l', String(freeBytes(root) - Math.round(roomBytes)), join(root, 'filler')]);
   const writer = live && (await startWriter(path, { everyMs: 50 }));
 
   const before = freeBytes(root);
@@ -53,7 +54,8 @@ async function run(job, { original, mount }, { roomBytes, live = false } = {}) {
   if (!writer) return figures;
   const { written, ...waits } = await writer.finish();
   await writer.stop();
-  if (query(path, "SELECT id FROM messages WHERE session_id = 'live'").length !== written.length) throw new Error('A write was lost');
+  if (query(path, "SELECT id FROM messages WHERE session_id = 'live'").length !== written.length)
+    throw new Error('A write was lost');
   return { ...figures, ...waits };
 }
 
@@ -63,7 +65,11 @@ const percent = (share) => `${(100 * share).toFixed(1)}%`;
 function reportTime(what, { ms, cpuMs, steps }, baseline, limit) {
   const figure = `${(ms / baseline.ms).toFixed(2)}× (${seconds(ms)}; CPU ${(cpuMs / baseline.cpuMs).toFixed(2)}×)`;
   report(what, figure, limit && `${limit}× or less`, ms <= limit * baseline.ms);
-  console.log(`  ${Object.entries(steps).map(([step, spent]) => `${step} ${seconds(spent)}`).join(', ')}`);
+  console.log(
+    `  ${Object.entries(steps)
+      .map(([step, spent]) => `${step} ${seconds(spent)}`)
+      .join(', ')}`,
+  );
 }
 
 function reportLive(what, live, baseline) {
@@ -82,7 +88,10 @@ function prepare(layout, megabytes, roomFactor) {
 async function compare(layout) {
   const store = prepare(layout, MEGABYTES, 3.5);
   const baseline = await run('baseline', store);
-  report('One transaction, optimize and VACUUM', `${seconds(baseline.ms)}, ${formatBytes(baseline.returnedBytes)} returned, ${formatBytes(baseline.scratchBytes)} of scratch`);
+  report(
+    'One transaction, optimize and VACUUM',
+    `${seconds(baseline.ms)}, ${formatBytes(baseline.returnedBytes)} returned, ${formatBytes(baseline.scratchBytes)} of scratch`,
+  );
 
   // Too little room for a VACUUM, as on a disk that needs pruning.
   const roomBytes = 0.8 * store.size;
@@ -113,7 +122,12 @@ export default async function () {
     const store = prepare(layout, 10 * MEGABYTES, 1.5);
     const big = await run('prune', store);
     const figure = `${formatBytes(big.memoryBytes)}, ${(big.memoryBytes / memoryBytes).toFixed(2)}× (${seconds(big.ms)})`;
-    report('Memory at ten times the size', figure, 'under 200 MB, and flat', big.memoryBytes < Math.min(200e6, 1.25 * memoryBytes));
+    report(
+      'Memory at ten times the size',
+      figure,
+      'under 200 MB, and flat',
+      big.memoryBytes < Math.min(200e6, 1.25 * memoryBytes),
+    );
     report('Scratch space at ten times the size', formatBytes(big.scratchBytes));
     await cleanUp();
   }

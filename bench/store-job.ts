@@ -47,7 +47,12 @@ const JOBS = {
 
 export async function measureJob(job, root) {
   execFileSync('sync', ['-f', root]);
-  const run = start(process.execPath, ['--input-type=module', '-e', MEASURE(JOBS[job]), JSON.stringify(contextAt(root))]);
+  const run = start(process.execPath, [
+    '--input-type=module',
+    '-e',
+    MEASURE(JOBS[job]),
+    JSON.stringify(contextAt(root)),
+  ]);
   const [code] = await once(run.child, 'close');
   if (code !== 0) throw new Error(run.output);
   return JSON.parse(run.output);

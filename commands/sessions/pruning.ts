@@ -85,7 +85,10 @@ export function pruneReceipt(receipt: Removals & SpaceReceipt): Reply {
   blocks.push(...spaceLines(receipt));
   if (emptied > 0) blocks.push(`${number(deleted)} deleted; ${number(emptied)} emptied, for Hermes to retire.`);
   if (skipped > 0) blocks.push(`Left ${count(skipped, 'session')} that changed after the plan.`);
-  for (const id of cutShort) blocks.push(line`${code(id)} is still there, but has lost its oldest messages.`);
+  for (const id of cutShort)
+    blocks.push(
+      line`${code(id)} lost only its oldest messages. The next prune finishes it, unless it is in use again.`,
+    );
   if (filesFailed > 0)
     blocks.push(`Could not remove ${count(filesFailed, 'transcript file')}: check the folder's permissions.`);
   const troubled = stopped !== undefined || filesFailed > 0 || cutShort.length > 0;

@@ -1,6 +1,7 @@
 import { messageOf } from '../errors.js';
 import { type Profile, storePath } from '../home/profiles.js';
 import type { Work } from '../site.js';
+import { isBusy } from '../sqlite/refusals.js';
 import { releaseFreePages } from '../sqlite/release.js';
 import { type Size, sizeOf, slackBytes } from '../sqlite/size.js';
 import { vacuum } from '../sqlite/vacuum.js';
@@ -79,11 +80,16 @@ async function returnSpace(maintenance: Maintenance, wishes: Wishes): Promise<Ou
   const { work, profile, writer, inPlace } = maintenance;
   await mergeIndexes(maintenance);
   const outlook = outlookFor(work, profile, writer.path, sizeOf(writer.reader), { inPlace, vacuum: wishes.vacuum });
-  if (outlook.route === 'in-place') await releaseFreePages(writer, work);
-  if (outlook.route === 'vacuum') {
-    work.progress({ step: 'Rewriting the database' });
-    writer.close();
+  // This is quick, and the space is then back even if a rewrite fails.
+  if (inPlace) await releaseFreePages(writer, work);
+  if (outlook.route !== 'vacuum') return outlook;
+  work.progress({ step: 'Rewriting the database' });
+  writer.close();
+  try {
     vacuum(writer.path);
+    return outlook;
+  } catch (error) {
+    if (!isBusy(error) || wishes.vacuum) throw error;
+    return inPlace ? { route: 'in-place' } : { route: 'none', obstacle: { kind: 'unseen' } };
   }
-  return outlook;
 }

@@ -1,7 +1,6 @@
 import { isDiskFull, Refusal } from '../errors.js';
 import type { Profile } from '../home/profiles.js';
 import type { Work } from '../site.js';
-import { pragmaNumber } from '../sqlite/open.js';
 import { Pace } from '../sqlite/pace.js';
 import { sizeOf } from '../sqlite/size.js';
 import { readDisk } from '../system/disk.js';
@@ -12,6 +11,7 @@ import { keepRoom, type Maintenance, mergeIndexes } from './maintenance.js';
 import { optimize, type SpaceReceipt } from './optimize.js';
 import { rechecker } from './reader.js';
 import { pruneRule, type Selection } from './rule.js';
+import { schemaWatcher } from './schema.js';
 import { assertUnderstood, unfamiliar } from './store.js';
 import { listTranscripts, removeTranscripts } from './transcripts.js';
 
@@ -66,6 +66,7 @@ async function removeConversations(
   if (surprises.length > 0) throw new Refusal(`${unfamiliar(profile, surprises)} Ask for a new plan.`);
 
   const pick = batchPicker(maintenance, rechecker(maintenance, pruneRule(maintenance, plan.selection), work));
+  const sameLayout = schemaWatcher(db, maintenance.schema);
   const record = recorder(maintenance, removals);
   const boundGrowth = growthLimiter(maintenance);
   const pace = new Pace(BATCH_WEIGHT.least, BATCH_WEIGHT.most);
@@ -89,7 +90,7 @@ async function removeConversations(
     let batch: Batch;
     try {
       batch = await writer.transaction(() => {
-        if (pragmaNumber(db, 'schema_version') !== maintenance.schema.cookie) {
+        if (!sameLayout()) {
           throw new Refusal('Hermes changed the layout of its database during the prune. Ask for a new plan.');
         }
         const picked = pick(upcoming(), pace.size);

@@ -1,10 +1,9 @@
+import { isDeepStrictEqual } from 'node:util';
 import { type Db, pragmaNumber } from '../sqlite/open.js';
 
 /** Hermes adds tables and columns without changing its version number, so a store is judged by what it has. */
 export interface Schema {
   version: number;
-  /** SQLite's count of changes to the layout. */
-  cookie: number;
   /** The columns of each ordinary table. */
   tables: Map<string, string[]>;
   /** The search indexes that triggers keep current, with the SQL of the table and of its delete trigger. */
@@ -67,7 +66,6 @@ interface Entry {
 }
 
 export function readSchema(db: Db): Schema {
-  const cookie = pragmaNumber(db, 'schema_version');
   const entries = db
     .prepare<[], Entry>('SELECT type, name, lower(tbl_name) AS owner, sql FROM sqlite_schema WHERE sql IS NOT NULL')
     .all();
@@ -108,7 +106,17 @@ export function readSchema(db: Db): Schema {
       .filter(({ name }) => !KNOWN_DELETE_TRIGGERS.includes(name))
       .map(({ name }) => `the unknown trigger ${name} runs on delete`),
   ];
-  return { version, cookie, tables, indexes, foreignKeys, blockers, concerns };
+  return { version, tables, indexes, foreignKeys, blockers, concerns };
+}
+
+/** Gives a check that the layout is still as it was read. Hermes dropping and remaking a trigger is no change. */
+export function schemaWatcher(db: Db, schema: Schema): () => boolean {
+  let checked: number | undefined;
+  return () => {
+    const cookie = pragmaNumber(db, 'schema_version');
+    if (cookie !== checked && isDeepStrictEqual(readSchema(db), schema)) checked = cookie;
+    return cookie === checked;
+  };
 }
 
 export function hasColumn(schema: Schema, table: string, column: string): boolean {

@@ -1,7 +1,9 @@
+import { statSync } from 'node:fs';
 import { dirname } from 'node:path';
 import { codeOf, isDiskFull, messageOf, Refusal } from '../errors.js';
 import { readDisk } from '../system/disk.js';
-import { formatBytes, MiB } from '../units.js';
+import { formatBytes, formatDuration, MiB } from '../units.js';
+import { findHolders, nameHolders } from './holders.js';
 
 /** Enough for one batch's log, and for the pages that it writes back. */
 export const WORKING_ROOM_BYTES = 8 * MiB;
@@ -18,10 +20,23 @@ export function damaged(path: string, detail: string): Refusal {
 
 export function noRoom(path: string): Refusal {
   const { freeBytes } = readDisk(dirname(path));
-  const shortfall = formatBytes(Math.max(WORKING_ROOM_BYTES - freeBytes, MiB));
+  // A log that the owner left behind has to be copied into the file first.
+  const logBytes = statSync(`${path}-wal`, { throwIfNoEntry: false })?.size ?? 0;
+  const shortfall = formatBytes(Math.max(WORKING_ROOM_BYTES + logBytes - freeBytes, MiB));
   return new Refusal(
     `The disk is too full to work on ${path}: ${formatBytes(freeBytes)} is free. ` +
       `Free about ${shortfall} more (reclaim and pm gc need no room), then try again.`,
+  );
+}
+
+export function stuck(path: string, waitedMs: number, logBytes: number): Refusal {
+  const holders = findHolders(path);
+  const busy = holders.filter((holder) => holder.busy);
+  const who = nameHolders(busy.length > 0 ? busy : holders) || 'A process that cannot be seen from here';
+  const log = logBytes > 0 ? `, which pins its ${formatBytes(logBytes)} log` : '';
+  return new Refusal(
+    `${who} kept a transaction open on ${path} for ${formatDuration(waitedMs)}${log}. ` +
+      'Let it finish or restart it, then try again.',
   );
 }
 

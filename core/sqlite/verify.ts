@@ -18,10 +18,10 @@ export async function verifyPages(writer: Writer, work: Work, limitMs = BLOCKING
   const { reader, path } = writer;
   try {
     // The snapshot opens under the lock, so it shows the same moment as the freelist.
-    const { pages } = await writer.transaction(() => {
+    const { pages } = await writer.inspect(() => {
       if (!writer.exclusive) reader.exec('BEGIN');
       return readFreelist(writer.fd, path, pragmaNumber(reader, 'page_count'));
-    }, 'IMMEDIATE');
+    });
     const blocks = writer.hasCompany && reader.pragma('journal_mode', { simple: true }) !== 'wal';
     const deadline = blocks ? performance.now() + limitMs : Number.POSITIVE_INFINITY;
     const total = pages.length - pragmaNumber(reader, 'freelist_count');

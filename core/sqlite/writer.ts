@@ -2,10 +2,9 @@ import { closeSync, fstatSync, openSync, statSync } from 'node:fs';
 import { setTimeout as sleep, setImmediate as yieldTurn } from 'node:timers/promises';
 import { isDiskFull, Refusal } from '../errors.js';
 import { readDisk } from '../system/disk.js';
-import { formatBytes, formatDuration, KiB, MiB, SECOND } from '../units.js';
-import { findHolders, nameHolders } from './holders.js';
+import { KiB, MiB, SECOND } from '../units.js';
 import { connect, type Db, pragmaNumber } from './open.js';
-import { isBusy } from './refusals.js';
+import { isBusy, stuck } from './refusals.js';
 
 const BUSY_TIMEOUT_MS = 100;
 /** SQLite's busy handler polls up to 100 ms apart, so the owner would miss a shorter gap. */
@@ -49,7 +48,6 @@ export class Writer {
       closeSync(this.fd);
       throw error;
     }
-    this.db.pragma(`busy_timeout = ${BUSY_TIMEOUT_MS}`);
     this.db.pragma('foreign_keys = ON');
     this.db.pragma('wal_autocheckpoint = 0');
     this.db.pragma('checkpoint_fullfsync = ON');
@@ -74,16 +72,36 @@ export class Writer {
    * Runs `body` under the write lock, on an empty log. The file then holds the whole of the newest state, and no
    * reader is on an older one. It also keeps this commit from restarting the log under the owner's checkpoint,
    * which corrupts the database if the owner's SQLite is older than 3.51.3.
-   *
-   * The two kinds of lock differ only in rollback mode, where IMMEDIATE lets readers in and so cannot commit a change.
    */
-  async transaction<T>(body: () => T, lock: 'EXCLUSIVE' | 'IMMEDIATE' = 'EXCLUSIVE'): Promise<T> {
-    await this.takeTurn(lock);
+  transaction<T>(body: () => T): Promise<T> {
+    // In rollback mode this waits for readers now, not at the commit.
+    return this.turn('BEGIN EXCLUSIVE', body, 'COMMIT');
+  }
+
+  /** The same for a `body` that only looks, and may open a snapshot on `reader`. */
+  inspect<T>(body: () => T): Promise<T> {
+    return this.turn('BEGIN IMMEDIATE', body, 'ROLLBACK');
+  }
+
+  close(): void {
+    if (!this.db.open) return;
+    // If this fails, what is in the log is committed all the same, and the owner's next checkpoint takes it.
+    try {
+      this.briefly(() => this.emptyLog());
+    } catch {}
+    this.db.close();
+    this.reader.close();
+    closeSync(this.fd);
+  }
+
+  private async turn<T>(begin: string, body: () => T, end: string): Promise<T> {
+    const inUse = await this.waitForLock(begin);
     const started = performance.now();
     try {
       this.assertSameFile();
+      this.noteCompany(inUse);
       const result = body();
-      this.db.exec('COMMIT');
+      this.db.exec(end);
       return result;
     } finally {
       if (this.db.inTransaction) this.db.exec('ROLLBACK');
@@ -94,47 +112,56 @@ export class Writer {
     }
   }
 
-  close(): void {
-    if (!this.db.open) return;
-    try {
-      this.emptyLog();
-    } catch {
-      // What is in the log is committed, and the owner's next checkpoint takes it.
-    }
-    this.db.close();
-    this.reader.close();
-    closeSync(this.fd);
-  }
-
-  private async takeTurn(lock: string): Promise<void> {
+  /** Gives whether another process may be using the database. */
+  private async waitForLock(begin: string): Promise<boolean> {
     const patienceMs = this.neighbours.patienceMs ?? PATIENCE_MS;
     const deadline = performance.now() + patienceMs;
-    while (!(await this.tryTurn(lock))) {
-      if (performance.now() > deadline) throw this.stuck(patienceMs);
+    for (;;) {
+      const inUse = await this.rest();
+      if (this.briefly(() => this.lock(begin))) return inUse;
+      if (this.db.inTransaction) this.db.exec('ROLLBACK');
+      if (performance.now() > deadline) throw stuck(this.path, patienceMs, this.logBytes());
       this.shared = true;
       this.restUntil = performance.now() + LONGEST_PAUSE_MS;
     }
   }
 
-  private async tryTurn(lock: string): Promise<boolean> {
+  /** Leaves the lock to the owner for a moment, if there may be one. Gives whether there may. */
+  private async rest(): Promise<boolean> {
+    // This copies and syncs without the write lock, and leaves little for the checkpoint that takes it.
+    this.briefly(() => Boolean(this.db.pragma('wal_checkpoint(PASSIVE)')));
+    const inUse = this.neighbours.mayBeInUse();
+    const restMs = this.restUntil - performance.now();
+    await ((inUse || this.shared) && restMs > 0 ? sleep(restMs) : yieldTurn());
+    return inUse;
+  }
+
+  private lock(begin: string): boolean {
+    if (!this.emptyLog()) return false;
+    this.db.exec(begin);
+    // The owner may have committed between the checkpoint and the lock.
+    return this.logBytes() === 0;
+  }
+
+  /** A commit by someone else shows company sooner than a look at the processes does. */
+  private noteCompany(inUse: boolean): void {
+    const version = pragmaNumber(this.db, 'data_version');
+    this.shared = inUse || version !== (this.dataVersion ?? version);
+    this.dataVersion = version;
+  }
+
+  /** Waiting for one lock means holding another that the owner needs, so it gives up soon, and gives false. */
+  private briefly(attempt: () => boolean): boolean {
+    const usualMs = pragmaNumber(this.db, 'busy_timeout');
+    this.db.pragma(`busy_timeout = ${BUSY_TIMEOUT_MS}`);
     try {
-      // This does the copying and syncing without the write lock, and leaves little for the checkpoint that takes it.
-      this.db.pragma('wal_checkpoint(PASSIVE)');
-      const inUse = this.neighbours.mayBeInUse();
-      const restMs = this.restUntil - performance.now();
-      await ((inUse || this.shared) && restMs > 0 ? sleep(restMs) : yieldTurn());
-      if (!this.emptyLog()) return false;
-      this.db.exec(`BEGIN ${lock}`);
-      const [before, now] = [this.dataVersion, pragmaNumber(this.db, 'data_version')];
-      this.dataVersion = now;
-      this.shared = inUse || (before !== undefined && before !== now);
-      // The owner may have committed between the checkpoint and the lock.
-      if (this.logBytes() === 0) return true;
+      return attempt();
     } catch (error) {
-      if (!isBusy(error)) throw error;
+      if (isBusy(error)) return false;
+      throw error;
+    } finally {
+      this.db.pragma(`busy_timeout = ${usualMs}`);
     }
-    if (this.db.inTransaction) this.db.exec('ROLLBACK');
-    return false;
   }
 
   /** In rollback mode there is no log, and this does nothing. */
@@ -149,17 +176,6 @@ export class Writer {
   private assertSameFile(): void {
     if (statSync(this.path, { throwIfNoEntry: false })?.ino === fstatSync(this.fd).ino) return;
     throw new Refusal(`${this.path} was replaced or removed while it was being worked on. Try again.`);
-  }
-
-  private stuck(waitedMs: number): Refusal {
-    const holders = findHolders(this.path);
-    const busy = holders.filter((holder) => holder.busy);
-    const who = nameHolders(busy.length > 0 ? busy : holders) || 'A process that cannot be seen from here';
-    const log = this.logBytes() > 0 ? `, which pins its ${formatBytes(this.logBytes())} log` : '';
-    return new Refusal(
-      `${who} kept a transaction open on ${this.path} for ${formatDuration(waitedMs)}${log}. ` +
-        'Let it finish or restart it, then try again.',
-    );
   }
 }
 

@@ -1,4 +1,5 @@
 import { execFileSync } from 'node:child_process';
+import { createHash } from 'node:crypto';
 import { mkdirSync } from 'node:fs';
 import { join } from 'node:path';
 import Database from 'better-sqlite3';
@@ -72,7 +73,7 @@ function addSessions(db, sessions) {
   flush();
 }
 
-/** `old-0`, `old-1`… past the default retention, then `new-0`… within it. 30 messages make about 75 KB of store. */
+/** `old-0`, `old-1`… past the default retention, then `new-0`… within it. 30 messages make about 120 KB of store. */
 export function oldAndNew(old, recent, messages = 30) {
   const some = (count, prefix, age) =>
     Array.from({ length: count }, (_, n) => ({ id: `${prefix}-${n}`, age, messages }));
@@ -108,4 +109,22 @@ export function integrityProblems(path) {
 export async function runJob(job, context) {
   const { plan, reply } = await job.plan(context);
   return plan === undefined ? reply : job.apply(JSON.parse(JSON.stringify(plan)), context);
+}
+
+/** Deletes the `old-` sessions as Hermes would, which leaves their pages free inside the file. */
+export function deleteOld(path) {
+  execute(path, "DELETE FROM messages WHERE session_id GLOB 'old-*'; DELETE FROM sessions WHERE id GLOB 'old-*'");
+}
+
+/** Every message outside the `old-` and `live` sessions, and what each index finds among them. */
+export function keptHistory(path) {
+  const kept = "SELECT id FROM messages WHERE session_id NOT GLOB 'old-*' AND session_id <> 'live'";
+  const search = (index, text) =>
+    query(path, `SELECT rowid FROM ${index}(?) WHERE +rowid IN (${kept}) ORDER BY rowid`, text);
+  const rows = query(path, `SELECT id || session_id || content FROM messages WHERE id IN (${kept}) ORDER BY id`);
+  return {
+    digest: createHash('sha256').update(rows.join()).digest('hex'),
+    words: search('messages_fts', 'ta*'),
+    trigrams: search('messages_fts_trigram', 'tea'),
+  };
 }

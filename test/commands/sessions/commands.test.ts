@@ -1,0 +1,191 @@
+import { chmodSync, existsSync, readFileSync, statSync } from 'node:fs';
+import { join } from 'node:path';
+import { sessionsArchive } from '../../../commands/sessions/archive.js';
+import { sessionsOptimize } from '../../../commands/sessions/optimize.js';
+import { sessionsOptimizeStorage } from '../../../commands/sessions/optimize-storage.js';
+import { sessionsPrune } from '../../../commands/sessions/prune.js';
+import { sessionsStats } from '../../../commands/sessions/stats.js';
+import { MiB } from '../../../core/units.js';
+import { contextAt, scratch, writeFiles } from '../../support/root.js';
+import { buildStore, chain, execute, oldAndNew, query, runJob } from '../../support/store.js';
+import { pinSnapshot, startOwner } from '../../support/store-owner.js';
+
+function setUp(store, overrides = {}, files = {}) {
+  const root = writeFiles(scratch(), files);
+  return { root, path: buildStore(root, store), context: contextAt(root, overrides) };
+}
+
+const text = (reply) => JSON.stringify(reply.blocks);
+
+test('a profile with no store has nothing to do, and gains no file', async () => {
+  const context = contextAt(scratch(), { values: { source: 'cli' } });
+  const jobs = [sessionsPrune, sessionsArchive, sessionsOptimize, sessionsOptimizeStorage];
+  expect(text(await sessionsStats.run(context))).toContain('does not exist');
+  for (const job of jobs) expect(text(await runJob(job, context))).toContain('does not exist');
+  expect(existsSync(join(context.site.root, 'state.db'))).toBe(false);
+});
+
+describe('sessions prune', () => {
+  const sessions = [
+    { id: 'a', age: 400, title: "Émile's 100% plan", cwd: '/src/app' },
+    { id: 'b', age: 100, source: 'cron', title: '1000 plans', cwd: '/src/apple', messages: 5 },
+    { id: 'c', age: 10, source: 'cron' },
+    { id: 'd', age: 100, archived: 1 },
+  ];
+  const planned = async (values, { flags = [], config = '', version = 33 } = {}) => {
+    const { context } = setUp({ sessions, version }, { values, flags }, { 'config.yaml': config });
+    return (await sessionsPrune.plan(context)).plan?.conversations.join('') ?? '';
+  };
+
+  test.each([
+    [{}, 'ab'],
+    [{ source: 'Cron' }, 'b'],
+    [{ source: 'cron', 'older-than': '1 Week' }, 'bc'],
+    [{ before: '5d' }, 'abc'],
+    [{ 'newer-than': '200' }, 'b'],
+    [{ after: '200d', before: '50d' }, 'b'],
+    [{ title: 'ÉMILE’S' }, 'a'],
+    [{ title: '100%' }, 'a'],
+    [{ title: "' OR 1 --" }, ''],
+    [{ cwd: '/src/app/' }, 'a'],
+    [{ 'min-messages': '4' }, 'b'],
+  ])('%j takes "%s"', async (values, ids) => {
+    expect(await planned(values)).toBe(ids);
+  });
+
+  test('takes archived sessions only when asked', async () => {
+    expect(await planned({}, { flags: ['include-archived'] })).toBe('abd');
+  });
+
+  test('the default age is retention_days, and an unusable one needs --older-than', async () => {
+    expect(await planned({}, { config: 'sessions: {retention_days: 365}' })).toBe('a');
+    const config = 'sessions: {retention_days: -1}';
+    await expect(planned({}, { config })).rejects.toThrow('Or give --older-than');
+    expect(await planned({ 'older-than': '365' }, { config })).toBe('a');
+  });
+
+  test.each([
+    [{ 'newer-than': '30d' }, 'The default age is 90 days'],
+    [{ after: '5d', before: '9d' }, 'No session can be both'],
+    [{ 'older-than': '-3' }, 'takes an age'],
+    [{ title: ' ' }, 'needs a value'],
+    [{ 'max-messages': 'few' }, 'whole number'],
+    [{ 'chat-id': '1' }, 'does not record'],
+  ])('%j is a usage error', async (values, message) => {
+    await expect(planned(values, { version: 16 })).rejects.toMatchObject({
+      name: 'UsageError',
+      message: expect.stringContaining(message),
+    });
+  });
+
+  test('warns of an unknown trigger, and refuses where it cannot tell what has ended', async () => {
+    const { path, context } = setUp({
+      sessions,
+      sql: 'CREATE TRIGGER audit AFTER DELETE ON messages BEGIN SELECT 1; END',
+    });
+    expect(text((await sessionsPrune.plan(context)).reply)).toContain('unknown trigger audit');
+    execute(path, 'ALTER TABLE sessions RENAME ended_at TO closed_at');
+    await expect(sessionsPrune.plan(context)).rejects.toThrow('sessions.ended_at is missing');
+  });
+});
+
+describe('sessions archive', () => {
+  const sessions = [
+    ...chain({ id: 'a1', age: 400 }, { id: 'a2', title: 'trip', auto_archived: 1 }),
+    ...chain({ id: 'b1', pinned: 1 }, { id: 'b2', title: 'trip 2' }),
+    { id: 'open', title: 'trip 3', open: true },
+    { id: 'childless', end_reason: 'compression' },
+    { id: 'other' },
+  ];
+
+  test.each([
+    [[], ['a1', 'a2']],
+    [['include-open'], ['a1', 'a2', 'open']],
+  ])('with flags %j hides whole conversations, and deletes nothing', async (flags, ids) => {
+    const { path, context } = setUp({ sessions }, { values: { title: 'trip' }, flags });
+    expect(text(await runJob(sessionsArchive, context))).toContain('frees no space');
+    expect(query(path, 'SELECT id FROM sessions WHERE archived AND NOT auto_archived ORDER BY 1')).toEqual(ids);
+    expect(query(path, 'SELECT count(*) FROM messages')).toEqual([21]);
+  });
+
+  test('needs a filter', async () => {
+    await expect(sessionsArchive.plan(setUp({ sessions }).context)).rejects.toThrow('Say which');
+  });
+});
+
+describe('sessions stats', () => {
+  test('splits the store into history and index, and by source', async () => {
+    const { path, context } = setUp({
+      sessions: [...oldAndNew(10, 10), { id: 'c', source: 'cron' }],
+      layout: 'legacy',
+    });
+    const reply = await sessionsStats.run(context);
+    const [indexBytes] = query(path, "SELECT sum(pgsize) FROM dbstat WHERE name GLOB 'messages_fts*'");
+    expect(reply.data.parts.indexBytes / indexBytes).toBeGreaterThan(0.8);
+    expect(Object.values(reply.data.parts).reduce((a, b) => a + b) / statSync(path).size).toBeCloseTo(1, 1);
+    expect(reply.data.survey.sources).toMatchObject([{ source: 'cli', all: { sessions: 20 } }, { source: 'cron' }]);
+    expect(text(reply)).toContain('sessions optimize-storage');
+  });
+
+  test('says when the bytes are recent, or in sessions that never ended', async () => {
+    const recent = await sessionsStats.run(setUp({ sessions: oldAndNew(1, 20) }).context);
+    expect(text(recent)).toMatch(/9\d.*% of the history is too recent/);
+    const sessions = oldAndNew(300, 0, 1).map((session) => ({ ...session, source: 'cron', open: true }));
+    expect(text(await sessionsStats.run(setUp({ sessions }).context))).toMatch(/300 never ended.*Only Hermes may end/);
+  });
+
+  test('names the reader that pins a log many times the size of the database', async () => {
+    const { path, context } = setUp({ sessions: oldAndNew(1, 1) });
+    const [owner, reader] = [await startOwner(path), await pinSnapshot(path)];
+    await owner.run(`for _ in range(100): db.execute("REPLACE INTO state_meta VALUES ('k', randomblob(100000))")`);
+    expect(text(await sessionsStats.run(context))).toContain(`(pid ${reader.child.pid})`);
+    await reader.stop();
+    expect((await runJob(sessionsOptimize, context)).data.after.logBytes).toBeLessThan(MiB);
+  });
+});
+
+describe('sessions optimize-storage', () => {
+  /** `script` stands in for Hermes, after noting how it was called. */
+  function withHermes(script, layout = 'legacy') {
+    const hermes = `#!/bin/sh\ncd "$HERMES_HOME"; echo "$*" > called; ${script}`;
+    const made = setUp({ sessions: oldAndNew(5, 5), layout }, {}, { hermes });
+    made.context.site.hermesBin = join(made.root, 'hermes');
+    chmodSync(made.context.site.hermesBin, 0o755);
+    return made;
+  }
+
+  test('estimates the gain, and runs Hermes for that profile with progress and never --force', async () => {
+    const { root, path, context } = withHermes('echo "Rebuilding 40%"; sleep 0.2; cat compact/state.db > state.db');
+    const gain = statSync(path).size - statSync(buildStore(join(root, 'compact'), { sessions: oldAndNew(5, 5) })).size;
+    const { plan, reply } = await sessionsOptimizeStorage.plan(context);
+    expect(Math.abs(reply.data.gainBytes / gain - 1)).toBeLessThan(0.25);
+    const seen = [];
+    expect(
+      text(await sessionsOptimizeStorage.apply(plan, { ...context, progress: ({ done }) => seen.push(done) })),
+    ).toContain('now compact');
+    expect(readFileSync(join(root, 'called'), 'utf8')).toBe('-p default sessions optimize-storage --yes\n');
+    expect(seen).toContain(40);
+  });
+
+  test.each([
+    ['echo secret; exit 3', 'exit code 3'],
+    ['true', 'left the old layout'],
+  ])('a Hermes that runs "%s" is reported as failed, without its output', async (script, message) => {
+    const reply = await runJob(sessionsOptimizeStorage, withHermes(script).context);
+    expect([reply.outcome, text(reply)]).toEqual(['failed', expect.stringContaining(message)]);
+    expect(text(reply)).not.toContain('secret');
+  });
+
+  test('does not run beside a holder, or on a compact index', async () => {
+    const { path, context } = withHermes('');
+    await startOwner(path);
+    const held = await sessionsOptimizeStorage.plan(context);
+    expect([held.plan, text(held.reply)]).toEqual([undefined, expect.stringContaining('Stop Hermes first')]);
+    expect((await sessionsOptimizeStorage.plan(withHermes('', 'compact').context)).plan).toBeUndefined();
+  });
+
+  test('gives the command where Hermes is not installed', async () => {
+    const { reply } = await sessionsOptimizeStorage.plan(setUp({ layout: 'legacy' }).context);
+    expect(text(reply)).toContain('hermes -p default sessions optimize-storage');
+  });
+});

@@ -1,0 +1,116 @@
+import { existsSync, statSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { sessionsPrune } from '../../../commands/sessions/prune.js';
+import { freeBytes, mountFilesystem } from '../../support/mount.js';
+import { describeWith } from '../../support/needs.js';
+import { start, until } from '../../support/processes.js';
+import { contextAt, scratch } from '../../support/root.js';
+import {
+  buildStore,
+  integrityProblems,
+  keptHistory,
+  oldAndNew,
+  query,
+  runJob,
+  sessionIds,
+} from '../../support/store.js';
+import { startOwner, startWriter } from '../../support/store-owner.js';
+import { textSource } from '../../support/store-text.js';
+
+/** Until the stop file appears: holds a snapshot for a moment and rereads it, then takes and checks a backup. */
+const READ_AND_BACK_UP = (stopFile) => `
+while True:
+    db.execute('BEGIN')
+    read = lambda: hash(tuple(db.execute('SELECT id, content FROM messages')))
+    first = read()
+    time.sleep(0.1)
+    db.execute('PRAGMA shrink_memory')
+    assert read() == first, 'a snapshot changed'
+    db.execute('COMMIT')
+    copy = sqlite3.connect(':memory:')
+    db.backup(copy)
+    assert copy.execute('PRAGMA quick_check').fetchall() == [('ok',)], 'a backup is damaged'
+    if os.path.exists(${JSON.stringify(stopFile)}): break
+    time.sleep(0.4)`;
+
+/** Starts a live owner. The function it returns checks that nothing of the owner's was lost. */
+async function goLive(path) {
+  const history = keptHistory(path);
+  const writer = await startWriter(path, { everyMs: 50 });
+  const inodes = () => ['', '-wal', '-shm'].map((suffix) => existsSync(path + suffix) && statSync(path + suffix).ino);
+  const before = inodes();
+  return async () => {
+    const { written, failures } = await writer.finish();
+    expect([inodes(), failures]).toEqual([before, 0]);
+    expect(written.length).toBeGreaterThan(0);
+    expect(query(path, "SELECT rowid FROM messages_fts('livewrite')")).toEqual(written);
+    expect(sessionIds(path).filter((id) => id.startsWith('old-'))).toEqual([]);
+    expect(keptHistory(path)).toEqual(history);
+    expect(integrityProblems(path)).toEqual([]);
+  };
+}
+
+describeWith(['mount', 'mkfs.xfs'], 'beside a live owner', () => {
+  test.each([
+    ['ext4', { journal: 'wal' }],
+    ['ext4', { journal: 'delete', layout: 'legacy', version: 16 }],
+    ['xfs', { pageSize: 1024, version: 26 }],
+    ['tmpfs', { pageSize: 65536, layout: 'legacy' }],
+    ['tmpfs', { autoVacuum: 'incremental' }],
+  ])('on %s with %j, space comes back under readers and backups', async (type, options) => {
+    const root = mountFilesystem(type, type === 'xfs' ? 320 : 128);
+    const path = buildStore(root, { sessions: oldAndNew(options.layout ? 24 : 48, 8), ...options });
+    const [check, reader] = [await goLive(path), await startOwner(path)];
+    const stopFile = join(scratch(), 'stop');
+    const reading = reader.run(READ_AND_BACK_UP(stopFile));
+    const { size } = statSync(path);
+
+    const reply = await runJob(sessionsPrune, contextAt(root));
+    writeFileSync(stopFile, '');
+    await reading;
+
+    expect(reply).toMatchObject({ outcome: 'done', data: { outlook: { route: 'in-place' } } });
+    expect(statSync(path).size).toBeGreaterThanOrEqual(size);
+    expect(statSync(path).blocks * 512).toBeLessThan(0.7 * size);
+    await check();
+  });
+
+  test('one session of 50,000 messages goes in many short transactions', async () => {
+    const root = mountFilesystem('tmpfs', 64);
+    const messages = Array.from({ length: 50_000 }, (_, n) => ({ content: `m${n}` }));
+    const path = buildStore(root, { sessions: [{ id: 'old-big', messages }, ...oldAndNew(0, 3)] });
+    const check = await goLive(path);
+    let batches = 0;
+    await runJob(sessionsPrune, contextAt(root, { progress: ({ step }) => step.startsWith('Deleting') && batches++ }));
+    expect(batches).toBeGreaterThan(5);
+    await check();
+  });
+
+  const JOB = `
+    const { sessionsPrune: job } = await import(${JSON.stringify(new URL('../../../dist/commands/sessions/prune.js', import.meta.url))});
+    const { sessionsOptimize } = await import(${JSON.stringify(new URL('../../../dist/commands/sessions/optimize.js', import.meta.url))});
+    const context = { ...JSON.parse(process.argv[1]), now: Date.now, signal: new AbortController().signal };
+    context.progress = ({ step }) => console.log(step);
+    const { plan } = await job.plan(context);
+    await (plan ? job.apply(plan, context) : sessionsOptimize.apply({}, context));`;
+
+  test.each(['wal', 'delete'])(
+    'in %s mode, SIGKILL in any step loses nothing, and a rerun finishes',
+    async (journal) => {
+      const root = mountFilesystem('ext4', 128);
+      const path = buildStore(root, { sessions: oldAndNew(10, 4, 150), journal });
+      const [check, free, { random }] = [await goLive(path), freeBytes(root), textSource(7)];
+      const run = () => start(process.execPath, ['--input-type=module', '-e', JOB, JSON.stringify(contextAt(root))]);
+
+      for (const step of ['Deleting', 'Deleting', 'Deleting', 'Merging', 'Merging', 'Returning']) {
+        const job = run();
+        await until(() => job.output.includes(step) || job.child.exitCode !== null);
+        await new Promise((resolve) => setTimeout(resolve, random() * (step === 'Deleting' ? 300 : 60)));
+        expect(await job.stop()).toEqual(job.child.signalCode ? [null, 'SIGKILL'] : [0, null]);
+      }
+      expect(await run().exited).toEqual([0, null]);
+      expect(freeBytes(root) - free).toBeGreaterThan(statSync(path).size / 4);
+      await check();
+    },
+  );
+});

@@ -1,0 +1,186 @@
+import { execFileSync } from 'node:child_process';
+import { mkdirSync, statSync } from 'node:fs';
+import { join } from 'node:path';
+import { autoPruneJob } from '../../../commands/sessions/auto-prune.js';
+import { sessionsOptimize } from '../../../commands/sessions/optimize.js';
+import { sessionsPrune } from '../../../commands/sessions/prune.js';
+import { sessionsStats } from '../../../commands/sessions/stats.js';
+import { optimizeCleaner } from '../../../core/sessions/cleaner.js';
+import { estimatePrune } from '../../../core/sessions/estimate.js';
+import { seesAllProcesses } from '../../../core/system/processes.js';
+import { MiB } from '../../../core/units.js';
+import { onCleanup } from '../../support/cleanup.js';
+import { fill, freeBytes, mountFilesystem } from '../../support/mount.js';
+import { describeWith } from '../../support/needs.js';
+import { until } from '../../support/processes.js';
+import { contextAt, writeFiles } from '../../support/root.js';
+import {
+  buildStore,
+  deleteOld,
+  integrityProblems,
+  keptHistory,
+  oldAndNew,
+  runJob,
+  sessionIds,
+} from '../../support/store.js';
+import { startOwner } from '../../support/store-owner.js';
+
+function setUp(root, overrides = {}) {
+  const path = buildStore(root, { sessions: oldAndNew(50, 10) });
+  return { root, path, size: statSync(path).size, context: contextAt(root, overrides) };
+}
+
+const onDisk = (path) => statSync(path).blocks * 512;
+const text = (reply) => JSON.stringify(reply.blocks);
+const gatewayState = (state) => ({ 'gateway_state.json': JSON.stringify(state) });
+
+describeWith(['mount', 'mkfs.xfs'], 'on a full disk', () => {
+  test.each(['ext4', 'tmpfs', 'xfs'])(
+    '%s with Hermes dead: reads are true, and a little room is enough',
+    async (type) => {
+      const { root, path, size, context } = setUp(mountFilesystem(type, type === 'xfs' ? 320 : 32));
+      const history = keptHistory(path);
+      writeFiles(root, { reserve: Buffer.alloc(2 * MiB, 1) });
+      fill(root);
+      if (type !== 'xfs') {
+        expect(await estimatePrune(context, context.profile, 90)).toMatchObject({ prunable: 50, returnsNow: true });
+        await expect(runJob(sessionsPrune, context)).rejects.toThrow(/too full.*Free about 8 MiB more/);
+      }
+
+      execFileSync('rm', [join(root, 'reserve')]);
+      await until(() => freeBytes(root) > MiB);
+      const { outcome, data } = await runJob(sessionsPrune, context);
+      expect([outcome, data.removed]).toEqual(['done', 50]);
+      expect(data.freedBytes).toBeGreaterThan(size / 2);
+      expect([keptHistory(path), integrityProblems(path)]).toEqual([history, []]);
+    },
+  );
+
+  test.each(['dead', 'running'])(
+    'with no reserve and Hermes %s, pages that are free already make the room',
+    async (hermes) => {
+      const { root, path, context } = setUp(mountFilesystem('ext4', 32), { values: { 'older-than': '1h' } });
+      deleteOld(path);
+      if (hermes === 'running') await startOwner(path);
+      fill(root);
+      expect((await runJob(sessionsPrune, context)).data.removed).toBe(10);
+      expect(freeBytes(root)).toBeGreaterThan(2 * MiB);
+      expect(integrityProblems(path)).toEqual([]);
+    },
+  );
+
+  test('what a killed Hermes left in its log is read too', async () => {
+    const { root, path, context } = setUp(mountFilesystem('tmpfs', 16));
+    const owner = await startOwner(path);
+    await owner.sql("UPDATE sessions SET pinned = 1 WHERE id = 'old-0'");
+    await owner.stop();
+    execFileSync('rm', [`${path}-shm`]);
+    fill(root);
+    expect((await sessionsStats.run(context)).data.survey.going.sessions).toBe(49);
+  });
+});
+
+describeWith(['mount', 'mkfs.btrfs'], 'the way space comes back', () => {
+  test('the estimate is within a tenth of what is returned', async () => {
+    const { path, context } = setUp(mountFilesystem('tmpfs', 64));
+    await startOwner(path);
+    const { bytes } = await estimatePrune(context, context.profile, 90);
+    const reply = await runJob(sessionsPrune, context);
+    expect(Math.abs(bytes / reply.data.freedBytes - 1)).toBeLessThan(0.1);
+    expect(text(reply)).toContain('which ls shows');
+  });
+
+  test('with Hermes known to be stopped, the file is rewritten in place and gets shorter', async () => {
+    const { path, size, context } = setUp(mountFilesystem('tmpfs', 64));
+    const [{ ino }, history] = [statSync(path), keptHistory(path)];
+    await runJob(sessionsPrune, context);
+    if (!seesAllProcesses()) await runJob(sessionsOptimize, { ...context, flags: ['vacuum'] });
+    expect(statSync(path).size).toBeLessThan(size / 3);
+    expect([statSync(path).ino, keptHistory(path), integrityProblems(path)]).toEqual([ino, history, []]);
+  });
+
+  test.each([
+    ['a live gateway', gatewayState({ updated_at: Date.now() / 1000 + 3600 })],
+    ['an unreadable gateway state', gatewayState({})],
+  ])('%s rules out a rewrite, though nothing holds the store', async (_, files) => {
+    const { path, size, context } = setUp(writeFiles(mountFilesystem('tmpfs', 64), files));
+    expect((await runJob(sessionsPrune, context)).data.outlook.route).toBe('in-place');
+    expect(statSync(path).size).toBeGreaterThanOrEqual(size);
+  });
+
+  test('--vacuum vouches for what cannot be seen, but not against a holder or a lack of room', async () => {
+    const root = writeFiles(mountFilesystem('tmpfs', 32), gatewayState({}));
+    const { path, context } = setUp(root, { flags: ['vacuum'] });
+    const owner = await startOwner(path);
+    await expect(runJob(sessionsOptimize, context)).rejects.toThrow(`(pid ${owner.child.pid}). Stop Hermes`);
+    await owner.stop();
+    expect((await runJob(sessionsOptimize, context)).data.outlook.route).toBe('vacuum');
+    fill(root, 5 * MiB);
+    await expect(runJob(sessionsOptimize, context)).rejects.toThrow('more free space');
+  });
+
+  test.each([
+    ['on btrfs', 'btrfs', {}],
+    ['with releasing turned off', 'tmpfs', { releaseInPlace: false }],
+  ])('%s and Hermes running, it says 0 now, and the rest comes after stopping', async (_, type, site) => {
+    const { path, size, context } = setUp(mountFilesystem(type, 256), { site });
+    const owner = await startOwner(path);
+    expect((await estimatePrune(context, context.profile, 90)).returnsNow).toBe(false);
+    const { plan, reply } = await sessionsPrune.plan(context);
+    for (const said of [reply, await sessionsPrune.apply(plan, context)]) {
+      expect(text(said)).toMatch(/"0".*now; .*after stopping Hermes/);
+    }
+    expect([reply.data.estimatedBytes, onDisk(path) >= size]).toEqual([0, true]);
+    await owner.stop();
+    await runJob(sessionsOptimize, { ...context, flags: seesAllProcesses() ? [] : ['vacuum'] });
+    expect(statSync(path).size).toBeLessThan(size / 3);
+  });
+
+  test('an overlay on ext4 passes the probe', async () => {
+    const base = mountFilesystem('ext4', 64);
+    const [lower, upper, work, merged] = ['lower', 'upper', 'work', 'merged'].map((name) => join(base, name));
+    for (const folder of [lower, upper, work, merged]) mkdirSync(folder);
+    execFileSync('mount', [
+      '-t',
+      'overlay',
+      '-o',
+      `lowerdir=${lower},upperdir=${upper},workdir=${work}`,
+      'overlay',
+      merged,
+    ]);
+    onCleanup(() => execFileSync('umount', ['--lazy', merged]));
+    const { path, size, context } = setUp(merged);
+    await startOwner(path);
+    expect((await runJob(sessionsPrune, context)).data.freedBytes).toBeGreaterThan(size / 2);
+  });
+
+  test.each([
+    ['a scheduled prune on a low disk', 64, '', true],
+    ['a scheduled prune on a roomy disk', 8192, '', false],
+    ['vacuum_after_prune: false', 64, 'vacuum_after_prune: false', false],
+  ])('%s releases pages: %j', async (_, megabytes, setting, releases) => {
+    const root = writeFiles(mountFilesystem('tmpfs', megabytes), {
+      'config.yaml': `sessions: {auto_prune: true, ${setting}}`,
+    });
+    const { path, size, context } = setUp(root, { unattended: true });
+    await startOwner(path);
+    expect((await runJob(autoPruneJob, context)).data.removed).toBe(50);
+    expect(onDisk(path) < size).toBe(releases);
+  });
+
+  test('the cleaner returns free pages in each profile, past one that is damaged or has no store', async () => {
+    const root = mountFilesystem('tmpfs', 64);
+    const { path, context } = setUp(root);
+    deleteOld(path);
+    writeFiles(root, { 'profiles/broken/state.db': '', 'profiles/new/config.yaml': '' });
+    const plan = await optimizeCleaner.plan(context, {});
+    expect(plan.candidates).toMatchObject([
+      { name: path, verdict: 'remove' },
+      { verdict: 'keep', reason: expect.stringContaining('is empty') },
+    ]);
+    const receipt = await optimizeCleaner.apply(plan, context);
+    expect(receipt).toMatchObject({ done: [{ name: path }], failed: [] });
+    expect(receipt.freedBytes).toBeGreaterThan(0.9 * plan.estimatedBytes);
+    expect(sessionIds(path)).toHaveLength(10);
+  });
+});
