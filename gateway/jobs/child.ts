@@ -1,12 +1,10 @@
 /** The short-lived process in which every read and job runs. It takes one Task, reports, and exits. */
 
 import type { Progress } from '../../core/site.js';
-import { SECOND } from '../../core/units.js';
 import { perform } from './perform.js';
-import type { FromChild, Task, ToChild } from './task.js';
+import { CANCEL_GRACE_MS, type FromChild, type Task, type ToChild } from './task.js';
 
 const PROGRESS_EVERY_MS = 100;
-const ORPHAN_GRACE_MS = 10 * SECOND;
 
 const cancellation = new AbortController();
 let last = { step: '', at: 0 };
@@ -34,5 +32,5 @@ for (const signal of ['SIGTERM', 'SIGINT']) process.on(signal, () => cancellatio
 // With its parent gone nobody could cancel it or hear its receipt, so it stops at the next safe point.
 process.on('disconnect', () => {
   cancellation.abort();
-  setTimeout(() => process.exit(1), ORPHAN_GRACE_MS).unref();
+  setTimeout(() => process.exit(1), CANCEL_GRACE_MS).unref();
 });

@@ -155,8 +155,8 @@ export class Jobs {
     const forgotten = this.list()
       .slice(JOBS_REMEMBERED)
       .map((old): [string, undefined] => [old.id, undefined]);
-    // A scheduled job that found nothing to do would only crowd the history.
-    const idle = task.unattended && outcome === 'done' && !results.some(({ applied }) => applied);
+    // A scheduled job that changed nothing would only crowd the history.
+    const idle = task.unattended && !results.some(({ applied }) => applied);
     this.journal.putAll('job', [[id, idle ? undefined : entry], ...forgotten]);
     this.journal.update('cancel', id, undefined);
     this.active.delete(id);

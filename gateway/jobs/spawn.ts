@@ -3,11 +3,8 @@ import { CANCELLED, failure } from '../../commands/failure.js';
 import type { Reply } from '../../commands/reply.js';
 import { Refusal } from '../../core/errors.js';
 import type { Progress } from '../../core/site.js';
-import { formatDuration, SECOND } from '../../core/units.js';
-import type { FromChild, Result, Task, ToChild } from './task.js';
-
-/** How long a cancelled job gets to reach a safe point. Every job also survives being killed. */
-const CANCEL_GRACE_MS = 60 * SECOND;
+import { formatDuration } from '../../core/units.js';
+import { CANCEL_GRACE_MS, type FromChild, type Result, type Task, type ToChild } from './task.js';
 
 export interface Supervision {
   signal: AbortSignal;

@@ -4,6 +4,10 @@ import type { Reply } from '../../commands/reply.js';
 import type { History } from '../../core/advisor/history.js';
 import type { Profile } from '../../core/home/profiles.js';
 import type { Progress, Site } from '../../core/site.js';
+import { MINUTE } from '../../core/units.js';
+
+/** How long a cancelled job gets to reach a safe point, which may be the end of a huge conversation. */
+export const CANCEL_GRACE_MS = 10 * MINUTE;
 
 export interface Target {
   profile: Profile;
