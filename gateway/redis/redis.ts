@@ -1,15 +1,33 @@
 import { once } from 'node:events';
+import { isIP } from 'node:net';
 import { Queue, Worker } from 'bullmq';
-import { Redis } from 'ioredis';
+import { Redis, type RedisOptions } from 'ioredis';
 import type { Log } from '../../adapters/adapter.js';
 import { messageOf } from '../../core/errors.js';
-import { SECOND } from '../../core/units.js';
+import { MINUTE, SECOND } from '../../core/units.js';
 import { within } from '../deadline.js';
 
 const COMMAND_DEADLINE_MS = 2 * SECOND;
+/** A link that has gone dead without closing, as behind a firewall, is dropped after this and made anew. */
+const DEAD_LINK_MS = 15 * SECOND;
+/** Each terminal has a queue of its own, so a worker's would pile up. */
+const QUEUE_IDLE_MS = 10 * MINUTE;
 const PREFIX = 'keeper';
 
-const retryStrategy = (attempt: number): number => Math.min(attempt * 200, 2 * SECOND);
+function connect(
+  url: string,
+  options: Pick<RedisOptions, 'maxRetriesPerRequest' | 'commandTimeout' | 'enableOfflineQueue'>,
+): Redis {
+  const { protocol, hostname } = new URL(url);
+  const named = protocol === 'rediss:' && !isIP(hostname.replace(/^\[|\]$/g, ''));
+  return new Redis(url, {
+    ...options,
+    // Hosted Redis services route by the name in the handshake, which Node leaves out unless told.
+    ...(named && { tls: { servername: hostname } }),
+    socketTimeout: DEAD_LINK_MS,
+    retryStrategy: (attempt) => Math.min(attempt * 200, 2 * SECOND),
+  });
+}
 
 export interface Consumer {
   stop(): Promise<void>;
@@ -22,14 +40,16 @@ export class RedisLink {
   trouble: string | undefined = 'not connected yet';
   /** How often an established connection has been lost. */
   drops = 0;
-  private readonly queues = new Map<string, Queue>();
+  private readonly queues = new Map<string, { queue: Queue; usedAt: number }>();
 
   constructor(
     private readonly url: string,
     private readonly log: Log,
   ) {
     const options = { enableOfflineQueue: false, maxRetriesPerRequest: 0, commandTimeout: COMMAND_DEADLINE_MS };
-    this.client = new Redis(url, { ...options, retryStrategy });
+    this.client = connect(url, options);
+    // Every queue listens on this one connection.
+    this.client.setMaxListeners(0);
     this.client.on('ready', () => {
       this.trouble = undefined;
       log.info('Connected to Redis.');
@@ -37,6 +57,8 @@ export class RedisLink {
     this.client.on('close', () => {
       if (this.trouble === undefined) this.drops++;
       this.trouble ??= 'the connection was closed';
+      // Redis may come back empty, and only a new Queue tells it how few events to keep.
+      this.closeQueues(Number.POSITIVE_INFINITY);
     });
     this.client.on('error', (error) => {
       // Node gives a failure at several addresses a code and no message.
@@ -51,6 +73,11 @@ export class RedisLink {
     if (this.trouble)
       await once(this.client, 'ready', { signal: AbortSignal.timeout(COMMAND_DEADLINE_MS) }).catch(() => {});
     return !this.trouble;
+  }
+
+  /** Why a command failed, in a few words. */
+  explain(error: unknown): string {
+    return this.trouble ?? messageOf(error).replace(/\.? script: .*/s, '');
   }
 
   key(name: string): string {
@@ -73,7 +100,7 @@ export class RedisLink {
 
   /** Hands each entry to `handle`, which must not reject. An entry whose consumer dies is failed, never run again. */
   consume(queue: string, concurrency: number, handle: (data: unknown) => Promise<void>): Consumer {
-    const connection = new Redis(this.url, { maxRetriesPerRequest: null, retryStrategy }).on('error', () => {});
+    const connection = connect(this.url, { maxRetriesPerRequest: null }).on('error', () => {});
     const options = {
       connection,
       prefix: PREFIX,
@@ -99,12 +126,20 @@ export class RedisLink {
   private queue(name: string): Queue {
     if (this.trouble) throw new Error(this.trouble);
     const known = this.queues.get(name);
-    if (known) return known;
+    if (!known) this.closeQueues(Date.now() - QUEUE_IDLE_MS);
     const options = { skipWaitingForReady: true, skipVersionCheck: true, streams: { events: { maxLen: 100 } } };
-    const queue = new Queue(name, { ...options, connection: this.client, prefix: PREFIX }).on('error', () => {});
-    // Every queue listens on the one shared connection.
-    this.client.setMaxListeners(0);
-    this.queues.set(name, queue);
+    const queue =
+      known?.queue ?? new Queue(name, { ...options, connection: this.client, prefix: PREFIX }).on('error', () => {});
+    this.queues.set(name, { queue, usedAt: Date.now() });
     return queue;
+  }
+
+  /** The connection that they share stays open. */
+  private closeQueues(unusedSince: number): void {
+    for (const [name, { queue, usedAt }] of this.queues) {
+      if (usedAt >= unusedSince) continue;
+      this.queues.delete(name);
+      queue.close().catch(() => {});
+    }
   }
 }

@@ -17,6 +17,7 @@ import { transcript } from './transcript.js';
  * - `acks` holds `{ id, ms }` for each acknowledgement. Telegram acknowledges only presses.
  * - `failPosts(how, { times, direct })` makes posts to channels (with `direct`, to users too) 'refused', 'hang',
  *   'no-id', 'error' or 'rate-limited'; `failPosts()` ends that. On Slack and Telegram, replies are posts too.
+ * - `holdAnswers(text)` shows posts that hold the text, but keeps the API's answer back until what it gives is called.
  * - `expireHandles()` ends the reply handles given out so far.
  * - `outage(true)` resets every request, `drop()` cuts the connections, and `calls` lists the API calls.
  */
@@ -45,6 +46,7 @@ export async function standIn(platform) {
     next: chat.next,
     failPosts: chat.failPosts,
     expireHandles: chat.expireHandles,
+    holdAnswers: server.holdAnswers,
     calls: server.calls,
     outage: server.outage,
     drop: server.drop,

@@ -29,6 +29,7 @@ async function bodyOf(request) {
 /** HTTP and WebSocket on one loopback port. Set `answer` to a function from a call to `[status, json, headers]`. */
 export async function serve() {
   let isOut = false;
+  let hold;
   const http = createServer(async (request, response) => {
     const body = await bodyOf(request).catch(() => undefined);
     if (isOut || !body) return request.socket.destroy();
@@ -36,6 +37,7 @@ export async function serve() {
     const call = { method: request.method, path, body, authorization: request.headers.authorization };
     server.calls.push(call);
     const [status, json, headers] = await server.answer(call, response);
+    if (hold && JSON.stringify(body).includes(hold.text)) await hold.released;
     response.writeHead(status, json === undefined ? headers : { 'content-type': 'application/json', ...headers });
     response.end(JSON.stringify(json));
   });
@@ -48,6 +50,16 @@ export async function serve() {
     socketUrl: `ws://${address}`,
     sockets,
     calls: [],
+    holdAnswers(text) {
+      let release;
+      hold = {
+        text,
+        released: new Promise((resolve) => {
+          release = resolve;
+        }),
+      };
+      return release;
+    },
     outage(on) {
       isOut = on;
       if (on) server.drop();
