@@ -5,16 +5,20 @@ import { didYouMean } from './input/suggest.js';
 import { type Line, line, strong } from './reply.js';
 import type { HostStatus } from './service.js';
 
+export const NO_HOSTS = 'No host has joined yet. Run "hermes-keeper worker" beside each data root.';
+
 /** Hosts of which nothing is known come first, so that a list cut to fit a chat message never hides them. */
 function byUrgency(a: HostStatus, b: HostStatus): number {
-  const fullIn = (host: HostStatus): number => (host.stale || !host.disk ? -1 : (host.fullInMs ?? Number.MAX_VALUE));
+  const fullIn = (host: HostStatus): number =>
+    host.stale || host.problem || !host.disk ? -1 : (host.fullInMs ?? Number.MAX_VALUE);
   return fullIn(a) - fullIn(b) || (a.disk?.freeBytes ?? 0) - (b.disk?.freeBytes ?? 0) || a.name.localeCompare(b.name);
 }
 
-function describe({ name, stale, disk, fullInMs, version, lastContact }: HostStatus, now: number): Line {
+function describe({ name, stale, disk, fullInMs, version, lastContact, problem }: HostStatus, now: number): Line {
   const trend = fullInMs === undefined ? '' : `, full in ${formatDuration(fullInMs)}`;
   const space = disk ? `${formatBytes(disk.freeBytes)} free${trend}` : 'cannot read its data root';
-  return line`${strong(name)}: ${stale ? 'STALE' : space} (v${version}, seen ${formatDuration(Math.max(0, now - lastContact))} ago)`;
+  const seen = formatDuration(Math.max(0, now - lastContact));
+  return line`${strong(name)}: ${stale ? 'STALE' : space} (v${version}, seen ${seen} ago)${problem ? `: ${problem}` : ''}`;
 }
 
 export const hosts: ServiceCommand = {
@@ -25,9 +29,10 @@ export const hosts: ServiceCommand = {
   role: 'viewer',
   async run({ service, now }) {
     const all = (await service.hosts()).sort(byUrgency);
+    const stale = all.filter((host) => host.stale).length;
     return {
-      blocks: all.map((host) => describe(host, now())),
-      footer: [`${count(all.length, 'host')}, ${all.filter((host) => host.stale).length} stale.`],
+      blocks: all.length > 0 ? all.map((host) => describe(host, now())) : [NO_HOSTS],
+      footer: all.length > 1 ? [`${count(all.length, 'host')}, ${stale || 'none'} stale.`] : [],
       data: { hosts: all },
     };
   },

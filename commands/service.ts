@@ -51,6 +51,8 @@ export interface HostStatus {
   /** Absent if the host cannot read its data root. */
   disk?: { freeBytes: number; totalBytes: number };
   fullInMs?: number;
+  /** Why it cannot be commanded, if the cause is not just its silence. */
+  problem?: string;
 }
 
 export interface DeskService {

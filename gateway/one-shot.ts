@@ -2,6 +2,7 @@ import { EXIT_CODES, hasTerminal, onInterrupt, print, prompt, showProgress } fro
 import type { Command, Input } from '../commands/command.js';
 import type { Reply } from '../commands/reply.js';
 import type { Outcome } from './desk/desk.js';
+import { isRootless } from './enter-root.js';
 import type { Listener } from './host/call.js';
 import { loadSettings } from './settings/settings.js';
 import { openTerminalDesk } from './terminal-desk.js';
@@ -11,7 +12,7 @@ export async function oneShot(command: Command, input: Input, argv: string[]): P
   const settings = loadSettings(input.values);
   const elsewhere =
     command.kind === 'service' || (input.values.host?.toLowerCase() ?? settings.site.host) !== settings.site.host;
-  const reach = command.name === 'help' ? 'none' : elsewhere ? 'fleet' : 'local';
+  const reach = command.name === 'help' ? 'none' : elsewhere || isRootless(settings) ? 'fleet' : 'local';
   const { run, close } = await openTerminalDesk(settings, reach);
   onInterrupt(() => void close());
 

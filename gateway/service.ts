@@ -34,7 +34,8 @@ export async function startService(settings: Settings, log: Log): Promise<Servic
   if (redis) {
     const { site, checkIntervalMs } = settings;
     const homes = (): ReturnType<typeof homesOf> => homesOf(site, listProfiles(site.root));
-    hosts = (await import('./fleet/gateway.js')).openGateway({
+    const { openGateway } = await import('./fleet/gateway.js');
+    hosts = await openGateway({
       own: hosts,
       redis,
       journal,

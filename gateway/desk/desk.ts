@@ -1,14 +1,15 @@
-import { combine } from '../../commands/combine.js';
 import { type Command, type Declaration, isChange } from '../../commands/command.js';
 import { failure } from '../../commands/failure.js';
-import { hosts as hostsCommand } from '../../commands/hosts.js';
+import { hosts as hostsCommand, NO_HOSTS } from '../../commands/hosts.js';
 import type { Invocation } from '../../commands/input/parse.js';
 import { didYouMean } from '../../commands/input/suggest.js';
-import type { Reply } from '../../commands/reply.js';
+import { onHost } from '../../commands/on-host.js';
+import type { Line, Reply } from '../../commands/reply.js';
 import type { HostStatus } from '../../commands/service.js';
-import { which, withOption } from '../../commands/which.js';
+import { which } from '../../commands/which.js';
 import { UsageError } from '../../core/errors.js';
 import { type Asker, type Call, type Host, isNamed, type Listener, newId } from '../host/call.js';
+import { type Answered, overview } from './overview.js';
 
 /** The hosts that can be commanded from here. Without Redis, that is only this one. */
 export interface Hosts {
@@ -30,6 +31,8 @@ export interface Outcome {
   /** Present when `reply` is a plan. Call it once the asker agrees. */
   confirm?(listener: Listener): Promise<Outcome>;
 }
+
+type Stop = { host: Host } & Pick<Call, 'mustConfirm' | 'planId'>;
 
 /** Takes a command that has passed the gate, on any surface, to the host or hosts that it is for. */
 export class Desk {
@@ -55,63 +58,61 @@ export class Desk {
       return { reply: await command.run({ ...input, surface: asker.surface, now: Date.now, service }) };
     }
 
-    const all = hosts.all();
-    const names = all.map(({ name }) => name);
     const given = input.values.host?.toLowerCase();
-    if (all.length === 0)
-      throw new UsageError('No host has joined yet. Run "hermes-keeper worker" beside each data root.');
-    if (given === 'all')
-      return this.send(
-        order,
-        all.map((host) => ({ host, mustConfirm: true })),
-        listener,
-      );
-    if (given !== undefined) {
-      const host = all.find(({ name }) => isNamed(name, given));
-      if (!host)
-        throw new UsageError(`There is no host "${given}".${didYouMean(given, names) || ' "hosts" lists them.'}`);
-      return this.send(order, [{ host }], listener);
-    }
+    const changes = isChange(command, input);
+    // Whoever is at a terminal has chosen a host by logging in to it.
+    if (given === undefined && hosts.local && (!changes || asker.surface === 'terminal' || hosts.all().length === 1))
+      return this.send(order, [{ host: hosts.local }], listener);
 
-    const ambiguous = all.length > 1 && asker.surface !== 'terminal' && isChange(command, input);
-    if (hosts.local && !ambiguous) return this.send(order, [{ host: hosts.local }], listener);
-    if (isChange(command, input)) return { reply: which('host', names, argv) };
-    const roster = await this.route({ ...order, command: hostsCommand }, listener);
-    return { reply: { ...roster.reply, blocks: ['Add --host NAME, or --host all.', ...roster.reply.blocks] } };
+    const named = (): Host | undefined => hosts.all().find(({ name }) => isNamed(name, given ?? ''));
+    // A worker may have joined since the roster was last read.
+    const host = named() ?? (await hosts.statuses().then(named));
+    if (host) return this.send(order, [{ host }], listener);
+    const all = hosts.all().sort((a, b) => a.name.localeCompare(b.name));
+    const names = all.map(({ name }) => name);
+    if (all.length === 0) throw new UsageError(NO_HOSTS);
+    if (given === 'all') {
+      const stops = all.map((each) => ({ host: each, mustConfirm: true }));
+      return this.send(order, stops, listener);
+    }
+    if (given !== undefined)
+      throw new UsageError(`There is no host "${given}".${didYouMean(given, names) || ' "hosts" lists them.'}`);
+
+    const question = which('host', names, argv);
+    if (changes) return { reply: question };
+    const { blocks, footer = [] } = (await this.route({ ...order, command: hostsCommand }, listener)).reply;
+    return {
+      reply: {
+        ...question,
+        blocks: ['Which host?', ...blocks],
+        footer: [...footer, ...(question.blocks.slice(1) as Line[])],
+      },
+    };
   }
 
-  private async send(
-    order: Order,
-    stops: ({ host: Host } & Pick<Call, 'mustConfirm' | 'planId'>)[],
-    listener: Listener,
-  ): Promise<Outcome> {
-    const { argv, asker } = order;
-    const answers = await Promise.all(
-      stops.map(async ({ host, ...terms }) => {
-        const progress: Listener['progress'] = (update) =>
-          listener.progress(
-            host === this.hosts.local && stops.length === 1
-              ? update
-              : { ...update, step: `${host.name}: ${update.step}` },
-          );
-        // One command must not become a message from every host.
-        const notice = stops.length === 1 ? listener.notice : () => {};
-        return { host, ...(await host.call({ id: newId(), asker, argv, ...terms }, { progress, notice })) };
-      }),
-    );
-    const reply = combine(
-      answers.map(({ host, reply }) => ({ name: host.name, reply })),
-      'host',
-    );
-    // A next step is for the host that offered it.
-    const offers = reply.offers?.map(({ label, argv }) => ({
-      label,
-      argv: withOption(argv, 'host', order.input.values.host ?? stops[0]?.host.name ?? ''),
-    }));
-    const planned = answers.filter(({ planId }) => planId).map(({ host, planId }) => ({ host, planId }));
-    return {
-      reply: { ...reply, offers },
-      confirm: planned.length > 0 ? (next) => this.send(order, planned, next) : undefined,
+  private async send(order: Order, stops: Stop[], listener: Listener): Promise<Outcome> {
+    const { argv, asker, input } = order;
+    const inChat = asker.surface !== 'terminal';
+    const ask = async ({ host, ...terms }: Stop): Promise<Answered> => {
+      const { name } = host;
+      const alone = host === this.hosts.local && stops.length === 1;
+      const needsNoName = alone && (inChat ? this.hosts.all().length === 1 : input.values.host === undefined);
+      const bound = (reply: Reply): Reply => (needsNoName ? reply : onHost(reply, name));
+      const answer = await host.call(
+        { id: newId(), asker, argv, ...terms },
+        {
+          progress: (update) => listener.progress(alone ? update : { ...update, step: `${name}: ${update.step}` }),
+          // One command must not become a message from every host.
+          notice: (reply) => stops.length === 1 && listener.notice(bound(reply)),
+        },
+      );
+      return { ...answer, name, reply: bound(answer.reply) };
     };
+    const { pages, reply, planned } = overview(await Promise.all(stops.map(ask)), inChat);
+    for (const page of pages) listener.notice(page);
+    const confirmed = stops.flatMap(({ host }) =>
+      planned.filter(({ name }) => name === host.name).map(({ planId }) => ({ host, planId })),
+    );
+    return { reply, confirm: confirmed.length > 0 ? (next) => this.send(order, confirmed, next) : undefined };
   }
 }

@@ -1,54 +1,84 @@
+/**
+ * One Redis hash says who holds each address: `<process> <when> <life in ms> <JSON note>`. Times are Redis's own, so no
+ * machine's clock can make it look fresh. An entry outlives its claim, and so tells of a host that has gone silent.
+ */
 import { randomUUID } from 'node:crypto';
 import type { RedisLink } from '../redis/redis.js';
 
-/** Sets the key unless another process holds it, and gives that other's value if so. */
-const RENEW = `
-local held = redis.call('GET', KEYS[1])
-if held and string.sub(held, 1, #ARGV[1]) ~= ARGV[1] then return held end
-redis.call('SET', KEYS[1], ARGV[1] .. ARGV[2], 'PX', ARGV[3])
-return false`;
+const KEY = 'claims';
+const FORGOTTEN = 'forgotten';
 
-const RELEASE = `
-local held = redis.call('GET', KEYS[1])
-if held and string.sub(held, 1, #ARGV[1]) == ARGV[1] then redis.call('DEL', KEYS[1]) end`;
+/** Writes the entry unless another process's is still alive, and gives that one if so. */
+const RENEW = `
+local address, holder, life, note = unpack(ARGV)
+local time = redis.call('TIME')
+local now = time[1] * 1000 + math.floor(time[2] / 1000)
+local held = redis.call('HGET', KEYS[1], address) or ''
+local by, at, lasts = string.match(held, '^(%S+) (%d+) (%d+) ')
+if by and by ~= holder and math.abs(now - at) < tonumber(lasts) then return held end
+redis.call('HSET', KEYS[1], address, string.format('%s %.0f %s %s', holder, now, life, note))
+return false`;
 
 /** `waiting` is for a claim that has stopped beating, as after a crash, to run out. `taken` means a live rival. */
 export type ClaimState = 'held' | 'waiting' | 'taken';
 
-export function claimKey(redis: RedisLink, address: string): string {
-  return redis.key(`name:${address}`);
+export interface Entry {
+  ageMs: number;
+  lifeMs: number;
+  /** JSON. */
+  note: string;
 }
 
-/** What the holder of a claim last said. */
-export function noteIn(claim: string): unknown {
-  return JSON.parse(claim.slice(claim.indexOf('{')));
+/** By address. A forgotten one has no entry, but is listed, so that the gateway drops it wherever that was asked. */
+export async function readClaims(redis: RedisLink): Promise<Map<string, Entry | undefined>> {
+  const [values, [seconds, micros]] = await Promise.all([redis.client.hgetall(redis.key(KEY)), redis.client.time()]);
+  const now = Number(seconds) * 1000 + Math.floor(Number(micros) / 1000);
+  return new Map(
+    Object.entries(values).map(([address, value]) => {
+      const [, at, life, note] = /^\S+ (\d+) (\d+) (.+)$/s.exec(value) ?? [];
+      return [address, note ? { ageMs: Math.abs(now - Number(at)), lifeMs: Number(life), note } : undefined];
+    }),
+  );
 }
 
-/** One process's hold on an address. Its value is `<process> <beat> <JSON note>`, so it changes with every beat. */
+export async function forgetClaim(redis: RedisLink, address: string): Promise<void> {
+  await redis.client.hset(redis.key(KEY), address, FORGOTTEN);
+}
+
+/** One process's hold on an address. */
 export class Claim {
-  private readonly holder = `${randomUUID()} `;
-  private readonly key: string;
-  private beats = 0;
-  private rival: string | null = null;
+  private readonly holder = randomUUID();
+  private rival: unknown = null;
+  private held = false;
 
   constructor(
     private readonly redis: RedisLink,
-    address: string,
+    private readonly address: string,
     private readonly lifeMs: number,
-  ) {
-    this.key = claimKey(redis, address);
-  }
+    private readonly note: () => object = () => ({}),
+  ) {}
 
   /** Throws if Redis cannot be used. */
-  async renew(note: object = {}): Promise<ClaimState> {
-    const earlier = this.rival;
-    const value = `${this.beats++} ${JSON.stringify(note)}`;
-    this.rival = (await this.redis.client.eval(RENEW, 1, this.key, this.holder, value, this.lifeMs)) as string | null;
-    if (this.rival === null) return 'held';
-    return earlier !== null && earlier !== this.rival ? 'taken' : 'waiting';
+  async renew(): Promise<ClaimState> {
+    const rival = await this.write(this.lifeMs);
+    const beating = this.rival !== null && this.rival !== rival;
+    this.rival = rival;
+    this.held = rival === null;
+    return this.held ? 'held' : beating ? 'taken' : 'waiting';
+  }
+
+  /** Whether another process has written the entry since this one did. Throws if Redis cannot be used. */
+  async isAnothers(): Promise<boolean> {
+    const value = await this.redis.client.hget(this.redis.key(KEY), this.address);
+    return value !== null && value !== FORGOTTEN && !value.startsWith(this.holder);
   }
 
   async release(): Promise<void> {
-    await this.redis.client.eval(RELEASE, 1, this.key, this.holder).catch(() => {});
+    if (this.held) await this.write(0).catch(() => {});
+  }
+
+  private write(lifeMs: number): Promise<unknown> {
+    const { redis, address, holder } = this;
+    return redis.client.eval(RENEW, 1, redis.key(KEY), address, holder, lifeMs, JSON.stringify(this.note()));
   }
 }

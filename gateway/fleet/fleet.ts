@@ -6,7 +6,7 @@ import type { RedisLink } from '../redis/redis.js';
 import { type Repeating, repeat } from '../repeat.js';
 import { RemoteCalls } from './calls.js';
 import { Mailbox } from './mailbox.js';
-import { type Event, event, valid } from './protocol.js';
+import { type Event, event, hostAt, valid } from './protocol.js';
 import { Roster } from './roster.js';
 import type { Timing } from './timing.js';
 
@@ -14,10 +14,9 @@ import type { Timing } from './timing.js';
 export interface Post {
   address: string;
   keepsRoster: boolean;
-  /** After each reading of the roster. It opens the mailbox when it may. */
-  onBeat(fleet: Fleet, reachable: boolean): Promise<void>;
   /** For an alert, or an answer that nobody is waiting for. What it gives is the response. */
-  onUnasked(event: Event): unknown;
+  onUnasked(event: Event, host: string): unknown;
+  /** Closes the mailbox. */
   onStop(fleet: Fleet): Promise<unknown>;
 }
 
@@ -39,14 +38,17 @@ export class Fleet implements Hosts {
     this.local = own.local;
     this.roster = new Roster(redis, journal, post.keepsRoster);
     this.mailbox = new Mailbox(redis, post.address, timing, (body, from) => {
+      const host = hostAt(from);
+      // The buttons under a namesake's alert would act on this host.
+      if (!host || host === own.local?.name) throw new Error(`"${host ?? from}" is not a name that a worker may have`);
       const received = valid(event, body);
-      return received.kind === 'alert' || this.calls.receive(received, from) ? post.onUnasked(received) : undefined;
+      const unasked = received.kind === 'alert' || this.calls.receive(received, host);
+      return unasked ? post.onUnasked(received, host) : undefined;
     });
     this.calls = new RemoteCalls(this.mailbox, this.roster);
     this.beats = repeat(timing.beatMs, async () => {
-      const reachable = await this.roster.refresh();
-      this.calls.sweep(timing.silenceMs);
-      await post.onBeat(this, reachable);
+      await this.roster.refresh();
+      this.calls.sweep();
     });
   }
 
@@ -71,10 +73,8 @@ export class Fleet implements Hosts {
   }
 
   async stop(): Promise<void> {
-    // Closed first: a receipt that is not taken now is offered again to the next gateway.
-    await this.beats.stop();
-    await this.mailbox.close();
+    await Promise.all([this.beats.stop(), this.post.onStop(this)]);
+    // After the mailbox has closed: a receipt that was not taken is offered again to the next gateway.
     this.calls.abandonAll();
-    await this.post.onStop(this);
   }
 }

@@ -1,17 +1,20 @@
 import { randomUUID } from 'node:crypto';
 import { messageOf } from '../../core/errors.js';
+import { HOUR } from '../../core/units.js';
 import { within } from '../deadline.js';
+import { Expiring } from '../expiring.js';
 import type { Consumer, RedisLink } from '../redis/redis.js';
 import { type Envelope, envelope, mismatch, PROTOCOL } from './protocol.js';
 import type { Timing } from './timing.js';
 
 const LETTERS_AT_ONCE = 16;
+const MAX_REMEMBERED = 10_000;
 
-/** A letter got no response. `certain` says that it was not acted on, and never will be. */
+/** A letter that is `expired` or `refused` was not acted on, and never will be. Of an `unknown` one, nobody can say. */
 export class Unanswered extends Error {
   constructor(
     message: string,
-    readonly certain: boolean,
+    readonly fate: 'expired' | 'refused' | 'unknown',
   ) {
     super(message);
   }
@@ -26,6 +29,9 @@ export class Unanswered extends Error {
  */
 export class Mailbox {
   private readonly awaited = new Map<string, (response: Envelope) => void>();
+  /** A Redis that restarts from a snapshot may bring back a letter with its ticket. */
+  private readonly taken = new Expiring<true>(HOUR, MAX_REMEMBERED);
+  private readonly inHand = new Set<Promise<void>>();
   private consumer: Consumer | undefined;
 
   constructor(
@@ -38,17 +44,18 @@ export class Mailbox {
 
   open(): void {
     // A letter leaves the queue as soon as it is handed on, so that a slow post holds up no other.
-    this.consumer ??= this.redis.consume(
-      queueOf(this.address),
-      LETTERS_AT_ONCE,
-      async (data) => void this.receive(data),
-    );
+    this.consumer ??= this.redis.consume(queueOf(this.address), LETTERS_AT_ONCE, async (data) => {
+      const receiving = this.receive(data).finally(() => this.inHand.delete(receiving));
+      this.inHand.add(receiving);
+    });
   }
 
+  /** Letters that were taken still get their responses. */
   async close(): Promise<void> {
     const { consumer } = this;
     this.consumer = undefined;
     await consumer?.stop();
+    await Promise.all(this.inHand);
   }
 
   /** For an address that will not be used again. */
@@ -57,20 +64,21 @@ export class Mailbox {
     await this.redis.obliterate(queueOf(this.address)).catch(() => {});
   }
 
-  /** Gives the response, or throws Unanswered. `workMs` is how long the receiver may take once it has the letter. */
-  async ask(to: string, body: object, workMs = this.timing.pickUpMs): Promise<unknown> {
+  /** Gives the response, or throws Unanswered. */
+  async ask(to: string, body: object): Promise<unknown> {
+    if (!this.consumer)
+      throw new Unanswered(
+        this.redis.trouble ?? `another hermes-keeper is running as "${this.address}", or crashed moments ago`,
+        'expired',
+      );
     const id = randomUUID();
     const response = new Promise<Envelope>((resolve) => this.awaited.set(id, resolve));
     try {
       await this.post({ id, to, body });
-      const {
-        protocol,
-        error,
-        body: answer,
-      } = await within(this.timing.pickUpMs, response).catch(() => this.giveUp(id, to, response, workMs));
-      if (error !== undefined) throw new Unanswered(error, true);
-      if (protocol !== PROTOCOL) throw new Unanswered(mismatch(protocol), false);
-      return answer;
+      const answer = await within(this.timing.pickUpMs, response).catch(() => this.giveUp(id, to, response));
+      if (answer.error !== undefined) throw new Unanswered(answer.error, 'refused');
+      if (answer.protocol !== PROTOCOL) throw new Unanswered(mismatch(answer.protocol), 'unknown');
+      return answer.body;
     } finally {
       this.awaited.delete(id);
     }
@@ -83,18 +91,19 @@ export class Mailbox {
       ticketed = true;
       await this.send(letter);
     } catch (error) {
-      const certain = !ticketed || (await this.takeTicket(letter.id));
-      throw new Unanswered(`Redis cannot be used: ${this.redis.trouble ?? messageOf(error)}`, certain);
+      const fate = !ticketed || (await this.takeTicket(letter.id)) ? 'expired' : 'unknown';
+      throw new Unanswered(`Redis cannot be used (${this.redis.explain(error)})`, fate);
     }
   }
 
-  private async giveUp(id: string, to: string, response: Promise<Envelope>, workMs: number): Promise<Envelope> {
+  private async giveUp(id: string, to: string, response: Promise<Envelope>): Promise<Envelope> {
     if (await this.takeTicket(id)) {
       await this.redis.remove(queueOf(to), id).catch(() => {});
-      throw new Unanswered('it was not picked up in time', true);
+      throw new Unanswered('it was not picked up in time', 'expired');
     }
-    return within(workMs, response).catch(() => {
-      throw new Unanswered('no answer came', false);
+    // It may have been taken only a moment ago.
+    return within(this.timing.beatMs, response).catch(() => {
+      throw new Unanswered('no answer came', 'unknown');
     });
   }
 
@@ -102,7 +111,8 @@ export class Mailbox {
     const { data: letter } = envelope.safeParse(data);
     if (letter?.to !== this.address) return;
     if (letter.response) return this.awaited.get(letter.id)?.(letter);
-    if (!(await this.takeTicket(letter.id))) return;
+    if (!(await this.takeTicket(letter.id)) || this.taken.get(letter.id)) return;
+    this.taken.set(letter.id, true);
 
     let outcome: Pick<Envelope, 'body' | 'error'>;
     try {

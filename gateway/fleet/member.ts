@@ -1,22 +1,22 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Log } from '../../adapters/adapter.js';
 import type { Reply } from '../../commands/reply.js';
-import type { HostStatus } from '../../commands/service.js';
 import { messageOf, UsageError } from '../../core/errors.js';
 import type { Progress } from '../../core/site.js';
-import { DAY, MINUTE, SECOND } from '../../core/units.js';
-import { type Asker, type Call, type Host, newId } from '../host/call.js';
+import { DAY, SECOND } from '../../core/units.js';
+import type { Asker, Call, Host } from '../host/call.js';
+import type { Runtime } from '../host/runtime.js';
+import { statusOf } from '../host/status.js';
 import { oneAtATime } from '../jobs/queue.js';
 import type { RedisLink } from '../redis/redis.js';
 import { type Repeating, repeat } from '../repeat.js';
 import type { Alert, Outbox, Report } from '../watch/alert.js';
+import { sendAlert } from './alerts.js';
 import { Claim } from './claim.js';
-import { Mailbox } from './mailbox.js';
-import { addressOf, type Beacon, call, type Event, GATEWAY, PROTOCOL, report, valid } from './protocol.js';
-import { rosterKey } from './roster.js';
+import { Mailbox, type Unanswered } from './mailbox.js';
+import { addressOf, type Beacon, call, type Event, GATEWAY, PROTOCOL, valid } from './protocol.js';
 import type { Timing } from './timing.js';
 
-const POST_WITHIN_MS = MINUTE;
 const PROGRESS_EVERY_MS = SECOND / 2;
 /** How long a worker keeps offering a receipt to a gateway that is away. */
 const RECEIPT_PATIENCE_MS = DAY;
@@ -26,26 +26,24 @@ export class Member implements Outbox {
   readonly name = 'chat';
   /** Resolves once the name is held, and letters can come and go. */
   readonly joined: Promise<void>;
-  /** Resolves if another live worker holds the name. */
+  /** Resolves if another live process holds the name. */
   readonly rejected: Promise<UsageError>;
   private readonly mailbox: Mailbox;
   private readonly claim: Claim;
   private readonly beats: Repeating;
   private readonly calls = new Map<string, Promise<void>>();
-  /** By subject. */
-  private readonly attempts = new Map<string, string>();
-  private stopping = false;
+  private readonly stopping = new AbortController();
 
   constructor(
-    private readonly redis: RedisLink,
+    redis: RedisLink,
     private readonly host: Host,
-    private readonly status: () => HostStatus,
+    private readonly runtime: Pick<Runtime, 'site' | 'journal'>,
     private readonly timing: Timing,
     private readonly log: Log,
   ) {
     const address = addressOf(host.name);
     this.mailbox = new Mailbox(redis, address, timing, (body, from) => this.accept(valid(call, body), from));
-    this.claim = new Claim(redis, address, timing.silenceMs);
+    this.claim = new Claim(redis, address, timing.silenceMs, () => this.beacon());
     let join: () => void;
     let reject: (error: UsageError) => void;
     this.joined = new Promise((resolve) => {
@@ -54,34 +52,20 @@ export class Member implements Outbox {
     this.rejected = new Promise((resolve) => {
       reject = resolve;
     });
+    const taken = `Another hermes-keeper already has the name "${host.name}". Give each host its own KEEPER_HOST.`;
     this.beats = repeat(timing.beatMs, async () => {
-      const state = await this.beat().catch(() => undefined);
-      if (state === 'held') join();
-      if (state === 'taken')
-        reject(
-          new UsageError(
-            `Another hermes-keeper already has the name "${host.name}". Give each host its own KEEPER_HOST.`,
-          ),
-        );
+      const state = await this.claim.renew().catch(() => undefined);
+      if (state === 'held') {
+        this.mailbox.open();
+        join();
+      } else if (state) await this.mailbox.close();
+      if (state === 'waiting') log.info(`Waiting for the name "${host.name}", which another process held last.`);
+      if (state === 'taken') reject(new UsageError(taken));
     });
   }
 
-  async deliver(alert: Alert): Promise<Report> {
-    const attemptId = this.attempts.get(alert.subject) ?? newId();
-    this.attempts.set(alert.subject, attemptId);
-    try {
-      const answer = valid(report, await this.tell(GATEWAY, { kind: 'alert', attemptId, alert }, POST_WITHIN_MS));
-      this.attempts.delete(alert.subject);
-      return answer;
-    } catch (error) {
-      const problem = {
-        where: 'the gateway',
-        reason: `${messageOf(error)}.`,
-        fix: 'Check that "hermes-keeper serve" and Redis are running.',
-      };
-      this.log.warn(`An alert did not reach the gateway: ${problem.reason}`);
-      return { delivered: [], problems: [problem] };
-    }
+  deliver(alert: Alert): Promise<Report> {
+    return sendAlert(alert, this.mailbox, this.runtime.journal, this.log);
   }
 
   replyLate(callId: string, asker: Asker, reply: Reply): Promise<void> {
@@ -90,26 +74,21 @@ export class Member implements Outbox {
 
   /** Lets the calls under way send their answers, then gives the name up. */
   async stop(): Promise<void> {
-    this.stopping = true;
+    this.stopping.abort();
     await Promise.all(this.calls.values());
     await this.beats.stop();
     await Promise.all([this.claim.release(), this.mailbox.close()]);
   }
 
-  private async beat(): Promise<string> {
-    const { version, disk, fullInMs } = this.status();
-    const beacon: Beacon = { protocol: PROTOCOL, version, disk, fullInMs, calls: [...this.calls.keys()] };
-    const state = await this.claim.renew(beacon);
-    // Only the holder of a name reads its letters, so a command can never run on a namesake.
-    if (state === 'held') {
-      this.mailbox.open();
-      await this.redis.client.sadd(rosterKey(this.redis), this.host.name);
-    } else await this.mailbox.close();
-    return state;
+  private beacon(): Beacon {
+    const { version, disk, fullInMs } = statusOf(this.runtime);
+    return { protocol: PROTOCOL, version, disk, fullInMs, calls: [...this.calls.keys()] };
   }
 
-  private accept(accepted: Call, from: string): void {
-    if (this.stopping) throw new Error('its worker is stopping');
+  private async accept(accepted: Call, from: string): Promise<void> {
+    // A worker that was paused or cut off may have lost its name since its last beat, and this is then another's call.
+    if (await this.claim.isAnothers()) throw new Error('two workers have its name');
+    if (this.stopping.signal.aborted) throw new Error('its worker is stopping');
     this.calls.set(
       accepted.id,
       this.serve(accepted, from).finally(() => this.calls.delete(accepted.id)),
@@ -118,21 +97,25 @@ export class Member implements Outbox {
 
   private async serve(accepted: Call, from: string): Promise<void> {
     const { id: callId, asker } = accepted;
-    const inOrder = oneAtATime((event: Event) => this.tell(from, event).catch(() => {}));
-    let sent: Promise<unknown> = Promise.resolve();
-    let nextProgressAt = 0;
-    const progress = (update: Progress): void => {
-      if (Date.now() < nextProgressAt) return;
-      nextProgressAt = Number.POSITIVE_INFINITY;
-      void inOrder({ kind: 'progress', callId, progress: update }).then(() => {
-        nextProgressAt = Date.now() + PROGRESS_EVERY_MS;
-      });
-    };
-    const notice = (reply: Reply): void => {
-      sent = inOrder({ kind: 'notice', callId, reply });
-    };
-    const answer = await this.host.call(accepted, { progress, notice });
-    await sent;
+    const tell = oneAtATime((event: Event) => this.mailbox.ask(from, event).catch(() => {}));
+    let noticed: Promise<unknown> = Promise.resolve();
+    let unsent: Progress | undefined;
+    const pace = oneAtATime(async () => {
+      const progress = unsent;
+      unsent = undefined;
+      if (progress) await Promise.all([tell({ kind: 'progress', callId, progress }), sleep(PROGRESS_EVERY_MS)]);
+    });
+    const answer = await this.host.call(accepted, {
+      progress(update) {
+        if (!unsent) void pace();
+        unsent = update;
+      },
+      notice(reply) {
+        noticed = tell({ kind: 'notice', callId, reply });
+      },
+    });
+    unsent = undefined;
+    await noticed;
     const mustArrive = from === GATEWAY && answer.changed;
     await this.insist(
       from,
@@ -143,19 +126,16 @@ export class Member implements Outbox {
 
   private async insist(to: string, event: Event, patienceMs: number): Promise<void> {
     const deadline = Date.now() + patienceMs;
+    const { signal } = this.stopping;
     for (;;) {
       try {
-        await this.tell(to, event);
+        await this.mailbox.ask(to, event);
         return;
       } catch (error) {
-        if (this.stopping || Date.now() > deadline)
+        if ((error as Unanswered).fate === 'refused' || signal.aborted || Date.now() > deadline)
           return this.log.warn(`An answer did not reach ${to}: ${messageOf(error)}`);
-        await sleep(this.timing.beatMs);
+        await sleep(this.timing.beatMs, undefined, { signal }).catch(() => {});
       }
     }
-  }
-
-  private tell(to: string, event: Event, workMs?: number): Promise<unknown> {
-    return this.mailbox.ask(to, event, workMs);
   }
 }

@@ -4,6 +4,7 @@ import { PLATFORMS } from '../../commands/command.js';
 import type { Reply } from '../../commands/reply.js';
 import { VERBS } from '../chat/buttons.js';
 import type { Answer, Call } from '../host/call.js';
+import { HOST_NAME } from '../settings/settings.js';
 import type { Alert, Report } from '../watch/alert.js';
 
 /** Raise it for any change that an older peer would misread. `envelope` and `beacon` must stay readable by all. */
@@ -13,6 +14,12 @@ export const GATEWAY = 'gateway';
 
 export function addressOf(host: string): string {
   return `host.${host}`;
+}
+
+/** Undefined for an address that is not a host's. */
+export function hostAt(address: string): string | undefined {
+  const name = address.slice(addressOf('').length);
+  return address === addressOf(name) && HOST_NAME.test(name) ? name : undefined;
 }
 
 const span = z.union([
@@ -55,6 +62,7 @@ const answer: z.ZodType<Answer> = z.object({ reply, planId: z.string().optional(
 const alert: z.ZodType<Alert> = z.object({
   host: z.string(),
   subject: z.string(),
+  gist: z.string().optional(),
   head: z.array(block),
   parts: z.array(
     z.object({
@@ -117,6 +125,6 @@ export function valid<T>(schema: z.ZodType<T>, value: unknown): T {
   throw new Error(`the message is not valid (${issue?.path.join('.') || 'body'}: ${issue?.message})`);
 }
 
-export function mismatch(theirs: number, ours = PROTOCOL): string {
-  return `one side speaks fleet protocol ${theirs} and the other ${ours}; install the same hermes-keeper on both`;
+export function mismatch(theirs: number): string {
+  return `one side speaks fleet protocol ${theirs} and the other ${PROTOCOL}; install the same hermes-keeper on both`;
 }

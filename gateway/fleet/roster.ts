@@ -1,27 +1,27 @@
 import type { HostStatus } from '../../commands/service.js';
+import { Refusal } from '../../core/errors.js';
 import { MINUTE } from '../../core/units.js';
 import type { Journal } from '../journal/journal.js';
 import type { RedisLink } from '../redis/redis.js';
-import { HOST_NAME } from '../settings/settings.js';
-import { claimKey, noteIn } from './claim.js';
-import { addressOf, type Beacon, beacon } from './protocol.js';
+import { type Entry, forgetClaim, readClaims } from './claim.js';
+import { addressOf, type Beacon, beacon, hostAt, mismatch, PROTOCOL } from './protocol.js';
 
 const SAVE_EVERY_MS = MINUTE;
 
-export function rosterKey(redis: RedisLink): string {
-  return redis.key('hosts');
-}
-
-interface Contact {
-  claim: string;
-  beacon: Beacon;
+export interface Contact extends Beacon {
   status: HostStatus;
+  /** How long this worker may go without a beat. */
+  lifeMs: number;
 }
 
-/** Who is in the fleet. Redis says who is in contact; the journal remembers everyone else. */
+/** Who is in the fleet. Redis says who is in contact; the journal remembers everyone when Redis does not. */
 export class Roster {
+  /** Why the last reading failed. While it is set, every worker is stale. */
+  trouble: string | undefined;
   private contacts = new Map<string, Contact>();
-  private savedAt = 0;
+  private forgotten: string[] = [];
+  private reading: Promise<void> | undefined;
+  private saved = { at: 0, members: '' };
 
   constructor(
     private readonly redis: RedisLink,
@@ -30,73 +30,76 @@ export class Roster {
     private readonly keeps: boolean,
   ) {}
 
-  /** Reads every worker's last beat, and says whether Redis answered. If not, all are stale. */
-  async refresh(): Promise<boolean> {
-    const earlier = this.contacts;
-    const claims = await this.claims().catch(() => undefined);
-    this.contacts = new Map();
-    for (const [name, claim] of claims ?? []) {
-      const said = beaconIn(claim);
-      if (!claim || !said) continue;
-      const known = earlier.get(name);
-      // By our own clock, so that a worker's cannot make it look fresh.
-      const lastContact = known?.claim === claim ? known.status.lastContact : Date.now();
-      const status = {
-        name,
-        version: said.version,
-        disk: said.disk,
-        fullInMs: said.fullInMs,
-        lastContact,
-        stale: false,
-      };
-      this.contacts.set(name, { claim, beacon: said, status });
-    }
-    const changed = earlier.size !== this.contacts.size || [...earlier.keys()].some((name) => !this.contacts.has(name));
-    if (this.keeps && (changed || Date.now() - this.savedAt > SAVE_EVERY_MS))
-      this.save(new Map([...earlier, ...this.contacts]));
-    return claims !== undefined;
+  /** Callers share a reading under way, so that a command for many silent hosts costs one. */
+  refresh(): Promise<void> {
+    this.reading ??= this.read().finally(() => {
+      this.reading = undefined;
+    });
+    return this.reading;
   }
 
-  /** Undefined for a host that is not in contact. */
-  beaconOf(name: string): Beacon | undefined {
-    return this.contacts.get(name)?.beacon;
+  private async read(): Promise<void> {
+    const earlier = this.contacts;
+    let claims = new Map<string, Entry | undefined>();
+    try {
+      claims = await readClaims(this.redis);
+      this.trouble = undefined;
+    } catch (error) {
+      this.trouble = this.redis.explain(error);
+    }
+    this.contacts = new Map();
+    this.forgotten = [];
+    for (const [address, entry] of claims) {
+      const name = hostAt(address);
+      const contact = name && entry && contactOf(name, entry);
+      if (contact) this.contacts.set(name, contact);
+      else if (name && !entry) this.forgotten.push(name);
+    }
+    if (this.keeps) this.save(earlier);
+  }
+
+  /** Undefined for a host that is stale. */
+  contactWith(name: string): Contact | undefined {
+    const contact = this.contacts.get(name);
+    return contact?.status.stale ? undefined : contact;
   }
 
   statuses(): HostStatus[] {
-    const silent = [...this.journal.all('host').values()].filter(({ name }) => !this.contacts.has(name));
-    return [
-      ...[...this.contacts.values()].map(({ status }) => status),
-      ...silent.map((status) => ({ ...status, stale: true })),
-    ];
+    const problem = this.trouble && 'no link to Redis';
+    const remembered = [...this.journal.all('host').values()]
+      .filter(({ name }) => !this.contacts.has(name) && !this.forgotten.includes(name))
+      .map((status) => ({ ...status, stale: true, problem }));
+    return [...[...this.contacts.values()].map(({ status }) => status), ...remembered];
   }
 
   async forget(name: string): Promise<void> {
-    this.journal.put('host', name, undefined);
-    await this.redis.client.srem(rosterKey(this.redis), name).catch(() => {});
+    await forgetClaim(this.redis, addressOf(name)).catch((error) => {
+      throw new Refusal(`${name} was not forgotten, since Redis cannot be used: ${this.redis.explain(error)}.`);
+    });
+    await this.refresh();
   }
 
-  private async claims(): Promise<[string, string | null][]> {
-    const { client } = this.redis;
-    const names = (await client.smembers(rosterKey(this.redis))).filter((name) => HOST_NAME.test(name));
-    const claims =
-      names.length > 0 ? await client.mget(names.map((name) => claimKey(this.redis, addressOf(name)))) : [];
-    return names.map((name, index) => [name, claims[index] ?? null]);
-  }
-
-  private save(contacts: Map<string, Contact>): void {
-    this.savedAt = Date.now();
-    if (contacts.size > 0)
-      this.journal.putAll(
-        'host',
-        [...contacts].map(([name, { status }]) => [name, status]),
-      );
+  /** `earlier` holds the last word from the hosts that Redis has just lost. */
+  private save(earlier: Map<string, Contact>): void {
+    const members = `${[...this.contacts.keys()].sort()} ${this.forgotten}`;
+    if (members === this.saved.members && Date.now() - this.saved.at < SAVE_EVERY_MS) return;
+    this.saved = { at: Date.now(), members };
+    const entries = new Map<string, HostStatus | undefined>();
+    for (const [name, { status }] of [...earlier, ...this.contacts]) entries.set(name, status);
+    for (const name of this.forgotten) entries.set(name, undefined);
+    if (entries.size > 0) this.journal.putAll('host', [...entries]);
   }
 }
 
-function beaconIn(claim: string | null): Beacon | undefined {
+function contactOf(name: string, { ageMs, lifeMs, note }: Entry): Contact | undefined {
   try {
-    return claim ? beacon.parse(noteIn(claim)) : undefined;
+    const said = beacon.parse(JSON.parse(note));
+    const { protocol, version, disk, fullInMs } = said;
+    const problem = protocol === PROTOCOL ? undefined : mismatch(protocol);
+    const status = { name, version, disk, fullInMs, problem, lastContact: Date.now() - ageMs, stale: ageMs >= lifeMs };
+    return { ...said, status, lifeMs };
   } catch {
+    // A gateway's hold on its own host's name has no beacon.
     return undefined;
   }
 }

@@ -56,7 +56,7 @@ function silentHosts(names: string[]): Reply {
   return {
     blocks: [
       line`${strong(`${count(names.length, 'host has', 'hosts have')} gone silent:`)} ${names.slice(0, MAX_NAMED).join(', ')}${more}.`,
-      line`No disk alert can come from there. If one is gone for good, use ${command(`hosts forget ${names[0]}`)}.`,
+      line`No disk alert can come from there. Check its worker or, if it is gone for good, use ${command(`hosts forget ${names[0]}`)}.`,
     ],
   };
 }

@@ -23,7 +23,6 @@ export async function joinFromTerminal(
   const fleet = new Fleet(own, redis, journal, timingFor(checkIntervalMs), {
     address: `terminal.${randomUUID()}`,
     keepsRoster: false,
-    onBeat: async () => {},
     onUnasked() {},
     async onStop({ mailbox }) {
       await mailbox.discard();

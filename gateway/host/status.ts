@@ -5,7 +5,7 @@ import { VERSION } from '../version.js';
 import type { Runtime } from './runtime.js';
 
 /** This host's line in `hosts`. */
-export function statusOf({ site, journal }: Runtime): HostStatus {
+export function statusOf({ site, journal }: Pick<Runtime, 'site' | 'journal'>): HostStatus {
   const status = { name: site.host, version: VERSION, lastContact: Date.now(), stale: false };
   try {
     const { freeBytes, totalBytes } = readDisk(site.root);

@@ -2,6 +2,7 @@ import type { AutoPruneRun, DeliveryProblem, HostStatus, JobRecord } from '../..
 import type { Sample, Snapshot } from '../../core/advisor/history.js';
 import type { WarningState } from '../../core/advisor/warning.js';
 import type { Asker } from '../host/call.js';
+import type { Report } from '../watch/alert.js';
 
 export interface JobEntry extends JobRecord {
   /** Whom to tell if the job dies with its process. */
@@ -33,4 +34,8 @@ export interface Entries {
   warning: WarningState;
   /** By name: the fleet's roster. */
   host: HostStatus;
+  /** On a worker, by subject: an alert of which no report has come back. */
+  attempt: { id: string; gist: string };
+  /** On a gateway, by host and subject: the last alert that it delivered for a worker. */
+  posted: { attemptId: string; at: number; report: Report };
 }

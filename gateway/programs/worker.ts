@@ -5,7 +5,6 @@ import { enterRoot } from '../enter-root.js';
 import { Member } from '../fleet/member.js';
 import { timingFor } from '../fleet/timing.js';
 import { LocalHost } from '../host/local-host.js';
-import { statusOf } from '../host/status.js';
 import { stopInTime, stopSignal } from '../lifetime.js';
 import { createLog } from '../log.js';
 import { loadSettings } from '../settings/settings.js';
@@ -24,7 +23,7 @@ export async function run(input: Input): Promise<number> {
   const { redis, runtime } = station;
   const { host, root } = settings.site;
   const timing = timingFor(settings.checkIntervalMs);
-  const member = new Member(redis, new LocalHost(settings, runtime), () => statusOf(runtime), timing, log);
+  const member = new Member(redis, new LocalHost(settings, runtime), runtime, timing, log);
   void member.joined.then(() => log.info(`hermes-keeper ${VERSION} has joined the fleet as ${host}, for ${root}.`));
   const ended = Promise.race([signalled.then(() => undefined), member.rejected]);
   // Its schedule does not wait for a Redis that is down, but a first alert would be wasted before it can hear back.

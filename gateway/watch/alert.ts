@@ -22,6 +22,8 @@ export interface Alert {
   host: string;
   /** A later alert on the same subject supersedes this one. */
   subject: string;
+  /** What it says, less the figures, if the subject alone does not tell a retry from news. */
+  gist?: string;
   head: Block[];
   parts: AlertPart[];
   footer: Line[];

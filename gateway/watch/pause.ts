@@ -24,6 +24,7 @@ export class PauseNotice {
       const { delivered } = await this.audience.deliver({
         host: site.host,
         subject,
+        gist: run.summary,
         head: [
           line`${strong('Auto-prune is paused:')} ${run.summary}`,
           line`Nothing was deleted. Update hermes-keeper, or review a plan with ${command('sessions prune')}.`,

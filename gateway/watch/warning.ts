@@ -69,6 +69,7 @@ export class Warning {
     const { delivered } = await this.audience.deliver({
       host: site.host,
       subject: `warning ${key}`,
+      gist: `${notice.resource} ${notice.level}`,
       head: warningReply(notice, disk, usage).blocks,
       parts: [{ profile: key, homes: homesOf(site, profiles), blocks: [], verbs: recovered ? [] : ['reclaim'] }],
       footer: [origin(site, key === 'default' ? undefined : key)],

@@ -1,0 +1,112 @@
+import { readFileSync } from 'node:fs';
+import { keeper } from '../../support/cli.js';
+import { fleetOn, HELD, jobsAt, quietRoot } from '../../support/fleet.js';
+import { describeWith } from '../../support/needs.js';
+import { holdLock } from '../../support/processes.js';
+import { scratch } from '../../support/root.js';
+import { ask } from '../../support/service.js';
+import { sessionIds } from '../../support/store.js';
+
+const threeWorkers = (fleet) =>
+  Promise.all(['alpha', 'beta', 'gamma'].map((name, n) => fleet.worker(name, quietRoot(n + 2))));
+const sessionCounts = (hosts) => hosts.map(({ store }) => sessionIds(store).length);
+
+describeWith(['redis-server'], 'commands across a fleet', () => {
+  test.each(['slack', 'discord', 'telegram'])('on %s, a command runs on the host named, and no other', async (on) => {
+    const fleet = await fleetOn(on);
+    const { chat } = fleet;
+    const [, workers] = await Promise.all([fleet.gateway(), threeWorkers(fleet)]);
+    const [, beta] = workers;
+
+    const plan = await ask(chat, 'sessions prune --host Beta', `beta · ${beta.root}`);
+    expect(plan.text).toContain('3 of 4 sessions');
+    expect(sessionCounts(workers)).toEqual([3, 4, 5]);
+    const lock = await holdLock(beta.root);
+    chat.press('Confirm');
+    await chat.next(`beta: ${HELD}`);
+    await lock.stop();
+    expect((await chat.next('Pruned 3 sessions')).text).toContain(`beta · ${beta.root}`);
+    expect(sessionCounts(workers)).toEqual([3, 1, 5]);
+    expect(workers.map(({ root }) => jobsAt(root))).toEqual([[], ['sessions prune: done'], []]);
+  });
+
+  test('without --host, a read is for the gateway’s own host and a change asks which', async () => {
+    const fleet = await fleetOn();
+    const { chat } = fleet;
+    const [hub, alpha] = await Promise.all([fleet.gateway(quietRoot()), fleet.worker('alpha')]);
+    expect((await ask(chat, 'jobs --host alpha', 'alpha · ')).text).toContain('/jobs_history --host alpha');
+    expect((await ask(chat, 'jobs', 'hub · ')).text).toContain('/jobs_history --host hub');
+    await ask(chat, 'jobs --host alhpa', /no host "alhpa".*alpha/);
+
+    const question = await ask(chat, 'pm gc', 'Which host?');
+    expect(question.buttons.map(({ label }) => label)).toEqual(['alpha', 'hub', 'all']);
+    chat.press('alpha');
+    await chat.next('Removed 1 install state');
+    expect([hub.hasOrphan(), alpha.hasOrphan()]).toEqual([true, false]);
+  });
+
+  test('a gateway with no root shows the hosts for a read, and makes no root', async () => {
+    const fleet = await fleetOn();
+    const { chat } = fleet;
+    await fleet.gateway();
+    await ask(chat, 'disk', 'No host has joined yet');
+    await fleet.worker('alpha');
+    expect((await ask(chat, 'autoprune status', 'Which host?')).text).toMatch(/alpha: .* free \(v\d.*seen .* ago\)/);
+    chat.press('alpha');
+    await chat.next(/Auto-prune: off.*alpha · /s);
+  });
+
+  test('a gateway with no root says what it needs', async () => {
+    const { chat, env } = await fleetOn();
+    const { code, stderr } = await keeper(scratch(), ['serve'], {
+      env: { ...env, ...chat.env, HERMES_HOME: undefined },
+    });
+    expect(code).toBe(2);
+    expect(stderr).toMatch(/KEEPER_STATE_DIR.*KEEPER_TELEGRAM_RECEIVE/);
+  });
+
+  test('--host all gives one plan and one confirmation, and names the host that it could not reach', async () => {
+    const fleet = await fleetOn();
+    const { chat } = fleet;
+    const [hub, workers] = await Promise.all([fleet.gateway(quietRoot()), threeWorkers(fleet)]);
+    await workers[2].stop('SIGTERM');
+    const orphans = () => [hub, ...workers].map(({ hasOrphan }) => hasOrphan());
+
+    const plan = await ask(chat, 'pm gc --host all', 'covers 3 hosts: alpha, beta, hub.');
+    expect(plan.text).toContain('Not done, or not in full, on 1 host: gamma.');
+    expect(orphans()).toEqual([true, true, true, true]);
+    await workers[2].start();
+    chat.press('Confirm');
+    expect((await chat.next('Freed in all')).text.match(/Removed 1 install/g)).toHaveLength(3);
+    expect(orphans()).toEqual([false, false, false, true]);
+  });
+
+  test('a terminal commands the fleet, with no gateway running', async () => {
+    const fleet = await fleetOn();
+    const workers = await threeWorkers(fleet);
+    const unconfirmed = await fleet.cli('sessions prune --host alpha');
+    expect([unconfirmed.code, sessionCounts(workers)]).toEqual([2, [3, 4, 5]]);
+    const receipt = await fleet.cli('sessions prune --host alpha --yes --json');
+    expect(receipt.json()).toMatchObject({ host: 'alpha', root: workers[0].root, freedBytes: expect.any(Number) });
+    expect([receipt.code, sessionCounts(workers)]).toEqual([0, [1, 4, 5]]);
+
+    await workers[1].stop('SIGTERM');
+    const { hosts } = (await fleet.cli('hosts --json')).json();
+    expect(hosts.filter(({ stale }) => stale).map(({ name }) => name)).toEqual(['beta']);
+    const unnamed = await fleet.cli('disk');
+    expect([unnamed.code, unnamed.stdout + unnamed.stderr]).toEqual([2, expect.stringContaining('beta: STALE')]);
+    expect((await fleet.cli('sessions prune --host all --yes')).code).toBe(3);
+    expect(sessionCounts(workers)).toEqual([1, 4, 1]);
+    expect(fleet.redis.cli('keys', '*terminal*')).toBe('');
+  });
+
+  test('a terminal works on its own root while Redis is down, and says why it cannot reach another', async () => {
+    const { env, redis } = await fleetOn();
+    const { root } = quietRoot();
+    await redis.kill();
+    expect((await keeper(root, ['autoprune', 'later'], { env })).code).toBe(0);
+    const remote = await keeper(root, ['autoprune', 'on', '--host', 'alpha'], { env });
+    expect([remote.code, remote.stderr]).toEqual([1, expect.stringContaining('ECONNREFUSED')]);
+    expect(readFileSync(`${root}/config.yaml`, 'utf8')).toContain('false');
+  });
+});

@@ -1,0 +1,141 @@
+import { fleetOn, HELD, jobsAt, timesSaid } from '../../support/fleet.js';
+import { describeWith } from '../../support/needs.js';
+import { holdLock, until } from '../../support/processes.js';
+import { ask } from '../../support/service.js';
+
+const COLLECTED = 'Removed 1 install state';
+
+/** A gateway and three workers, with `pm gc` under way on alpha until `lock` is stopped. */
+async function midJob() {
+  const fleet = await fleetOn();
+  const [gateway, alpha, ...others] = await Promise.all([
+    fleet.gateway(),
+    ...['alpha', 'beta', 'gamma'].map((name) => fleet.worker(name)),
+  ]);
+  const lock = await holdLock(alpha.root);
+  await ask(fleet.chat, 'pm gc --host alpha', HELD);
+  const untouched = () => others.every(({ root, hasOrphan }) => hasOrphan() && jobsAt(root).length === 0);
+  return { ...fleet, gateway, alpha, others, lock, untouched };
+}
+
+async function pair() {
+  const fleet = await fleetOn();
+  const [gateway, alpha] = await Promise.all([fleet.gateway(), fleet.worker('alpha')]);
+  await ask(fleet.chat, 'jobs --host alpha', 'alpha · ');
+  return { ...fleet, gateway, alpha };
+}
+
+describeWith(['redis-server'], 'a job on a worker', () => {
+  test('is reported, and not run again, when the worker is killed', async () => {
+    const { chat, alpha, lock, untouched, eventually } = await midJob();
+    await alpha.stop();
+    expect((await chat.next('Contact with alpha was lost')).text).toContain('/jobs_history --host alpha');
+    await lock.stop();
+    await alpha.start();
+    expect((await chat.next('was interrupted')).text).toContain('alpha · ');
+    await eventually('autoprune status --host alpha', /Auto-prune: off/);
+    expect([jobsAt(alpha.root), alpha.hasOrphan(), untouched()]).toEqual([['pm gc: interrupted'], true, true]);
+  });
+
+  test('is cancelled, and the asker told, when the worker is stopped', async () => {
+    const { chat, alpha } = await midJob();
+    expect(await alpha.stop('SIGTERM')).toEqual([0, null]);
+    await chat.next(/Cancelled.*told to stop.*alpha · /s);
+    expect(jobsAt(alpha.root)).toEqual(['pm gc: cancelled']);
+  });
+
+  test.each(['SIGKILL', 'SIGTERM'])('outlives a gateway that gets %s, and the next posts its receipt', async (how) => {
+    const { chat, gateway, alpha, lock, untouched, eventually } = await midJob();
+    await gateway.stop(how);
+    await lock.stop();
+    await until(() => jobsAt(alpha.root).includes('pm gc: done'));
+    await gateway.start();
+    expect(await chat.next(COLLECTED)).toMatchObject({
+      channel: chat.channel,
+      text: expect.stringContaining('alpha · '),
+    });
+    await eventually('autoprune status --host alpha', /Auto-prune: off/);
+    expect([jobsAt(alpha.root), timesSaid(chat, COLLECTED), untouched()]).toEqual([['pm gc: done'], 1, true]);
+  });
+
+  test('outlives Redis, and every worker answers again once it is back', async () => {
+    const { chat, redis, alpha, lock, untouched, eventually } = await midJob();
+    await redis.kill();
+    await chat.next('Contact with alpha was lost');
+    await ask(chat, 'pm gc --host beta', /no link to Redis.*not run/s);
+    await lock.stop();
+    await until(() => jobsAt(alpha.root).includes('pm gc: done'));
+    await redis.restart();
+    expect((await chat.next(COLLECTED)).text).toContain('Redis went away during this job');
+    for (const name of ['alpha', 'beta', 'gamma'])
+      await eventually(`autoprune status --host ${name}`, /Auto-prune: off/);
+    expect([jobsAt(alpha.root), timesSaid(chat, COLLECTED), untouched()]).toEqual([['pm gc: done'], 1, true]);
+  });
+
+  test('outlasts the silence that a quicker gateway would allow', async () => {
+    const fleet = await fleetOn();
+    const [, slow] = await Promise.all([
+      fleet.gateway(),
+      fleet.worker('slow', undefined, { KEEPER_CHECK_INTERVAL: '1h' }),
+    ]);
+    const lock = await holdLock(slow.root);
+    const beat = () => fleet.redis.cli('hget', 'keeper:claims', 'host.slow');
+    const earlier = beat();
+    await until(() => beat() !== earlier);
+    await ask(fleet.chat, 'pm gc --host slow', HELD);
+    await until(() => beat().includes('"calls":["'));
+    await lock.stop();
+    await fleet.chat.next(COLLECTED);
+    expect(timesSaid(fleet.chat, 'was lost')).toBe(0);
+  });
+});
+
+describeWith(['redis-server'], 'a command for a host that is away', () => {
+  test('expires, and never runs, whether the worker is paused or dead', async () => {
+    const { chat, alpha, eventually } = await pair();
+    alpha.process.child.kill('SIGSTOP');
+    await ask(chat, 'pm gc --host alpha', /has expired.*not run, and will not be/s);
+    alpha.process.child.kill('SIGCONT');
+    await eventually('autoprune status --host alpha', /Auto-prune: off/);
+
+    await alpha.stop();
+    await ask(chat, 'pm gc --host alpha', /has expired.*not run, and will not be/s);
+    await eventually('hosts', /alpha: STALE/);
+    await ask(chat, 'pm gc --host alpha', 'alpha is offline');
+    await alpha.start();
+    await eventually('autoprune status --host alpha', /Auto-prune: off/);
+    expect([jobsAt(alpha.root), alpha.hasOrphan()]).toEqual([[], true]);
+  });
+
+  test('never runs when a frozen Redis thaws', async () => {
+    const { chat, redis, alpha, eventually } = await pair();
+    redis.signal('SIGSTOP');
+    await ask(chat, 'pm gc --host alpha', /Redis.*not run, and will not be/s);
+    redis.signal('SIGCONT');
+    await eventually('autoprune status --host alpha', /Auto-prune: off/);
+    expect([jobsAt(alpha.root), alpha.hasOrphan()]).toEqual([[], true]);
+  });
+
+  test('a plan dies with its worker', async () => {
+    const { chat, alpha } = await pair();
+    await ask(chat, 'sessions prune --host alpha', /3 of 4 sessions.*alpha · /s);
+    await alpha.stop('SIGTERM');
+    await alpha.start();
+    chat.press('Confirm');
+    await chat.next('That plan has expired');
+    expect(jobsAt(alpha.root)).toEqual([]);
+  });
+});
+
+describeWith(['redis-server'], 'SIGTERM', () => {
+  test.each(['SIGKILL', 'SIGSTOP'])('stops a gateway and a worker mid-job while Redis has had %s', async (signal) => {
+    const { redis, chat, gateway, alpha } = await pair();
+    await holdLock(alpha.root);
+    await ask(chat, 'pm gc --host alpha', HELD);
+    redis.signal(signal);
+    const exits = await Promise.all([gateway, alpha].map((one) => one.stop('SIGTERM')));
+    expect(exits.map(([code]) => code)).toEqual([0, 0]);
+    expect(gateway.process.output + alpha.process.output).not.toMatch(/without waiting|Unexpected error/);
+    await chat.next('may still finish there');
+  });
+});
