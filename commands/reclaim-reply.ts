@@ -33,7 +33,7 @@ export function planReply(outlook: Outlook, root: string): Reply {
         : []),
       ...section('Loses nothing:', lossless.map(stepLine)),
       ...section(
-        'Goes for good:',
+        'As you asked:',
         costly.flatMap((step) => [stepLine(step), ...largestIn(step, root)]),
       ),
       ...nextBlocks(outlook),
@@ -59,6 +59,10 @@ export function receiptReply(outlook: Outlook, receipt: ReclaimReceipt, work: Wo
         .map(({ summary, removed, freedBytes }) => amountLine(freedBytes, summary, removed)),
       ...byReason('Failed (run this again once the cause is fixed):', receipt.failed, root),
       ...byReason('Skipped:', receipt.skipped, root),
+      ...section(
+        'To bring a worktree back:',
+        receipt.done.flatMap(({ restore }) => (restore ? [[code(restore)]] : [])),
+      ),
       ...(gainedRoomForStores(outlook, freed)
         ? ['', line`Now that there is room, ${command('sessions optimize --profile all')} may free more.`]
         : []),

@@ -6,6 +6,8 @@ export interface Item {
   /** Why it goes or stays, as a short lower-case phrase. */
   reason: string;
   bytes: number;
+  /** For something removed that can be brought back: the shell command that does it. */
+  restore?: string;
 }
 
 export interface Candidate extends Item {

@@ -58,8 +58,8 @@ export const generationsCleaner: Cleaner<Plan<Place & Sized>> = {
   plan(work) {
     const guard = guardAt(work.site);
     const judged = foldersIn(join(work.site.root, 'installs'))
-      // A deleted checkout's install goes whole, as an orphan.
-      .filter((install) => checkoutOf(install, work.site).state !== 'deleted')
+      // A deleted checkout's install goes whole, as an orphan. One whose checkout cannot be seen is only reported.
+      .filter((install) => ['live', 'unknown'].includes(checkoutOf(install, work.site).state))
       .flatMap((install) => (['environment', 'runtime'] as const).flatMap((series) => unselected(install, series)))
       .map((place): Place & Judged => ({
         ...place,

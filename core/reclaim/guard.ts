@@ -12,7 +12,7 @@ const PROCESSES_FRESH_MS = 2 * SECOND;
 export interface Guard extends Fence {
   /** Set on a network or VM-shared mount, where Hermes's locks may not show and so all count as held. */
   blind?: string;
-  /** Whether a visible process has this path, or one under it, open or as its working directory. */
+  /** Whether a visible process has this path, or one under it, open, as its working directory or on its command line. */
   inUse(path: string): string | undefined;
 }
 
@@ -37,9 +37,12 @@ function usersOf({ root, aliases }: Site): Map<string, string> {
   const users = new Map<string, string>();
   // A process in a container knows the root by another name.
   const names = [root, ...aliases.map((alias) => resolve(alias))];
-  for (const use of listProcessUses()) {
+  // Our own `rm` has what it is removing on its command line.
+  for (const use of listProcessUses().filter(({ name }) => name !== 'rm')) {
     for (const name of names) {
-      for (const used of use.paths.filter((path) => isWithin(name, path))) {
+      for (const used of [...use.paths, ...(use.args ?? [])].filter(
+        (path) => isWithin(name, path) && isWithin(name, resolve(path)),
+      )) {
         for (let path = join(root, relative(name, used)); path !== root; path = dirname(path))
           users.set(path, use.name);
       }

@@ -2,9 +2,9 @@
 import { type Receipt, removals } from '../cleaner.js';
 import { messageOf, UsageError } from '../errors.js';
 import type { Work } from '../site.js';
+import { measureRemoval } from '../system/freed.js';
 import { refuseIfReadOnly } from '../system/remove.js';
 import type { Cleaner, Findings, Limits } from './cleaner.js';
-import { measureRemoval } from './freed.js';
 import { stopAt } from './target.js';
 
 export interface Wish {

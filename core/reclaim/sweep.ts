@@ -4,10 +4,10 @@ import { setImmediate as nextTurn } from 'node:timers/promises';
 import { type Candidate, type Plan, type Receipt, removals } from '../cleaner.js';
 import { codeOf, messageOf } from '../errors.js';
 import type { Work } from '../site.js';
+import { measureRemoval } from '../system/freed.js';
 import { formatDuration } from '../units.js';
 import { measure } from '../usage/measure.js';
 import type { Limits } from './cleaner.js';
-import { measureRemoval } from './freed.js';
 
 export type Verdict = Pick<Candidate, 'verdict' | 'reason'>;
 

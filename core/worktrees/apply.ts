@@ -4,7 +4,7 @@ import { type Item, type Receipt, removals } from '../cleaner.js';
 import { messageOf, unlessMissing } from '../errors.js';
 import { applyOrphans, planOrphans } from '../installs/orphans.js';
 import type { Work } from '../site.js';
-import { measureFreed } from '../system/disk.js';
+import { measureRemoval } from '../system/freed.js';
 import type { Tree, WorktreePlan } from './plan.js';
 import { deleteMergedBranch } from './refs.js';
 import { Changed, removeTree, type Saved } from './remove.js';
@@ -54,17 +54,17 @@ export async function applyWorktrees(plan: WorktreePlan, work: Work): Promise<Wo
     done.push({ ...itemOf(tree), ...saved, ...fate, restore: restoreCommand(tree, saved, fate.branchDeleted) });
   }
   const installs = await reclaimInstalls(plan.repos, work);
-  return { done, ...left, installs, freedBytes: freed() };
+  return { done, ...left, installs, freedBytes: await freed() };
 }
 
 const itemOf = ({ name, path, reason, bytes }: Tree): TreeItem => ({ name, path, reason, bytes });
 
 /** Repositories may be on other disks than the data root. Each disk counts once. */
-function measureFreedOn(paths: string[]): () => number {
+function measureFreedOn(paths: string[]): () => Promise<number> {
   const disks = new Map(paths.map((path) => [unlessMissing(() => statSync(path).dev), path]));
   disks.delete(undefined);
-  const measurements = [...disks.values()].map(measureFreed);
-  return () => measurements.reduce((sum, freed) => sum + freed(), 0);
+  const measurements = [...disks.values()].map(measureRemoval);
+  return async () => (await Promise.all(measurements.map((freed) => freed()))).reduce((sum, bytes) => sum + bytes, 0);
 }
 
 type BranchFate = Pick<RemovedTree, 'branch' | 'branchDeleted' | 'branchProblem'>;

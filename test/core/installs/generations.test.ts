@@ -2,7 +2,7 @@ import { existsSync, renameSync, symlinkSync } from 'node:fs';
 import { generationsCleaner } from '../../../core/installs/generations.js';
 import { DAY, HOUR } from '../../../core/units.js';
 import { addInstall, age, environment, SELECTED } from '../../support/installs.js';
-import { holdLock } from '../../support/processes.js';
+import { holdLock, start, until } from '../../support/processes.js';
 import { scratch, writeFiles } from '../../support/root.js';
 import { clean } from '../../support/waste.js';
 
@@ -36,6 +36,25 @@ test.each([
   ['the old one takes no leases', { 'environments/old/.lease-managed': undefined }],
 ])('keeps every environment when %s', async (_, files) => {
   const { root, left } = setUp(files);
+  await clean(generationsCleaner, root);
+  expect(left()).toEqual([SELECTED, 'old']);
+});
+
+test('keeps every environment of an install whose checkout cannot be seen', async () => {
+  const root = scratch();
+  const install = age(addInstall(root, '/nowhere/hermes', environment('old')), 2 * DAY);
+  await clean(generationsCleaner, root);
+  expect(existsSync(`${install}/environments/old`)).toBe(true);
+});
+
+test('keeps an environment that a running command names', async () => {
+  const { root, install, left } = setUp();
+  const python = start('python3', [
+    '-c',
+    'print("up", flush=True); input()',
+    `${install}/environments/old/venv/bin/hermes`,
+  ]);
+  await until(() => python.output.includes('up'));
   await clean(generationsCleaner, root);
   expect(left()).toEqual([SELECTED, 'old']);
 });

@@ -1,8 +1,8 @@
 import { closeSync, openSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { measureFreed } from '../system/disk.js';
-import { libc } from '../system/libc.js';
-import { filesystemType } from '../system/mounts.js';
+import { measureFreed } from './disk.js';
+import { libc } from './libc.js';
+import { filesystemType } from './mounts.js';
 
 const syncfs = libc('syncfs', ['int']);
 const XFS_WAIT = { times: 20, ms: 100 };
