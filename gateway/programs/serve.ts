@@ -1,4 +1,5 @@
 import type { Input } from '../../commands/command.js';
+import { openMonitor } from '../http/monitor.js';
 import { stopInTime, stopSignal } from '../lifetime.js';
 import { createLog } from '../log.js';
 import { startService } from '../service.js';
@@ -9,7 +10,9 @@ export async function run(input: Input): Promise<number> {
   const settings = loadSettings(input.values);
   const log = createLog(settings);
   const signalled = stopSignal(log);
+  const monitor = await openMonitor(settings);
   const service = await startService(settings, log);
+  monitor?.observe(service);
   const platforms = settings.platforms.map(({ platform }) => platform).join(', ') || 'no chat platform';
   const what = service.station.runtime ? settings.site.root : 'a fleet';
   log.info(`hermes-keeper ${VERSION} is serving ${what} as ${settings.site.host}, with ${platforms}.`);

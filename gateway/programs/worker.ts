@@ -5,6 +5,7 @@ import { enterRoot } from '../enter-root.js';
 import { Member } from '../fleet/member.js';
 import { timingFor } from '../fleet/timing.js';
 import { LocalHost } from '../host/local-host.js';
+import { openMonitor } from '../http/monitor.js';
 import { stopInTime, stopSignal } from '../lifetime.js';
 import { createLog } from '../log.js';
 import { loadSettings } from '../settings/settings.js';
@@ -15,11 +16,13 @@ export async function run(input: Input): Promise<number> {
   const settings = loadSettings(input.values);
   const log = createLog(settings);
   const signalled = stopSignal(log);
+  const monitor = await openMonitor(settings);
   enterRoot(settings);
   const station = settings.redisUrl ? await openStation(settings, log, true) : undefined;
   if (!station?.redis || !station.runtime)
     throw new UsageError('A worker needs KEEPER_REDIS_URL. On a single host, run "serve" instead.');
 
+  monitor?.observe({ station });
   const { redis, runtime } = station;
   const { host, root } = settings.site;
   const timing = timingFor(settings.checkIntervalMs);
