@@ -1,0 +1,75 @@
+import { readFileSync, realpathSync, symlinkSync } from 'node:fs';
+import { join } from 'node:path';
+import { envFor } from '../support/cli.js';
+import { example } from '../support/deploy.js';
+import { monitor } from '../support/monitor.js';
+import { freshCheckout, shell } from '../support/package.js';
+import { standIn } from '../support/platforms/index.js';
+import { start, until } from '../support/processes.js';
+import { startRedis } from '../support/redis.js';
+import { scratch } from '../support/root.js';
+import { ask, settingsFor } from '../support/service.js';
+
+const INSTALL_MS = 600_000;
+
+/** The demo, and `serve` with everything that it loads only on demand. */
+async function expectToWork(bin) {
+  const [root, cwd] = [scratch(), scratch()];
+  const demo = start(bin, ['demo'], { cwd, env: envFor(root) });
+  expect([await demo.exited, demo.output]).toEqual([[0, null], expect.stringMatching(/Pruned \d+ sessions/)]);
+
+  const [redis, http, ...chats] = await Promise.all([
+    startRedis(),
+    monitor(),
+    ...['slack', 'discord', 'telegram'].map(standIn),
+  ]);
+  const settings = Object.assign({ KEEPER_REDIS_URL: redis.url }, http.env, ...chats.map((chat) => settingsFor(chat)));
+  const service = start(bin, ['serve'], { cwd, env: envFor(root, settings) });
+  for (const chat of chats) {
+    await chat.connected();
+    expect((await ask(chat, 'disk', 'free')).text).not.toContain('could not be drawn');
+    await until(() => chat.messages.some(({ image }) => image));
+  }
+  expect((await http.health()).code).toBe(200);
+  expect(await service.stop('SIGTERM')).toEqual([0, null]);
+}
+
+test(
+  'the tarball holds the program and its manuals alone, and works when installed globally',
+  async () => {
+    const [checkout, prefix] = [freshCheckout(), scratch()];
+    symlinkSync(realpathSync('node_modules'), join(checkout, 'node_modules'));
+    const commands = example('npm pack').replace(/^git clone.*\n|^npm ci.*\n|sudo /gm, '');
+    expect(await shell(commands, checkout, { npm_config_prefix: prefix })).not.toMatch(/not yet covered/);
+
+    const files = (await shell('tar -tzf *.tgz', checkout)).trim().replaceAll('package/', '').split('\n');
+    const expected =
+      /^(dist\/(core|commands|adapters|gateway)\/.*\.js|deploy\/.*|docs\/.*|package\.json|README\.md|LICENSE)$/;
+    expect(files.filter((file) => !expected.test(file))).toEqual([]);
+    expect(files).toEqual(expect.arrayContaining(['deploy/.env.example', 'deploy/hermes-keeper@.service']));
+    await expectToWork(join(prefix, 'bin/hermes-keeper'));
+  },
+  INSTALL_MS,
+);
+
+test(
+  'works when installed from a git URL',
+  async () => {
+    const folder = scratch();
+    const commands = example('git+')
+      .replaceAll('git+URL', `git+file://${freshCheckout()}`)
+      .replace(/^mkdir.*\n/, '');
+    expect(await shell(commands, folder)).not.toMatch(/not yet covered/);
+    await expectToWork(join(folder, 'node_modules/.bin/hermes-keeper'));
+  },
+  INSTALL_MS,
+);
+
+test('the lock file names no registry, and every install script in it is allowed or denied', () => {
+  const lock = readFileSync('package-lock.json', 'utf8');
+  expect(lock).not.toContain('"resolved":');
+  const scripted = Object.entries(JSON.parse(lock).packages).flatMap(([path, { hasInstallScript }]) =>
+    hasInstallScript ? path.split('node_modules/').at(-1) : [],
+  );
+  expect(Object.keys(JSON.parse(readFileSync('package.json', 'utf8')).allowScripts).sort()).toEqual(scripted.sort());
+});
