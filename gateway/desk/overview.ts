@@ -1,7 +1,7 @@
 /** Several hosts' answers as one reply, arranged so that a chat message's limit hides nothing that matters. */
 import { plainText, terminalSpelling } from '../../adapters/text.js';
 import { combine } from '../../commands/combine.js';
-import type { Line, Reply } from '../../commands/reply.js';
+import { type Line, type Reply, strong } from '../../commands/reply.js';
 import { count } from '../../core/units.js';
 import type { Answer } from '../host/call.js';
 
@@ -33,15 +33,17 @@ export function overview(answers: Answered[], inChat: boolean): Overview {
   const amiss = answers.filter(isAmiss);
   const whole = combine([...amiss, ...answers.filter((answer) => !isAmiss(answer))], 'host');
   const trouble = naming('Not done, or not in full, on', amiss);
-  const reply = { ...whole, footer: [...naming('The plan covers', planned), ...trouble, ...(whole.footer ?? [])] };
+  const summary = [...naming('The plan covers', planned), ...trouble, ...(whole.footer ?? [])];
+  const reply = { ...whole, footer: summary.length > 0 ? ['', ...summary] : [] };
   if (!inChat || planned.length === 0 || lengthOf(reply) <= PAGE_CHARS) return { pages: [], reply, planned };
 
   const pages = paged(planned).slice(0, MAX_PAGES);
   const shown = pages.flat();
   const unshown = planned.slice(shown.length);
-  const rest = answers.filter(({ planId }) => !planId);
+  const rest = pageOf(answers.filter(({ planId }) => !planId));
   const footer = [
-    ...naming('The plan above covers', shown),
+    ...(rest.blocks.length > 0 ? [''] : []),
+    ...naming('The plan in the messages above covers', shown),
     ...naming('For lack of room here, it leaves out', unshown),
     ...(unshown.length > 0 ? ['For those, name the host, or use a terminal.'] : []),
     ...trouble,
@@ -49,15 +51,16 @@ export function overview(answers: Answered[], inChat: boolean): Overview {
   ];
   return {
     pages: pages.map(pageOf),
-    reply: { blocks: pageOf(rest).blocks, footer, outcome: whole.outcome },
+    reply: { blocks: [...rest.blocks, ...(rest.footer ?? [])], footer, outcome: whole.outcome },
     planned: shown,
   };
 }
 
 function pageOf(answers: Answered[]): Reply {
   const { blocks, footer } = combine(answers, 'host');
+  const [only] = answers;
   // Several hosts' footer is their total, which belongs with the confirmation.
-  return { blocks, footer: answers.length === 1 ? footer : [] };
+  return only && answers.length === 1 ? { blocks: [[strong(`Host ${only.name}`)], ...blocks], footer } : { blocks };
 }
 
 /** A plan that fills a page by itself is cut only as it would be for that host alone. */

@@ -111,6 +111,8 @@ export class Mailbox {
     const { data: letter } = envelope.safeParse(data);
     if (letter?.to !== this.address) return;
     if (letter.response) return this.awaited.get(letter.id)?.(letter);
+    // After an outage, the connection that brought the letter may be back a moment before the one for the ticket.
+    await this.redis.connected();
     if (!(await this.takeTicket(letter.id)) || this.taken.get(letter.id)) return;
     this.taken.set(letter.id, true);
 

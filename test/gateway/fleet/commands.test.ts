@@ -81,6 +81,19 @@ describeWith(['redis-server'], 'commands across a fleet', () => {
     expect(orphans()).toEqual([false, false, false, true]);
   });
 
+  test('a plan for all hosts that no message could hold is shown whole before its button', async () => {
+    const fleet = await fleetOn('discord');
+    const { chat } = fleet;
+    const names = ['alpha', 'beta', 'gamma'].map((name) => name.padEnd(60, '-'));
+    const [, ...workers] = await Promise.all([fleet.gateway(), ...names.map((name) => fleet.worker(name))]);
+    await ask(chat, 'reclaim --host all', 'in the messages above covers 3 hosts');
+    const shown = chat.messages.map(({ text }) => text).join('\n');
+    expect([shown.match(/Would free up to/g).length, shown.includes('more line')]).toEqual([3, false]);
+    chat.press('Confirm');
+    await chat.next('Freed in all');
+    expect(workers.map(({ hasOrphan }) => hasOrphan())).toEqual([false, false, false]);
+  });
+
   test('a terminal commands the fleet, with no gateway running', async () => {
     const fleet = await fleetOn();
     const workers = await threeWorkers(fleet);

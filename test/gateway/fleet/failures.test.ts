@@ -1,7 +1,8 @@
-import { fleetOn, HELD, jobsAt, timesSaid } from '../../support/fleet.js';
+import { fleetOn, HELD, jobsAt, quietRoot, timesSaid } from '../../support/fleet.js';
 import { describeWith } from '../../support/needs.js';
 import { holdLock, until } from '../../support/processes.js';
 import { ask } from '../../support/service.js';
+import { integrityProblems, query, sessionIds } from '../../support/store.js';
 
 const COLLECTED = 'Removed 1 install state';
 
@@ -35,6 +36,24 @@ describeWith(['redis-server'], 'a job on a worker', () => {
     expect((await chat.next('was interrupted')).text).toContain('alpha · ');
     await eventually('autoprune status --host alpha', /Auto-prune: off/);
     expect([jobsAt(alpha.root), alpha.hasOrphan(), untouched()]).toEqual([['pm gc: interrupted'], true, true]);
+  });
+
+  test('loses nothing when Redis and the worker are killed between its batches', async () => {
+    const fleet = await fleetOn();
+    const { chat, redis } = fleet;
+    const [, alpha] = await Promise.all([fleet.gateway(), fleet.worker('alpha', quietRoot(3000))]);
+    const kept = () => query(alpha.store, "SELECT content FROM messages WHERE session_id = 'new-0'");
+    const before = kept();
+    await ask(chat, 'sessions prune --host alpha', '3,000 of 3,001');
+    chat.press('Confirm');
+    await until(() => sessionIds(alpha.store).length < 3001);
+    await Promise.all([redis.kill(), alpha.stop()]);
+    expect([kept(), integrityProblems(alpha.store)]).toEqual([before, []]);
+
+    await redis.restart();
+    await alpha.start();
+    await until(async () => (await fleet.cli('sessions prune --host alpha --yes')).code === 0);
+    expect([sessionIds(alpha.store), kept(), integrityProblems(alpha.store)]).toEqual([['new-0'], before, []]);
   });
 
   test('is cancelled, and the asker told, when the worker is stopped', async () => {
