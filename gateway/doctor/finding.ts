@@ -1,0 +1,45 @@
+import type { Log } from '../../adapters/adapter.js';
+import { type Reply, strong } from '../../commands/reply.js';
+import { messageOf } from '../../core/errors.js';
+import { count } from '../../core/units.js';
+
+/** `fail` means that something the user relies on will not work. `warn` means that it works, with a loss. */
+export type Finding = { check: string; detail: string } & ({ status: 'ok' } | { status: 'warn' | 'fail'; fix: string });
+
+export const ok = (check: string, detail: string): Finding => ({ check, status: 'ok', detail });
+export const warn = (check: string, detail: string, fix: string): Finding => ({ check, status: 'warn', detail, fix });
+export const fail = (check: string, detail: string, fix: string): Finding => ({ check, status: 'fail', detail, fix });
+
+/** Whatever an SDK would log comes back as a finding. */
+export const SILENT: Log = { debug() {}, info() {}, warn() {} };
+
+/** A check that throws is a failure of its own, and the others go on. */
+export async function attempt(
+  check: string,
+  fix: string,
+  look: () => Finding[] | Promise<Finding[]>,
+): Promise<Finding[]> {
+  try {
+    return await look();
+  } catch (error) {
+    return [fail(check, messageOf(error), fix)];
+  }
+}
+
+const MARKS = { ok: 'ok  ', warn: 'warn', fail: 'FAIL' };
+
+export function reportOf(findings: Finding[]): Reply {
+  const [failures = 0, warnings = 0] = ['fail', 'warn'].map(
+    (wanted) => findings.filter(({ status }) => status === wanted).length,
+  );
+  const next = failures > 0 ? ' Apply the fixes, and run doctor again.' : '';
+  return {
+    blocks: findings.flatMap((finding) => [
+      [`${MARKS[finding.status]}  `, strong(finding.check), `: ${finding.detail}`],
+      ...('fix' in finding ? [`      Fix: ${finding.fix}`] : []),
+    ]),
+    footer: ['', `${count(failures, 'failure')}, ${count(warnings, 'warning')}.${next}`],
+    outcome: failures > 0 ? 'failed' : 'done',
+    data: { findings },
+  };
+}

@@ -1,0 +1,132 @@
+import { execFileSync } from 'node:child_process';
+import { chmodSync, chownSync, readdirSync, statSync } from 'node:fs';
+import { dirname } from 'node:path';
+import { onCleanup } from '../../support/cleanup.js';
+import { keeper } from '../../support/cli.js';
+import { addInstall } from '../../support/installs.js';
+import { fill } from '../../support/mount.js';
+import { describeWith } from '../../support/needs.js';
+import { standIn } from '../../support/platforms/index.js';
+import { startRedis } from '../../support/redis.js';
+import { scratch, writeFiles } from '../../support/root.js';
+import { lowRoot, settingsFor } from '../../support/service.js';
+import { buildStore } from '../../support/store.js';
+
+const rootWith = (files = {}) => writeFiles(dirname(buildStore(scratch())), files);
+
+/** `said` has a line for each finding, and `failed` the names of the checks that failed. */
+async function doctor(root, env = {}, ...options) {
+  const { code, stdout, json } = await keeper(root, ['doctor', '--json', ...options], { env });
+  const { findings } = json();
+  expect(findings.filter(({ status, fix }) => status !== 'ok' && !fix)).toEqual([]);
+  const said = findings.map(({ status, check, detail, fix = '' }) => `${status} ${check}: ${detail} ${fix}`).join('\n');
+  return { code, stdout, said, failed: findings.filter(({ status }) => status === 'fail').map(({ check }) => check) };
+}
+
+test.each(['slack', 'discord', 'telegram'])('passes on %s, and posts only when asked', async (platform) => {
+  const [chat, root] = [await standIn(platform), rootWith()];
+  const { code, said, stdout } = await doctor(root, settingsFor(chat));
+  expect([code, chat.messages]).toEqual([0, []]);
+  expect(said).toContain(`ok ${platform} token: Accepted`);
+  expect(said.includes('https://discord.com/oauth2/authorize?client_id=')).toBe(platform === 'discord');
+  expect(stdout).not.toContain(chat.options.botToken);
+
+  expect((await doctor(root, settingsFor(chat), '--test-post')).said).toContain('The test post arrived');
+  expect(chat.messages.map(({ channel }) => channel)).toEqual([chat.channel]);
+  expect(readdirSync(root).filter((name) => !name.startsWith('state.db'))).toEqual([]);
+});
+
+test('reports a wrong token, no admins, no home channel and a refused post', async () => {
+  const [slack, telegram] = [await standIn('slack'), await standIn('telegram')];
+  const wrong = await doctor(rootWith(), { ...telegram.env, KEEPER_TELEGRAM_BOT_TOKEN: '1:wrong' });
+  expect(wrong).toMatchObject({ code: 1, failed: ['telegram token', 'telegram admins', 'telegram home channel'] });
+  slack.failPosts('refused');
+  const refused = await doctor(rootWith(), settingsFor(slack), '--test-post');
+  expect(refused).toMatchObject({ failed: ['slack home channel'], said: expect.stringMatching(/invite/i) });
+});
+
+test("finds a token or a slash command shared with Hermes, and uses Hermes's home channel", async () => {
+  const chat = await standIn('slack');
+  const root = rootWith({ '.env': `SLACK_BOT_TOKEN=${chat.options.botToken}\nSLACK_HOME_CHANNEL=C0HERMES\n` });
+  const env = settingsFor(chat, { home: false });
+  expect((await doctor(root, env)).said).toMatch(/warn slack sharing.*ok slack home channel: C0HERMES/s);
+  const forced = await doctor(root, { ...env, KEEPER_SLACK_RECEIVE: 'true', KEEPER_SLACK_COMMAND: '/hermes' });
+  expect(forced.failed).toEqual(['slack sharing', 'slack command']);
+});
+
+test('names every broken setting, leaves a platform with one alone, and checks the rest', async () => {
+  const chat = await standIn('telegram');
+  const broken = { KEEPER_TELEGRAM_HOME_CHANNEL: 'a b', KEEPER_CHECK_INTERVAL: '5', KEEPER_DESKTPO: 'on' };
+  const { code, said } = await doctor(rootWith(), { ...chat.env, ...broken }, '--settings', `${scratch()}/gone`);
+  expect([code, chat.calls]).toEqual([2, []]);
+  expect(said).toMatch(/does not exist.*HOME_CHANNEL must.*INTERVAL must.*mean "KEEPER_DESKTOP".*ok schema/s);
+});
+
+test('with no root, says so in plain text, still checks the token, and creates nothing', async () => {
+  const [chat, folder] = [await standIn('telegram'), scratch()];
+  const { code, stdout } = await keeper(`${folder}/gone`, ['doctor'], { env: settingsFor(chat) });
+  expect([code, readdirSync(folder)]).toEqual([1, []]);
+  expect(stdout).toMatch(/FAIL {2}data root.*\n +Fix: Set HERMES_HOME.*\n(.*\n)*ok {4}telegram token/);
+});
+
+test('judges each profile by itself', async () => {
+  const root = rootWith({
+    active_profile: 'gone',
+    'profiles/a/config.yaml': 'x: [\n',
+    'profiles/a/state.db': 'not a database',
+    'profiles/b/config.yaml': 'sessions:\n  auto_prune: "false"\n',
+  });
+  buildStore(`${root}/profiles/b`, { sql: 'CREATE TABLE notes (id INTEGER REFERENCES messages (id))' });
+  const { failed, said } = await doctor(root);
+  expect(failed).toEqual(['profiles', 'config (a)', 'schema (a)', 'config (b)']);
+  expect(said).toMatch(/ok schema \(default\).*warn schema \(b\).*table notes/s);
+});
+
+test('names the folders to mount, and a missing git', async () => {
+  const away = `${scratch()}/away`;
+  const root = rootWith({ 'worktree_repos.json': JSON.stringify({ repos: [`${away}/b`] }) });
+  for (const checkout of [`${away}/a/.worktrees/1`, `${away}/a/.worktrees/2`, `${root}/gone`])
+    addInstall(root, checkout);
+  const { code, said } = await doctor(root, { PATH: scratch() });
+  expect([code, said]).toEqual([0, expect.stringContaining('warn git: git is not installed')]);
+  expect(said).toMatch(new RegExp(`2 checkouts and 1 repository .*: ${away}/a, ${away}/b\\. `));
+});
+
+describeWith(['redis-server'], 'Redis', () => {
+  test('passes, warns of eviction, and fails when it is down, never showing its password', async () => {
+    const [redis, root] = [await startRedis(), rootWith()];
+    expect((await doctor(root, { KEEPER_REDIS_URL: redis.url })).said).toMatch(/ok redis: .* runs Redis \d/);
+    expect(redis.cli('dbsize')).toBe('0');
+    redis.cli('config', 'set', 'maxmemory-policy', 'allkeys-lru');
+    expect((await doctor(root, { KEEPER_REDIS_URL: redis.url })).said).toContain('warn redis');
+    await redis.kill();
+    const down = await doctor(root, { KEEPER_REDIS_URL: redis.url.replace('//', '//:hunter2@') });
+    expect([down.failed, down.stdout.includes('hunter2')]).toEqual([['redis'], false]);
+  });
+});
+
+describeWith(['mount', 'bindfs'], 'on an awkward disk', () => {
+  test('works with no byte free', async () => {
+    const root = lowRoot({ megabytes: 16, old: 1, recent: 0 });
+    fill(dirname(root));
+    expect(await doctor(root)).toMatchObject({ code: 0, said: expect.stringMatching(/warn disk: 0 B.*ok schema/s) });
+    expect(readdirSync(root)).not.toContain('keeper');
+  });
+
+  test('refuses a shared mount without opening the store', async () => {
+    const [root, point] = [rootWith(), scratch()];
+    execFileSync('bindfs', [root, point]);
+    onCleanup(() => execFileSync('umount', ['--lazy', point]));
+    expect((await doctor(point)).failed).toEqual(['schema', 'filesystem']);
+    expect(readdirSync(root)).toEqual(['state.db']);
+  });
+
+  test('looks as the owner, and finds a file that root left behind', async () => {
+    const root = rootWith({ 'config.yaml': 'model: test\n' });
+    chmodSync(root, 0o755);
+    for (const path of [root, `${root}/state.db`]) chownSync(path, 65534, 65534);
+    const { failed, said } = await doctor(root);
+    expect([failed, said]).toEqual([['owner'], expect.stringContaining(`sudo chown 65534 ${root}/config.yaml`)]);
+    expect(statSync(`${root}/state.db-shm`).uid).toBe(65534);
+  });
+});
