@@ -1,49 +1,16 @@
-import { execFileSync, spawnSync } from 'node:child_process';
+import { execFileSync } from 'node:child_process';
 import { readFileSync, writeFileSync } from 'node:fs';
 import { desktopNotifier } from '../../../adapters/desktop/notify.js';
 import { command } from '../../../commands/reply.js';
-import { onCleanup } from '../../support/cleanup.js';
+import { DESKTOP_PROGRAMS, desktop } from '../../support/desktop.js';
 import { describeWith } from '../../support/needs.js';
-import { start, until } from '../../support/processes.js';
+import { until } from '../../support/processes.js';
 import { scratch } from '../../support/root.js';
 
 const words = (text) => ({ blocks: [text] });
 const quiet = { debug() {}, info() {}, warn() {} };
 
-/** A display, a session bus that can start nothing by itself, and dunst: all of them this test's own. */
-async function desktop() {
-  const folder = scratch();
-  const screen = start('Xvfb', ['-displayfd', '1', '-nolisten', 'tcp']);
-  onCleanup(() => screen.stop('SIGTERM'));
-  const address = `unix:path=${folder}/bus`;
-  const policy =
-    '<policy context="default"><allow own="*"/><allow send_destination="*"/><allow receive_sender="*"/></policy>';
-  writeFileSync(
-    `${folder}/bus.conf`,
-    `<busconfig><type>session</type><listen>${address}</listen>${policy}</busconfig>`,
-  );
-  writeFileSync(`${folder}/dunstrc`, '[global]\nmarkup = full\nstack_duplicates = false\n');
-  const bus = start('dbus-daemon', ['--nofork', '--print-address', `--config-file=${folder}/bus.conf`]);
-  await until(() => bus.output.includes('guid='));
-  const DISPLAY = `:${await until(() => /^\d+$/m.exec(screen.output)?.[0])}`;
-  const env = {
-    PATH: process.env.PATH,
-    HOME: folder,
-    XDG_RUNTIME_DIR: folder,
-    DBUS_SESSION_BUS_ADDRESS: address,
-    DISPLAY,
-  };
-  const count = (which) =>
-    Number.parseInt(spawnSync('dunstctl', ['count', which], { env, encoding: 'utf8' }).stdout, 10);
-  async function startDaemon() {
-    const daemon = start('dunst', ['-print', '-config', `${folder}/dunstrc`], { env });
-    await until(() => count('displayed') === 0);
-    return daemon;
-  }
-  return { env, startDaemon, daemon: await startDaemon(), open: () => count('displayed') + count('waiting') };
-}
-
-describeWith(['Xvfb', 'dbus-daemon', 'dunst', 'notify-send', 'gdbus'], 'on a real notification daemon', () => {
+describeWith(DESKTOP_PROGRAMS, 'on a real notification daemon', () => {
   test('a notification replaces the one with its key, also after a restart, until it is withdrawn', async () => {
     const { env, daemon, open } = await desktop();
     const notifier = desktopNotifier(quiet, env);
