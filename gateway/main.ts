@@ -1,10 +1,13 @@
 #!/usr/bin/env node
-import { run } from './cli.js';
+import { mayBeDue } from './ask-sieve.js';
+
+const argv = process.argv.slice(2);
+if (argv.join() === 'ask' && !(await mayBeDue().catch(() => false))) process.exit(0);
 
 // A reader such as `head` may close the pipe early.
 process.stdout.on('error', () => {});
 
-const code = await run(process.argv.slice(2));
+const code = await (await import('./cli.js')).run(argv);
 // Exits once the output is flushed, whatever an SDK or a lost connection may have left open.
 await Promise.all(
   [process.stdout, process.stderr].map((stream) => new Promise((flushed) => stream.write('', flushed))),

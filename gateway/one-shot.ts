@@ -1,19 +1,16 @@
+import { GO_AHEAD, UNCHANGED, YES } from '../adapters/terminal/answers.js';
 import { EXIT_CODES, hasTerminal, onInterrupt, print, prompt, showProgress } from '../adapters/terminal/output.js';
 import type { Command, Input } from '../commands/command.js';
 import type { Reply } from '../commands/reply.js';
 import type { Outcome } from './desk/desk.js';
-import { isRootless } from './enter-root.js';
 import type { Listener } from './host/call.js';
 import { loadSettings } from './settings/settings.js';
-import { openTerminalDesk } from './terminal-desk.js';
+import { openTerminalDesk, reachOf } from './terminal-desk.js';
 
 /** Runs one command from the command line, and gives its exit code. */
 export async function oneShot(command: Command, input: Input, argv: string[]): Promise<number> {
   const settings = loadSettings(input.values);
-  const elsewhere =
-    command.kind === 'service' || (input.values.host?.toLowerCase() ?? settings.site.host) !== settings.site.host;
-  const reach = command.name === 'help' ? 'none' : elsewhere || isRootless(settings) ? 'fleet' : 'local';
-  const { run, close } = await openTerminalDesk(settings, reach);
+  const { run, close } = await openTerminalDesk(settings, reachOf(command, input, settings));
   onInterrupt(() => void close());
 
   const json = input.flags.includes('json');
@@ -32,6 +29,5 @@ export async function settle({ reply, confirm }: Outcome, listener: Listener, js
     return { ...reply, footer, outcome: 'usage', data: { ...reply.data, confirmed: false } };
   }
   print(reply);
-  const agreed = /^y(es)?$/.test((await prompt('Go ahead? [y/N] ')) ?? '');
-  return agreed ? (await confirm(listener)).reply : { blocks: ['Nothing was changed.'], outcome: 'usage' };
+  return YES.test((await prompt(GO_AHEAD)) ?? '') ? (await confirm(listener)).reply : UNCHANGED;
 }

@@ -1,3 +1,4 @@
+import type { Command, Input } from '../commands/command.js';
 import { parse } from '../commands/input/parse.js';
 import { PROGRAMS } from '../commands/programs.js';
 import { COMMANDS } from '../commands/registry.js';
@@ -20,11 +21,20 @@ export interface TerminalDesk {
   close(): Promise<void>;
 }
 
+type Reach = 'none' | 'local' | 'fleet';
+
+export function reachOf({ name, kind }: Command, { values }: Input, settings: Settings): Reach {
+  if (name === 'help') return 'none';
+  const { host } = settings.site;
+  const elsewhere = kind === 'service' || (values.host?.toLowerCase() ?? host) !== host;
+  return elsewhere || isRootless(settings) ? 'fleet' : 'local';
+}
+
 /**
  * The registry and a host, in this process, for someone at a terminal: whoever owns the root is its admin.
  * Redis is used only if `reach` is `fleet`, so that a local command works while it is down.
  */
-export async function openTerminalDesk(settings: Settings, reach: 'none' | 'local' | 'fleet'): Promise<TerminalDesk> {
+export async function openTerminalDesk(settings: Settings, reach: Reach): Promise<TerminalDesk> {
   const { site, stateDir, redisUrl, checkIntervalMs } = settings;
   const asker: Asker = {
     surface: 'terminal',

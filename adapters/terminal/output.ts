@@ -33,9 +33,9 @@ export function hasTerminal(): boolean {
   return Boolean(process.stdin.isTTY && process.stdout.isTTY);
 }
 
-/** One line from the user, in lower case. Undefined after Ctrl-C or Ctrl-D. */
-export function prompt(question: string): Promise<string | undefined> {
-  const lines = createInterface({ input: process.stdin, output: process.stdout });
+/** One line from the user, in lower case. Undefined after Ctrl-C or Ctrl-D, or once `signal` is aborted. */
+export function prompt(question: string, signal?: AbortSignal): Promise<string | undefined> {
+  const lines = createInterface({ input: process.stdin, output: process.stdout, signal });
   return new Promise((resolve) => {
     let answer: string | undefined;
     lines.on('close', () => {
