@@ -1,10 +1,11 @@
 import { Refusal } from '../errors.js';
 import type { Profile } from '../home/profiles.js';
 import type { Work } from '../site.js';
-import { type Conversation, idsOf } from './conversations.js';
+import { type Conversation, idsOf, intoConversations } from './conversations.js';
 import { type Clause, type Filters, matching } from './filters.js';
 import { maintain } from './maintenance.js';
-import { readConversations, rechecker } from './reader.js';
+import { readSessions, rechecker } from './reader.js';
+import { readRecords } from './records.js';
 import { hasColumn, sessionColumn } from './schema.js';
 import { assertUnderstood, readStore, type Store } from './store.js';
 
@@ -50,7 +51,8 @@ export function planArchive(
   request: Request,
 ): Promise<{ plan: ArchivePlan; open: number } | undefined> {
   return readStore(profile, async (store) => {
-    const all = await readConversations(store, archiveRule(store, request), work);
+    const sessions = await readSessions(store, archiveRule(store, request), work);
+    const all = [...intoConversations(sessions, readRecords(store))];
     const open = all.filter(({ hold }) => hold === 'open').length;
     return { plan: { ...request, conversations: all.filter(archivable).map(idsOf) }, open };
   });

@@ -31,48 +31,44 @@ export interface Conversation {
 }
 
 /** Joins sessions along their links. One that links to a session which is not given is held. */
-export function intoConversations(sessions: Session[], records: Records): Conversation[] {
-  const byId = new Map(sessions.map((session) => [session.id, session]));
-  const links = new Map<string, string[]>();
-  const link = (a: string, b: string): void => {
-    for (const [from, to] of [
-      [a, b],
-      [b, a],
-    ] as const) {
-      if (!links.get(from)?.push(to)) links.set(from, [to]);
-    }
-  };
-  for (const { id, continues } of sessions) if (continues !== null) link(id, continues);
-  const grouped = new Set<string>();
-  for (const group of records.groups) {
-    const present = group.find((id) => byId.has(id));
-    if (present === undefined) continue;
-    for (const id of group) {
-      grouped.add(id);
-      link(present, id);
-    }
-  }
-
-  const conversations: Conversation[] = [];
+export function* intoConversations(sessions: Session[], records: Records): Generator<Conversation> {
+  const links = linksAmong(sessions, records.groups);
+  const grouped = new Set(records.groups.flat());
+  const isAnchor = ({ id, referenced }: Session): boolean =>
+    referenced > 0 || grouped.has(id) || records.routed.has(id);
+  // Most sessions stand alone, and need no bookkeeping.
+  const linked = new Map(sessions.filter(({ id }) => links.has(id)).map((session) => [session.id, session]));
   const seen = new Set<string>();
+
   for (const first of sessions) {
     if (seen.has(first.id)) continue;
-    seen.add(first.id);
+    if (linked.has(first.id)) seen.add(first.id);
     const members = [first];
     let hold: Hold | undefined;
     for (const member of members) {
       hold ??= member.hold ?? undefined;
       for (const id of links.get(member.id) ?? []) {
-        const next = byId.get(id);
+        const next = linked.get(id);
         if (!next) hold ??= 'linked';
         else if (!seen.has(id)) members.push(next);
         seen.add(id);
       }
     }
-    const anchored = members.some(({ id, referenced }) => referenced || grouped.has(id) || records.routed.has(id));
-    conversations.push({ sessions: members, hold, anchored });
+    yield { sessions: members, hold, anchored: members.some(isAnchor) };
   }
-  return conversations;
+}
+
+/** Each session's neighbours, in both directions. */
+function linksAmong(sessions: Session[], groups: string[][]): Map<string, string[]> {
+  const links = new Map<string, string[]>();
+  const link = (a: string, b: string): void => {
+    if (!links.get(a)?.push(b)) links.set(a, [b]);
+    if (!links.get(b)?.push(a)) links.set(b, [a]);
+  };
+  for (const { id, continues } of sessions) if (continues !== null) link(id, continues);
+  // If one is missing, its neighbours are held. So are all the rest, which stay joined to one of those.
+  for (const group of groups) for (const [index, id] of group.entries()) link(id, group[index - 1] ?? id);
+  return links;
 }
 
 /** Why a prune leaves a conversation, if it does. */

@@ -1,8 +1,9 @@
 import type { Work } from '../site.js';
 import { type Size, sizeOf, slackBytes } from '../sqlite/size.js';
-import { idsOf, pruneHold } from './conversations.js';
+import { idsOf, intoConversations, pruneHold } from './conversations.js';
 import { mayReleaseInPlace, type Outlook, outlookFor } from './outlook.js';
-import { readConversations } from './reader.js';
+import { readSessions } from './reader.js';
+import { readRecords } from './records.js';
 import { type Hold, pruneRule, type Selection } from './rule.js';
 import { assertUnderstood, type Store } from './store.js';
 import { listTranscripts, transcriptBytes } from './transcripts.js';
@@ -37,9 +38,9 @@ const none = (): Tally => ({ sessions: 0, bytes: 0 });
 /** Reads only. */
 export async function survey(store: Store, selection: Selection, work: Work): Promise<Survey> {
   assertUnderstood(store);
-  const everything = await readConversations(store, pruneRule(store, selection), work);
+  const sessions = await readSessions(store, pruneRule(store, selection), work);
   let totalWeight = await bystanderWeight(store, work.signal);
-  for (const { sessions } of everything) for (const { weight } of sessions) totalWeight += weight;
+  for (const { weight } of sessions) totalWeight += weight;
   const size = sizeOf(store.db);
   // Each table and index has one page even when it is empty, which matters in a small store.
   const fixedBytes = store.db
@@ -52,7 +53,7 @@ export async function survey(store: Store, selection: Selection, work: Work): Pr
   const [all, going, kept] = [none(), none(), {} as Survey['kept']];
   const sources = new Map<string, Survey['sources'][number]>();
   let emptying = 0;
-  for (const conversation of everything) {
+  for (const conversation of intoConversations(sessions, readRecords(store))) {
     const hold = pruneHold(conversation);
     if (!hold) conversations.push(idsOf(conversation));
     if (!hold && conversation.anchored) emptying += conversation.sessions.length;

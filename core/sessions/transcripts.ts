@@ -39,7 +39,7 @@ function localPath(site: Site, path: string): string {
 }
 
 function stemsOf(name: string): string[] {
-  return NAMES.flatMap((pattern) => pattern.exec(name)?.[1] ?? []);
+  return NAMES.map((pattern) => pattern.exec(name)?.[1]).filter((stem) => stem !== undefined);
 }
 
 /** How Hermes spells an id in the name of a snapshot or a request dump. */
@@ -52,7 +52,8 @@ function sanitised(id: string): string {
 
 function namesFor({ byStem }: Transcripts, id: string): string[] {
   if (byStem.size === 0) return [];
-  return [...new Set([id, sanitised(id)])].flatMap((stem) => byStem.get(stem) ?? []);
+  const [names = [], other] = [byStem.get(id), sanitised(id)];
+  return other === id ? names : names.concat(byStem.get(other) ?? []);
 }
 
 export function transcriptBytes(transcripts: Transcripts, id: string): number {
