@@ -18,7 +18,7 @@ import { measureJob } from './store-job.js';
 
 const MEGABYTES = Number(process.env.BENCH_STORE_MB ?? 400);
 const LAYOUTS = process.env.BENCH_LAYOUT ? [process.env.BENCH_LAYOUT] : ['compact', 'legacy'];
-const BYTES_PER_MESSAGE = { compact: 3000, legacy: 9000 };
+const BYTES_PER_MESSAGE = { compact: 3700, legacy: 11_100 };
 
 function build(layout, megabytes) {
   const { random } = textSource(2);

@@ -42,10 +42,11 @@ export function promise(outlook: Outlook, storeBytes: number, fileBytes = 0): Li
   return [...line`Frees ${strong(now)} now; about ${formatBytes(storeBytes)} `, ...whenItReturns(outlook.obstacle)];
 }
 
-export function sizeLine({ diskBytes, fileBytes, logBytes }: Size): string {
+export function sizeLine({ diskBytes, fileBytes, logBytes }: Size, before?: Size): string {
   const sparse = fileBytes - (diskBytes - logBytes) >= MiB;
   const length = sparse ? ` Its length, which ls shows, is still ${formatBytes(fileBytes)}.` : '';
-  return `state.db takes ${formatBytes(diskBytes)} on disk.${length}`;
+  const change = before && before.diskBytes - diskBytes >= MiB ? `, down from ${formatBytes(before.diskBytes)}` : '';
+  return `state.db takes ${formatBytes(diskBytes)} on disk${change}.${length}`;
 }
 
 export function spaceLines({ freedBytes, before, after, outlook }: SpaceReceipt): Line[] {
@@ -62,7 +63,7 @@ export function spaceLines({ freedBytes, before, after, outlook }: SpaceReceipt)
   const grownBytes = after.diskBytes - before.diskBytes;
   if (grownBytes >= MiB) lines.push(`The database grew by ${formatBytes(grownBytes)} meanwhile.`);
   else if (freedBytes <= -MiB) lines.push(`Free space fell by ${formatBytes(-freedBytes)} meanwhile.`);
-  return [...lines, sizeLine(after)];
+  return [...lines, sizeLine(after, before)];
 }
 
 const HOLDS: [Hold, string][] = [

@@ -42,8 +42,8 @@ export function planConversion(work: Work, profile: Profile): Promise<Conversion
     const toolBytes = await sumOver(db, 'messages', "iif(role = 'tool', octet_length(content), 0)", work.signal);
     const textBytes = await sumOver(db, 'messages', 'octet_length(content)', work.signal);
     const size = sizeOf(db);
-    const { freeBytes } = readDisk(db.name);
-    const presence = hermesPresence(work, profile, db.name);
+    const { freeBytes } = readDisk(store.path);
+    const presence = hermesPresence(work, profile, store.path);
     return {
       needed: true,
       // The compact layout keeps no copy of the text, and leaves tool output out of the trigram index.

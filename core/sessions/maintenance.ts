@@ -47,7 +47,7 @@ export async function maintain<T>(
       writer = new Writer(path, neighbours);
       if (writer.exclusive) throw noRoom(path);
     }
-    return await job({ profile, db: writer.db, schema: readSchema(writer.reader), work, writer, inPlace });
+    return await job({ profile, path, db: writer.db, schema: readSchema(writer.reader), work, writer, inPlace });
   } catch (error) {
     throw explain(error, storePath(profile));
   } finally {

@@ -40,7 +40,7 @@ export const CANCELLED = 'It was cancelled.';
 export function planOptimize(work: Work, profile: Profile, askedToVacuum = false): Promise<OptimizePlan | undefined> {
   return readStore(profile, (store) => {
     loadTokenizer(store);
-    const [path, size] = [store.db.name, sizeOf(store.db)];
+    const [path, size] = [store.path, sizeOf(store.db)];
     const means = { inPlace: mayReleaseInPlace(work, path), vacuum: askedToVacuum };
     return { size, slackBytes: slackBytes(size), outlook: outlookFor(work, profile, path, size, means) };
   });

@@ -1,5 +1,6 @@
+import { messageOf } from '../errors.js';
 import { DEFAULTS } from '../home/config.js';
-import { readPolicy } from '../home/policy.js';
+import { type Policy, readPolicy } from '../home/policy.js';
 import type { Profile } from '../home/profiles.js';
 import type { Work } from '../site.js';
 import { sumOver } from '../sqlite/chunks.js';
@@ -29,7 +30,7 @@ export interface Stats {
 
 /** Undefined if there is no store. */
 export function readStats(work: Work, profile: Profile): Promise<Stats | undefined> {
-  const { retentionDays = DEFAULTS.sessions.retention_days, retentionProblem } = readPolicy(work.site, profile);
+  const { retentionDays = DEFAULTS.sessions.retention_days, retentionProblem } = retentionOf(work, profile);
   return readStore(profile, async (store) => {
     const { db, schema } = store;
     const found = await survey(store, autoSelection(work.site, retentionDays, work.now()), work);
@@ -45,7 +46,16 @@ export function readStats(work: Work, profile: Profile): Promise<Stats | undefin
       legacyIndex: hasLegacyIndex(schema),
       version: schema.version,
       concerns: schema.concerns,
-      pinnedBy: nameHolders(findHolders(db.name).filter(({ busy }) => busy)),
+      pinnedBy: nameHolders(findHolders(store.path).filter(({ busy }) => busy)),
     };
   });
+}
+
+/** A broken config hides the retention, but none of the sizes. */
+function retentionOf(work: Work, profile: Profile): Pick<Policy, 'retentionDays' | 'retentionProblem'> {
+  try {
+    return readPolicy(work.site, profile);
+  } catch (error) {
+    return { retentionProblem: messageOf(error) };
+  }
 }

@@ -9,6 +9,8 @@ import { readSchema, type Schema } from './schema.js';
 /** A profile's `state.db`, open. */
 export interface Store {
   profile: Profile;
+  /** With symlinks resolved. */
+  path: string;
   db: Db;
   schema: Schema;
 }
@@ -21,8 +23,9 @@ export function hasStore(profile: Profile): boolean {
 export function openStore(profile: Profile): Store {
   let db: Db | undefined;
   try {
-    db = openForReading(vet(storePath(profile)));
-    return { profile, db, schema: readSchema(db) };
+    const path = vet(storePath(profile));
+    db = openForReading(path);
+    return { profile, path, db, schema: readSchema(db) };
   } catch (error) {
     db?.close();
     throw explain(error, storePath(profile));

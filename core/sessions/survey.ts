@@ -77,7 +77,7 @@ export async function survey(store: Store, selection: Selection, work: Work): Pr
 
   const transcripts = listTranscripts(work.site, store.profile);
   const after = { ...size, usedBytes: size.usedBytes - going.bytes, freeBytes: size.freeBytes + going.bytes };
-  const path = store.db.name;
+  const path = store.path;
   return {
     conversations,
     all,

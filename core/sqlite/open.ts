@@ -1,4 +1,4 @@
-import { realpathSync, statSync } from 'node:fs';
+import { existsSync, realpathSync, statSync } from 'node:fs';
 import Database from 'better-sqlite3';
 import { codeOf, isDiskFull, Refusal } from '../errors.js';
 import { filesystemType, isSharedFilesystem } from '../system/mounts.js';
@@ -10,6 +10,9 @@ export type Db = Database.Database;
 
 const READ_TIMEOUT_MS = 5 * SECOND;
 const SETTLE_MS = 200;
+
+// The driver reads this once, when the first database in the process is opened. It changes only `file:` names.
+process.env.SQLITE_USE_URI = '1';
 
 /** Refuses wherever merely opening the database could do harm. Gives its real path, where the sidecars are. */
 export function vet(given: string): string {
@@ -58,6 +61,11 @@ export function openForReading(path: string): Db {
   try {
     return connect(path, 'read');
   } catch (error) {
+    // A full XFS or a read-only folder has no place for a log. With none there, no process has the database open
+    // and the file is all there is.
+    if (codeOf(error) === 'SQLITE_CANTOPEN' && !existsSync(`${path}-wal`)) {
+      return connect(`file:${encodeURIComponent(path)}?immutable=1`, 'read');
+    }
     const hotJournal = codeOf(error) === 'SQLITE_READONLY_ROLLBACK';
     if (!hotJournal && !isDiskFull(error)) throw error;
     // Only a writable connection can undo a killed transaction. And no room for a `-shm` means that no other
@@ -66,6 +74,10 @@ export function openForReading(path: string): Db {
     db.pragma('query_only = ON');
     return db;
   }
+}
+
+export function pathOf(db: Db): string {
+  return db.prepare<[], string>("SELECT file FROM pragma_database_list WHERE name = 'main'").pluck().get() as string;
 }
 
 export function pragmaNumber(db: Db, name: string): number {

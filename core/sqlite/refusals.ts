@@ -51,7 +51,7 @@ export function explain(error: unknown, path: string): unknown {
   if (/^SQLITE_(CORRUPT|NOTADB)/.test(code)) return damaged(path, messageOf(error));
   if (isBusy(error)) return new Refusal(`Another process is keeping ${path} locked. Try again in a minute.`);
   if (/^(SQLITE_(CANTOPEN|READONLY|PERM)|EROFS|EACCES|EPERM)/.test(code)) {
-    if (readDisk(dirname(path)).freeBytes === 0) return noRoom(path);
+    if (readDisk(dirname(path)).freeBytes < MiB) return noRoom(path);
     return new Refusal(`Cannot open ${path}. SQLite needs it and its folder to be writable by this user.`);
   }
   return error;

@@ -1,5 +1,5 @@
 import { statSync } from 'node:fs';
-import { type Db, pragmaNumber } from './open.js';
+import { type Db, pathOf, pragmaNumber } from './open.js';
 
 export interface Size {
   /** The length of the file, as `ls` shows it. */
@@ -19,12 +19,13 @@ function allocated(path: string): number {
 }
 
 export function sizeOf(db: Db): Size {
+  const path = pathOf(db);
   const pageBytes = pragmaNumber(db, 'page_size');
   const freeBytes = pragmaNumber(db, 'freelist_count') * pageBytes;
-  const logBytes = allocated(`${db.name}-wal`);
+  const logBytes = allocated(`${path}-wal`);
   return {
-    fileBytes: statSync(db.name).size,
-    diskBytes: allocated(db.name) + logBytes,
+    fileBytes: statSync(path).size,
+    diskBytes: allocated(path) + logBytes,
     logBytes,
     usedBytes: pragmaNumber(db, 'page_count') * pageBytes - freeBytes,
     freeBytes,

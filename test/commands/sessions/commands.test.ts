@@ -127,6 +127,11 @@ describe('sessions stats', () => {
     expect(text(reply)).toContain('sessions optimize-storage');
   });
 
+  test('still gives the sizes if the config is broken', async () => {
+    const { context } = setUp({ sessions: oldAndNew(1, 1, 3) }, {}, { 'config.yaml': 'a: [' });
+    expect(text(await sessionsStats.run(context))).toMatch(/2 sessions.*not valid YAML/);
+  });
+
   test('says when the bytes are recent, or in sessions that never ended', async () => {
     const recent = await sessionsStats.run(setUp({ sessions: oldAndNew(1, 20) }).context);
     expect(text(recent)).toMatch(/9\d.*% of the history is too recent/);

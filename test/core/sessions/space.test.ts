@@ -10,6 +10,7 @@ import { estimatePrune } from '../../../core/sessions/estimate.js';
 import { seesAllProcesses } from '../../../core/system/processes.js';
 import { MiB } from '../../../core/units.js';
 import { onCleanup } from '../../support/cleanup.js';
+import { keeper } from '../../support/cli.js';
 import { fill, freeBytes, mountFilesystem } from '../../support/mount.js';
 import { describeWith } from '../../support/needs.js';
 import { until } from '../../support/processes.js';
@@ -42,10 +43,9 @@ describeWith(['mount', 'mkfs.xfs'], 'on a full disk', () => {
       const history = keptHistory(path);
       writeFiles(root, { reserve: Buffer.alloc(2 * MiB, 1) });
       fill(root);
-      if (type !== 'xfs') {
-        expect(await estimatePrune(context, context.profile, 90)).toMatchObject({ prunable: 50, returnsNow: true });
-        await expect(runJob(sessionsPrune, context)).rejects.toThrow(/too full.*Free about 8 MiB more/);
-      }
+      const stats = await keeper(root, ['sessions', 'stats']);
+      expect([stats.stderr, stats.stdout]).toEqual(['', expect.stringContaining('would take 50 sessions')]);
+      await expect(runJob(sessionsPrune, context)).rejects.toThrow(/too full.*Free about [\d.]+ MiB more/);
 
       execFileSync('rm', [join(root, 'reserve')]);
       await until(() => freeBytes(root) > MiB);
