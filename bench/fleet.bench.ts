@@ -21,8 +21,8 @@ function counters(redis, { child }) {
   return {
     commands: field('total_commands_processed'),
     kilobytes: (field('total_net_input_bytes') + field('total_net_output_bytes')) / 1000,
-    redisPercent: 100 * (field('used_cpu_sys') + field('used_cpu_user')),
-    gatewayPercent: user + system,
+    redisCentiseconds: 100 * (field('used_cpu_sys') + field('used_cpu_user')),
+    gatewayCentiseconds: user + system,
     connections: field('connected_clients') - 1,
     redisMegabytes: field('used_memory_rss') / 1e6,
     gatewayMegabytes: /VmRSS:\s*(\d+)/.exec(readFileSync(`/proc/${child.pid}/status`, 'utf8'))[1] / 1000,
@@ -37,9 +37,9 @@ async function reportIdle(what, redis, gateway) {
   report(
     `${what}, Redis`,
     `${after.connections} connections, ${rate('commands', 0)} commands/s (those in scripts too), ${rate('kilobytes', 0)} kB/s, ` +
-      `${rate('redisPercent', 2)}% of a core, ${after.redisMegabytes.toFixed(0)} MB`,
+      `${rate('redisCentiseconds', 2)}% of a core, ${after.redisMegabytes.toFixed(0)} MB`,
   );
-  report(`${what}, gateway`, `${rate('gatewayPercent', 2)}% of a core, ${after.gatewayMegabytes.toFixed(0)} MB`);
+  report(`${what}, gateway`, `${rate('gatewayCentiseconds', 2)}% of a core, ${after.gatewayMegabytes.toFixed(0)} MB`);
 }
 
 export default async function () {
@@ -65,9 +65,13 @@ export default async function () {
   const local = await times(100, () => ['autoprune status', /Auto-prune: off.*hub · /s]);
   report('autoprune status, local', spread(local));
   const status = (name) => [`autoprune status --host ${name}`, new RegExp(`Auto-prune: not set.*${name} · `, 's')];
+  const before = counters(redis, gateway.process);
   const remote = await times(2 * HOSTS, (n) => status(`host-${n % HOSTS}`));
+  const after = counters(redis, gateway.process);
   const ratio = `${(median(remote) / median(local)).toFixed(1)}× local`;
   report('autoprune status, remote', `${spread(remote)}, ${ratio}`, 'p99 100 ms', percentile(remote, 0.99) < 100);
+  const cpu = (name) => `${((10 * (after[name] - before[name])) / remote.length).toFixed(1)} ms`;
+  report('CPU for a remote command', `gateway ${cpu('gatewayCentiseconds')}, Redis ${cpu('redisCentiseconds')}`);
   const all = await times(5, () => ['autoprune status --host all', /^Host host-0\nAuto-prune(?!.*Not done)/s]);
   report('autoprune status --host all', `median ${median(all).toFixed(0)} ms`);
   await reportIdle(`idle with ${HOSTS} workers`, redis, gateway.process);
