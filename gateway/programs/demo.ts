@@ -51,5 +51,7 @@ function moveHomeTo(scratch: string): void {
     HERMES_MANAGED_DIR: join(scratch, 'managed'),
     KEEPER_HOST: 'demo',
     KEEPER_AUTO_GC: 'off',
+    // A warning would scan the real disk, and contradict the simulated one.
+    KEEPER_DISK_WARNINGS: 'off',
   });
 }
