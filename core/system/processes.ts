@@ -13,12 +13,20 @@ export interface ProcessUse {
   cwdId?: string;
 }
 
-/** The kernel gives the first PID namespace this fixed inode number. */
-const HOST_PID_NAMESPACE = 'pid:[4026531836]';
+/** The kernel gives its first namespaces these fixed inode numbers. */
+const HOST_NAMESPACES = { pid: 'pid:[4026531836]', user: 'user:[4026531837]' };
+const CAP_SYS_PTRACE = 1n << 19n;
 
-/** False in a container, where the host's processes are hidden. */
+/** False in a container or a sandbox, which hides the host's processes or what they have open. */
 export function seesAllProcesses(): boolean {
-  return process.platform === 'darwin' || attempt(() => readlinkSync('/proc/self/ns/pid')) === HOST_PID_NAMESPACE;
+  if (process.platform === 'darwin') return true;
+  const onHost = Object.entries(HOST_NAMESPACES).every(
+    ([kind, name]) => attempt(() => readlinkSync(`/proc/self/ns/${kind}`)) === name,
+  );
+  if (!onHost || process.geteuid?.() !== 0) return onHost;
+  // Without this capability, root cannot inspect a process of root's that has it.
+  const capabilities = /^CapEff:\s*(\w+)/m.exec(readFileSync('/proc/self/status', 'utf8'))?.[1] ?? '0';
+  return (BigInt(`0x${capabilities}`) & CAP_SYS_PTRACE) !== 0n;
 }
 
 /** What every other process that this user may inspect has open. Throws if processes cannot be listed at all. */
