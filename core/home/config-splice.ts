@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import { isAlias, isMap as isMapNode, isScalar, type Pair, type ParsedNode, type YAMLMap } from 'yaml';
 import { Refusal } from '../errors.js';
-import { isMap, parseYaml } from './yaml.js';
+import { isMap, parseYaml, withLineFeeds } from './yaml.js';
 
 type Entry = Pair<ParsedNode, ParsedNode | null>;
 
@@ -30,10 +30,11 @@ export function withAutoPrune(original: string, value: boolean, path: string): s
 
 /** Ways to make the edit, neatest first. */
 function splices(text: string, root: ParsedNode | null, value: boolean): string[] {
-  const eol = /\r\n|\n/.exec(text)?.[0] ?? '\n';
+  const eol = /\r\n?|\n/.exec(text)?.[0] ?? '\n';
+  const lined = withLineFeeds(text);
   const setting = `auto_prune: ${value}`;
   const put = (from: number, to: number, piece: string): string => text.slice(0, from) + piece + text.slice(to);
-  const lineStart = (offset: number): number => (offset === 0 ? 0 : text.lastIndexOf('\n', offset - 1) + 1);
+  const lineStart = (offset: number): number => (offset === 0 ? 0 : lined.lastIndexOf('\n', offset - 1) + 1);
   const indentAt = (offset: number): string => /^ */.exec(text.slice(lineStart(offset)))?.[0] ?? '';
   const linesAt = (offset: number, lines: string): string =>
     offset === lineStart(offset) ? put(offset, offset, lines + eol) : put(offset, offset, eol + lines);
@@ -72,7 +73,7 @@ function splices(text: string, root: ParsedNode | null, value: boolean): string[
   }
   const inline = replace(sessions, `{${setting}}`);
   if (isAlias(node)) return [...replace(sessions, `{<<: *${node.source} , ${setting}}`), ...inline];
-  const nextLine = text.indexOf('\n', sessions.key.range[1]) + 1 || text.length;
+  const nextLine = lined.indexOf('\n', sessions.key.range[1]) + 1 || text.length;
   return [linesAt(nextLine, `${indentAt(sessions.key.range[0])}  ${setting}`), ...inline];
 }
 

@@ -30,13 +30,34 @@ export function readYamlText(path: string): string {
   }
 }
 
+/** YAML also ends a line at a lone CR, which the parser does not know. Every offset stays as it was. */
+export function withLineFeeds(text: string): string {
+  return text.replace(/\r(?!\n)/g, '\n');
+}
+
+/** What an editor or a paste leaves in a line, where the parser's own name for the fault would mislead. */
+const STRAYS: [RegExp, string][] = [
+  [/^\s*```/, 'a Markdown code fence'],
+  [/^[^#"']*\u00a0/, 'a non-breaking space'],
+  [/^ *\t/, 'a tab for an indent'],
+];
+
 /** Parses as Hermes does: YAML 1.1, one document, no duplicate keys. Integers are bigints, so chat ids stay whole. */
 export function parseYaml(text: string, path: string): { document: Document.Parsed; values: YamlMap } {
   const lineCounter = new LineCounter();
-  const document = parseDocument(text, { version: '1.1', intAsBigInt: true, lineCounter, logLevel: 'error' });
+  const document = parseDocument(withLineFeeds(text), {
+    version: '1.1',
+    intAsBigInt: true,
+    lineCounter,
+    logLevel: 'error',
+  });
   // The parser's own message can quote the line, and a line can hold a token.
-  const broken = (problem: string, offset: number): Refusal =>
-    new Refusal(`${path} is not valid YAML: ${problem} on line ${lineCounter.linePos(offset).line}. Fix it by hand.`);
+  const broken = (problem: string, offset: number): Refusal => {
+    const { line } = lineCounter.linePos(offset);
+    const written = text.slice(lineCounter.lineStarts[line - 1], lineCounter.lineStarts[line]);
+    const cause = STRAYS.find(([stray]) => stray.test(written))?.[1] ?? problem;
+    return new Refusal(`${path} is not valid YAML: ${cause} on line ${line}. Fix it by hand.`);
+  };
   const [error] = document.errors;
   if (error) throw broken(error.code.toLowerCase().replaceAll('_', ' '), error.pos[0]);
   visit(document, {

@@ -9,6 +9,7 @@ test.each([
   ['an empty file', '', 'sessions:\n  auto_prune: true\n'],
   ['only comments', '# hello', '# hello\nsessions:\n  auto_prune: true'],
   ['only a document marker', '---\n', '---\nsessions:\n  auto_prune: true\n'],
+  ['lone CR line ends', 'a: 1\rsessions:\r  b: 2\r', 'a: 1\rsessions:\r  auto_prune: true\r  b: 2\r'],
   ['no final newline', 'a: 1', 'a: 1\nsessions:\n  auto_prune: true'],
   ['CRLF and a BOM', '\uFEFFa: 1\r\n', '\uFEFFa: 1\r\nsessions:\r\n  auto_prune: true\r\n'],
   [
@@ -53,7 +54,9 @@ test.each([
   ['a block that another key shares', 'sessions: &s\n  b: 1\ncheckpoints: *s\n', /other settings too/],
   ['a duplicate key', 'a: 1\nb: 2\na: 3\n', /duplicate key on line 3/],
   ['a second document', 'a: 1\n---\nb: 2\n', /multiple docs on line 2/],
-  ['a tab for an indent', 'a:\n\tb: 1\n', /on line 2/],
+  ['a tab for an indent', 'a:\n\tb: 1\n', /a tab for an indent on line 2/],
+  ['a pasted code fence', '```yaml\na: 1\n```\n', /a Markdown code fence on line 1/],
+  ['a non-breaking space', 'a: 1\nb:\u00a02\nc: 3\n', /a non-breaking space on line 2/],
   ['an alias with no anchor', 'a: 1\nb: *gone\n', /not valid YAML.* on line 2/],
   ['a list for a document', '- a\n', /keys and values expected on line 1/],
 ])('refuses %s', (_, text, message) => {
