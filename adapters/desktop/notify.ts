@@ -10,7 +10,7 @@ import { fit } from '../chat/fit.js';
 import { entities, plainMarkup, renderBlocks, terminalSpelling } from '../text.js';
 
 const TITLE = 'hermes-keeper';
-const MAX_BODY_CHARS = 1000;
+const MAX_BODY_CHARS = 2000;
 const DEADLINE_MS = 5 * SECOND;
 const BUS = 'org.freedesktop.DBus';
 const DAEMON = 'org.freedesktop.Notifications';

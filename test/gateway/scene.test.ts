@@ -28,7 +28,7 @@ describeWith(['mount', 'redis-server'], 'from a nearly full disk to a receipt, t
     expect(question.text).toMatch(/remove 60 of 63 sessions, inactive since before \d{4}-\d\d-\d\d.* about [\d.]+ MiB/);
     expect(question.text).toContain("archived ones too, leave Hermes's resume and search for good");
     expect(question.buttons.map(({ label }) => label)).toEqual(['On', 'Off', 'Later', 'Reclaim space']);
-    await until(() => existsSync(snoozeFile(root)) && readFileSync(snoozeFile(root), 'utf8'));
+    await until(() => existsSync(snoozeFile(root)) && readFileSync(snoozeFile(root), 'utf8').includes('}'));
     const snoozeDays = (JSON.parse(readFileSync(snoozeFile(root), 'utf8')).snoozed_until - Date.now() / 1000) / 86_400;
     expect(snoozeDays).toBeCloseTo(7, 2);
 
