@@ -13,12 +13,12 @@ const USUAL_BLOCK_BYTES = 4096;
 /** False is certain. True is for the usual gate to confirm. */
 export async function mayBeDue(): Promise<boolean> {
   if (!isatty(0) || !isatty(1)) return false;
-  const [{ expandPath, findHome }, { listProfiles }, { readEnvFile }] = await Promise.all([
+  const [{ expandPath, findHome }, { listProfiles }, { readEnvFile, SETTINGS_FILE }] = await Promise.all([
     import('../core/home/root.js'),
     import('../core/home/profiles.js'),
     import('../core/home/dotenv.js'),
   ]);
-  const file = readEnvFile(expandPath('~/.config/hermes-keeper/env', process.env), process.env);
+  const file = readEnvFile(expandPath(SETTINGS_FILE, process.env), process.env);
   for (const profile of listProfiles(findHome({ ...file, ...process.env }).root)) {
     if (isAnswered(profile.home)) continue;
     const { isLow } = await import('../core/advisor/low-disk.js');

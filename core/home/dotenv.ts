@@ -6,6 +6,9 @@ import type { Site } from '../site.js';
 import type { Profile } from './profiles.js';
 import type { Env } from './root.js';
 
+/** hermes-keeper's own. */
+export const SETTINGS_FILE = '~/.config/hermes-keeper/env';
+
 /** Gives undefined for a missing file. `${V}` and `${V:-default}` expand, as they do in python-dotenv. */
 export function readEnvFile(path: string, outer: Env): Env | undefined {
   let text: string;

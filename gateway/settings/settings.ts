@@ -3,7 +3,7 @@ import { join, resolve } from 'node:path';
 import type { Input } from '../../commands/command.js';
 import { didYouMean } from '../../commands/input/suggest.js';
 import { UsageError } from '../../core/errors.js';
-import { readEnvFile } from '../../core/home/dotenv.js';
+import { readEnvFile, SETTINGS_FILE } from '../../core/home/dotenv.js';
 import { type Env, expandPath, findHome, type Home } from '../../core/home/root.js';
 import type { Site } from '../../core/site.js';
 import { DAY, parseDuration } from '../../core/units.js';
@@ -65,7 +65,7 @@ export function loadSettings({ home: homeFlag, settings: fileFlag }: Input['valu
 }
 
 function readSettingsFile(flag: string | undefined): Env | undefined {
-  const path = expandPath(flag ?? '~/.config/hermes-keeper/env', process.env);
+  const path = expandPath(flag ?? SETTINGS_FILE, process.env);
   const env = readEnvFile(path, process.env);
   if (flag && !env) throw new UsageError(`--settings names ${path}, which does not exist.`);
   return env;
