@@ -1,6 +1,6 @@
 import { UsageError } from '../../core/errors.js';
 
-export const MAX_COMMAND_CHARS = 2000;
+const MAX_COMMAND_CHARS = 2000;
 
 /** Phones turn `--` into an em dash, and `-` into an en dash. */
 export const DASH = /[\u2010-\u2015\u2212]/g;

@@ -42,6 +42,8 @@ test.each([
   ['sesions', 'Did you mean "sessions"?'],
   ['sessions', 'Try: sessions stats'],
   ['jobs cancle', 'Did you mean "jobs cancel"?'],
+  ['sessions prune --older 3d', 'Did you mean "--older-than"?'],
+  ['sessions prune --m 3', 'See "help sessions prune"'],
   ['sessions prune --dryrun', 'Did you mean "--dry-run"?'],
   ['sessions prune 30d', 'does not take "30d"'],
   ['sessions prune --older-than', 'needs a value'],
