@@ -8,7 +8,7 @@ export interface Profile {
   home: string;
 }
 
-export const PROFILE_NAME = /^[a-z0-9][a-z0-9_-]{0,63}$/;
+const PROFILE_NAME = /^[a-z0-9][a-z0-9_-]{0,63}$/;
 
 /** `default`, which is the root itself, and then the named profiles in order. */
 export function listProfiles(root: string): Profile[] {

@@ -1,4 +1,3 @@
-import { randomBytes } from 'node:crypto';
 import {
   appendFileSync,
   chmodSync,
@@ -38,7 +37,8 @@ export function saveText(path: string, text: string): void {
 }
 
 function replace(target: string, text: string, stat: Stats): void {
-  const temporary = `${target}.${randomBytes(6).toString('hex')}.tmp`;
+  // The global loads on first use. An import would slow `ask`, which only reads.
+  const temporary = `${target}.${crypto.randomUUID()}.tmp`;
   try {
     writeFileSync(temporary, text, { flag: 'wx', mode: 0o600, flush: true });
     chownSync(temporary, stat.uid, stat.gid);
