@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { unlessMissing } from '../errors.js';
 import type { Work } from '../site.js';
 import type { Limits } from './cleaner.js';
-import { damagedCopies } from './damaged.js';
+import { damagedCopies, isWholeStore } from './damaged.js';
 import { leafCleaner } from './leaves.js';
 import { filesIn, foldersIn, oldestFirst, peek, STAMP } from './listing.js';
 import { type Judged, keep, surplus } from './sweep.js';
@@ -21,43 +21,45 @@ export const backupsCleaner = leafCleaner({
   judge(home, work, limits) {
     const damagedAt = damagedCopies(home).reduce((first, copy) => Math.min(first, lstatSync(copy).mtimeMs), Infinity);
     return [
-      ...thin(filesIn(join(home, 'backups'), ZIP), isWholeZip, damagedAt, work, limits),
-      ...thin(foldersIn(join(home, 'state-snapshots'), SNAPSHOT), holdsStore, damagedAt, work, limits),
+      ...thin(filesIn(join(home, 'backups'), ZIP), zipBytes, damagedAt, work, limits),
+      ...thin(foldersIn(join(home, 'state-snapshots'), SNAPSHOT), storeBytes, damagedAt, work, limits),
     ];
   },
 });
 
+/** `restorable` gives the bytes that a backup could bring back: none, if it is incomplete. */
 function thin(
   series: string[],
-  isWhole: (path: string) => boolean,
+  restorable: (path: string) => number,
   damagedAt: number,
   work: Work,
   limits: Limits,
 ): Judged[] {
   const all = oldestFirst(series);
-  const whole = all.filter(isWhole);
+  const whole = all.filter((path) => restorable(path) > 0);
+  // An interrupted zip is closed properly, and a backup from after a loss is complete. Only their size gives them away.
+  const newestBytes = Math.max(0, ...whole.slice(-1).map(restorable));
+  const fuller = whole.findLast((path) => restorable(path) > 2 * newestBytes);
   // A later backup may hold only the damaged store.
   const sound = whole.findLast((path) => lstatSync(path).mtimeMs < damagedAt);
   return all.map((name) => {
     if (name === all.at(-1)) return { name, ...keep('the newest') };
     if (name === whole.at(-1)) return { name, ...keep('the newest that is complete') };
+    if (name === fuller) return { name, ...keep('it holds over twice as much as the newest') };
     if (name === sound) return { name, ...keep('the last from before the database was damaged') };
     return { name, ...surplus(name, 'a newer one is kept', work, limits) };
   });
 }
 
 /** A zip that was written as the disk filled lacks its closing record, and cannot be restored. */
-function isWholeZip(path: string): boolean {
+function zipBytes(path: string): number {
   const { size } = lstatSync(path);
-  return (
-    size >= ZIP_END.bytes &&
-    peek(path, size - ZIP_END.bytes, size)
-      .toString('latin1')
-      .startsWith(ZIP_END.mark)
-  );
+  const end = peek(path, Math.max(0, size - ZIP_END.bytes), size).toString('latin1');
+  return end.startsWith(ZIP_END.mark) ? size : 0;
 }
 
 /** Hermes leaves a large or unreadable store out of a snapshot, so an older one may have the only copy. */
-function holdsStore(snapshot: string): boolean {
-  return Boolean(unlessMissing(() => lstatSync(join(snapshot, 'state.db')).size));
+function storeBytes(snapshot: string): number {
+  const store = join(snapshot, 'state.db');
+  return unlessMissing(() => isWholeStore(store)) ? lstatSync(store).size : 0;
 }

@@ -1,13 +1,17 @@
 /** Looking at files without changing them. */
 import { closeSync, lstatSync, openSync, readdirSync, readSync } from 'node:fs';
-import { join } from 'node:path';
+import { basename, join } from 'node:path';
 import { unlessMissing } from '../errors.js';
 
 /** The time stamp in a name that Hermes made, with any counter or digest after it. It starts with a digit. */
 export const STAMP = String.raw`\d[\da-fTZ_:-]*`;
 
+const byNumbers = new Intl.Collator('en', { numeric: true }).compare;
+
+/** By date and time however they are punctuated, since a series can span Hermes versions; then by counter. */
 export function oldestFirst(stamped: string[]): string[] {
-  return stamped.toSorted(new Intl.Collator('en', { numeric: true }).compare);
+  const moment = (path: string): string => basename(path).replace(/\D/g, '').slice(0, 'YYYYMMDDhhmmss'.length);
+  return stamped.toSorted((a, b) => moment(a).localeCompare(moment(b), 'en') || byNumbers(a, b));
 }
 
 export function childrenOf(folder: string): string[] {

@@ -1,4 +1,4 @@
-import { closeSync, openSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
+import { appendFileSync, closeSync, openSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
 import fc from 'fast-check';
 import { backupsCleaner } from '../../../core/reclaim/backups.js';
 import { damagedCleaner } from '../../../core/reclaim/damaged.js';
@@ -9,6 +9,15 @@ import { age } from '../../support/installs.js';
 import { start } from '../../support/processes.js';
 import { scratch } from '../../support/root.js';
 import { clean, plant } from '../../support/waste.js';
+
+/** The first page of a database of a hundred. */
+function cutShortStore() {
+  const header = Buffer.alloc(4096);
+  header.write('SQLite format 3\0');
+  header.writeUInt16BE(4096, 16);
+  header.writeUInt32BE(100, 28);
+  return header;
+}
 
 describe('checkpoint packs', () => {
   const pack = (name) => `profiles/work/checkpoints/store/objects/pack/${name}`;
@@ -99,14 +108,21 @@ describe('damaged-database copies', () => {
   test('the newest whole one stays too when a full disk cut the newest short', async () => {
     const root = scratch();
     const left = plant(root, [1, 2, 3, 4, 5].map(copy));
-    const header = Buffer.alloc(4096);
-    header.write('SQLite format 3\0');
-    header.writeUInt16BE(4096, 16);
-    header.writeUInt32BE(100, 28);
-    writeFileSync(`${root}/${copy(4)}`, header);
+    writeFileSync(`${root}/${copy(4)}`, cutShortStore());
     writeFileSync(`${root}/${copy(5)}`, '');
     await clean(damagedCleaner, root);
     expect(left()).toEqual([1, 3, 5].map(copy));
+  });
+
+  test.each([
+    ['smaller', 90 * DAY, 1000],
+    ['from months later', DAY, 9000],
+  ])('the last copy of a store stays if the next is %s, and so may be of a new store', async (_, ms, bytes) => {
+    const root = scratch();
+    const before = plant(root, [1, 2, 3].map(copy), 90 * DAY);
+    const after = plant(root, [4, 5].map(copy), ms, bytes);
+    await clean(damagedCleaner, root);
+    expect([...before(), ...after()]).toEqual([1, 3, 5].map(copy));
   });
 
   test('one that has become the newest since the plan stays', async () => {
@@ -121,6 +137,33 @@ describe('pre-update backups', () => {
   const zip = (day) => `backups/pre-update-2026-01-0${day}-120000.zip`;
   const snapshot = (day, file = 'state.db') => `state-snapshots/2026010${day}-120000-pre-update/${file}`;
   const finish = (root, day) => writeFileSync(`${root}/${zip(day)}`, Buffer.from('PK\x05\x06'.padEnd(22, '\0')));
+
+  test('a snapshot whose store was cut short does not displace a whole one', async () => {
+    const root = scratch();
+    const left = plant(
+      root,
+      [1, 2, 3].map((day) => snapshot(day)),
+    );
+    writeFileSync(`${root}/${snapshot(3)}`, cutShortStore());
+    await clean(backupsCleaner, root);
+    expect(left()).toEqual([snapshot(2), snapshot(3)]);
+  });
+
+  test('the last full one stays when the newest holds far less', async () => {
+    const root = scratch();
+    const left = plant(root, [1, 2, 3, 4].map(zip));
+    for (const day of [1, 2]) appendFileSync(`${root}/${zip(day)}`, 'PK\x05\x06'.padEnd(22, '\0'));
+    for (const day of [3, 4]) finish(root, day);
+    await clean(backupsCleaner, root);
+    expect(left()).toEqual([zip(2), zip(4)]);
+  });
+
+  test('the newest is found however its stamp is punctuated', async () => {
+    const root = scratch();
+    const left = plant(root, ['backups/pre-update-20260101_120000.zip', zip(2)]);
+    await clean(backupsCleaner, root);
+    expect(left()).toEqual([zip(2)]);
+  });
 
   test("go but for the newest of each kind, and the user's own stay", async () => {
     const root = scratch();
