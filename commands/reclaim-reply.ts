@@ -6,6 +6,7 @@ import type { Work } from '../core/site.js';
 import { count, formatBytes } from '../core/units.js';
 import { byReason, largestFirst, listed, outcomeOf, unseenBlocks } from './leftovers.js';
 import { type Block, code, command, type Line, line, type Offer, type Reply, strong } from './reply.js';
+import { savedPlaces } from './worktree/prune.js';
 
 /** A plan, and what its replies point to next. */
 export interface Outlook extends ReclaimPlan {
@@ -15,6 +16,8 @@ export interface Outlook extends ReclaimPlan {
   /** The overrides as typed, so that an offer clears what it was sized for. */
   limitArgs: string[];
 }
+
+const ABOUT_WORKTREES = line`A worktree's commits and untracked files are saved first. To see each tree, or keep some, use ${command('worktree list')}.`;
 
 export function planReply(outlook: Outlook, root: string): Reply {
   const { steps, estimatedBytes, targetBytes = 0 } = outlook;
@@ -36,6 +39,7 @@ export function planReply(outlook: Outlook, root: string): Reply {
         'As you asked:',
         costly.flatMap((step) => [stepLine(step), ...largestIn(step, root)]),
       ),
+      ...(costly.some(({ name }) => name === 'worktrees') ? ['', ABOUT_WORKTREES] : []),
       ...nextBlocks(outlook),
       ...keptBlocks(outlook, root),
     ],
@@ -69,6 +73,7 @@ export function receiptReply(outlook: Outlook, receipt: ReclaimReceipt, work: Wo
       ...nextBlocks(outlook),
       ...keptBlocks(outlook, root),
     ],
+    footer: savedPlaces(receipt.done, root),
     offers: offersOf(outlook),
     outcome: outcome === 'done' && outlook.steps.some((step) => step.problem) ? 'partial' : outcome,
     data: receipt,

@@ -12,7 +12,11 @@ import { type Outlook, planReply, receiptReply } from './reclaim-reply.js';
 const LIMIT_OPTIONS: Option[] = [
   { name: 'log-size', value: 'SIZE', summary: 'Cut logs larger than this (100MB)' },
   { name: 'log-tail', value: 'SIZE', summary: 'Keep this much of each log that is cut (5MB)' },
-  { name: 'older-than', value: 'AGE', summary: 'Spare dumps (1d), copies, backups and worktrees newer than this' },
+  {
+    name: 'older-than',
+    value: 'AGE',
+    summary: 'Spare dumps (1d), copies, backups and worktrees (1d at least) newer than this',
+  },
 ];
 
 // Loaded late, because both bring SQLite with them.

@@ -4,7 +4,7 @@ import type { RemovedTree, WorktreeReceipt } from '../../core/worktrees/apply.js
 import { archiveFolder } from '../../core/worktrees/archive.js';
 import type { WorktreePlan } from '../../core/worktrees/plan.js';
 import type { JobCommand } from '../command.js';
-import { byReason, outcomeOf } from '../leftovers.js';
+import { byReason, listed, outcomeOf } from '../leftovers.js';
 import { type Block, code, command, type Line, line, strong } from '../reply.js';
 import { planFor, SELECTION } from './selection.js';
 import { planReply } from './verdicts.js';
@@ -59,15 +59,16 @@ function alsoRemoved({ done, installs }: WorktreeReceipt): Line[] {
   ];
 }
 
-function wayBack({ name, branch, branchDeleted, branchProblem, restore }: RemovedTree): Block[] {
+function wayBack({ name, branch, branchDeleted, branchProblem, reflogRefs, restore }: RemovedTree): Block[] {
   const stays =
     branch && !branchDeleted ? line` (branch ${code(branch)} stays${branchProblem ? `: ${branchProblem}` : ''})` : [];
-  return ['', [strong(name), ...stays], [code(restore)]];
+  const dropped = listed(reflogRefs, (ref) => line`A commit that it had amended or left behind: ${code(ref)}`, 2);
+  return ['', [strong(name), ...stays], [code(restore)], ...dropped];
 }
 
 /** The footer is never cut, so it says where to look even when the commands above it are. */
-function savedPlaces(done: RemovedTree[], root: string): Line[] {
-  const hasRefs = done.some(({ ref, reflogRefs }) => ref || reflogRefs.length > 0);
+export function savedPlaces(done: Partial<RemovedTree>[], root: string): Line[] {
+  const hasRefs = done.some(({ ref, reflogRefs }) => ref || reflogRefs?.length);
   return [
     ...(done.some(({ archive }) => archive) ? [line`Saved files are in ${code(archiveFolder(root))}`] : []),
     ...(hasRefs ? [line`Saved commits are listed by ${code('git for-each-ref refs/keeper')}`] : []),

@@ -40,8 +40,10 @@ function headline(plan: WorktreePlan, going: Tree[]): Line[] {
 
 /** A phone has no room for a reason on each row, so trees that share one share a table. */
 function groups(verdict: string, trees: Tree[], { repos }: WorktreePlan): Block[] {
-  const why = ({ reason, archiveFiles }: Tree): string =>
-    archiveFiles > 0 ? `${reason}; untracked and ignored files are archived first` : reason;
+  const why = ({ reason, archiveFiles }: Tree): string => {
+    if (reason === 'locked') return 'locked, until you run git worktree unlock';
+    return archiveFiles > 0 ? `${reason}; untracked and ignored files are archived first` : reason;
+  };
   return repos.flatMap((repo) => {
     const here = trees.filter((tree) => tree.repo === repo);
     return [...new Set(here.map(why))].flatMap((reason) => [

@@ -5,7 +5,7 @@ import type { Work } from '../site.js';
 export interface Limits {
   logBytes?: number;
   logTailBytes?: number;
-  /** For tier 2 only. The ages in tier 1 tell debris from work in progress, and are fixed. */
+  /** For tier 2 only. It lowers no age that tells debris from work in progress: tier 1's, or a worktree's. */
   olderThanMs?: number;
 }
 

@@ -6,9 +6,11 @@ import { isMissing } from '../errors.js';
 import { KiB } from '../units.js';
 import { libc } from './libc.js';
 
-// Paths and names here are raw: one Latin-1 character for each byte, so that they need not be UTF-8.
-export const toRaw = (path: string): string => Buffer.from(path).toString('latin1');
-export const fromRaw = (raw: string): string => Buffer.from(raw, 'latin1').toString();
+/** Text with one character for each byte, as paths and names are here: a file's name need not be UTF-8. */
+export type Raw = string;
+export const toRaw = (text: string): Raw => Buffer.from(text).toString('latin1');
+export const bytesOf = (raw: Raw): Buffer => Buffer.from(raw, 'latin1');
+export const fromRaw = (raw: Raw): string => bytesOf(raw).toString();
 
 export interface Entry {
   name: string;
@@ -30,7 +32,7 @@ export const isSymlink = (entry: Entry): boolean => (entry.mode & constants.S_IF
 const compact = (inode: bigint): number | bigint => (inode <= Number.MAX_SAFE_INTEGER ? Number(inode) : inode);
 
 export function readEntry(rawPath: string, name = rawPath): Entry {
-  const stat = lstatSync(Buffer.from(rawPath, 'latin1'), { bigint: true });
+  const stat = lstatSync(bytesOf(rawPath), { bigint: true });
   return {
     name,
     mode: Number(stat.mode),
@@ -42,7 +44,7 @@ export function readEntry(rawPath: string, name = rawPath): Entry {
 }
 
 export function* readWithNode(rawPath: string): Generator<Entry | undefined> {
-  const folder = opendirSync(Buffer.from(rawPath, 'latin1'), { encoding: 'latin1', bufferSize: 256 });
+  const folder = opendirSync(bytesOf(rawPath), { encoding: 'latin1', bufferSize: 256 });
   try {
     for (let child = folder.readSync(); child; child = folder.readSync()) {
       try {
@@ -85,7 +87,7 @@ function newWorkspace(): Workspace {
 export function* readWithStatx(rawPath: string): Generator<Entry | undefined> {
   const workspace = spare.pop() ?? newWorkspace();
   const { bytes, stat, address } = workspace;
-  const fd = openSync(Buffer.from(rawPath, 'latin1'), constants.O_DIRECTORY | constants.O_NOFOLLOW);
+  const fd = openSync(bytesOf(rawPath), constants.O_DIRECTORY | constants.O_NOFOLLOW);
   try {
     for (let end = getdents(fd, address, LISTING_BYTES); end > 0; end = getdents(fd, address, LISTING_BYTES)) {
       for (let at = 0; at < end; at += bytes.readUInt16LE(at + DIRENT_LENGTH_AT)) {

@@ -5,7 +5,7 @@ import { messageOf, unlessMissing } from '../errors.js';
 import { applyOrphans, planOrphans } from '../installs/orphans.js';
 import type { Work } from '../site.js';
 import { measureRemoval } from '../system/freed.js';
-import type { Tree, WorktreePlan } from './plan.js';
+import { inOrderOfRemoval, type Tree, type WorktreePlan } from './plan.js';
 import { deleteMergedBranch } from './refs.js';
 import { Changed, removeTree, type Saved } from './remove.js';
 import { TREES_FOLDER } from './repository.js';
@@ -32,10 +32,7 @@ export interface WorktreeReceipt extends Receipt<TreeItem> {
 
 export async function applyWorktrees(plan: WorktreePlan, work: Work): Promise<WorktreeReceipt> {
   const freed = measureFreedOn([work.site.root, ...plan.repos]);
-  // Those with least to save go first: on a full disk, they make room for the rest.
-  const planned = removals(plan).sort(
-    (a, b) => a.archiveBytes - b.archiveBytes || Number(b.standing === 'ancestor') - Number(a.standing === 'ancestor'),
-  );
+  const planned = inOrderOfRemoval(removals(plan));
   const removed: [Tree, Saved][] = [];
   const left = { skipped: [] as TreeItem[], failed: [] as TreeItem[] };
   for (const [index, tree] of planned.entries()) {
@@ -77,12 +74,13 @@ async function branchPass({ repo, branch }: Tree, { head }: Saved): Promise<Bran
   }
 }
 
-/** It names the commit even where the branch was kept, since Hermes deletes some branches that have no tree. */
+/** A branch that was kept is switched to last, since Hermes deletes some branches that have no tree. */
 function restoreCommand({ repo, path, branch }: Tree, { head, ref, archive }: Saved, branchDeleted: boolean): string {
   const onto = branch && branchDeleted ? ['-b', branch] : ['--detach'];
   const steps = [
     ['git', '-C', repo, 'worktree', 'add', ...onto, path, ref ?? head],
     ...(archive ? [['cp', '-PR', `${archive}/.`, path]] : []),
+    ...(branch && !branchDeleted ? [['git', '-C', path, 'switch', branch]] : []),
   ];
   return steps.map((step) => step.map(shellWord).join(' ')).join(' && ');
 }

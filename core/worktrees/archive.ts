@@ -13,8 +13,8 @@ import {
 } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { setImmediate as nextTurn } from 'node:timers/promises';
-import type { LooseFile } from './contents.js';
-import { bytesOf, type Raw, toRaw } from './git.js';
+import { bytesOf, type Raw, toRaw } from '../system/folder.js';
+import { foldersAbove, type LooseFile } from './contents.js';
 
 export function archiveFolder(root: string): string {
   return join(root, 'archive', 'worktree-prune');
@@ -26,15 +26,16 @@ export async function archiveFiles(tree: string, files: LooseFile[], destination
   // Private, because `.env` files land here. Not recursive, so that an earlier archive is never written into.
   mkdirSync(destination, { mode: 0o700 });
   try {
-    const folders = new Set<Raw>();
+    const source = (path: Raw): Buffer => bytesOf(`${toRaw(tree)}/${path}`);
+    const target = (path: Raw): Buffer => bytesOf(`${toRaw(destination)}/${path}`);
+    const folders = foldersAbove(files.map(({ path }) => path));
+    // A folder's mode may be all that keeps the keys in it private once they are copied back.
+    for (const folder of folders) mkdirSync(target(folder), { mode: lstatSync(source(folder)).mode | 0o700 });
     for (const { path } of files) {
-      const target = `${toRaw(destination)}/${path}`;
-      mkdirSync(bytesOf(dirname(target)), { recursive: true });
-      copy(bytesOf(`${toRaw(tree)}/${path}`), bytesOf(target));
-      for (let folder = path; folder !== '.'; folder = dirname(folder)) folders.add(dirname(folder));
+      copy(source(path), target(path));
       await nextTurn();
     }
-    for (const folder of [...folders, '..']) flush(bytesOf(`${toRaw(destination)}/${folder}`));
+    for (const folder of [...folders, '.', '..']) flush(target(folder));
   } catch (error) {
     discardArchive(destination);
     throw error;

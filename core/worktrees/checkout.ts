@@ -1,7 +1,8 @@
 import { createHash } from 'node:crypto';
 import { createReadStream, lstatSync, readlinkSync } from 'node:fs';
 import { unlessMissing } from '../errors.js';
-import { bytesOf, fromRaw, type Git, type Raw, records, toRaw } from './git.js';
+import { bytesOf, fromRaw, type Raw, toRaw } from '../system/folder.js';
+import { type Git, records } from './git.js';
 
 /** What git knows of a tree's files. Paths are relative to the tree. */
 export interface Checkout {

@@ -1,8 +1,10 @@
 import { removals } from '../cleaner.js';
 import type { Cleaner, Findings } from '../reclaim/cleaner.js';
+import { count } from '../units.js';
+import { sharesFilesystem } from '../usage/homes.js';
 import { applyWorktrees } from './apply.js';
 import { knownRepositories } from './known.js';
-import { planWorktrees, type WorktreePlan } from './plan.js';
+import { DEFAULT_OLDER_THAN_MS, planWorktrees, type WorktreePlan } from './plan.js';
 
 const byPath = <I extends { path: string }>(item: I): I => ({ ...item, name: item.path });
 
@@ -11,11 +13,18 @@ export const worktreesCleaner: Cleaner<WorktreePlan & Findings> = {
   summary: 'finished worktrees',
   tier: 2,
 
-  async plan(work, { olderThanMs }) {
-    const plan = await planWorktrees(knownRepositories(work.site), { olderThanMs }, work);
+  async plan(work, { olderThanMs = 0 }) {
+    const { paths, problems } = knownRepositories(work.site);
+    // Trees on another disk would free nothing on this one, and their archives would take from it.
+    const here = paths.filter((path) => sharesFilesystem(work.site.root, path));
+    // An age that was meant for dumps or backups must not expose a tree that was worked in this morning.
+    const selection = { olderThanMs: Math.max(olderThanMs, DEFAULT_OLDER_THAN_MS) };
+    const plan = await planWorktrees({ paths: here, problems }, selection, work);
     const blind = removals(plan).length > 0 && !plan.seesAllProcesses;
+    const passedBy = plan.problems.length + paths.length - here.length;
+    const which = count(passedBy, 'repository', 'repositories');
     const warnings = [
-      ...plan.problems.map(({ path, reason }) => `Worktrees: ${path} ${reason}.`),
+      ...(passedBy > 0 ? [`Worktrees were not checked in ${which} (gone, unreadable or on another disk).`] : []),
       ...(blind ? ["This is a container, so the host's processes cannot be seen. One may be using a worktree."] : []),
     ];
     return { ...plan, candidates: plan.candidates.map(byPath), warnings };

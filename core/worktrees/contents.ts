@@ -1,20 +1,20 @@
 import { accessSync, constants, type Dirent, lstatSync, readdirSync } from 'node:fs';
+import { basename } from 'node:path';
 import { setImmediate as nextTurn } from 'node:timers/promises';
+import { bytesOf, fromRaw, type Raw, toRaw } from '../system/folder.js';
 import { KiB } from '../units.js';
 import type { Checkout } from './checkout.js';
-import { bytesOf, fromRaw, type Raw, toRaw } from './git.js';
 
 const BLOCK_BYTES = 4 * KiB;
 
 const REBUILDABLE = new Set([
   ...['node_modules', '.next', '.nuxt', '.svelte-kit', '.turbo', '.parcel-cache', '.gradle'],
-  ...['.venv', '__pycache__', '.pytest_cache', '.mypy_cache', '.ruff_cache', '.tox', '.nox'],
+  ...['__pycache__', '.pytest_cache', '.mypy_cache', '.ruff_cache', '.tox', '.nox'],
 ]);
-/** Names that people also give to folders of their own, each with the file that shows a tool made it. */
-const REBUILDABLE_IF_HOLDING = new Map([
-  ['venv', 'pyvenv.cfg'],
-  ['env', 'pyvenv.cfg'],
-  ['target', 'CACHEDIR.TAG'],
+/** What Python's tools put in a virtual environment. It can be made in a folder that holds other things. */
+const VENV_PARTS = new Set([
+  ...['bin', 'etc', 'include', 'lib', 'lib64', 'man', 'share'],
+  ...['pyvenv.cfg', 'CACHEDIR.TAG', '.gitignore', '.lock'],
 ]);
 
 /** A file or symlink that git could not bring back. */
@@ -37,6 +37,8 @@ export interface Contents {
   nestedRepository?: string;
   /** A folder that this user could not empty. Removal would stop there, half done. */
   readOnly?: string;
+  /** A file that would have to be archived, and that this user cannot read. */
+  unreadable?: string;
 }
 
 /**
@@ -55,36 +57,40 @@ export async function readContents(tree: string, checkout: Checkout): Promise<Co
     const inGit = checkout.tracked.has(path) && !checkout.filtered.has(path);
     // Sockets and pipes hold nothing.
     if (inGit || !(stat.isFile() || stat.isSymbolicLink())) return;
+    if (stat.isFile() && !isPermitted(at(path), constants.R_OK)) contents.unreadable ??= fromRaw(path);
     const bytes = Math.max(1, Math.ceil(stat.size / BLOCK_BYTES)) * BLOCK_BYTES;
     contents.loose.push({ path, bytes, version: `${stat.ino} ${stat.size} ${stat.mtimeMs} ${stat.ctimeMs}` });
   };
 
   // Each folder's path ends in a slash, but for the tree's own, which is empty.
-  const pending = [{ folder: '', disposable: false }];
+  const pending = [{ folder: '', disposable: false, venvPart: false }];
   let visited = 0;
   for (let next = pending.pop(); next; next = pending.pop()) {
     let { folder, disposable } = next;
     const entries = readdirSync(at(folder), { withFileTypes: true, encoding: 'latin1' });
-    if (entries.length > 0 && !isWritable(at(folder))) contents.readOnly ??= fromRaw(folder) || './';
+    if (entries.length > 0 && !isPermitted(at(folder), constants.W_OK)) contents.readOnly ??= fromRaw(folder) || './';
     if (folder && isRepository(folder, entries, checkout)) contents.nestedRepository ??= fromRaw(folder);
     if (!disposable) {
       const stat = lstatSync(at(folder));
       contents.touchedAt = Math.max(contents.touchedAt, stat.mtimeMs);
       contents.folderIds.add(`${stat.dev}:${stat.ino}`);
-      disposable = !notIgnored.has(folder) && isRebuildable(folder, entries);
+      disposable = !notIgnored.has(folder) && (next.venvPart || isRebuildable(folder, entries));
       if (disposable) contents.rebuildable.push(folder.slice(0, -1));
     }
+    const inVenv = !notIgnored.has(folder) && isVenv(folder, entries);
     for (const entry of entries) {
       if (entry.name === '.git') continue;
-      if (entry.isDirectory()) pending.push({ folder: `${folder}${entry.name}/`, disposable });
-      else if (!disposable) noteFile(folder + entry.name);
+      const venvPart = inVenv && VENV_PARTS.has(entry.name);
+      if (entry.isDirectory()) pending.push({ folder: `${folder}${entry.name}/`, disposable, venvPart });
+      else if (!disposable && !venvPart) noteFile(folder + entry.name);
     }
     if (++visited % 1024 === 0) await nextTurn();
   }
   return contents;
 }
 
-function foldersAbove(paths: Raw[]): Set<Raw> {
+/** Each ends in a slash, and comes after those that hold it. */
+export function foldersAbove(paths: Raw[]): Set<Raw> {
   const folders = new Set<Raw>();
   for (const path of paths) {
     for (let end = path.indexOf('/'); end !== -1; end = path.indexOf('/', end + 1)) folders.add(path.slice(0, end + 1));
@@ -92,21 +98,28 @@ function foldersAbove(paths: Raw[]): Set<Raw> {
   return folders;
 }
 
+const holds = (entries: Dirent[], name: string): boolean => entries.some((entry) => entry.name === name);
+
+// People call folders of their own `target`, `venv` and `env` too, so those need the file that shows a tool made them.
 function isRebuildable(folder: Raw, entries: Dirent[]): boolean {
-  const name = folder.split('/').at(-2) ?? '';
-  const proof = REBUILDABLE_IF_HOLDING.get(name);
-  return REBUILDABLE.has(name) || entries.some((entry) => entry.name === proof);
+  const name = basename(folder);
+  return REBUILDABLE.has(name) || (name === 'target' && holds(entries, 'CACHEDIR.TAG'));
+}
+
+function isVenv(folder: Raw, entries: Dirent[]): boolean {
+  const name = basename(folder);
+  return name === '.venv' || (['venv', 'env'].includes(name) && holds(entries, 'pyvenv.cfg'));
 }
 
 /** A bare repository counts too, unless it is a committed fixture. */
 function isRepository(folder: Raw, entries: Dirent[], checkout: Checkout): boolean {
-  const has = (name: string): boolean => entries.some((entry) => entry.name === name);
+  const has = (name: string): boolean => holds(entries, name);
   return has('.git') || (has('HEAD') && has('objects') && has('refs') && !checkout.tracked.has(`${folder}HEAD`));
 }
 
-function isWritable(folder: Buffer): boolean {
+export function isPermitted(path: Buffer | string, mode: number): boolean {
   try {
-    accessSync(folder, constants.W_OK);
+    accessSync(path, mode);
     return true;
   } catch {
     return false;

@@ -1,15 +1,10 @@
 import { execFile } from 'node:child_process';
 import { codeOf, Refusal } from '../errors.js';
+import { fromRaw, type Raw, toRaw } from '../system/folder.js';
 import { MINUTE, MiB } from '../units.js';
 
 const TIMEOUT_MS = 2 * MINUTE;
 const MAX_OUTPUT_BYTES = 256 * MiB;
-
-/** Text with one character for each byte, as git's input and output are here: a file's name need not be UTF-8. */
-export type Raw = string;
-export const toRaw = (text: string): Raw => Buffer.from(text).toString('latin1');
-export const bytesOf = (raw: Raw): Buffer => Buffer.from(raw, 'latin1');
-export const fromRaw = (raw: Raw): string => bytesOf(raw).toString();
 
 export const records = (output: Raw, end = '\n'): Raw[] => output.split(end).filter((record) => record !== '');
 

@@ -100,6 +100,7 @@ function obstacleIn(registration: Registration, checkout: Checkout, contents: Co
   if (contents.nestedRepository) return `holds another repository, ${contents.nestedRepository}`;
   if (registration.hasOwnRefs) return 'has refs of its own, which would go with it';
   if (contents.readOnly) return `no permission to empty ${contents.readOnly}`;
+  if (contents.unreadable) return `no permission to archive ${contents.unreadable}`;
   const loose = totalBytes(contents.loose);
   if (loose <= MAX_ARCHIVE_BYTES) return undefined;
   return `${formatBytes(loose)} of untracked files, over the archive limit of ${formatBytes(MAX_ARCHIVE_BYTES)}`;

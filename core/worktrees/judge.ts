@@ -56,13 +56,14 @@ export async function judge(
 
 function byStanding(tree: Idle, standing: Standing, { named }: Rules, { trunk }: Repository): Kept | Removable {
   if (standing === 'unique') return kept(tree, 'commits that are neither pushed nor merged');
+  const pushed = trunk ? 'pushed but not merged' : 'pushed, with no trunk to compare it with';
   if (standing === 'pushed' && !NAMED_BY_HERMES.test(basename(tree.path)) && !named.includes(tree.path)) {
-    return kept(tree, 'pushed but not merged; goes only if you name it');
+    return kept(tree, `${pushed}; goes only if you name it`);
   }
   const reasons = {
     ancestor: `merged into ${trunk?.name}`,
     content: `squashed or rebased into ${trunk?.name}`,
-    pushed: 'pushed but not merged; its commits stay',
+    pushed: `${pushed}; its commits stay`,
   };
   return { ...tree, verdict: 'remove', reason: reasons[standing], standing };
 }

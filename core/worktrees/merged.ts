@@ -2,7 +2,8 @@
  * Whether a branch's work is in the trunk by content, as after a squash or a rebase. It compares diffs from the fork
  * point and merges nothing, so it writes no object, runs no merge driver, and works on a full disk.
  */
-import { type Git, type Raw, records } from './git.js';
+import type { Raw } from '../system/folder.js';
+import { type Git, records } from './git.js';
 
 /** How far to look for the commit that brought a change in, when the trunk has since rewritten the same lines. */
 const MAX_TRUNK_COMMITS = 100;

@@ -6,20 +6,21 @@ import { sized } from '../reclaim/sweep.js';
 import type { Work } from '../site.js';
 import { seesAllProcesses } from '../system/processes.js';
 import { DAY } from '../units.js';
-import { type Kept, kept } from './inspect.js';
+import { type Kept, kept, unchecked } from './inspect.js';
 import { judge, type Removable, type Rules } from './judge.js';
 import { type Problem, pathsCalled, type Repositories } from './known.js';
 import { openRepository, type Repository, TREES_FOLDER } from './repository.js';
+import { forecastRoom } from './room.js';
 import type { Standing } from './standing.js';
 
-const DEFAULT_OLDER_THAN_MS = DAY;
+export const DEFAULT_OLDER_THAN_MS = DAY;
 
 export interface Tree extends Candidate {
   path: string;
   repo: string;
   ageMs?: number;
   branch?: string;
-  /** Given for a tree that goes. */
+  /** Given for a tree whose work is safe. */
   head?: string;
   standing?: Standing;
   /** The untracked and ignored files that are archived first. */
@@ -54,26 +55,47 @@ export async function planWorktrees(repos: Repositories, selection: Selection, w
   const spared = (selection.keep ?? []).flatMap((name) => treesCalled(name, paths));
   const rules = { olderThanMs: selection.olderThanMs ?? DEFAULT_OLDER_THAN_MS, named };
 
-  const judged: Omit<Tree, 'bytes'>[] = [];
+  const judged = new Map<string, { repo: Repository; tree: Kept | Removable }>();
   for (const { repo, trees } of found) {
     const chosen = trees.filter((path) => named.length === 0 || named.includes(path));
     for (const tree of await judge(repo, chosen, rules, work)) {
-      judged.push(entryFor(spared.includes(tree.path) ? kept(tree, 'you asked to keep it') : tree, repo.path));
+      judged.set(tree.path, { repo, tree: spared.includes(tree.path) ? kept(tree, 'you asked to keep it') : tree });
     }
   }
 
-  const { candidates, estimatedBytes } = await sized(judged, work);
-  const going = candidates.filter(({ verdict }) => verdict === 'remove');
+  const measured = await sized(
+    [...judged.values()].map(({ repo, tree }) => entryFor(tree, repo.path)),
+    work,
+  );
+  const lacksRoom = forecastRoom(work.site.root);
+  const candidates: Tree[] = [];
+  let { estimatedBytes } = measured;
+  for (const entry of inOrderOfRemoval(measured.candidates)) {
+    const { repo, tree } = judged.get(entry.path) ?? {};
+    const { freeableBytes = 0 } = entry;
+    const reason =
+      repo &&
+      tree?.verdict === 'remove' &&
+      (await lacksRoom(repo, tree, freeableBytes).catch((error) => unchecked(tree, error).reason));
+    estimatedBytes -= reason ? freeableBytes : entry.archiveBytes;
+    candidates.push({ ...entry, ...(reason && entryFor(kept(entry, reason), entry.repo)), name: basename(entry.path) });
+  }
   return {
-    candidates: candidates
-      .map((tree) => ({ ...tree, name: basename(tree.path) }))
-      .sort((a, b) => b.bytes - a.bytes || a.path.localeCompare(b.path)),
-    estimatedBytes: Math.max(0, estimatedBytes - going.reduce((sum, tree) => sum + tree.archiveBytes, 0)),
+    candidates: candidates.sort((a, b) => b.bytes - a.bytes || a.path.localeCompare(b.path)),
+    estimatedBytes: Math.max(0, estimatedBytes),
     rules,
     repos: repos.paths,
     problems,
     seesAllProcesses: seesAllProcesses(),
   };
+}
+
+/** Those with least to save go first: on a full disk, they make room for the rest. */
+export function inOrderOfRemoval<T extends Tree>(trees: T[]): T[] {
+  const needsRef = ({ standing }: Tree): number => Number(standing !== 'ancestor');
+  return trees.toSorted(
+    (a, b) => a.archiveBytes - b.archiveBytes || needsRef(a) - needsRef(b) || a.path.localeCompare(b.path),
+  );
 }
 
 function entryFor(tree: Kept | Removable, repo: string): Omit<Tree, 'bytes'> {

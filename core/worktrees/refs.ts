@@ -1,4 +1,5 @@
-import { fromRaw, records, toRaw } from './git.js';
+import { fromRaw, toRaw } from '../system/folder.js';
+import { records } from './git.js';
 import type { Removable } from './judge.js';
 import { openRepository, type Repository } from './repository.js';
 import { standings } from './standing.js';

@@ -10,7 +10,7 @@ import { judge, type Removable, type Rules } from './judge.js';
 import type { Tree } from './plan.js';
 import { changeRefs, headRef, reflogRefs, type SavedRef } from './refs.js';
 import { openRepository, type Repository } from './repository.js';
-import { makeRoom } from './room.js';
+import { archiveSite, makeRoom } from './room.js';
 
 /** The tree is no longer what the plan showed. */
 export class Changed extends Error {}
@@ -39,7 +39,7 @@ export async function removeTree(tree: Tree, rules: Rules, work: Work): Promise<
       throw new Changed('its files changed while they were being saved');
     }
   };
-  if (archive) await makeRoom(work.site.root, totalBytes(found.loose), found);
+  if (archive) await makeRoom(archiveSite(work.site.root), totalBytes(found.loose), found);
   if (refs.length > 0) await makeRoom(repo.commonDir, 0, found);
   if (archive) await archiveFiles(tree.path, found.loose, archive);
   try {

@@ -1,6 +1,7 @@
 import { realpathSync } from 'node:fs';
 import { resolve } from 'node:path';
-import { configuredPrograms, fromRaw, type Git, gitIn, type Programs, records } from './git.js';
+import { fromRaw } from '../system/folder.js';
+import { configuredPrograms, type Git, gitIn, type Programs, records } from './git.js';
 
 export const TREES_FOLDER = '.worktrees';
 

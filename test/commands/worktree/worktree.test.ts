@@ -1,10 +1,11 @@
 import { existsSync, readdirSync } from 'node:fs';
 import { plainText, terminalSpelling } from '../../../adapters/text.js';
+import { reclaim } from '../../../commands/reclaim.js';
 import { worktreeList } from '../../../commands/worktree/list.js';
 import { worktreePrune } from '../../../commands/worktree/prune.js';
 import { planReply } from '../../../commands/worktree/verdicts.js';
 import { keeper } from '../../support/cli.js';
-import { commit, project } from '../../support/git.js';
+import { commit, git, project } from '../../support/git.js';
 import { addInstall } from '../../support/installs.js';
 import { contextAt, scratch, writeFiles } from '../../support/root.js';
 
@@ -69,6 +70,23 @@ test('the receipt reports trees and install state, and how to bring each tree ba
   for (const { restore } of reply.data.done) expect(text(reply)).toContain(restore);
   expect(existsSync(`${repo}/.worktrees/dirty`)).toBe(true);
   expect(await worktreePrune.plan(context)).not.toHaveProperty('plan');
+});
+
+test('the receipt names a commit that only the reflog held', async () => {
+  const { context, tree, repo } = project();
+  const task = tree('task');
+  const dropped = commit(task, { work: '1' });
+  git(task, 'reset', '--hard', 'main');
+  const reply = await worktreePrune.apply((await worktreePrune.plan(context)).plan, context);
+  expect(git(repo, 'rev-parse', /left behind: (\S+)/.exec(text(reply))[1])).toBe(dropped);
+});
+
+test('reclaim says that work is saved, and where, in the part of its receipt that chat never cuts', async () => {
+  const context = { ...threeTrees().context, lists: { include: ['worktrees'] } };
+  const { plan, reply } = await reclaim.plan(context);
+  expect(text(reply)).toMatch(/saved first.*worktree list/);
+  const { footer } = await reclaim.apply(plan, context);
+  expect(text({ blocks: footer })).toMatch(/archive\/worktree-prune\n.*refs\/keeper/);
 });
 
 test("the plan says so when the host's processes cannot be seen", async () => {

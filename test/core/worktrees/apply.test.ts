@@ -61,6 +61,14 @@ test('leaves a folder out of the archive only if it is ignored and known to be r
   expect(filesIn((await prune(made)).done[0].archive)).toEqual(Object.keys(others));
 });
 
+test("archives what is in a virtual environment's folder but no part of it", async () => {
+  const made = project({ files: { '.gitignore': '.worktrees\nenv\n.venv\n' } });
+  const mine = { '.venv/.env': '1', '.venv/notes/todo.md': '2', 'env/prod.yaml': '3' };
+  const task = writeFiles(made.tree('task'), mine);
+  for (const name of ['env', '.venv']) execFileSync('python3', ['-m', 'venv', '--without-pip', join(task, name)]);
+  expect(filesIn((await prune(made)).done[0].archive)).toEqual(Object.keys(mine));
+});
+
 test('archives files that git status never mentions', async () => {
   const made = project({ files: { '.gitattributes': 'notebook filter=strip', notebook: 'code\n' } });
   mkdirSync(join(made.repo, 'sub'));
@@ -159,6 +167,18 @@ test("the receipt's command brings back the tree, its branch and its files", asy
   expect(git(made.task, 'rev-parse', 'HEAD')).toBe(made.head);
 });
 
+test('a tree comes back on the branch that was kept, with its private folders private', async () => {
+  const made = project();
+  const task = made.tree(GENERATED);
+  commit(task, { work: '1' });
+  git(task, 'push', 'origin', GENERATED);
+  mkdirSync(join(task, 'keys'), { mode: 0o700 });
+  writeFiles(task, { 'keys/deploy': 'secret' });
+  execSync((await prune(made)).done[0].restore, { stdio: 'pipe' });
+  expect(git(task, 'status', '--short', '--branch')).toBe(`## ${GENERATED}\n?? keys/`);
+  expect(statSync(join(task, 'keys')).mode & 0o777).toBe(0o700);
+});
+
 test('a pushed tree keeps its branch and gets a ref, since the remote may have dropped it', async () => {
   const made = project();
   const head = commit(made.tree(GENERATED), { work: '1' });
@@ -232,4 +252,11 @@ test('as a cleaner, it names trees by path and obeys the age limit', async () =>
   const receipt = await worktreesCleaner.apply(await worktreesCleaner.plan(context, {}), context);
   expect(receipt.done).toMatchObject([{ name: task }]);
   expect(existsSync(task)).toBe(false);
+});
+
+test('as a cleaner, it keeps a tree from the last 24 hours whatever the age limit', async () => {
+  const { tree, context } = project();
+  tree('task');
+  const { candidates } = await worktreesCleaner.plan({ ...context, now: Date.now }, { olderThanMs: 0 });
+  expect(candidates).toMatchObject([{ verdict: 'keep', reason: 'active in the last 24 hours' }]);
 });

@@ -112,6 +112,13 @@ test('with a remote, a merge that was never pushed does not count', async () => 
   expect(await verdict(made)).toContain(UNIQUE);
 });
 
+test('with no trunk to be found, does not call a pushed tree unmerged', async () => {
+  const made = project();
+  git(made.repo, 'remote', 'rename', 'origin', 'github');
+  made.tree('task');
+  expect(await verdict(made)).toBe('keep: pushed, with no trunk to compare it with; goes only if you name it');
+});
+
 test('a pushed, unmerged tree that the user named goes only by name', async () => {
   const made = project();
   for (const name of ['my-idea', GENERATED]) {
