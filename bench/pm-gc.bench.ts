@@ -1,4 +1,4 @@
-/** `pm gc` on 499 installs, against `rm -rf` handed the same 402 orphans. */
+/** `pm gc` on 499 installs, against `rm -rf` handed the same 402 orphans. It needs root, to mount a filesystem. */
 import { execFileSync } from 'node:child_process';
 import { linkSync, mkdirSync, readdirSync, writeFileSync } from 'node:fs';
 import { pmGc } from '../dist/commands/pm-gc.js';
@@ -6,7 +6,7 @@ import { tryLock } from '../dist/core/system/flock.js';
 import { cleanUp, onCleanup } from '../test/support/cleanup.js';
 import { addInstall, SELECTED } from '../test/support/installs.js';
 import { mountFilesystem } from '../test/support/mount.js';
-import { contextAt, scratch } from '../test/support/root.js';
+import { contextAt } from '../test/support/root.js';
 import { median, report, timeMs } from './measure.js';
 
 const FILES = 200;
@@ -14,19 +14,14 @@ const ROUNDS = Number(process.env.PM_GC_ROUNDS ?? 3);
 const KINDS = { orphaned: 402, live: 76, unrecorded: 15, held: 6 };
 const MODULE = Buffer.alloc(3000, 1);
 
-// The temporary folder may be on a slow disk, which hides our own cost. A new filesystem shows it, but needs root.
 const CASES = [
-  { what: 'files in the temporary folder', place: scratch, linked: false },
-  ...(process.getuid() === 0
-    ? [
-        { what: 'files on a new ext4', place: () => mountFilesystem('ext4', 20 * FILES), linked: false },
-        { what: 'hard links on a new ext4', place: () => mountFilesystem('ext4', 20 * FILES), linked: true },
-      ]
-    : []),
+  { what: 'files', linked: false },
+  { what: 'hard links', linked: true },
 ];
 
-function build({ place, linked }) {
-  const root = place();
+function build({ linked }) {
+  // A new filesystem, because a slow disk would hide our own cost.
+  const root = mountFilesystem('ext4', 20 * FILES);
   mkdirSync(`${root}/cache`);
   for (let file = 0; file < FILES; file++) writeFileSync(`${root}/cache/${file}`, MODULE);
   const orphans = [];

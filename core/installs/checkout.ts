@@ -51,7 +51,7 @@ function lookFor(recorded: string, { root, aliases }: Site): Checkout {
     .map((alias) => resolve(alias))
     .filter((alias) => isWithin(alias, recorded))
     .map((alias) => join(root, relative(alias, recorded)));
-  if ([recorded, ...rewritten].some((path) => unlessMissing(() => statSync(path)))) {
+  if ([recorded, ...rewritten].some((path) => unlessMissing(() => statSync(path, { throwIfNoEntry: false })))) {
     return { state: 'live', reason: 'its checkout exists' };
   }
   return (rewritten.length > 0 ? rewritten : [recorded]).every((path) => isProvablyGone(path, root))

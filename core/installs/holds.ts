@@ -9,6 +9,7 @@ import { type Lock, tryLock } from '../system/flock.js';
 /** Creates nothing and unlinks nothing, so a survey leaves no trace. */
 export function lockHold(path: string, what = 'lock'): string | undefined {
   try {
+    if (!isPresent(path)) return undefined;
     const lock = tryLock(path, 'existing');
     lock?.release();
     return lock ? undefined : `Hermes holds its ${what}`;

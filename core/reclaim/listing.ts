@@ -15,6 +15,7 @@ export function oldestFirst(stamped: string[]): string[] {
 }
 
 export function childrenOf(folder: string): string[] {
+  if (!isPresent(folder)) return [];
   return (unlessMissing(() => readdirSync(folder)) ?? []).sort().map((name) => join(folder, name));
 }
 
@@ -45,8 +46,9 @@ function entriesOf(folder: string, name: RegExp, is: 'isFile' | 'isDirectory'): 
     .map((entry) => join(folder, entry.name));
 }
 
+/** Most of what is asked about is absent, and an exception costs several times what the call does. */
 export function isPresent(path: string): boolean {
-  return unlessMissing(() => lstatSync(path)) !== undefined;
+  return unlessMissing(() => lstatSync(path, { throwIfNoEntry: false })) !== undefined;
 }
 
 export function readRange(fd: number, from: number, to: number): Buffer {

@@ -45,7 +45,7 @@ export function fenceAround(folder: string): Fence {
 }
 
 function isFolder(path: string): boolean {
-  return unlessMissing(() => lstatSync(path))?.isDirectory() ?? false;
+  return unlessMissing(() => lstatSync(path, { throwIfNoEntry: false }))?.isDirectory() ?? false;
 }
 
 let batch: { folders: string[]; done: Promise<void> } | undefined;
