@@ -47,16 +47,34 @@ async function compare(files) {
   build(root, files);
   execFileSync('sync', ['-f', root]);
   const du = () => 1024 * Number.parseInt(execFileSync('du', ['-sk', root], { encoding: 'utf8' }), 10);
-  const args = ['--input-type=module', '-e', SCAN, JSON.stringify(contextAt(root, { unattended: true }))];
+  // The watcher's `disk` only scans. A person's also asks each cleaner what it could free.
+  const disk = (unattended) =>
+    JSON.parse(
+      execFileSync(process.execPath, [
+        '--input-type=module',
+        '-e',
+        SCAN,
+        JSON.stringify(contextAt(root, { unattended, surface: 'terminal' })),
+      ]),
+    );
   const duBytes = du();
   const runs = [];
   for (let round = 0; round < ROUNDS; round++) {
     const duMs = await timeMs(du);
     let run;
     const processMs = await timeMs(() => {
-      run = JSON.parse(execFileSync(process.execPath, args));
+      run = disk(true);
     });
-    runs.push({ ...run, duMs, ratio: run.ms / duMs, processRatio: processMs / duMs });
+    const whole = disk(false);
+    const rssKiB = Math.max(run.rssKiB, whole.rssKiB);
+    runs.push({
+      ...run,
+      rssKiB,
+      wholeRatio: whole.ms / duMs,
+      duMs,
+      ratio: run.ms / duMs,
+      processRatio: processMs / duMs,
+    });
   }
 
   const middle = (key) => median(runs.map((run) => run[key]));
@@ -66,6 +84,7 @@ async function compare(files) {
   const [error, megabytes] = [Math.abs(middle('bytes') / duBytes - 1), (worst('rssKiB') * 1024) / 1e6];
   report(`${what}, scan / du -s`, `${middle('ratio').toFixed(2)}× (${times})`, '1.5×', middle('ratio') <= 1.5);
   report(`${what}, the same with Node's start`, `${middle('processRatio').toFixed(2)}×`);
+  report(`${what}, with the cleaners' estimates`, `${middle('wholeRatio').toFixed(2)}×`);
   report(`${what}, total differs from du by`, `${(100 * error).toFixed(3)}%`, '1%', error <= 0.01);
   report(`${what}, peak memory`, `${Math.round(megabytes)} MB`, '200 MB', megabytes < 200);
   report(`${what}, first answer`, `${Math.round(worst('firstAnswerMs'))} ms`, '1 s', worst('firstAnswerMs') < 1000);

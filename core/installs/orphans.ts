@@ -30,20 +30,28 @@ export const orphansCleaner: Cleaner<OrphanPlan> = {
   summary: 'installs of deleted checkouts',
   tier: 1,
   plan: (work) => planOrphans(work),
+  outline: (work) =>
+    sized(
+      judgeAll(work).filter(({ verdict }) => verdict === 'remove'),
+      work,
+    ),
   apply: applyOrphans,
 };
 
 export async function planOrphans(work: Work, unusedSince?: number): Promise<OrphanPlan> {
+  return { ...(await sized(judgeAll(work, unusedSince), work)), unusedSince };
+}
+
+function judgeAll(work: Work, unusedSince?: number): Omit<Install, 'bytes'>[] {
   work.progress({ step: 'Checking installs' });
   const guard = guardAt(work.site);
-  const judged = listInstalls(work.site.root).map((name) => {
+  return listInstalls(work.site.root).map((name) => {
     const checkout = checkoutOf(name, work.site);
     const verdict = orKeep(() =>
       unlessHeld(judge(name, checkout, guard, work, unusedSince), () => lockHold(join(name, INSTALL_LOCK))),
     );
     return { name, ...verdict, checkout: { state: checkout.state, path: checkout.path } };
   });
-  return { ...(await sized(judged, work)), unusedSince };
 }
 
 /** The installs that are kept because their checkout cannot be seen. Each has the recorded `checkout.path`. */

@@ -1,4 +1,4 @@
-import type { Plan, Receipt } from '../cleaner.js';
+import type { Candidate, Plan, Receipt } from '../cleaner.js';
 import type { Work } from '../site.js';
 
 /** The sizes and ages that the user may override. Each cleaner has its own defaults. */
@@ -9,7 +9,12 @@ export interface Limits {
   olderThanMs?: number;
 }
 
-export interface Findings extends Plan {
+/** A candidate that may stand for many of its kind in one folder. */
+export interface Lot extends Candidate {
+  items?: number;
+}
+
+export interface Findings extends Plan<Lot> {
   /** Whole sentences on trouble that the plan came across, shown even if it is not applied. */
   warnings?: string[];
 }
@@ -24,6 +29,8 @@ export interface Cleaner<P extends Findings = Findings> {
   tier: 1 | 2;
   /** Each candidate's `name` is its absolute path. */
   plan(work: Work, limits: Limits): Promise<P>;
+  /** The plan's removals in sum, where that is much cheaper than the plan. It is shown, and never applied. */
+  outline?(work: Work, limits: Limits): Promise<Findings>;
   /** Acts only on candidates whose verdict is still `remove`: a target turns some to `keep`. */
   apply(plan: P, work: Work): Promise<Receipt>;
 }

@@ -55,10 +55,16 @@ export async function planReclaim(cleaners: Cleaner[], wish: Wish, work: Work): 
   for (const cleaner of cleaners.toSorted((a, b) => a.tier - b.tier)) {
     const { name, summary, tier } = cleaner;
     const chosen = tier === 1 || include.includes(name) || include.includes('all');
-    const { found, problem } = await tryPlan(cleaner, limits, work);
+    const { found, problem } = await tryPlan(
+      cleaner,
+      chosen ? cleaner.plan : (cleaner.outline ?? cleaner.plan),
+      limits,
+      work,
+    );
     const plan = chosen && targetBytes !== undefined ? stopAt(found, targetBytes - outcome.estimatedBytes) : found;
     const { estimatedBytes, warnings = [] } = plan;
-    const finding = { name, summary, tier, items: removals(plan).length, estimatedBytes, warnings, problem };
+    const items = removals(plan).reduce((sum, lot) => sum + (lot.items ?? 1), 0);
+    const finding = { name, summary, tier, items, estimatedBytes, warnings, problem };
     if (chosen) {
       outcome.steps.push({ ...finding, plan });
       outcome.estimatedBytes += estimatedBytes;
@@ -69,11 +75,16 @@ export async function planReclaim(cleaners: Cleaner[], wish: Wish, work: Work): 
   return outcome;
 }
 
-async function tryPlan(cleaner: Cleaner, limits: Limits, work: Work): Promise<{ found: Findings; problem?: string }> {
+async function tryPlan(
+  cleaner: Cleaner,
+  plan: Cleaner['plan'],
+  limits: Limits,
+  work: Work,
+): Promise<{ found: Findings; problem?: string }> {
   work.signal.throwIfAborted();
   work.progress({ step: `Looking for ${cleaner.summary}` });
   try {
-    return { found: await cleaner.plan(work, limits) };
+    return { found: await plan(work, limits) };
   } catch (error) {
     work.signal.throwIfAborted();
     return { found: { candidates: [], estimatedBytes: 0 }, problem: messageOf(error) };

@@ -18,6 +18,8 @@ export interface Entry {
   /** Allocated, not apparent. */
   bytes: number;
   links: number;
+  /** In milliseconds since the epoch. */
+  modifiedAt: number;
   device: number;
   /** A bigint only where a number would round it. */
   inode: number | bigint;
@@ -26,6 +28,7 @@ export interface Entry {
 /** Lists a folder with each entry's `lstat`. It leaves out what vanishes, and gives undefined for what it cannot read. */
 export type FolderReader = (rawPath: string) => Generator<Entry | undefined>;
 
+export const isFile = (entry: Entry): boolean => (entry.mode & constants.S_IFMT) === constants.S_IFREG;
 export const isFolder = (entry: Entry): boolean => (entry.mode & constants.S_IFMT) === constants.S_IFDIR;
 export const isSymlink = (entry: Entry): boolean => (entry.mode & constants.S_IFMT) === constants.S_IFLNK;
 
@@ -38,6 +41,7 @@ export function readEntry(rawPath: string, name = rawPath): Entry {
     mode: Number(stat.mode),
     bytes: Number(stat.blocks) * 512,
     links: Number(stat.nlink),
+    modifiedAt: Number(stat.mtimeMs),
     device: Number(stat.dev),
     inode: compact(stat.ino),
   };
@@ -62,8 +66,8 @@ const getdents = libc('getdents64', ['int', 'uintptr_t', 'size_t']);
 const statx = libc('statx', ['int', 'uintptr_t', 'int', 'uint', 'uintptr_t']);
 /** AT_SYMLINK_NOFOLLOW, AT_NO_AUTOMOUNT and AT_STATX_DONT_SYNC, which keeps a dead network mount from blocking. */
 const STATX_FLAGS = 0x100 | 0x800 | 0x4000;
-/** Type, mode, links, inode and blocks. */
-const STATX_FIELDS = 0x1 | 0x2 | 0x4 | 0x100 | 0x400;
+/** Type, mode, links, mtime, inode and blocks. */
+const STATX_FIELDS = 0x1 | 0x2 | 0x4 | 0x40 | 0x100 | 0x400;
 const [DIRENT_LENGTH_AT, DIRENT_NAME_AT] = [16, 19];
 const [LISTING_BYTES, STAT_BYTES] = [32 * KiB, 256];
 
@@ -121,6 +125,9 @@ function decodeStat(name: string, stat: DataView): Entry {
     mode: stat.getUint16(28, true),
     bytes: (stat.getUint32(48, true) + stat.getUint32(52, true) * 2 ** 32) * 512,
     links: stat.getUint32(16, true),
+    modifiedAt:
+      (stat.getUint32(112, true) + stat.getInt32(116, true) * 2 ** 32) * 1000 +
+      Math.floor(stat.getUint32(120, true) / 1e6),
     // As makedev(3) packs it, so that it equals what `lstat` gives.
     device: (minor & 0xff) + major * 0x100 + (minor >>> 8) * 0x100000,
     inode: stat.getUint32(36, true) === 0 ? stat.getUint32(32, true) : compact(stat.getBigUint64(32, true)),

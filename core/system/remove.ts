@@ -10,7 +10,7 @@ const FOLDERS_PER_PROCESS = 16;
 
 /** Keeps deletion inside one folder, and on its filesystem. */
 export interface Fence {
-  /** Why this path must be left alone, if it must. */
+  /** Why this path must be left alone, if it must. Each parent folder is looked at once; `remove` looks again. */
   obstacle(path: string): string | undefined;
   /** Removes files and trees. A symlink is unlinked, never followed. Throws if there is an obstacle. */
   remove(...paths: string[]): Promise<void>;
@@ -21,16 +21,20 @@ export function fenceAround(folder: string): Fence {
   const mounts = listMounts()
     .map((mount) => mount.point)
     .filter((point) => point !== folder && isWithin(folder, point));
+  const direct = new Set<string>();
   const obstacle = (path: string): string | undefined => {
     if (path === folder || !isWithin(folder, path) || /\/(\.\.?)?(\/|$)/.test(path)) return `it is not under ${folder}`;
     if (mounts.some((point) => isWithin(point, path))) return 'it is on another mount';
     if (mounts.some((point) => isWithin(path, point))) return 'something is mounted inside it';
-    const parent = unlessMissing(() => realpathSync.native(dirname(path)));
-    return parent === undefined || parent === dirname(path) ? undefined : 'it lies behind a symlink';
+    const parent = dirname(path);
+    const real = direct.has(parent) ? parent : unlessMissing(() => realpathSync.native(parent));
+    if (real === parent) direct.add(parent);
+    return real === undefined || real === parent ? undefined : 'it lies behind a symlink';
   };
   return {
     obstacle,
     async remove(...paths) {
+      direct.clear();
       for (const path of paths) {
         const reason = obstacle(path);
         if (reason) throw new Refusal(`${path} was left alone: ${reason}.`);

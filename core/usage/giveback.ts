@@ -30,7 +30,7 @@ export async function giveback(cleaners: Cleaner[], work: Work): Promise<Givebac
     work.progress({ step: `Checking ${cleaner.summary}` });
     const signal = AbortSignal.any([work.signal, AbortSignal.timeout(PLAN_DEADLINE_MS)]);
     try {
-      const plan = await cleaner.plan({ ...work, signal, progress() {} }, {});
+      const plan = await (cleaner.outline ?? cleaner.plan)({ ...work, signal, progress() {} }, {});
       signal.throwIfAborted();
       for (const [consumer, bytes] of byConsumer(plan, work.site.root)) {
         found.shares.push({ consumer, tier: cleaner.tier, bytes: Math.round(bytes) });

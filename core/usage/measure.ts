@@ -25,7 +25,8 @@ export interface Measurement {
 /** Sizes files and folders. It follows no symlink (a path that is one counts as the link) and enters no mount. */
 export async function measure(paths: string[], signal?: AbortSignal): Promise<Measurement> {
   const walk = walker({ signal });
-  const real = paths.map(locate);
+  const parents = new Map([...new Set(paths.map(dirname))].map((parent) => [parent, locate(parent)]));
+  const real = paths.map((path) => join(parents.get(dirname(path)) ?? '', basename(path)));
   const given = new Set(real);
   const sizes = new Map<string, Size>();
   const together = tally();
@@ -43,11 +44,11 @@ export async function measure(paths: string[], signal?: AbortSignal): Promise<Me
   return { each: real.flatMap((path) => sizes.get(path) ?? []), together: together.size };
 }
 
-function locate(path: string): string {
+function locate(folder: string): string {
   try {
-    return join(realpathSync.native(dirname(path)), basename(path));
+    return realpathSync.native(folder);
   } catch {
-    return resolve(path);
+    return resolve(folder);
   }
 }
 

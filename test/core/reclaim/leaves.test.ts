@@ -1,13 +1,14 @@
-import { appendFileSync, closeSync, openSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
+import { appendFileSync, closeSync, linkSync, openSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
 import fc from 'fast-check';
 import { backupsCleaner } from '../../../core/reclaim/backups.js';
 import { damagedCleaner } from '../../../core/reclaim/damaged.js';
 import { dumpsCleaner } from '../../../core/reclaim/dumps.js';
 import { packsCleaner } from '../../../core/reclaim/packs.js';
+import { planReclaim } from '../../../core/reclaim/reclaim.js';
 import { DAY, HOUR } from '../../../core/units.js';
 import { age } from '../../support/installs.js';
 import { start } from '../../support/processes.js';
-import { scratch } from '../../support/root.js';
+import { contextAt, scratch } from '../../support/root.js';
 import { clean, plant } from '../../support/waste.js';
 
 /** The first page of a database of a hundred. */
@@ -56,6 +57,25 @@ describe('request dumps', () => {
     expect([old(), recent().length]).toEqual([['sessions/a.json', 'sessions/request_dump_a.jsonl'], 1]);
     await clean(dumpsCleaner, root, { olderThanMs: HOUR });
     expect(recent()).toEqual([]);
+  });
+
+  test.each([undefined, HOUR])('are outlined with the count and bytes of their plan (age %s)', async (olderThanMs) => {
+    const [root, elsewhere] = [scratch(), scratch()];
+    plant(
+      root,
+      ['a.json', 'request_dump_a.json', 'request_dump_b.json', 'request_dump_c.json/x'].map(
+        (name) => `sessions/${name}`,
+      ),
+    );
+    plant(root, ['profiles/a/sessions/request_dump_a.json'], 2 * HOUR);
+    plant(root, ['profiles/b/config.yaml']);
+    plant(elsewhere, ['request_dump_a.json']);
+    symlinkSync(elsewhere, `${root}/profiles/b/sessions`);
+    linkSync(`${root}/sessions/request_dump_a.json`, `${root}/saved`);
+    const wish = (include) => planReclaim([dumpsCleaner], { include, limits: { olderThanMs } }, contextAt(root));
+    const [{ plan: _, ...planned }] = (await wish(['dumps'])).steps;
+    expect(planned.items).toBe(olderThanMs ? 3 : 2);
+    expect((await wish([])).others).toEqual([planned]);
   });
 
   test('stay if rewritten since the plan, and none is added to it', async () => {

@@ -1,5 +1,5 @@
 import { execFileSync } from 'node:child_process';
-import { existsSync, mkdirSync, readdirSync, symlinkSync, writeFileSync } from 'node:fs';
+import { existsSync, mkdirSync, readdirSync, renameSync, symlinkSync, writeFileSync } from 'node:fs';
 import { fenceAround } from '../../../core/system/remove.js';
 import { onCleanup } from '../../support/cleanup.js';
 import { mountFilesystem } from '../../support/mount.js';
@@ -27,6 +27,16 @@ test.each(['', '/', '/.', '/../sibling', '-sibling', '/link/sibling', '/link/'])
     expect(readdirSync(top)).toHaveLength(3);
   },
 );
+
+test('a folder that is swapped for a symlink after it was checked leads no removal astray', async () => {
+  const [root, outside] = [writeFiles(scratch(), { 'logs/a': '' }), writeFiles(scratch(), { a: '' })];
+  const fence = fenceAround(root);
+  expect(fence.obstacle(`${root}/logs/a`)).toBeUndefined();
+  renameSync(`${root}/logs`, `${root}/moved`);
+  symlinkSync(outside, `${root}/logs`);
+  await expect(fence.remove(`${root}/logs/a`)).rejects.toThrow(/behind a symlink/);
+  expect(readdirSync(outside)).toEqual(['a']);
+});
 
 describeWith(['mount'], 'on real mounts', () => {
   test('leaves a bind mount alone, from above and from within', async () => {
