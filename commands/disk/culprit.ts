@@ -1,4 +1,5 @@
 import type { Resource } from '../../core/advisor/warning.js';
+import { shellWord } from '../../core/system/shell.js';
 import { count, formatBytes } from '../../core/units.js';
 import type { Row, Usage } from '../../core/usage/survey.js';
 import { code, type Line, line } from '../reply.js';
@@ -33,7 +34,6 @@ export function crowder({ consumers, outside, disk }: Usage): Culprit {
 }
 
 export function lookOutside({ mountPoint }: Usage, resource: Resource): Line {
-  const quoted = /^[\w/.-]+$/.test(mountPoint) ? mountPoint : `'${mountPoint.replaceAll("'", "'\\''")}'`;
-  const du = `du -xh${resource === 'inodes' ? ' --inodes' : ''} -d2 ${quoted} | sort -h | tail`;
+  const du = `du -xh${resource === 'inodes' ? ' --inodes' : ''} -d2 ${shellWord(mountPoint)} | sort -h | tail`;
   return line`To see what is outside, run ${code(du)} as root.`;
 }

@@ -1,5 +1,5 @@
 import { removals } from '../../core/cleaner.js';
-import { shellWord } from '../../core/worktrees/shell.js';
+import { shellWord } from '../../core/system/shell.js';
 import type { ReadCommand } from '../command.js';
 import { command, line } from '../reply.js';
 import { planFor, pruneArgv, SELECTION } from './selection.js';

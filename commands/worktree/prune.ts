@@ -69,7 +69,9 @@ function wayBack({ name, branch, branchDeleted, branchProblem, reflogRefs, resto
 /** The footer is never cut, so it says where to look even when the commands above it are. */
 export function savedPlaces(done: Partial<RemovedTree>[], root: string): Line[] {
   const hasRefs = done.some(({ ref, reflogRefs }) => ref || reflogRefs?.length);
+  const record = done.find(({ recordedIn }) => recordedIn)?.recordedIn;
   return [
+    ...(record ? [line`The commands that bring trees back are kept in ${code(record)}`] : []),
     ...(done.some(({ archive }) => archive) ? [line`Saved files are in ${code(archiveFolder(root))}`] : []),
     ...(hasRefs ? [line`Saved commits are listed by ${code('git for-each-ref refs/keeper')}`] : []),
   ];

@@ -5,11 +5,12 @@ import { messageOf, unlessMissing } from '../errors.js';
 import { applyOrphans, planOrphans } from '../installs/orphans.js';
 import type { Work } from '../site.js';
 import { measureRemoval } from '../system/freed.js';
+import { shellWord } from '../system/shell.js';
+import { recordRestore } from './archive.js';
 import { inOrderOfRemoval, type Tree, type WorktreePlan } from './plan.js';
 import { deleteMergedBranch } from './refs.js';
 import { Changed, removeTree, type Saved } from './remove.js';
 import { TREES_FOLDER } from './repository.js';
-import { shellWord } from './shell.js';
 
 export interface TreeItem extends Item {
   path: string;
@@ -22,6 +23,8 @@ export interface RemovedTree extends TreeItem, Saved {
   branchProblem?: string;
   /** A shell command that brings the tree back. */
   restore: string;
+  /** The file that holds that command too, unless it could not be written. */
+  recordedIn?: string;
 }
 
 export interface WorktreeReceipt extends Receipt<TreeItem> {
@@ -48,7 +51,8 @@ export async function applyWorktrees(plan: WorktreePlan, work: Work): Promise<Wo
   const done: RemovedTree[] = [];
   for (const [tree, saved] of removed) {
     const fate = await branchPass(tree, saved);
-    done.push({ ...itemOf(tree), ...saved, ...fate, restore: restoreCommand(tree, saved, fate.branchDeleted) });
+    const restore = restoreCommand(tree, saved, fate.branchDeleted);
+    done.push({ ...itemOf(tree), ...saved, ...fate, restore, recordedIn: recordRestore(restore, work) });
   }
   const installs = await reclaimInstalls(plan.repos, work);
   return { done, ...left, installs, freedBytes: await freed() };

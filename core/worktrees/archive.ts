@@ -1,4 +1,5 @@
 import {
+  appendFileSync,
   closeSync,
   constants,
   copyFileSync,
@@ -13,7 +14,9 @@ import {
 } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { setImmediate as nextTurn } from 'node:timers/promises';
+import type { Work } from '../site.js';
 import { bytesOf, type Raw, toRaw } from '../system/folder.js';
+import { formatTime } from '../units.js';
 import { foldersAbove, type LooseFile } from './contents.js';
 
 export function archiveFolder(root: string): string {
@@ -39,6 +42,18 @@ export async function archiveFiles(tree: string, files: LooseFile[], destination
   } catch (error) {
     discardArchive(destination);
     throw error;
+  }
+}
+
+/** Chat cuts a long receipt, and a terminal scrolls away. Gives the file's path, unless it cannot be written. */
+export function recordRestore(command: string, { site, now }: Work): string | undefined {
+  const file = join(dirname(archiveFolder(site.root)), 'worktree-restore.txt');
+  try {
+    mkdirSync(dirname(file), { recursive: true });
+    appendFileSync(file, `# Removed ${formatTime(now())}\n${command}\n\n`);
+    return file;
+  } catch {
+    return undefined;
   }
 }
 

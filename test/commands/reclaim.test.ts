@@ -145,8 +145,8 @@ describeWith(['mount', 'mkfs.xfs', 'mkfs.btrfs'], 'on a full disk', () => {
     expect(existsSync(path)).toBe(false);
   });
 
-  test('with no byte and no inode, the built program frees files and then leads to the database', async () => {
-    const root = mountFilesystem('ext4', 48);
+  test('with no byte and no inode, the built program frees files and then the database', async () => {
+    const root = mountFilesystem('ext4', 64);
     const [waste, store] = [wastefulRoot(root, 2 * MiB), slackStore(root)];
     writeFileSync(`${root}/filler`, '');
     useUpInodes(root);
@@ -154,11 +154,18 @@ describeWith(['mount', 'mkfs.xfs', 'mkfs.btrfs'], 'on a full disk', () => {
     expect(statfsSync(root)).toMatchObject({ ffree: 0, bavail: 0 });
     const { stdout: text, code } = await keeper(root, ['reclaim', '--yes']);
     expect([code, waste.losslessLeft()]).toEqual([0, []]);
-    expect(text).toMatch(/Now that there is room.*sessions optimize/);
     expect(text).toMatch(/3 sessions/);
-    await run(root);
     expect(statSync(store).blocks * 512).toBeLessThan(2 * MiB);
     expect([integrityProblems(store), sessionIds(store).length]).toEqual([[], 5]);
+  });
+
+  test('a store that had no room to be rewritten is pointed to once there is some', async () => {
+    const root = mountFilesystem('ext4', 64);
+    wastefulRoot(root, 2 * MiB);
+    slackStore(root);
+    fill(root);
+    const { stdout } = await keeper(root, ['reclaim', '--yes'], { env: { KEEPER_RELEASE_IN_PLACE: 'false' } });
+    expect(stdout).toMatch(/Now that there is room.*sessions optimize/);
   });
 
   test('a read-only root is refused with the cause', async () => {

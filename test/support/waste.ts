@@ -50,7 +50,7 @@ export function wastefulRoot(root, bytes = 200_000) {
   return {
     losslessLeft: () => [...lossless(), ...[orphan, `${live}/environments/old`].filter(existsSync)],
     costlyLeft: plant(root, costly, 30 * DAY, bytes),
-    preciousLeft: plant(root, precious),
+    preciousLeft: plant(root, precious, 30 * DAY, bytes),
     precious,
     costly,
   };

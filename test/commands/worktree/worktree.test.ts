@@ -1,4 +1,5 @@
-import { existsSync, readdirSync } from 'node:fs';
+import { execFileSync } from 'node:child_process';
+import { existsSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { plainText, terminalSpelling } from '../../../adapters/text.js';
 import { reclaim } from '../../../commands/reclaim.js';
 import { worktreeList } from '../../../commands/worktree/list.js';
@@ -7,6 +8,7 @@ import { planReply } from '../../../commands/worktree/verdicts.js';
 import { keeper } from '../../support/cli.js';
 import { commit, git, project } from '../../support/git.js';
 import { addInstall } from '../../support/installs.js';
+import { describeWith } from '../../support/needs.js';
 import { contextAt, scratch, writeFiles } from '../../support/root.js';
 
 const text = (reply) => plainText(reply, terminalSpelling);
@@ -67,7 +69,10 @@ test('the receipt reports trees and install state, and how to bring each tree ba
   addInstall(root, `${repo}/.worktrees/clean`);
   const reply = await worktreePrune.apply((await worktreePrune.plan(context)).plan, context);
   expect(text(reply)).toMatch(/^Removed 2 worktrees and freed .*\nDeleted 2 merged branches.\nRemoved 1 install state/);
-  for (const { restore } of reply.data.done) expect(text(reply)).toContain(restore);
+  const record = readFileSync(/are kept in (\S+)/.exec(text({ blocks: reply.footer }))[1], 'utf8');
+  for (const { restore } of reply.data.done) {
+    for (const place of [text(reply), record]) expect(place).toContain(restore);
+  }
   expect(existsSync(`${repo}/.worktrees/dirty`)).toBe(true);
   expect(await worktreePrune.plan(context)).not.toHaveProperty('plan');
 });
@@ -110,4 +115,15 @@ test('from a terminal, it prunes the repository around the working directory, an
   const confirmed = await run('--yes');
   expect([confirmed.code, left()]).toEqual([0, ['dirty']]);
   expect(confirmed.json().done).toHaveLength(2);
+});
+
+describeWith(['mount'], 'as an ordinary user', () => {
+  test('list keeps a tree with a file that could not be archived, such as one that a container left', async () => {
+    const { folder, root, tree } = project();
+    const task = tree('task');
+    execFileSync('chown', ['-R', '65534:65534', folder]);
+    writeFileSync(`${task}/.env`, 'KEY=1', { mode: 0o600 });
+    const listed = await keeper(root, ['worktree', 'list', '--older-than', '0', '--json'], { cwd: root });
+    expect(listed.json().candidates).toMatchObject([{ verdict: 'keep', reason: 'no permission to archive .env' }]);
+  });
 });
