@@ -3,6 +3,8 @@ import { type Db, quote } from './open.js';
 import { Pace } from './pace.js';
 
 const CHUNK_MS = 40;
+/** Cheap rows may be followed by dear ones, so a chunk stays small however fast the last one was. */
+const CHUNK_ROWS = { least: 32, most: 2000 };
 
 /**
  * Walks a table in ranges of rowids, each read in a short transaction of its own: one long read would block
@@ -20,7 +22,7 @@ export async function inChunks(
        FROM (SELECT rowid AS id FROM ${quote(table)} WHERE rowid > ? ORDER BY rowid LIMIT ?)`,
     )
     .safeIntegers();
-  const pace = new Pace(32, 20_000);
+  const pace = new Pace(CHUNK_ROWS.least, CHUNK_ROWS.most);
   for (let after = -(2n ** 63n); ; ) {
     signal.throwIfAborted();
     const started = performance.now();

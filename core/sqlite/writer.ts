@@ -128,12 +128,18 @@ export class Writer {
 
   /** Leaves the lock to the owner for a moment, if there may be one. Gives whether there may. */
   private async rest(): Promise<boolean> {
-    // This copies and syncs without the write lock, and leaves little for the checkpoint that takes it.
-    this.briefly(() => Boolean(this.db.pragma('wal_checkpoint(PASSIVE)')));
+    this.copyLog();
     const inUse = this.neighbours.mayBeInUse();
     const restMs = this.restUntil - performance.now();
     await ((inUse || this.shared) && restMs > 0 ? sleep(restMs) : yieldTurn());
+    // The owner may have committed meanwhile.
+    this.copyLog();
     return inUse;
+  }
+
+  /** Copies and syncs without the write lock, which leaves little for the checkpoint that takes it. */
+  private copyLog(): void {
+    this.briefly(() => Boolean(this.db.pragma('wal_checkpoint(PASSIVE)')));
   }
 
   private lock(begin: string): boolean {
