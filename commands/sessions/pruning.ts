@@ -9,11 +9,9 @@ import { count, formatBytes, MiB } from '../../core/units.js';
 import type { Context, Proposal } from '../command.js';
 import { type Block, code, command, line, type Reply, strong } from '../reply.js';
 import { describeFilters } from './filters.js';
-import { keptLines, number, promise, sourceName, spaceLines } from './words.js';
+import { keptLines, number, promise, sourceTable, spaceLines } from './words.js';
 
 /** The plan and the receipt that `sessions prune` and auto-prune share. */
-
-const SOURCES_SHOWN = 6;
 
 export async function proposePrune(
   store: Store,
@@ -45,7 +43,7 @@ export async function proposePrune(
       ...details(found, version),
     );
   }
-  blocks.push(...keptLines(found));
+  blocks.push(...keptLines(found, context.now() - (selection.filters['older-than'] ?? context.now())));
   if (found.kept.archived) blocks.push(line`Add ${code('--include-archived')} to take archived sessions too.`);
 
   const returnsBytes = transcriptBytes + (outlook.route === 'none' ? 0 : storeGainBytes);
@@ -62,12 +60,7 @@ export async function proposePrune(
 }
 
 function details({ sources, emptying }: Survey, version: number): Block[] {
-  const rows = sources
-    .filter(({ going }) => going.sessions > 0)
-    .sort((a, b) => b.going.bytes - a.going.bytes)
-    .slice(0, SOURCES_SHOWN)
-    .map(({ source, going }) => [sourceName(source), number(going.sessions), formatBytes(going.bytes)]);
-  const blocks: Block[] = [{ rows, right: [1, 2] }];
+  const blocks = sourceTable(sources, 'going');
   if (emptying > 0)
     blocks.push(`${number(emptying)} will stay listed with no messages, because Hermes still refers to them.`);
   if (version > NEWEST_KNOWN_VERSION) {
@@ -82,7 +75,7 @@ export function pruneReceipt(receipt: Removals & SpaceReceipt): Reply {
   const withFiles = files > 0 ? ` and ${count(files, 'transcript file')}` : '';
   const blocks: Block[] = [line`Pruned ${strong(count(removed, 'session'))}${withFiles}.`];
   if (stopped) blocks.push(line`${strong('Stopped early.')} ${stopped}`);
-  blocks.push(...spaceLines(receipt));
+  blocks.push(...spaceLines(receipt, files > 0));
   if (emptied > 0) blocks.push(`${number(deleted)} deleted; ${number(emptied)} emptied, for Hermes to retire.`);
   if (skipped > 0) blocks.push(`Left ${count(skipped, 'session')} that changed after the plan.`);
   for (const id of cutShort)
@@ -92,6 +85,6 @@ export function pruneReceipt(receipt: Removals & SpaceReceipt): Reply {
   if (filesFailed > 0)
     blocks.push(`Could not remove ${count(filesFailed, 'transcript file')}: check the folder's permissions.`);
   const troubled = stopped !== undefined || filesFailed > 0 || cutShort.length > 0;
-  const outcome = !troubled ? 'done' : removed + cutShort.length > 0 ? 'partial' : 'failed';
+  const outcome = !troubled ? 'done' : removed + files + cutShort.length > 0 ? 'partial' : 'failed';
   return { blocks, outcome, data: { removed, ...receipt } };
 }

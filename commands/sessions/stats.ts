@@ -1,10 +1,9 @@
 import type { Survey } from '../../core/sessions/survey.js';
 import type { Size } from '../../core/sqlite/size.js';
-import { count, formatBytes, MiB } from '../../core/units.js';
+import { count, DAY, formatBytes, MiB } from '../../core/units.js';
 import type { Context, ReadCommand } from '../command.js';
 import { type Block, code, command, line, type Reply, strong } from '../reply.js';
 
-const SOURCES_SHOWN = 8;
 /** Hermes cuts its log back to this whenever it can. */
 const LARGE_LOG_BYTES = 64 * MiB;
 
@@ -17,16 +16,12 @@ export const sessionsStats: ReadCommand = {
 
   async run(context: Context): Promise<Reply> {
     const { readStats } = await import('../../core/sessions/stats.js');
-    const { keptLines, noStore, number, sizeLine, sourceName } = await import('./words.js');
+    const { keptLines, noStore, number, sizeLine, sourceTable } = await import('./words.js');
     const stats = await readStats(context, context.profile);
     if (!stats) return noStore(context.profile);
     const { survey, parts, retentionProblem, pinnedBy } = stats;
     const { conversations: _ids, ...figures } = survey;
 
-    const sources = survey.sources
-      .slice(0, SOURCES_SHOWN)
-      .map(({ source, all }) => [sourceName(source), number(all.sessions), formatBytes(all.bytes)]);
-    const hidden = survey.sources.length - sources.length;
     const blocks: Block[] = [
       line`${strong(count(survey.all.sessions, 'session'))}, ${number(stats.neverEnded)} never ended.`,
       sizeLine(survey.size),
@@ -40,10 +35,11 @@ export const sessionsStats: ReadCommand = {
         ],
         right: [1],
       },
-      ...(sources.length > 0 ? ['', { rows: [['Source', 'Sessions', 'About'], ...sources], right: [1, 2] }] : []),
-      ...(hidden > 0 ? [`And ${count(hidden, 'smaller source')}.`] : []),
+      ...sourceTable(survey.sources, 'all').flatMap((table) => ['', table]),
       '',
-      ...(retentionProblem ? [retentionProblem] : [prunable(survey, stats.retentionDays), ...keptLines(survey)]),
+      ...(retentionProblem
+        ? [retentionProblem]
+        : [prunable(survey, stats.retentionDays), ...keptLines(survey, stats.retentionDays * DAY)]),
     ];
     if (parts.freeBytes >= MiB) blocks.push(line`${command('sessions optimize')} returns the free pages.`);
     if (stats.legacyIndex) {

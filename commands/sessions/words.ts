@@ -1,11 +1,12 @@
+import { totalBytes } from '../../core/cleaner.js';
 import { type Profile, storePath } from '../../core/home/profiles.js';
 import type { SpaceReceipt } from '../../core/sessions/optimize.js';
 import type { Obstacle, Outlook } from '../../core/sessions/outlook.js';
 import type { Hold } from '../../core/sessions/rule.js';
-import type { Survey } from '../../core/sessions/survey.js';
+import type { Survey, Tally } from '../../core/sessions/survey.js';
 import { type Size, slackBytes } from '../../core/sqlite/size.js';
-import { formatBytes, MiB } from '../../core/units.js';
-import { code, command, type Line, line, type Reply, type Span, strong } from '../reply.js';
+import { count, DAY, formatBytes, HOUR, MiB } from '../../core/units.js';
+import { type Block, code, command, type Line, line, type Reply, type Span, strong } from '../reply.js';
 
 /** What the `sessions` commands all have to say. */
 
@@ -49,7 +50,8 @@ export function sizeLine({ diskBytes, fileBytes, logBytes }: Size, before?: Size
   return `state.db takes ${formatBytes(diskBytes)} on disk${change}.${length}`;
 }
 
-export function spaceLines({ freedBytes, before, after, outlook }: SpaceReceipt): Line[] {
+/** `withFiles` if files outside the database were removed too. */
+export function spaceLines({ freedBytes, before, after, outlook }: SpaceReceipt, withFiles = false): Line[] {
   const freed = line`Freed ${strong(freedBytes > 0 ? formatBytes(freedBytes) : '0')}`;
   const left = slackBytes(after);
   const lines: Line[] = [];
@@ -63,6 +65,8 @@ export function spaceLines({ freedBytes, before, after, outlook }: SpaceReceipt)
   const grownBytes = after.diskBytes - before.diskBytes;
   if (grownBytes >= MiB) lines.push(`The database grew by ${formatBytes(grownBytes)} meanwhile.`);
   else if (freedBytes <= -MiB) lines.push(`Free space fell by ${formatBytes(-freedBytes)} meanwhile.`);
+  else if (!withFiles && freedBytes + grownBytes >= Math.max(MiB, freedBytes / 10))
+    lines.push(`About ${formatBytes(freedBytes + grownBytes)} of that came from elsewhere on the disk.`);
   return [...lines, sizeLine(after, before)];
 }
 
@@ -75,8 +79,10 @@ const HOLDS: [Hold, string][] = [
   ['emptied', 'already emptied'],
 ];
 
-/** Why sessions that are old enough stay, and what to do if most of the store is out of reach. */
-export function keptLines({ kept, all }: Survey): Line[] {
+const SHORTER_AGES_DAYS = [30, 14, 7, 1];
+
+/** Why sessions older than `ageMs` stay, and what to do if most of the store is out of reach. */
+export function keptLines({ kept, all }: Survey, ageMs: number): Line[] {
   const reasons = HOLDS.flatMap(([hold, words]) => (kept[hold] ? `${number(kept[hold].sessions)} ${words}` : []));
   const lines: Line[] = reasons.length > 0 ? [`Old but kept: ${reasons.join(', ')}.`] : [];
   if (kept.open && kept.open.bytes > all.bytes / 10) {
@@ -87,14 +93,27 @@ export function keptLines({ kept, all }: Survey): Line[] {
   }
   if (kept.recent && kept.recent.bytes > 0.8 * all.bytes) {
     const share = Math.floor((100 * kept.recent.bytes) / all.bytes);
-    lines.push(
-      line`${share}% of the history is too recent. To go further: ${command('sessions prune --older-than 14d')}.`,
-    );
+    const days = SHORTER_AGES_DAYS.find((each) => each * DAY < ageMs - HOUR);
+    const further = days ? line` To go further: ${command(`sessions prune --older-than ${days}d`)}.` : [];
+    lines.push([`${share}% of the history is too recent.`, ...further]);
   }
   return lines;
 }
 
-/** Sources are Hermes's words, and may be anything. */
-export function sourceName(source: string): string {
-  return source.replace(/\s+/g, ' ').slice(0, 14);
+const SOURCES_SHOWN = 8;
+
+/** The largest sources first, and the rest in one row, so that the table adds up. */
+export function sourceTable(sources: Survey['sources'], which: 'all' | 'going'): Block[] {
+  // Sources are Hermes's words, and may be anything.
+  const tallies = sources
+    .map((each): Tally & { name: string } => ({ name: each.source.replace(/\s+/g, ' ').slice(0, 14), ...each[which] }))
+    .filter(({ sessions }) => sessions > 0)
+    .sort((a, b) => b.bytes - a.bytes);
+  if (tallies.length > SOURCES_SHOWN) {
+    const rest = tallies.splice(SOURCES_SHOWN - 1);
+    const sessions = rest.reduce((sum, each) => sum + each.sessions, 0);
+    tallies.push({ name: count(rest.length, 'other'), sessions, bytes: totalBytes(rest) });
+  }
+  const rows = tallies.map(({ name, sessions, bytes }) => [name, number(sessions), formatBytes(bytes)]);
+  return rows.length > 0 ? [{ rows: [['Source', 'Sessions', 'About'], ...rows], right: [1, 2] }] : [];
 }

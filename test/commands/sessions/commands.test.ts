@@ -78,6 +78,24 @@ describe('sessions prune', () => {
     });
   });
 
+  test.each([
+    ['90d', '--older-than 30d'],
+    ['14d', '--older-than 7d'],
+    ['1d', undefined],
+  ])('with recent history and an age of %s, suggests only a shorter age: %s', async (age, advice) => {
+    const { context } = setUp({ sessions: [{ id: 'a', age: 0.5 }] }, { values: { 'older-than': age } });
+    const said = text((await sessionsPrune.plan(context)).reply);
+    expect(said).toContain('too recent');
+    expect(/--older-than \w+/.exec(said)?.[0]).toBe(advice);
+  });
+
+  test("the plan's table counts every session, however many sources there are", async () => {
+    const { context } = setUp({ sessions: Array.from({ length: 12 }, (_, n) => ({ id: `s${n}`, source: `s${n}` })) });
+    const { rows } = (await sessionsPrune.plan(context)).reply.blocks.find((block) => block.rows);
+    expect(rows.slice(1).map(([, sessions]) => sessions)).toEqual([...'1111111', '5']);
+    expect(rows.at(-1)[0]).toBe('5 others');
+  });
+
   test('warns of an unknown trigger, and refuses where it cannot tell what has ended', async () => {
     const { path, context } = setUp({
       sessions,
