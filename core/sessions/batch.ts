@@ -4,7 +4,7 @@ import { type Conversation, idsOf, pruneHold } from './conversations.js';
 import { PLAUSIBLE } from './filters.js';
 import { DEPENDENTS, hasColumn } from './schema.js';
 import type { Store } from './store.js';
-import { messageWeight } from './weights.js';
+import { messageCost } from './weights.js';
 
 /** One transaction's worth of a prune. */
 export interface Batch {
@@ -13,13 +13,13 @@ export interface Batch {
   /** Planned conversations that may no longer go. */
   skipped: string[][];
   messageIds: number[];
-  weight: number;
+  cost: number;
   /** It takes only the older messages of the next conversation, which is too big for one batch. */
   partial: boolean;
 }
 
 /** What checking and deleting a session costs beside its messages. */
-const SESSION_WEIGHT = 4000;
+const SESSION_COST = 4000;
 const LISTED = 'IN (SELECT value FROM json_each(?))';
 
 /** Gives a function that fills a batch from planned conversations, judging each again. Call it under the write lock. */
@@ -29,7 +29,8 @@ export function batchPicker(
 ): (planned: Iterable<string[]>, budget: number) => Batch {
   const oldestFirst = db
     .prepare<[string], [number, number]>(
-      `SELECT m.id, ${messageWeight(schema)} FROM messages AS m WHERE m.session_id = ? ORDER BY m.timestamp`,
+      `SELECT m.id, ${messageCost(schema)} FROM sessions AS s JOIN messages AS m ON m.session_id = s.id
+       WHERE s.id = ? ORDER BY m.timestamp`,
     )
     .raw();
   const newest = db
@@ -39,37 +40,37 @@ export function batchPicker(
     .pluck();
 
   /** Each session's newest message dates it, so those go last: cut short by a kill, it still matches the same rule. */
-  const take = (ids: string[], budget: number): { messageIds: number[]; weight: number; partial: boolean } => {
+  const take = (ids: string[], budget: number): { messageIds: number[]; cost: number; partial: boolean } => {
     const [older, last]: [number[], number[]] = [[], []];
-    let weight = 0;
+    let cost = 0;
     for (const id of ids) {
       const newestId = newest.get(id);
-      for (const [messageId, messageWeight] of oldestFirst.iterate(id)) {
-        if (messageId !== newestId && weight > budget && older.length > 0)
-          return { messageIds: older, weight, partial: true };
+      for (const [messageId, itsCost] of oldestFirst.iterate(id)) {
+        if (messageId !== newestId && cost > budget && older.length > 0)
+          return { messageIds: older, cost, partial: true };
         (messageId === newestId ? last : older).push(messageId);
-        weight += messageWeight;
+        cost += itsCost;
       }
     }
-    return { messageIds: older.concat(last), weight: weight + ids.length * SESSION_WEIGHT, partial: false };
+    return { messageIds: older.concat(last), cost: cost + ids.length * SESSION_COST, partial: false };
   };
 
   return (planned, budget) => {
-    const batch: Batch = { whole: [], skipped: [], messageIds: [], weight: 0, partial: false };
+    const batch: Batch = { whole: [], skipped: [], messageIds: [], cost: 0, partial: false };
     for (const ids of planned) {
       const conversation = recheck(ids);
       if (!conversation || pruneHold(conversation)) {
         batch.skipped.push(ids);
-        batch.weight += ids.length * SESSION_WEIGHT;
+        batch.cost += ids.length * SESSION_COST;
       } else {
-        const taken = take(ids, budget - batch.weight);
+        const taken = take(ids, budget - batch.cost);
         // A conversation is split only if it does not fit in a batch of its own.
-        if (taken.partial) return batch.weight === 0 ? { ...batch, ...taken } : batch;
+        if (taken.partial) return batch.cost === 0 ? { ...batch, ...taken } : batch;
         batch.whole.push(conversation);
         for (const id of taken.messageIds) batch.messageIds.push(id);
-        batch.weight += taken.weight;
+        batch.cost += taken.cost;
       }
-      if (batch.weight >= budget) break;
+      if (batch.cost >= budget) break;
     }
     return batch;
   };

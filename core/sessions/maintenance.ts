@@ -16,6 +16,8 @@ import type { Store } from './store.js';
 
 /** Below this much free space, pages are released as soon as they are free. */
 const SHORT_BYTES = 64 * MiB;
+/** With less, even the smallest batch can leave a log that there is no room to copy, and the disk fuller than before. */
+const LEAST_ROOM_BYTES = 1.5 * MiB;
 
 /** A store that is locked against Hermes's own maintenance, checked for damage, and open for writing. */
 export interface Maintenance extends Store {
@@ -25,11 +27,18 @@ export interface Maintenance extends Store {
   inPlace: boolean;
 }
 
-/** Every change to a store goes through here. `release: false` leaves all free pages in the file. */
+export interface Preparation {
+  /** False leaves all free pages in the file. */
+  release: boolean;
+  /** The last resort when there is too little room to write. The store has passed its checks, and is only to be read. */
+  findRoom?(store: Store): void;
+}
+
+/** Every change to a store goes through here. */
 export async function maintain<T>(
   work: Work,
   profile: Profile,
-  { release }: { release: boolean },
+  { release, findRoom }: Preparation,
   job: (maintenance: Maintenance) => Promise<T>,
 ): Promise<T> {
   let lock: Lock | undefined;
@@ -39,14 +48,17 @@ export async function maintain<T>(
     lock = lockMaintenance(profile);
     const neighbours = { mayBeInUse: watch(() => hermesPresence(work, profile, path) !== undefined) };
     writer = new Writer(path, neighbours);
-    const inPlace = (await verifyPages(writer, work)) && release && mayReleaseInPlace(work, path);
+    const verified = await verifyPages(writer, work);
+    const inPlace = verified && release && mayReleaseInPlace(work, path);
     // Releasing needs no room, so it goes first.
     if (inPlace && isShort(path)) await releaseFreePages(writer, work);
+    const cramped = (): boolean => readDisk(path).freeBytes < LEAST_ROOM_BYTES;
+    if (verified && cramped()) findRoom?.({ profile, path, db: writer.reader, schema: readSchema(writer.reader) });
     if (writer.exclusive) {
       writer.close();
       writer = new Writer(path, neighbours);
-      if (writer.exclusive) throw noRoom(path);
     }
+    if (writer.exclusive || cramped()) throw noRoom(path);
     return await job({ profile, path, db: writer.db, schema: readSchema(writer.reader), work, writer, inPlace });
   } catch (error) {
     throw explain(error, storePath(profile));

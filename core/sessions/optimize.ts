@@ -8,7 +8,7 @@ import { vacuum } from '../sqlite/vacuum.js';
 import { measureFreed } from '../system/disk.js';
 import { type Maintenance, maintain, mergeIndexes } from './maintenance.js';
 import { mayReleaseInPlace, type Outlook, outlookFor } from './outlook.js';
-import { loadTokenizer, readStore } from './store.js';
+import { loadTokenizer, readStore, type Store } from './store.js';
 
 export interface OptimizePlan {
   size: Size;
@@ -34,7 +34,14 @@ export interface Wishes {
   vacuum?: boolean;
 }
 
-export const CANCELLED = 'It was cancelled.';
+/** What is done to a store before it is optimized. */
+export interface Change {
+  /** Frees room outside the store, and gives whether it removed anything. */
+  findRoom(store: Store): boolean;
+  apply(maintenance: Maintenance): Promise<void>;
+}
+
+const CANCELLED = 'It was cancelled.';
 
 /** Reads a few numbers from the store's header. Undefined if there is no store. */
 export function planOptimize(work: Work, profile: Profile, askedToVacuum = false): Promise<OptimizePlan | undefined> {
@@ -47,23 +54,22 @@ export function planOptimize(work: Work, profile: Profile, askedToVacuum = false
 }
 
 /**
- * Runs `first`, if given, then merges the indexes and returns free pages. Once it has begun to write it always gives
+ * Applies `change`, if given, then merges the indexes and returns free pages. Once it has begun to write it always gives
  * a receipt, with `stopped` if something went wrong.
  */
-export async function optimize(
-  work: Work,
-  profile: Profile,
-  wishes: Wishes,
-  first?: (maintenance: Maintenance) => Promise<void>,
-): Promise<SpaceReceipt> {
+export async function optimize(work: Work, profile: Profile, wishes: Wishes, change?: Change): Promise<SpaceReceipt> {
   const freed = measureFreed(storePath(profile));
   const before = (await readStore(profile, ({ db }) => sizeOf(db))) as Size;
   let [begun, outlook, stopped]: [boolean, Outlook?, string?] = [false];
+  const findRoom = (store: Store): void => {
+    loadTokenizer(store);
+    begun = change?.findRoom(store) ?? false;
+  };
   try {
-    await maintain(work, profile, { release: wishes.optimize }, async (maintenance) => {
+    await maintain(work, profile, { release: wishes.optimize, findRoom }, async (maintenance) => {
       loadTokenizer(maintenance);
       begun = true;
-      await first?.(maintenance);
+      await change?.apply(maintenance);
       outlook = wishes.optimize
         ? await returnSpace(maintenance, wishes)
         : { route: 'none', obstacle: { kind: 'setting' } };

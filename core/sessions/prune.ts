@@ -2,18 +2,19 @@ import { isDiskFull, Refusal } from '../errors.js';
 import type { Profile } from '../home/profiles.js';
 import type { Work } from '../site.js';
 import { Pace } from '../sqlite/pace.js';
-import { sizeOf } from '../sqlite/size.js';
+import { WORKING_ROOM_BYTES } from '../sqlite/refusals.js';
 import { readDisk } from '../system/disk.js';
 import { KiB, MiB } from '../units.js';
 import { type Batch, batchPicker, deleteBatch } from './batch.js';
-import { idsOf } from './conversations.js';
-import { keepRoom, type Maintenance, mergeIndexes } from './maintenance.js';
-import { optimize, type SpaceReceipt } from './optimize.js';
+import { idsOf, pruneHold } from './conversations.js';
+import { interimMerger } from './interim-merge.js';
+import { keepRoom, type Maintenance } from './maintenance.js';
+import { type Change, optimize, type SpaceReceipt } from './optimize.js';
 import { rechecker } from './reader.js';
 import { pruneRule, type Selection } from './rule.js';
 import { schemaWatcher } from './schema.js';
-import { assertUnderstood, unfamiliar } from './store.js';
-import { listTranscripts, removeTranscripts } from './transcripts.js';
+import { assertUnderstood, type Store, unfamiliar } from './store.js';
+import { listTranscripts, removeTranscripts, type Transcripts, transcriptBytes } from './transcripts.js';
 
 export interface PrunePlan {
   selection: Selection;
@@ -36,9 +37,7 @@ export interface Removals {
   filesFailed: number;
 }
 
-const BATCH_WEIGHT = { least: 64 * KiB, most: 32 * MiB };
-/** How far the notes that deleting adds to the indexes may grow the store before they are merged away. */
-const GROWTH = { bytes: 8 * MiB, shareOfStore: 0.02, shareOfRoom: 0.25 };
+const BATCH_COST = { least: 64 * KiB, most: 32 * MiB };
 
 /** `objection` is asked between conversations, and stops the prune by giving a reason. */
 export async function prune(
@@ -48,10 +47,40 @@ export async function prune(
   objection: () => string | undefined = () => undefined,
 ): Promise<Removals & SpaceReceipt> {
   const removals: Removals = { deleted: 0, emptied: 0, skipped: 0, cutShort: [], files: 0, filesFailed: 0 };
-  const space = await optimize(work, profile, { optimize: plan.optimize }, (maintenance) =>
-    removeConversations(maintenance, plan, removals, objection),
-  );
+  const change: Change = {
+    findRoom: (store) => !objection() && removeFilesFirst(store, work, plan, removals),
+    apply: (maintenance) => removeConversations(maintenance, plan, removals, objection),
+  };
+  const space = await optimize(work, profile, { optimize: plan.optimize }, change);
   return { ...removals, ...space };
+}
+
+function assertAsPlanned(store: Store, plan: PrunePlan): void {
+  assertUnderstood(store);
+  const surprises = store.schema.concerns.filter((concern) => !plan.concerns.includes(concern));
+  if (surprises.length > 0) throw new Refusal(`${unfamiliar(store.profile, surprises)} Ask for a new plan.`);
+}
+
+/**
+ * Removing a file needs no room, so on a full disk the transcripts of the first conversations go ahead of their rows.
+ * None goes unless together they free enough for the rows to follow.
+ */
+function removeFilesFirst(store: Store, work: Work, plan: PrunePlan, removals: Removals): boolean {
+  assertAsPlanned(store, plan);
+  const transcripts = listTranscripts(work.site, store.profile);
+  const recheck = rechecker(store, pruneRule(store, plan.selection), work);
+  const going: string[] = [];
+  let roomBytes = readDisk(store.path).freeBytes;
+  for (const ids of plan.conversations) {
+    if (roomBytes >= WORKING_ROOM_BYTES) break;
+    const bytes = ids.reduce((sum, id) => sum + transcriptBytes(transcripts, id), 0);
+    const conversation = bytes > 0 ? recheck(ids) : undefined;
+    if (!conversation || pruneHold(conversation)) continue;
+    going.push(...ids);
+    roomBytes += bytes;
+  }
+  if (roomBytes >= WORKING_ROOM_BYTES / 2) fileRemover(store, transcripts, removals)(going);
+  return removals.files > 0;
 }
 
 async function removeConversations(
@@ -61,15 +90,12 @@ async function removeConversations(
   objection: () => string | undefined,
 ): Promise<void> {
   const { work, writer, db, profile } = maintenance;
-  assertUnderstood(maintenance);
-  const surprises = maintenance.schema.concerns.filter((concern) => !plan.concerns.includes(concern));
-  if (surprises.length > 0) throw new Refusal(`${unfamiliar(profile, surprises)} Ask for a new plan.`);
-
+  assertAsPlanned(maintenance, plan);
   const pick = batchPicker(maintenance, rechecker(maintenance, pruneRule(maintenance, plan.selection), work));
   const sameLayout = schemaWatcher(db, maintenance.schema);
-  const record = recorder(maintenance, removals);
-  const boundGrowth = growthLimiter(maintenance);
-  const pace = new Pace(BATCH_WEIGHT.least, BATCH_WEIGHT.most);
+  const removeFiles = fileRemover(maintenance, listTranscripts(work.site, profile), removals);
+  const mergeIfDue = interimMerger(maintenance);
+  const pace = new Pace(BATCH_COST.least, BATCH_COST.most);
   const { conversations } = plan;
   let [next, midway] = [0, false];
   function* upcoming(): Generator<string[]> {
@@ -85,7 +111,7 @@ async function removeConversations(
       const reason = objection();
       if (reason) throw new Refusal(reason);
     }
-    await boundGrowth(midway);
+    await mergeIfDue(midway);
     await keepRoom(maintenance);
     let batch: Batch;
     try {
@@ -98,54 +124,30 @@ async function removeConversations(
         return picked;
       });
     } catch (error) {
-      if (!isDiskFull(error) || pace.size === BATCH_WEIGHT.least) throw error;
-      pace.size = BATCH_WEIGHT.least;
+      if (!isDiskFull(error) || pace.size === BATCH_COST.least) throw error;
+      pace.size = BATCH_COST.least;
       continue;
     }
     if (batch.partial && !midway) removals.cutShort.push(conversations[next]?.[0] as string);
     if (midway && batch.whole.length > 0) removals.cutShort.pop();
     // The tail of a split conversation says little about what a full batch costs.
-    if (batch.weight > pace.size / 2 || writer.load > 1) pace.learn(batch.weight, writer.load);
+    if (batch.cost > pace.size / 2 || writer.load > 1) pace.learn(batch.cost, writer.load);
     midway = batch.partial;
     next += batch.whole.length + batch.skipped.length;
-    record(batch);
+    removals.skipped += batch.skipped.flat().length;
+    for (const { anchored, sessions } of batch.whole) removals[anchored ? 'emptied' : 'deleted'] += sessions.length;
+    removeFiles(batch.whole.flatMap(idsOf));
   }
 }
 
-/** Counts a committed batch, and removes its transcript files. */
-function recorder({ work, profile, writer }: Maintenance, removals: Removals): (batch: Batch) => void {
-  const transcripts = listTranscripts(work.site, profile);
-  const find = writer.reader.prepare('SELECT 1 FROM sessions WHERE id = ?');
-  return (batch) => {
-    removals.skipped += batch.skipped.flat().length;
-    for (const conversation of batch.whole) {
-      removals[conversation.anchored ? 'emptied' : 'deleted'] += conversation.sessions.length;
-      for (const id of idsOf(conversation)) {
-        const { removed, failed } = removeTranscripts(transcripts, id, (other) => find.get(other) !== undefined);
-        removals.files += removed;
-        removals.filesFailed += failed;
-      }
+/** Gives a function that removes and counts the transcript files of some sessions. */
+function fileRemover({ db }: Store, transcripts: Transcripts, removals: Removals): (ids: string[]) => void {
+  const find = db.prepare('SELECT 1 FROM sessions WHERE id = ?');
+  return (ids) => {
+    for (const id of ids) {
+      const { removed, failed } = removeTranscripts(transcripts, id, (other) => find.get(other) !== undefined);
+      removals.files += removed;
+      removals.filesFailed += failed;
     }
-  };
-}
-
-/** Each merge frees pages for later batches to reuse, so merges grow rarer as the prune goes on. */
-function growthLimiter(maintenance: Maintenance): (midway: boolean) => Promise<void> {
-  const { writer, work } = maintenance;
-  const usedBytes = (): number => sizeOf(writer.reader).usedBytes;
-  const { diskBytes, logBytes, usedBytes: atStart } = sizeOf(writer.reader);
-  const allowance = Math.min(
-    Math.max(GROWTH.bytes, GROWTH.shareOfStore * atStart),
-    Math.max(MiB, GROWTH.shareOfRoom * readDisk(writer.path).freeBytes),
-  );
-  let ceiling = Math.max(atStart, diskBytes - logBytes) + allowance;
-  return async (midway) => {
-    if (usedBytes() <= ceiling) return;
-    // A cancellation waits for the end of the conversation.
-    await mergeIndexes(
-      midway ? { ...maintenance, work: { ...work, signal: new AbortController().signal } } : maintenance,
-    );
-    // What Hermes itself has added meanwhile cannot be merged away.
-    ceiling = Math.max(ceiling, usedBytes() + allowance);
   };
 }

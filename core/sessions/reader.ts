@@ -1,20 +1,13 @@
 import type { Work } from '../site.js';
 import { inChunks } from '../sqlite/chunks.js';
-import { pragmaNumber } from '../sqlite/open.js';
 import { SECOND } from '../units.js';
-import { type Conversation, intoConversations, type Records, type Session } from './conversations.js';
+import { type Conversation, intoConversations, type Session } from './conversations.js';
 import type { Clause } from './filters.js';
-import { isReferenced, readRecords } from './records.js';
+import { isReferenced, recordFinder } from './records.js';
 import type { Hold } from './rule.js';
-import { type Schema, sessionColumn } from './schema.js';
+import { marker, type Schema } from './schema.js';
 import type { Store } from './store.js';
 import { sessionWeight } from './weights.js';
-
-/** SQL: a marker in the JSON settings of the session `s`. JSON that is not valid has none. */
-function marker(schema: Schema, name: string): string {
-  const config = sessionColumn(schema, 'model_config');
-  return `iif(json_valid(${config}), ${config} ->> '$.${name}', NULL)`;
-}
 
 /** SQL: whether the session `s` carries on from its parent, rather than branching off it or working for it. */
 function continuesParent(schema: Schema): string {
@@ -26,13 +19,24 @@ function continuesParent(schema: Schema): string {
     AND ${marker(schema, '_reset_from')} IS NOT s.parent_session_id`;
 }
 
-/** Rows come as arrays, which the driver makes in half the time of objects. */
 type Row = [string, string, string | null, Hold | null, number, number, number];
 
-function selectSessions({ schema }: Store, rule: Clause, weight: string): string {
-  return `SELECT s.id, s.source, iif(${continuesParent(schema)}, s.parent_session_id, NULL), ${rule.sql},
-      s.end_reason IS 'compression', ${isReferenced(schema)}, ceil(${weight})
-    FROM sessions AS s`;
+/** Gives a query for the sessions `s` that meet a condition. One JSON text parses in a third of the time of its rows. */
+function sessionQuery(
+  { db, schema }: Store,
+  rule: Clause,
+  weight: string,
+  where: string,
+): (values: object) => Session[] {
+  const query = db
+    .prepare<object, string>(
+      `SELECT json_group_array(json_array(
+         s.id, CAST(s.source AS TEXT), iif(${continuesParent(schema)}, CAST(s.parent_session_id AS TEXT), NULL), ${rule.sql},
+         s.end_reason IS 'compression', ${isReferenced(schema)}, CAST(${weight} AS INTEGER)))
+       FROM sessions AS s WHERE ${where}`,
+    )
+    .pluck();
+  return (values) => (JSON.parse(query.get({ ...rule.values, ...values }) as string) as Row[]).map(toSession);
 }
 
 function toSession([id, source, continues, hold, compressed, referenced, weight]: Row): Session {
@@ -41,15 +45,11 @@ function toSession([id, source, continues, hold, compressed, referenced, weight]
 
 /** Every session, judged by a rule. The chunks are not one snapshot, so whoever acts on them must recheck. */
 export async function readSessions(store: Store, rule: Clause, work: Work): Promise<Session[]> {
-  const weight = sessionWeight(store.schema, marker(store.schema, '_delegate_from'));
-  const chunk = store.db
-    .prepare<object, Row>(
-      `${selectSessions(store, rule, weight)} WHERE s.rowid BETWEEN :first AND :last AND typeof(s.id) = 'text'`,
-    )
-    .raw();
+  const inRange = "s.rowid BETWEEN :first AND :last AND typeof(s.id) = 'text'";
+  const chunk = sessionQuery(store, rule, sessionWeight(store.schema), inRange);
   const sessions: Session[] = [];
   await inChunks(store.db, 'sessions', work.signal, (range) => {
-    for (const row of chunk.all({ ...rule.values, ...range, now: work.now() / SECOND })) sessions.push(toSession(row));
+    for (const session of chunk({ ...range, now: work.now() / SECOND })) sessions.push(session);
     work.progress({ step: 'Reading sessions', done: sessions.length });
   });
   return sessions;
@@ -61,8 +61,7 @@ export async function readSessions(store: Store, rule: Clause, work: Work): Prom
  */
 export function rechecker(store: Store, rule: Clause, work: Work): (ids: string[]) => Conversation | undefined {
   const { db, schema } = store;
-  const select = selectSessions(store, rule, 'EXISTS (SELECT 1 FROM messages WHERE session_id = s.id)');
-  const byId = db.prepare<object, Row>(`${select} WHERE s.id = :id`).raw();
+  const byId = sessionQuery(store, rule, 'EXISTS (SELECT 1 FROM messages WHERE session_id = s.id)', 's.id = :id');
   const continuations = db
     .prepare<[string], string>(
       `SELECT id FROM sessions AS s WHERE parent_session_id = ? AND ${continuesParent(schema)}`,
@@ -73,26 +72,8 @@ export function rechecker(store: Store, rule: Clause, work: Work): (ids: string[
   return (ids) => {
     const planned = new Set(ids);
     if (ids.some((id) => continuations.all(id).some((child) => !planned.has(child)))) return undefined;
-    const sessions = ids.flatMap((id) => byId.all({ ...rule.values, id, now: work.now() / SECOND })).map(toSession);
+    const sessions = ids.flatMap((id) => byId({ id, now: work.now() / SECOND }));
     const [conversation] = intoConversations(sessions, recordsOf(ids));
     return conversation?.sessions.length === ids.length ? conversation : undefined;
-  };
-}
-
-/** Finds the records that name some sessions. They are read again only after another connection has committed. */
-function recordFinder(store: Store): (ids: string[]) => Records {
-  let version: number | undefined;
-  let routed = new Set<string>();
-  const groupsOf = new Map<string, string[][]>();
-  return (ids) => {
-    const current = pragmaNumber(store.db, 'data_version');
-    if (current !== version) {
-      const records = readRecords(store);
-      [version, routed] = [current, records.routed];
-      groupsOf.clear();
-      for (const group of records.groups)
-        for (const id of group) groupsOf.set(id, [...(groupsOf.get(id) ?? []), group]);
-    }
-    return { routed, groups: [...new Set(ids.flatMap((id) => groupsOf.get(id) ?? []))] };
   };
 }

@@ -128,6 +128,12 @@ export function sessionColumn(schema: Schema, column: string): string {
   return hasColumn(schema, 'sessions', column) ? `s.${column}` : 'NULL';
 }
 
+/** SQL: a marker in the JSON settings of the session `s`. JSON that is not valid has none. */
+export function marker(schema: Schema, name: string): string {
+  const config = sessionColumn(schema, 'model_config');
+  return `iif(json_valid(${config}), ${config} ->> '$.${name}', NULL)`;
+}
+
 /** The old layout keeps a second and a third copy of every message inside its indexes. */
 export function hasLegacyIndex(schema: Schema): boolean {
   return schema.tables.has('messages_fts_content');

@@ -1,5 +1,5 @@
 import { sumOver } from '../sqlite/chunks.js';
-import { hasColumn, hasLegacyIndex, type Schema, sessionColumn } from './schema.js';
+import { hasColumn, hasLegacyIndex, marker, type Schema, sessionColumn } from './schema.js';
 import type { Store } from './store.js';
 
 /**
@@ -10,6 +10,9 @@ import type { Store } from './store.js';
 const ROW_BYTES = 200;
 const WORD_INDEX_PER_BYTE = 0.4;
 const TRIGRAM_INDEX_PER_BYTE = 2.2;
+const COST_PER_STORED_BYTE = 0.03;
+/** The newest layout indexes only this many characters of a tool's output. */
+const TOOL_TEXT_INDEXED = 8192;
 
 const UNINDEXED_COLUMNS = [
   'reasoning',
@@ -27,30 +30,46 @@ const BYSTANDERS = [
   ['worker_receipts', 'result_json'],
 ] as const;
 
-function trigramTrigger(schema: Schema): string | undefined {
-  return schema.indexes.find(({ name }) => name === 'messages_fts_trigram')?.trigger;
+function deleteTrigger(schema: Schema, index: string): string | undefined {
+  return schema.indexes.find(({ name }) => name === index)?.trigger;
 }
 
-/** SQL: the weight of the message `m`. `inTrigram` is SQL for whether its session is in the trigram index. */
-export function messageWeight(schema: Schema, inTrigram = 'TRUE'): string {
+/** SQL: whether the trigram index holds the message `m` of the session `s`. */
+function inTrigram(schema: Schema): string {
+  const trigger = deleteTrigger(schema, 'messages_fts_trigram');
+  if (!trigger) return 'FALSE';
+  const tests = ['TRUE'];
+  if (trigger.includes("'tool'")) tests.push("m.role <> 'tool'");
+  if (trigger.includes("'cron'")) {
+    tests.push("s.source NOT IN ('cron', 'subagent')", `${marker(schema, '_delegate_from')} IS NULL`);
+  }
+  return tests.join(' AND ');
+}
+
+/** SQL about the message `m` of the session `s`: its index entries, and `perStoredByte` for each byte that it stores. */
+function weigh(schema: Schema, perStoredByte: number): string {
   const bytes = (columns: string[]): string =>
     columns
       .filter((column) => hasColumn(schema, 'messages', column))
-      .reduce((sum, column) => `${sum} + ifnull(octet_length(m.${column}), 0)`, '0');
+      .map((column) => `ifnull(octet_length(m.${column}), 0)`)
+      .join(' + ') || '0';
+  const text = `(${bytes(['content', 'tool_calls'])})`;
   const copies = hasLegacyIndex(schema) ? 1 + schema.indexes.length : 1;
-  const trigger = trigramTrigger(schema);
-  const indexed = !trigger ? 'FALSE' : trigger.includes("'tool'") ? `m.role <> 'tool' AND ${inTrigram}` : inTrigram;
-  const perByte = copies + WORD_INDEX_PER_BYTE;
-  return `${ROW_BYTES} + ${bytes(UNINDEXED_COLUMNS)}
-    + (${bytes(['content', 'tool_calls'])}) * iif(${indexed}, ${perByte + TRIGRAM_INDEX_PER_BYTE}, ${perByte})`;
+  const clips = deleteTrigger(schema, 'messages_fts')?.includes(String(TOOL_TEXT_INDEXED));
+  const words = clips ? `iif(m.role = 'tool', min(${text}, ${TOOL_TEXT_INDEXED}), ${text})` : text;
+  return `${ROW_BYTES} + ${perStoredByte} * (${bytes(UNINDEXED_COLUMNS)}) + ${WORD_INDEX_PER_BYTE} * ${words}
+    + ${text} * (${perStoredByte * copies} + iif(${inTrigram(schema)}, ${TRIGRAM_INDEX_PER_BYTE}, 0))`;
 }
 
-/** SQL: the weight of the session `s`, or 0 if it has no messages. `delegateOf` is SQL for the session it works for. */
-export function sessionWeight(schema: Schema, delegateOf: string): string {
-  const skipsAutomation = trigramTrigger(schema)?.includes("'cron'");
-  const inTrigram = skipsAutomation ? `s.source NOT IN ('cron', 'subagent') AND ${delegateOf} IS NULL` : 'TRUE';
+/** SQL: the work of deleting the message `m` of the session `s`, nearly all of which is tokenizing it again. */
+export function messageCost(schema: Schema): string {
+  return weigh(schema, COST_PER_STORED_BYTE);
+}
+
+/** SQL: the weight of the session `s`, or 0 if it has no messages. */
+export function sessionWeight(schema: Schema): string {
   const own = `${2 * ROW_BYTES} + ifnull(octet_length(${sessionColumn(schema, 'system_prompt')}), 0)`;
-  return `ifnull((SELECT sum(${messageWeight(schema, inTrigram)}) FROM messages AS m WHERE m.session_id = s.id) + ${own}, 0)`;
+  return `ifnull((SELECT sum(${weigh(schema, 1)}) FROM messages AS m WHERE m.session_id = s.id) + ${own}, 0)`;
 }
 
 export async function bystanderWeight({ db, schema }: Store, signal: AbortSignal): Promise<number> {

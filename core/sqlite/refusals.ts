@@ -20,12 +20,13 @@ export function damaged(path: string, detail: string): Refusal {
 
 export function noRoom(path: string): Refusal {
   const { freeBytes } = readDisk(dirname(path));
-  // A log that the owner left behind has to be copied into the file first.
+  // The log has to be copied into the file first. Most of its pages usually replace pages that are there already.
   const logBytes = statSync(`${path}-wal`, { throwIfNoEntry: false })?.size ?? 0;
-  const shortfall = formatBytes(Math.max(WORKING_ROOM_BYTES + logBytes - freeBytes, MiB));
+  const shortfall = formatBytes(Math.max(WORKING_ROOM_BYTES - freeBytes, MiB));
+  const forLog = logBytes >= MiB ? `, and up to ${formatBytes(logBytes)} for its write-ahead log` : '';
   return new Refusal(
     `The disk is too full to work on ${path}: ${formatBytes(freeBytes)} is free. ` +
-      `Free about ${shortfall} more (reclaim and pm gc need no room), then try again.`,
+      `Free about ${shortfall} more${forLog}, then try again. The reclaim and pm gc commands need no room.`,
   );
 }
 

@@ -4,6 +4,17 @@ import { type Db, quote } from './open.js';
 const TOTALS_ROW = 1;
 const HEADROOM_TOKENS = 2 ** 40;
 
+function readTotals(db: Db, index: string): number[] {
+  const sql = `SELECT block FROM ${quote(`${index}_data`)} WHERE id = ${TOTALS_ROW}`;
+  return decode(db.prepare<[], Buffer>(sql).pluck().get());
+}
+
+/** The tokens in the rows that an FTS5 index still holds. */
+export function countTokens(db: Db, index: string): number {
+  const [, ...columns] = readTotals(db, index);
+  return columns.reduce((sum, tokens) => sum + tokens, 0);
+}
+
 /**
  * Runs `remove`, which deletes some rows from an FTS5 index, and leaves the index's token totals true.
  *
@@ -17,7 +28,7 @@ export function keepingTotals(db: Db, index: string, rowids: number[], remove: (
   const read = (): number[] => {
     // A savepoint makes FTS5 write its totals out, and read them afresh next time.
     db.exec('SAVEPOINT totals; RELEASE totals');
-    return decode(db.prepare<[], Buffer>(`SELECT block FROM ${data} WHERE id = ${TOTALS_ROW}`).pluck().get());
+    return readTotals(db, index);
   };
   const write = (totals: number[]): void => {
     db.unsafeMode(true);

@@ -86,6 +86,19 @@ describeWith(['mount', 'mkfs.xfs'], 'beside a live owner', () => {
     await check();
   });
 
+  test('when nearly everything goes, the indexes are merged while there is still something to write', async () => {
+    const root = mountFilesystem('tmpfs', 64);
+    const path = buildStore(root, { sessions: oldAndNew(60, 0) });
+    await startOwner(path);
+    let atFirstMerge: unknown;
+    const progress = ({ step }) => {
+      if (step.startsWith('Merging')) atFirstMerge ??= sessionIds(path).length;
+    };
+    expect((await runJob(sessionsPrune, contextAt(root, { progress }))).data.removed).toBe(60);
+    expect(atFirstMerge).toBeGreaterThan(0);
+    expect(integrityProblems(path)).toEqual([]);
+  });
+
   const JOB = `
     const { sessionsPrune: job } = await import(${JSON.stringify(new URL('../../../dist/commands/sessions/prune.js', import.meta.url))});
     const { sessionsOptimize } = await import(${JSON.stringify(new URL('../../../dist/commands/sessions/optimize.js', import.meta.url))});

@@ -3,6 +3,9 @@ import { createHash } from 'node:crypto';
 import { existsSync, mkdirSync, readdirSync, symlinkSync } from 'node:fs';
 import { join } from 'node:path';
 import { sessionsPrune } from '../../../commands/sessions/prune.js';
+import { batchPicker } from '../../../core/sessions/batch.js';
+import { rechecker } from '../../../core/sessions/reader.js';
+import { readStore } from '../../../core/sessions/store.js';
 import { describeWith } from '../../support/needs.js';
 import { contextAt, scratch, writeFiles } from '../../support/root.js';
 import {
@@ -11,6 +14,7 @@ import {
   daysAgo,
   execute,
   integrityProblems,
+  oldAndNew,
   query,
   runJob,
   sessionIds,
@@ -60,6 +64,30 @@ test.each([
   expect((await sessionsPrune.plan(context)).plan).toBeUndefined();
 });
 
+test('an id is not mistaken for the part of it before a NUL', async () => {
+  const { path, context } = setUp({ sessions: [{ id: 'a', age: 1, messages: 0 }, { id: 'a\0b' }] });
+  await runJob(sessionsPrune, context);
+  expect([sessionIds(path), withMessages(path)]).toEqual([['a'], []]);
+});
+
+test('a batch is filled by the work of deleting, in which text that no index holds counts for little', async () => {
+  const some = (prefix, role) =>
+    Array.from({ length: 10 }, (_, n) => ({ id: prefix + n, messages: [{ role, content: 'word '.repeat(20_000) }] }));
+  const [output, chat] = [some('output', 'tool'), some('chat', 'user')];
+  const { context } = setUp({ sessions: [...output, ...chat] });
+  const taken = await readStore(context.profile, (store) => {
+    const pick = batchPicker(store, rechecker(store, { sql: 'NULL', values: {} }, context));
+    return [output, chat].map(
+      (sessions) =>
+        pick(
+          sessions.map(({ id }) => [id]),
+          200_000,
+        ).whole.length,
+    );
+  });
+  expect(taken).toEqual([10, 1]);
+});
+
 describe('after the plan', () => {
   const continuation = `UPDATE sessions SET end_reason = 'compression' WHERE id = 'tip';
     INSERT INTO sessions (id, source, started_at, parent_session_id) VALUES ('next', 'cli', ${daysAgo(0)}, 'tip')`;
@@ -80,6 +108,16 @@ describe('after the plan', () => {
     execute(path, sql);
     expect((await sessionsPrune.apply(plan, context)).data).toMatchObject({ deleted: 1, skipped: 2 });
     expect(withMessages(path)).toEqual(['new', 'root', 'tip']);
+  });
+
+  test('a local chat that takes in a planned session during the run keeps it', async () => {
+    const policy = (id) =>
+      `REPLACE INTO state_meta VALUES ('gateway.local_policy.v1:x', '{"lineage": ["${id}", "new-0"]}')`;
+    const { path, context } = setUp({ sessions: oldAndNew(10, 2), sql: policy('new-1') });
+    let batches = 0;
+    context.progress = ({ step }) => step.startsWith('Deleting') && ++batches === 2 && execute(path, policy('old-9'));
+    await runJob(sessionsPrune, context);
+    expect(withMessages(path)).toEqual(['new-0', 'new-1', 'old-9']);
   });
 
   test('a session that has become eligible is not added', async () => {

@@ -1,5 +1,5 @@
 import { execFileSync } from 'node:child_process';
-import { mkdirSync, statSync } from 'node:fs';
+import { mkdirSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { autoPruneJob } from '../../../commands/sessions/auto-prune.js';
 import { sessionsOptimize } from '../../../commands/sessions/optimize.js';
@@ -18,9 +18,11 @@ import { contextAt, writeFiles } from '../../support/root.js';
 import {
   buildStore,
   deleteOld,
+  execute,
   integrityProblems,
   keptHistory,
   oldAndNew,
+  query,
   runJob,
   sessionIds,
 } from '../../support/store.js';
@@ -69,6 +71,55 @@ describeWith(['mount', 'mkfs.xfs'], 'on a full disk', () => {
     },
   );
 
+  test('with too little room to finish a batch, it deletes nothing and leaves that room alone', async () => {
+    const root = mountFilesystem('ext4', 32);
+    const { path, context } = setUp(root);
+    fill(root, MiB);
+    await expect(runJob(sessionsPrune, context)).rejects.toThrow(/Free about 7(\.\d+)? MiB more/);
+    expect(freeBytes(root)).toBeGreaterThan(0.9 * MiB);
+    expect(sessionIds(path)).toHaveLength(60);
+  });
+
+  describe('transcript files, which need no room to remove', () => {
+    function withTranscripts(bytesEach) {
+      const made = setUp(mountFilesystem('ext4', 48));
+      const names = ['new-0', 'old-0', 'old-1', 'old-2', 'old-3'].map((id) => `sessions/${id}.jsonl`);
+      writeFiles(made.root, Object.fromEntries(names.map((name) => [name, Buffer.alloc(bytesEach, 1)])));
+      return { ...made, files: () => readdirSync(join(made.root, 'sessions')).sort() };
+    }
+
+    test.each(['dead', 'running'])(
+      'make the room with Hermes %s, but for one resumed since the plan',
+      async (hermes) => {
+        const { root, path, context, files } = withTranscripts(2 * MiB);
+        const { plan } = await sessionsPrune.plan(context);
+        execute(path, "UPDATE sessions SET ended_at = NULL WHERE id = 'old-0'");
+        if (hermes === 'running') await startOwner(path);
+        fill(root);
+        const reply = await sessionsPrune.apply(plan, context);
+        expect(reply).toMatchObject({ outcome: 'done', data: { removed: 49, files: 3 } });
+        expect(reply.data.freedBytes).toBeGreaterThan(6 * MiB);
+        expect([files(), integrityProblems(path)]).toEqual([['new-0.jsonl', 'old-0.jsonl'], []]);
+      },
+    );
+
+    test('stay if they would not make enough', async () => {
+      const { root, context, files } = withTranscripts(4096);
+      fill(root);
+      await expect(runJob(sessionsPrune, context)).rejects.toThrow('too full');
+      expect(files()).toHaveLength(5);
+    });
+
+    test('stay if the store is damaged', async () => {
+      const { root, path, context, files } = withTranscripts(2 * MiB);
+      const [page] = query(path, "SELECT max(pageno) FROM dbstat WHERE name = 'messages_fts_data'");
+      writeFileSync(path, readFileSync(path).fill(7, (page - 1) * 4096, page * 4096));
+      fill(root);
+      await expect(runJob(sessionsPrune, context)).rejects.toThrow('recovery guide');
+      expect(files()).toHaveLength(5);
+    });
+  });
+
   test('what a killed Hermes left in its log is read too', async () => {
     const { root, path, context } = setUp(mountFilesystem('tmpfs', 16));
     const owner = await startOwner(path);
@@ -88,6 +139,12 @@ describeWith(['mount', 'mkfs.btrfs'], 'the way space comes back', () => {
     const reply = await runJob(sessionsPrune, context);
     expect(Math.abs(bytes / reply.data.freedBytes - 1)).toBeLessThan(0.1);
     expect(text(reply)).toContain('which ls shows');
+  });
+
+  test('space that another program frees meanwhile is told apart', async () => {
+    const root = writeFiles(mountFilesystem('tmpfs', 64), { other: Buffer.alloc(8 * MiB) });
+    const { context } = setUp(root, { progress: () => rmSync(join(root, 'other'), { force: true }) });
+    expect(text(await runJob(sessionsOptimize, context))).toMatch(/About (8|7\.9\d*) MiB of that came from elsewhere/);
   });
 
   test('with Hermes known to be stopped, the file is rewritten in place and gets shorter', async () => {

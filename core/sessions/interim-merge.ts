@@ -1,0 +1,45 @@
+import { sizeOf } from '../sqlite/size.js';
+import { countTokens } from '../sqlite/totals.js';
+import { readDisk } from '../system/disk.js';
+import { MiB } from '../units.js';
+import { type Maintenance, mergeIndexes } from './maintenance.js';
+
+/** How far the notes that deleting adds to the indexes may grow the store before they are merged away. */
+const GROWTH = { bytes: 8 * MiB, shareOfStore: 0.02, shareOfRoom: 0.25, furtherIfMidway: 0.25 };
+/**
+ * A merge step ends when it has written its pages, however many it had to read. With nearly every entry deleted,
+ * one step would read the whole index under the lock. So it is merged while this share of it is still alive.
+ */
+const THINNING = { shareAlive: 0.15, harmlessTokens: 250_000 };
+
+/** Gives a function to call before each batch of a prune. `midway` is inside a conversation that was split. */
+export function interimMerger(maintenance: Maintenance): (midway: boolean) => Promise<void> {
+  const { writer, work, schema } = maintenance;
+  const usedBytes = (): number => sizeOf(writer.reader).usedBytes;
+  const tokens = (): number[] => schema.indexes.map(({ name }) => countTokens(writer.reader, name));
+  const { diskBytes, logBytes, usedBytes: atStart } = sizeOf(writer.reader);
+  const allowance = Math.min(
+    Math.max(GROWTH.bytes, GROWTH.shareOfStore * atStart),
+    Math.max(MiB, GROWTH.shareOfRoom * readDisk(writer.path).freeBytes),
+  );
+  let ceiling = Math.max(atStart, diskBytes - logBytes) + allowance;
+  let merged = tokens();
+  const isThin = (alive: number, index: number): boolean => {
+    const total = merged[index] ?? 0;
+    return total > THINNING.harmlessTokens && alive < THINNING.shareAlive * total;
+  };
+
+  return async (midway) => {
+    // A merge is slow, and a conversation should not be left half deleted for longer than it must.
+    const grown = usedBytes() > ceiling + (midway ? GROWTH.furtherIfMidway * allowance : 0);
+    const thinned = writer.hasCompany && tokens().some((alive, index) => isThin(midway ? 2 * alive : alive, index));
+    if (!grown && !thinned) return;
+    // A cancellation waits for the end of the conversation.
+    await mergeIndexes(
+      midway ? { ...maintenance, work: { ...work, signal: new AbortController().signal } } : maintenance,
+    );
+    merged = tokens();
+    // What Hermes itself has added meanwhile cannot be merged away.
+    ceiling = Math.max(ceiling, usedBytes() + allowance);
+  };
+}
