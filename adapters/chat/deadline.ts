@@ -19,7 +19,7 @@ export async function withDeadline<T>(
   });
   const stop = (): void => own.abort(stopped.reason);
   const timer = setTimeout(
-    () => own.abort(Object.assign(new Error('No answer in time'), { name: 'TimeoutError' })),
+    () => own.abort(Object.assign(new Error(`no answer in ${deadlineMs / SECOND} s`), { name: 'TimeoutError' })),
     deadlineMs,
   );
   stopped.addEventListener('abort', stop);

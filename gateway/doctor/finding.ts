@@ -1,4 +1,3 @@
-import type { Log } from '../../adapters/adapter.js';
 import { type Reply, strong } from '../../commands/reply.js';
 import { messageOf } from '../../core/errors.js';
 import { count } from '../../core/units.js';
@@ -11,7 +10,7 @@ export const warn = (check: string, detail: string, fix: string): Finding => ({ 
 export const fail = (check: string, detail: string, fix: string): Finding => ({ check, status: 'fail', detail, fix });
 
 /** Whatever an SDK would log comes back as a finding. */
-export const SILENT: Log = { debug() {}, info() {}, warn() {} };
+export { SILENT } from '../silent-log.js';
 
 /** A check that throws is a failure of its own, and the others go on. */
 export async function attempt(

@@ -1,3 +1,7 @@
+import { oneAtATime } from '../../adapters/chat/one-at-a-time.js';
+
+export { oneAtATime };
+
 /** Runs a job if it is still unclaimed. `remark` is asked when it ends, for anything the receipt should add. */
 export type Run = (id: string, remark?: () => string | undefined) => Promise<void>;
 
@@ -8,16 +12,6 @@ export interface JobQueue {
 }
 
 export type OpenQueue = (run: Run) => JobQueue;
-
-/** The same `Run`, with each call made to wait for the one before. */
-export function oneAtATime<A extends unknown[], R>(run: (...args: A) => Promise<R>): (...args: A) => Promise<R> {
-  let last: Promise<unknown> = Promise.resolve();
-  return (...args) => {
-    const next = last.then(() => run(...args));
-    last = next.catch(() => {});
-    return next;
-  };
-}
 
 export const embeddedQueue: OpenQueue = (run) => {
   const inTurn = oneAtATime(run);

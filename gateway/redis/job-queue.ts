@@ -1,5 +1,6 @@
+import { oneAtATime } from '../../adapters/chat/one-at-a-time.js';
 import { SECOND } from '../../core/units.js';
-import { type OpenQueue, oneAtATime } from '../jobs/queue.js';
+import type { OpenQueue } from '../jobs/queue.js';
 import type { RedisLink } from './redis.js';
 
 /** How long a job may sit in Redis, with nothing running here, before it counts as lost there. */
