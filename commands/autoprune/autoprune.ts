@@ -65,7 +65,7 @@ async function turnOn(context: InlineContext, policy: Policy): Promise<InlineRes
   if (context.flags.includes('dry-run')) {
     const outlook = await lookAhead(site, profile, readDisk(profile.home), service);
     return dryRun(
-      'Auto-prune would be turned on.',
+      alreadyOn ? 'Auto-prune is on already. This would run it now.' : 'Auto-prune would be turned on.',
       ...estimateLines(outlook),
       ...(await traps(context, policy)),
       FOR_GOOD,
