@@ -6,6 +6,7 @@ import { codeOf, Refusal } from '../core/errors.js';
 import { type Lock, tryLock } from '../core/system/flock.js';
 import { Runtime } from './host/runtime.js';
 import { embeddedQueue } from './jobs/queue.js';
+import { JobRecords } from './jobs/records.js';
 import { Journal } from './journal/journal.js';
 import type { RedisLink } from './redis/redis.js';
 import type { Settings } from './settings/settings.js';
@@ -36,7 +37,7 @@ export async function openStation(settings: Settings, log: Log, withRoot: boolea
   await redis?.connected();
   const openQueue = redis ? (await import('./redis/job-queue.js')).redisQueue(redis, site.host) : embeddedQueue;
   const runtime = withRoot ? new Runtime(site, journal, openQueue) : undefined;
-  const interrupted = runtime?.queue.recover() ?? [];
+  const interrupted = runtime ? new JobRecords(journal).recover() : [];
 
   const station: Station = {
     journal,

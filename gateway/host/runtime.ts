@@ -8,6 +8,7 @@ import { SECOND } from '../../core/units.js';
 import { Jobs } from '../jobs/jobs.js';
 import type { OpenQueue } from '../jobs/queue.js';
 import { Reads } from '../jobs/reads.js';
+import { JobRecords } from '../jobs/records.js';
 import type { Target, Task } from '../jobs/task.js';
 import type { Journal } from '../journal/journal.js';
 import { recordAutoPrune } from './auto-prune-record.js';
@@ -21,6 +22,8 @@ export const NO_INPUT: Input = { args: [], flags: [], values: {}, lists: {} };
 export class Runtime implements HostService {
   readonly queue: Jobs;
   readonly reads = new Reads();
+  /** Apart from `reads`, so that long scans and plans do not cost the question its estimate. */
+  private readonly probes = new Reads();
 
   constructor(
     readonly site: Site,
@@ -29,8 +32,11 @@ export class Runtime implements HostService {
     /** Set only where the askers are at this process's own terminal. */
     private readonly cwd?: string,
   ) {
-    this.queue = new Jobs(journal, openQueue);
-    this.queue.onEnd((job, task, results) => recordAutoPrune(journal, job, task, results));
+    this.queue = new Jobs(new JobRecords(journal), openQueue);
+    this.queue.onEnd((job, task, results) => {
+      // A prune that a stop cuts short is still owed at the next start.
+      if (!(this.queue.stopping && job.state === 'cancelled')) recordAutoPrune(journal, job, task, results);
+    });
   }
 
   /** Without an asker, the task is unattended. */
@@ -54,7 +60,7 @@ export class Runtime implements HostService {
   }
 
   async probe<T>(command: ReadCommand, profile: Profile, deadlineMs = PROBE_DEADLINE_MS): Promise<T> {
-    const [result] = await this.reads.probe(this.task(command, 'run', [{ profile }]), deadlineMs);
+    const [result] = await this.probes.run(this.task(command, 'run', [{ profile }]), () => {}, deadlineMs);
     const data = result?.reply.data;
     if (!data || 'error' in data || 'cancelled' in data) throw new Refusal(result?.reply.blocks.join(' '));
     return data as T;
@@ -97,6 +103,7 @@ export class Runtime implements HostService {
 
   async stop(): Promise<void> {
     this.reads.stop();
+    this.probes.stop();
     await this.queue.stop();
   }
 }

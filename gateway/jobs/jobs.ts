@@ -1,21 +1,17 @@
 import { bytesIn, combinedOutcome } from '../../commands/combine.js';
-import { isActive } from '../../commands/jobs.js';
 import type { JobRecord } from '../../commands/service.js';
 import { Refusal } from '../../core/errors.js';
 import type { Progress } from '../../core/site.js';
 import { HOUR, SECOND } from '../../core/units.js';
 import type { Asker } from '../host/call.js';
 import type { JobEntry } from '../journal/entries.js';
-import type { Journal } from '../journal/journal.js';
 import type { JobQueue, OpenQueue } from './queue.js';
+import type { JobRecords } from './records.js';
 import { runInChild } from './spawn.js';
 import type { Result, Task } from './task.js';
 
 export const MAX_QUEUED_JOBS = 20;
 const JOB_DEADLINE_MS = 12 * HOUR;
-const JOBS_REMEMBERED = 200;
-const SEEN_EVERY_MS = 5 * SECOND;
-const DEAD_AFTER_MS = 4 * SEEN_EVERY_MS;
 
 export interface Order {
   id: string;
@@ -35,16 +31,16 @@ interface Active extends Order {
   settle(results: Result[]): void;
 }
 
-/** This process's changing jobs, from the queue to the journal. */
+/** This process's changing jobs, each from its order to its results. */
 export class Jobs {
+  stopping = false;
   private readonly observers: Observer[] = [];
   private readonly active = new Map<string, Active>();
   private readonly queue: JobQueue;
   private readonly ticker = setInterval(() => this.keepInTouch(), SECOND).unref();
-  private stopping = false;
 
   constructor(
-    private readonly journal: Journal,
+    private readonly records: JobRecords,
     openQueue: OpenQueue,
   ) {
     this.queue = openQueue((id, remark) => this.run(id, remark));
@@ -80,21 +76,14 @@ export class Jobs {
     });
     if (this.active.size > 0) order.progress({ step: `Job ${id} is waiting behind ${this.active.size} more` });
     this.active.set(id, { ...order, entry, cancellation: new AbortController(), results, settle });
-    this.journal.put('job', id, entry);
+    this.records.save(entry);
     this.queue.add(id);
     return results;
   }
 
   /** Newest first. */
   list(): JobRecord[] {
-    const entries = this.journal.all('job');
-    for (const [id, { entry }] of this.active) entries.set(id, entry);
-    return [...entries.values()]
-      .map(({ asker, seenAt, ...job }): JobRecord => {
-        const dead = isActive(job) && !this.active.has(job.id) && Date.now() - seenAt > DEAD_AFTER_MS;
-        return dead ? { ...job, state: 'interrupted' } : job;
-      })
-      .sort((a, b) => b.at - a.at);
+    return this.records.list([...this.active.values()].map(({ entry }) => entry));
   }
 
   cancel(id: string): void {
@@ -103,18 +92,7 @@ export class Jobs {
       job.cancellation.abort();
       // A job that has not started ends now, rather than when its turn comes.
       void this.run(id);
-    } else if (!this.journal.put('cancel', id, true)) {
-      throw new Refusal(`Job ${id} belongs to another process, which cannot be told: the journal is not writable.`);
-    }
-  }
-
-  /** Marks, and returns, the chat jobs that an earlier run of the service left unfinished. */
-  recover(): JobEntry[] {
-    const left = [...this.journal.all('job').values()].filter(
-      (job) => isActive(job) && !this.active.has(job.id) && job.asker?.surface !== 'terminal',
-    );
-    for (const job of left) this.journal.put('job', job.id, { ...job, state: 'interrupted' });
-    return left;
+    } else this.records.askToCancel(id);
   }
 
   async stop(): Promise<void> {
@@ -132,7 +110,7 @@ export class Jobs {
     if (job?.entry.state !== 'queued') return;
     const { entry, task, cancellation } = job;
     entry.state = 'running';
-    this.journal.put('job', id, entry);
+    this.records.save(entry);
     const progress = (update: Progress): void => {
       entry.step = update.step;
       job.progress(update);
@@ -152,25 +130,16 @@ export class Jobs {
     entry.state = cancellation.signal.aborted ? 'cancelled' : outcome === 'usage' ? 'failed' : outcome;
     entry.step = undefined;
     entry.freedBytes = replies.reduce((sum, reply) => sum + (bytesIn(reply, 'freedBytes') ?? 0), 0);
-    const forgotten = this.list()
-      .slice(JOBS_REMEMBERED)
-      .map((old): [string, undefined] => [old.id, undefined]);
     // A scheduled job that changed nothing would only crowd the history.
     const idle = task.unattended && !results.some(({ applied }) => applied);
-    this.journal.putAll('job', [[id, idle ? undefined : entry], ...forgotten]);
-    this.journal.update('cancel', id, undefined);
+    this.records.close(id, idle ? undefined : entry);
     this.active.delete(id);
     for (const observer of this.observers) observer(entry, task, results);
   }
 
-  /** Through the journal, other processes see these jobs live, and can cancel them. */
   private keepInTouch(): void {
-    if (this.active.size === 0) return;
-    for (const id of this.journal.all('cancel').keys()) if (this.active.has(id)) this.cancel(id);
-    for (const { id, entry } of this.active.values()) {
-      if (Date.now() - entry.seenAt < SEEN_EVERY_MS) continue;
-      entry.seenAt = Date.now();
-      this.journal.put('job', id, entry);
-    }
+    if (this.idle) return;
+    for (const id of this.records.askedToCancel()) if (this.active.has(id)) this.cancel(id);
+    for (const { entry } of this.active.values()) this.records.touch(entry);
   }
 }

@@ -13,7 +13,7 @@ export class Reads {
   private running = 0;
   private readonly stopping = new AbortController();
 
-  async run(task: Task, progress: (progress: Progress) => void): Promise<Result[]> {
+  async run(task: Task, progress: (progress: Progress) => void, deadlineMs = READ_DEADLINE_MS): Promise<Result[]> {
     if (this.running >= MAX_READS_AT_ONCE) {
       throw new Refusal(
         `${MAX_READS_AT_ONCE} slow commands are already running on this host. Try again when one has answered.`,
@@ -21,15 +21,10 @@ export class Reads {
     }
     this.running++;
     try {
-      return await runInChild(task, { signal: this.stopping.signal, deadlineMs: READ_DEADLINE_MS, progress });
+      return await runInChild(task, { signal: this.stopping.signal, deadlineMs, progress });
     } finally {
       this.running--;
     }
-  }
-
-  /** For the service's own questions, which are few and must not be crowded out. */
-  probe(task: Task, deadlineMs: number): Promise<Result[]> {
-    return runInChild(task, { signal: this.stopping.signal, deadlineMs, progress() {} });
   }
 
   stop(): void {
