@@ -2,7 +2,7 @@ import { composeQuestion, lookAhead, type Outlook } from '../../commands/autopru
 import { origin } from '../../commands/origin.js';
 import type { Line } from '../../commands/reply.js';
 import { questionState } from '../../core/advisor/question.js';
-import { SNOOZE_MS } from '../../core/advisor/snooze.js';
+import { readSnooze, SNOOZE_MS } from '../../core/advisor/snooze.js';
 import { hermesGateway } from '../../core/home/hermes-gateway.js';
 import { listProfiles, type Profile } from '../../core/home/profiles.js';
 import type { Runtime } from '../host/runtime.js';
@@ -36,7 +36,9 @@ export class Asking {
     for (const name of taken) this.waited.delete(name);
     if (due.length === 0) {
       this.backoff.note(true);
-      return taken.length > 0 ? 'by-hermes' : 'no';
+      // Only a snooze shows that Hermes asked. The question also ends when the config is edited, or broken.
+      const asked = filesystem.profiles.some((each) => taken.includes(each.name) && readSnooze(each) > Date.now());
+      return asked ? 'by-hermes' : 'no';
     }
     // All wait if one does, so that profiles which share a channel still get one post.
     if (due.filter((profile) => this.leaveToHermes(profile)).length > 0) return 'waiting';

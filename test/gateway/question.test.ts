@@ -178,6 +178,18 @@ describeWith(['mount'], 'the low-disk question', () => {
     await chat.next('Turn on auto-prune');
   });
 
+  test('an answer given while it is left to Hermes does not pass for a delivered warning', async () => {
+    const state = { 'gateway_state.json': JSON.stringify({ updated_at: new Date().toISOString() }) };
+    const root = writeFiles(lowRoot({ megabytes: 2000 }), state);
+    chat.failPosts('error');
+    const service = await serveOn(chat, root);
+    await until(() => service.output.includes('An alert did not reach'));
+    await keeper(root, ['autoprune', 'off']);
+    await checks(root, 3);
+    chat.failPosts();
+    expect((await chat.next('low on space')).buttons).toMatchObject([{ label: 'Reclaim space' }]);
+  });
+
   test('on a token shared with Hermes it only sends, with terminal commands and no buttons', async () => {
     const root = writeFiles(lowRoot(), { '.env': `TELEGRAM_BOT_TOKEN=${chat.options.botToken}` });
     await launch('serve', root, settingsFor(chat));
