@@ -59,7 +59,8 @@ export function fit(reply: Reply, markup: Markup, maxChars: number): Block[] {
 
   const footer = (reply.footer ?? []).map(clipLine);
   const [body, end] = fits([...head(reply.blocks, 0), ...footer]) ? [reply.blocks, footer] : [whole, []];
-  let [enough, tooMany] = [0, maxChars];
+  const height = body.reduce((sum, block) => sum + heightOf(block), 0);
+  let [enough, tooMany] = [0, Math.min(maxChars, height + 1)];
   while (tooMany - enough > 1) {
     const lines = Math.floor((enough + tooMany) / 2);
     if (fits([...head(body, lines), ...end])) enough = lines;
