@@ -1,5 +1,5 @@
 import type { Reply } from '../../commands/reply.js';
-import { SECOND } from '../../core/units.js';
+import { MINUTE, SECOND } from '../../core/units.js';
 import type { Delivery, Log } from '../adapter.js';
 import { pause } from './deadline.js';
 import type { Explain, Failure } from './failure.js';
@@ -7,6 +7,7 @@ import type { Send, Sent } from './service.js';
 
 const MAX_RATE_LIMIT_WAIT_MS = 10 * SECOND;
 const MIN_RATE_LIMIT_WAIT_MS = SECOND / 2;
+const MAX_OUTAGE_WAIT_MS = 10 * MINUTE;
 
 export type Attempt<T> = { value: T; failure?: undefined } | { failure: Failure };
 
@@ -31,6 +32,14 @@ export class Courier {
       }
       await pause(waitMs, this.stopped);
       return this.attempt(call, patienceMs - waitMs);
+    }
+  }
+
+  /** For a call that is safe to repeat: tries it through an outage, at gaps that double, for about 17 minutes. */
+  async persist(call: () => Promise<unknown>): Promise<void> {
+    for (let waitMs = SECOND; waitMs <= MAX_OUTAGE_WAIT_MS; waitMs *= 2) {
+      await pause(waitMs, this.stopped);
+      if (this.stopped.aborted || (await this.attempt(call, 0)).failure?.status !== 'unknown') return;
     }
   }
 

@@ -2,6 +2,7 @@ import type { Reply } from '../../commands/reply.js';
 import { MINUTE } from '../../core/units.js';
 import type { Delivery, Responder } from '../adapter.js';
 import type { Courier } from './courier.js';
+import { oneAtATime } from './one-at-a-time.js';
 import type { Send, Sent, WayBack } from './service.js';
 
 /** An edit makes no phone ring. After this long the asker has looked away, and gets a new message. */
@@ -37,16 +38,13 @@ export function responderFor({ routes, whisper }: WayBack, direct: Send, courier
     const delivery = await courier.deliver(watching ? [replace, ...everyRoute] : [...everyRoute, replace], reply);
     // An edit that timed out may have landed, so the old message goes only once a new one is certain.
     if (!replaced && remove && delivery.status === 'delivered') await courier.attempt(remove, 0);
+    // Otherwise the progress would stand for good. An edit can be repeated without leaving a second message.
+    if (!replaced && delivery.status === 'unknown') void courier.persist(() => edit(reply));
     return delivery;
   }
 
   // One call at a time, so that a slow progress edit cannot land on top of the receipt.
-  let last: Promise<unknown> = Promise.resolve();
-  function inTurn<T>(work: () => Promise<T>): Promise<T> {
-    const result = last.then(work);
-    last = result;
-    return result;
-  }
+  const inTurn = oneAtATime((work: () => Promise<unknown>) => work()) as <T>(work: () => Promise<T>) => Promise<T>;
 
   return {
     progress: (reply) => inTurn(() => showProgress(reply)),

@@ -3,6 +3,7 @@ import { failure } from '../../commands/failure.js';
 import { parse } from '../../commands/input/parse.js';
 import { splitWords } from '../../commands/input/words.js';
 import { COMMANDS } from '../../commands/registry.js';
+import { UsageError } from '../../core/errors.js';
 import type { Desk, Order, Outcome } from '../desk/desk.js';
 import type { Listener } from '../host/call.js';
 import type { PlatformSettings } from '../settings/platforms.js';
@@ -53,7 +54,9 @@ export class Chat {
       gate.permit(request, order.command, order.input);
       act = 'order' in wish ? (wish.confirm ?? dismiss) : (listener) => this.desk.run(order, listener);
     } catch (error) {
-      return responder.whisper(failure(error));
+      // A private word may not reach its reader on Telegram, and a typo is no secret.
+      await (error instanceof UsageError ? responder.reply(failure(error)) : responder.whisper(failure(error)));
+      return;
     }
 
     const relay = relayTo(responder);

@@ -21,6 +21,8 @@ export interface Connection {
 export class Poster implements Outbox {
   readonly name = 'chat';
   onDelivery: (platform: Platform, delivery: Delivery) => void = () => {};
+  /** The refusals being told now. Many workers' alerts may meet the same one at once. */
+  private readonly telling = new Set<string>();
 
   constructor(
     private readonly connections: Connection[],
@@ -73,9 +75,14 @@ export class Poster implements Outbox {
     return report.delivered.length > 0 || this.tellAdmins(reply);
   }
 
-  async replyLate(_callId: string, { surface, channel }: Asker, reply: Reply): Promise<void> {
+  async replyLate(callId: string, { surface, userId, channel }: Asker, reply: Reply): Promise<void> {
     const connection = this.connections.find(({ settings }) => settings.platform === surface);
-    if (connection && channel) await this.post(connection, { channel }, reply);
+    if (!connection) return;
+    // A command can come from a channel in which the bot may not post unasked.
+    for (const target of channel ? [{ channel }, { userId }] : [{ userId }]) {
+      if ((await this.post(connection, target, reply)).status === 'delivered') return;
+    }
+    this.log.warn(`The receipt of job ${callId} did not reach ${surface}:${userId}.`);
   }
 
   private async post({ adapter, settings }: Connection, target: Target, reply: Reply): Promise<Delivery> {
@@ -85,9 +92,11 @@ export class Poster implements Outbox {
   }
 
   private async tellOfRefusal({ where, reason, fix = '' }: DeliveryProblem): Promise<void> {
-    if (this.journal.get('told', where) === reason) return;
+    if (this.telling.has(where) || this.journal.get('told', where) === reason) return;
+    this.telling.add(where);
     const blocks = [line`A disk alert could not be posted to ${code(where)}: ${reason}`, fix];
     if (await this.tellAdmins({ blocks })) this.journal.put('told', where, reason);
+    this.telling.delete(where);
   }
 
   private async tellAdmins(reply: Reply): Promise<boolean> {

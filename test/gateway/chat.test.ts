@@ -1,11 +1,16 @@
-import { existsSync } from 'node:fs';
+import { existsSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { Poster } from '../../gateway/chat/poster.js';
+import { Journal } from '../../gateway/journal/journal.js';
+import { jobsAt } from '../support/fleet.js';
 import { addInstall } from '../support/installs.js';
+import { botOn } from '../support/platforms/bot.js';
 import { standIn } from '../support/platforms/index.js';
 import { holdLock, until } from '../support/processes.js';
 import { scratch, writeFiles } from '../support/root.js';
-import { ask, launch, serveOn, settingsFor } from '../support/service.js';
+import { ask, checks, launch, serveOn, settingsFor } from '../support/service.js';
 import { buildStore, oldAndNew, sessionIds } from '../support/store.js';
+import { startOwner } from '../support/store-owner.js';
 
 const QUIET = { KEEPER_DISK_WARNINGS: 'off' };
 const BOTH = ['new-0', 'old-0'];
@@ -60,6 +65,21 @@ describe.each(['slack', 'discord', 'telegram'])('on %s', (platform) => {
     await holder.stop();
     await chat.next('Removed 1 install');
   });
+
+  test('a receipt that meets an outage takes the place of the progress afterwards', async () => {
+    const [chat, root] = [await standIn(platform), decidedRoot()];
+    addInstall(root, join(root, 'gone'));
+    const holder = await holdLock(root);
+    const service = await serveOn(chat, root, QUIET);
+    const { id } = await ask(chat, 'pm gc', 'Waiting for another job');
+    // By the end of another round trip, the bot has heard that message's id.
+    await ask(chat, 'autoprune status', 'Auto-prune: off');
+    chat.outage(true);
+    await holder.stop();
+    await until(() => service.output.includes('was not delivered'));
+    chat.outage(false);
+    expect((await chat.next('Removed 1 install')).id).toBe(id);
+  });
 });
 
 describe('on any platform', () => {
@@ -78,6 +98,40 @@ describe('on any platform', () => {
     chat.press({ data: 'on:testhost:default' }, { user });
     await chat.next('takes an admin');
     expect(left(root)).toEqual(BOTH);
+  });
+
+  test('a typo is answered where it was typed, since a private message may not be possible', async () => {
+    await serveOn(chat, decidedRoot(), QUIET);
+    expect(await ask(chat, 'autoprune of', 'Did you mean')).toMatchObject({ channel: chat.channel, private: false });
+  });
+
+  test("a viewer's burst of dry runs starts only a few processes", async () => {
+    const root = writeFiles(scratch(), { 'config.yaml': 'model: test\n' });
+    const owner = await startOwner(buildStore(root, { journal: 'delete' }));
+    await owner.sql('BEGIN EXCLUSIVE');
+    const { pid } = (await serveOn(chat, root, { ...QUIET, KEEPER_TELEGRAM_VIEWERS: chat.stranger })).child;
+    for (let sent = 0; sent < 12; sent++) chat.say('autoprune on --dry-run', { user: chat.stranger });
+    await ask(chat, 'jobs', 'No job is running');
+    const children = readFileSync(`/proc/${pid}/task/${pid}/children`, 'utf8').match(/\d+/g) ?? [];
+    expect(children.length).toBeLessThanOrEqual(4);
+    await until(() => chat.messages.some(({ text }) => /no estimate.*already running/.test(text)));
+  });
+
+  test('a cancelled auto-prune is not started again by the next check, and one cut short by a stop is', async () => {
+    const root = writeFiles(decidedRoot(), { 'config.yaml': 'sessions: {auto_prune: true}\n' });
+    const holder = await holdLock(root);
+    const running = () => until(() => jobsAt(root).includes('auto-prune: running'));
+    const first = await serveOn(chat, root, QUIET);
+    await running();
+    await first.stop('SIGTERM');
+    const second = await serveOn(chat, root, QUIET);
+    await running();
+    await ask(chat, 'jobs cancel', 'Cancelling');
+    await until(() => second.output.includes('Scheduled auto-prune'));
+    await holder.stop();
+    await checks(root, 5);
+    const { text } = await ask(chat, 'autoprune status', 'Last run');
+    expect([text, left(root)]).toEqual([expect.stringContaining('did not finish: It was cancelled.'), BOTH]);
   });
 
   test('a cancelled plan cannot be confirmed', async () => {
@@ -133,4 +187,14 @@ test('a redelivered event runs once', async () => {
   chat.say('pm gc', { id: 'twice' });
   expect((await ask(chat, 'jobs', /job/)).text).toContain('No job is running');
   expect((await ask(chat, 'jobs history', 'pm gc')).text.match(/pm gc/g)).toHaveLength(1);
+});
+
+test("a refusal that many workers' alerts meet at once is told to the admin once", async () => {
+  const { chat, adapter, options } = await botOn('telegram');
+  const settings = { platform: 'telegram', admins: [chat.admin], home: { id: chat.channel } };
+  const poster = new Poster([{ settings, adapter }], new Journal(scratch()), options.log);
+  const parts = [{ profile: 'default', homes: {}, blocks: [], verbs: [] }];
+  chat.failPosts('refused');
+  await Promise.all([...'abcdefgh'].map((host) => poster.deliver({ host, head: ['Low.'], parts, footer: [] })));
+  expect(chat.messages).toMatchObject([{ user: chat.admin, text: expect.stringContaining('could not be posted') }]);
 });

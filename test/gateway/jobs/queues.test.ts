@@ -42,6 +42,15 @@ async function serving(url) {
   };
 }
 
+test('word of an interrupted job goes to the asker when the channel will not take it', async () => {
+  const bot = await serving(undefined);
+  await bot.holdJob();
+  await bot.service.stop();
+  bot.chat.failPosts('refused');
+  await bot.start();
+  expect(await bot.chat.next('was interrupted')).toMatchObject({ user: bot.chat.admin });
+});
+
 function contract(open) {
   test('runs jobs one at a time, in the order asked', async () => {
     const bot = await open();
