@@ -58,10 +58,9 @@ export class Mailbox {
     await Promise.all(this.inHand);
   }
 
-  /** For an address that will not be used again. */
-  async discard(): Promise<void> {
-    await this.close();
-    await this.redis.obliterate(queueOf(this.address)).catch(() => {});
+  /** Removes the queue of an address that will not be used again. */
+  async discard(address: string): Promise<void> {
+    await this.redis.obliterate(queueOf(address)).catch(() => {});
   }
 
   /** Gives the response, or throws Unanswered. */

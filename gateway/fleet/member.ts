@@ -1,5 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Log } from '../../adapters/adapter.js';
+import { pause } from '../../adapters/chat/deadline.js';
+import { oneAtATime } from '../../adapters/chat/one-at-a-time.js';
 import type { Reply } from '../../commands/reply.js';
 import { messageOf, UsageError } from '../../core/errors.js';
 import type { Progress } from '../../core/site.js';
@@ -7,7 +9,6 @@ import { DAY, SECOND } from '../../core/units.js';
 import type { Asker, Call, Host } from '../host/call.js';
 import type { Runtime } from '../host/runtime.js';
 import { statusOf } from '../host/status.js';
-import { oneAtATime } from '../jobs/queue.js';
 import type { RedisLink } from '../redis/redis.js';
 import { type Repeating, repeat } from '../repeat.js';
 import type { Alert, Outbox, Report } from '../watch/alert.js';
@@ -68,8 +69,8 @@ export class Member implements Outbox {
     return sendAlert(alert, this.mailbox, this.runtime.journal, this.log);
   }
 
-  replyLate(callId: string, asker: Asker, reply: Reply): Promise<void> {
-    return this.insist(GATEWAY, { kind: 'answer', callId, answer: { reply }, asker }, RECEIPT_PATIENCE_MS);
+  async replyLate(callId: string, asker: Asker, reply: Reply): Promise<void> {
+    await this.insist(GATEWAY, { kind: 'answer', callId, answer: { reply }, asker }, RECEIPT_PATIENCE_MS);
   }
 
   /** Lets the calls under way send their answers, then gives the name up. */
@@ -117,24 +118,29 @@ export class Member implements Outbox {
     unsent = undefined;
     await noticed;
     const mustArrive = from === GATEWAY && answer.changed;
-    await this.insist(
+    const arrived = await this.insist(
       from,
       { kind: 'answer', callId, answer, asker: mustArrive ? asker : undefined },
       mustArrive ? RECEIPT_PATIENCE_MS : this.timing.silenceMs,
     );
+    // A terminal that has gone cannot remove the queue that these letters made anew.
+    if (!arrived && from !== GATEWAY) await this.mailbox.discard(from);
   }
 
-  private async insist(to: string, event: Event, patienceMs: number): Promise<void> {
+  /** Says whether it arrived. */
+  private async insist(to: string, event: Event, patienceMs: number): Promise<boolean> {
     const deadline = Date.now() + patienceMs;
     const { signal } = this.stopping;
     for (;;) {
       try {
         await this.mailbox.ask(to, event);
-        return;
+        return true;
       } catch (error) {
-        if ((error as Unanswered).fate === 'refused' || signal.aborted || Date.now() > deadline)
-          return this.log.warn(`An answer did not reach ${to}: ${messageOf(error)}`);
-        await sleep(this.timing.beatMs, undefined, { signal }).catch(() => {});
+        if ((error as Unanswered).fate === 'refused' || signal.aborted || Date.now() > deadline) {
+          this.log.warn(`An answer did not reach ${to}: ${messageOf(error)}`);
+          return false;
+        }
+        await pause(this.timing.beatMs, signal);
       }
     }
   }

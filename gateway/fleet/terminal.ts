@@ -3,10 +3,9 @@ import { Refusal } from '../../core/errors.js';
 import type { Hosts } from '../desk/desk.js';
 import type { Journal } from '../journal/journal.js';
 import { RedisLink } from '../redis/redis.js';
+import { SILENT } from '../silent-log.js';
 import { Fleet } from './fleet.js';
 import { timingFor } from './timing.js';
-
-const SILENT = { debug() {}, info() {}, warn() {} };
 
 /** The fleet from a terminal, with a mailbox that lasts as long as the command. */
 export async function joinFromTerminal(
@@ -20,12 +19,14 @@ export async function joinFromTerminal(
     redis.close();
     throw new Refusal(`Other hosts cannot be reached: Redis at KEEPER_REDIS_URL cannot be used (${redis.trouble}).`);
   }
+  const address = `terminal.${randomUUID()}`;
   const fleet = new Fleet(own, redis, journal, timingFor(checkIntervalMs), {
-    address: `terminal.${randomUUID()}`,
+    address,
     keepsRoster: false,
     onUnasked() {},
     async onStop({ mailbox }) {
-      await mailbox.discard();
+      await mailbox.close();
+      await mailbox.discard(address);
       redis.close();
     },
   });

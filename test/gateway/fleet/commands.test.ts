@@ -1,9 +1,9 @@
 import { readFileSync } from 'node:fs';
-import { keeper } from '../../support/cli.js';
+import { BIN, envFor, keeper } from '../../support/cli.js';
 import { fleetOn, HELD, jobsAt, quietRoot } from '../../support/fleet.js';
 import { describeWith } from '../../support/needs.js';
-import { holdLock } from '../../support/processes.js';
-import { scratch } from '../../support/root.js';
+import { holdLock, start, until } from '../../support/processes.js';
+import { scratch, writeFiles } from '../../support/root.js';
 import { ask } from '../../support/service.js';
 import { sessionIds } from '../../support/store.js';
 
@@ -81,6 +81,18 @@ describeWith(['redis-server'], 'commands across a fleet', () => {
     expect(orphans()).toEqual([false, false, false, true]);
   });
 
+  test('--host all confirms nothing on a host that could not show its plan', async () => {
+    const fleet = await fleetOn();
+    const { chat } = fleet;
+    const [, alpha, beta] = await Promise.all([fleet.gateway(), fleet.worker('alpha'), fleet.worker('beta')]);
+    writeFiles(beta.root, { 'config.yaml': 'a: [' });
+    await ask(chat, 'autoprune on --host all', 'covers 1 host: alpha.');
+    writeFiles(beta.root, { 'config.yaml': 'sessions: {auto_prune: false, retention_days: 0}' });
+    chat.press('Confirm');
+    await chat.next('Pruned 3 sessions');
+    expect(sessionCounts([alpha, beta])).toEqual([1, 4]);
+  });
+
   test('a plan for all hosts that no message could hold is shown whole before its button', async () => {
     const fleet = await fleetOn('discord');
     const { chat } = fleet;
@@ -111,6 +123,20 @@ describeWith(['redis-server'], 'commands across a fleet', () => {
     expect((await fleet.cli('sessions prune --host all --yes')).code).toBe(3);
     expect(sessionCounts(workers)).toEqual([1, 4, 1]);
     expect(fleet.redis.cli('keys', '*terminal*')).toBe('');
+  });
+
+  test('after Ctrl-C in a terminal the remote job goes on, and no queue is left in Redis', async () => {
+    const fleet = await fleetOn();
+    const alpha = await fleet.worker('alpha');
+    const lock = await holdLock(alpha.root);
+    const env = envFor(scratch(), { ...fleet.env, HERMES_HOME: undefined });
+    const terminal = start(process.execPath, [BIN, 'pm', 'gc', '--host', 'alpha'], { env });
+    await until(() => jobsAt(alpha.root).includes('pm gc: running'));
+    await terminal.stop('SIGINT');
+    await lock.stop();
+    await until(() => alpha.process.output.includes('An answer did not reach'));
+    await alpha.stop('SIGTERM');
+    expect([alpha.hasOrphan(), fleet.redis.cli('keys', '*terminal*')]).toEqual([false, '']);
   });
 
   test('a terminal works on its own root while Redis is down, and says why it cannot reach another', async () => {
