@@ -2,7 +2,7 @@ import { type Profile, storePath } from '../home/profiles.js';
 import type { Work } from '../site.js';
 import { mergeIndex } from '../sqlite/merge.js';
 import { vet } from '../sqlite/open.js';
-import { explain, noRoom, WORKING_ROOM_BYTES } from '../sqlite/refusals.js';
+import { explain, LEAST_ROOM_BYTES, noRoom } from '../sqlite/refusals.js';
 import { releaseFreePages } from '../sqlite/release.js';
 import { verifyPages } from '../sqlite/verify.js';
 import { Writer } from '../sqlite/writer.js';
@@ -16,8 +16,6 @@ import type { Store } from './store.js';
 
 /** Below this much free space, pages are released as soon as they are free. */
 const SHORT_BYTES = 64 * MiB;
-/** With less, even the smallest batch can leave a log that there is no room to copy, and the disk fuller than before. */
-const LEAST_ROOM_BYTES = 1.5 * MiB;
 
 /** A store that is locked against Hermes's own maintenance, checked for damage, and open for writing. */
 export interface Maintenance extends Store {
@@ -88,7 +86,7 @@ function isShort(path: string): boolean {
 export async function keepRoom({ writer, inPlace }: Maintenance): Promise<void> {
   if (inPlace && isShort(writer.path)) await releaseFreePages(writer, { progress() {} });
   // Where nothing can be given back, the last of the disk is left to Hermes. A full btrfs kills it with SIGBUS.
-  if (!inPlace && readDisk(writer.path).freeBytes < WORKING_ROOM_BYTES / 2) throw noRoom(writer.path);
+  if (!inPlace && readDisk(writer.path).freeBytes < LEAST_ROOM_BYTES) throw noRoom(writer.path);
 }
 
 export async function mergeIndexes(maintenance: Maintenance): Promise<void> {

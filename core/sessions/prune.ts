@@ -2,7 +2,7 @@ import { isDiskFull, Refusal } from '../errors.js';
 import type { Profile } from '../home/profiles.js';
 import type { Work } from '../site.js';
 import { Pace } from '../sqlite/pace.js';
-import { WORKING_ROOM_BYTES } from '../sqlite/refusals.js';
+import { LEAST_ROOM_BYTES, WORKING_ROOM_BYTES } from '../sqlite/refusals.js';
 import { readDisk } from '../system/disk.js';
 import { KiB, MiB } from '../units.js';
 import { type Batch, batchPicker, deleteBatch } from './batch.js';
@@ -79,7 +79,7 @@ function removeFilesFirst(store: Store, work: Work, plan: PrunePlan, removals: R
     going.push(...ids);
     roomBytes += bytes;
   }
-  if (roomBytes >= WORKING_ROOM_BYTES / 2) fileRemover(store, transcripts, removals)(going);
+  if (roomBytes >= LEAST_ROOM_BYTES) fileRemover(store, transcripts, removals)(going);
   return removals.files > 0;
 }
 

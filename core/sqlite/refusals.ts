@@ -7,6 +7,8 @@ import { findHolders, nameHolders } from './holders.js';
 
 /** Enough for one batch's log, and for the pages that it writes back. */
 export const WORKING_ROOM_BYTES = 8 * MiB;
+/** With less, even the smallest batches can leave a log that there is no room to copy, and the disk fuller than before. */
+export const LEAST_ROOM_BYTES = 4 * MiB;
 
 export function needsRecovery(path: string, problem: string): Refusal {
   return new Refusal(

@@ -43,14 +43,14 @@ describeWith(['mount', 'mkfs.xfs'], 'on a full disk', () => {
     async (type) => {
       const { root, path, size, context } = setUp(mountFilesystem(type, type === 'xfs' ? 320 : 32));
       const history = keptHistory(path);
-      writeFiles(root, { reserve: Buffer.alloc(2 * MiB, 1) });
+      writeFiles(root, { reserve: Buffer.alloc(5 * MiB, 1) });
       fill(root);
       const stats = await keeper(root, ['sessions', 'stats']);
       expect([stats.stderr, stats.stdout]).toEqual(['', expect.stringContaining('would take 50 sessions')]);
       await expect(runJob(sessionsPrune, context)).rejects.toThrow(/too full.*Free about [\d.]+ MiB more/);
 
       execFileSync('rm', [join(root, 'reserve')]);
-      await until(() => freeBytes(root) > MiB);
+      await until(() => freeBytes(root) > 4.5 * MiB);
       const { outcome, data } = await runJob(sessionsPrune, context);
       expect([outcome, data.removed]).toEqual(['done', 50]);
       expect(data.freedBytes).toBeGreaterThan(size / 2);
@@ -62,11 +62,12 @@ describeWith(['mount', 'mkfs.xfs'], 'on a full disk', () => {
     'with no reserve and Hermes %s, pages that are free already make the room',
     async (hermes) => {
       const { root, path, context } = setUp(mountFilesystem('ext4', 32), { values: { 'older-than': '1h' } });
+      execute(path, "INSERT INTO state_meta VALUES ('k', zeroblob(4000000)); DELETE FROM state_meta");
       deleteOld(path);
       if (hermes === 'running') await startOwner(path);
       fill(root);
       expect((await runJob(sessionsPrune, context)).data.removed).toBe(10);
-      expect(freeBytes(root)).toBeGreaterThan(2 * MiB);
+      expect(freeBytes(root)).toBeGreaterThan(6 * MiB);
       expect(integrityProblems(path)).toEqual([]);
     },
   );
@@ -74,9 +75,9 @@ describeWith(['mount', 'mkfs.xfs'], 'on a full disk', () => {
   test('with too little room to finish a batch, it deletes nothing and leaves that room alone', async () => {
     const root = mountFilesystem('ext4', 32);
     const { path, context } = setUp(root);
-    fill(root, MiB);
-    await expect(runJob(sessionsPrune, context)).rejects.toThrow(/Free about 7(\.\d+)? MiB more/);
-    expect(freeBytes(root)).toBeGreaterThan(0.9 * MiB);
+    fill(root, 2 * MiB);
+    await expect(runJob(sessionsPrune, context)).rejects.toThrow(/Free about 6(\.\d+)? MiB more/);
+    expect(freeBytes(root)).toBeGreaterThan(1.9 * MiB);
     expect(sessionIds(path)).toHaveLength(60);
   });
 
