@@ -2,8 +2,9 @@ import { type Profile, storePath } from '../home/profiles.js';
 import type { Work } from '../site.js';
 import { mergeIndex } from '../sqlite/merge.js';
 import { vet } from '../sqlite/open.js';
-import { explain, LEAST_ROOM_BYTES, noRoom } from '../sqlite/refusals.js';
+import { explain, LEAST_ROOM_BYTES, noRoom, WORKING_ROOM_BYTES } from '../sqlite/refusals.js';
 import { releaseFreePages } from '../sqlite/release.js';
+import { sizeOf, slackBytes } from '../sqlite/size.js';
 import { verifyPages } from '../sqlite/verify.js';
 import { Writer } from '../sqlite/writer.js';
 import { readDisk } from '../system/disk.js';
@@ -14,7 +15,7 @@ import { hermesPresence, mayReleaseInPlace } from './outlook.js';
 import { readSchema } from './schema.js';
 import type { Store } from './store.js';
 
-/** Below this much free space, pages are released as soon as they are free. */
+/** Below this much free space, pages are released as the job goes. */
 const SHORT_BYTES = 64 * MiB;
 
 /** A store that is locked against Hermes's own maintenance, checked for damage, and open for writing. */
@@ -82,9 +83,15 @@ function isShort(path: string): boolean {
   return readDisk(path).freeBytes < SHORT_BYTES;
 }
 
+/** A release costs a turn and several syncs, so free pages may gather for as long as there is room to spare. */
+function worthReleasing({ reader, path }: Writer): boolean {
+  const size = sizeOf(reader);
+  return slackBytes(size) - size.logBytes > (readDisk(path).freeBytes - WORKING_ROOM_BYTES) / 8;
+}
+
 /** Called before each step that writes. */
 export async function keepRoom({ writer, inPlace }: Maintenance): Promise<void> {
-  if (inPlace && isShort(writer.path)) await releaseFreePages(writer, { progress() {} });
+  if (inPlace && isShort(writer.path) && worthReleasing(writer)) await releaseFreePages(writer, { progress() {} });
   // Where nothing can be given back, the last of the disk is left to Hermes. A full btrfs kills it with SIGBUS.
   if (!inPlace && readDisk(writer.path).freeBytes < LEAST_ROOM_BYTES) throw noRoom(writer.path);
 }
