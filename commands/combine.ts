@@ -33,7 +33,7 @@ export function combine(parts: Part[], of: 'profile' | 'host'): Reply {
     const figures = replies.flatMap((reply) => bytesIn(reply, key) ?? []);
     if (figures.length === 0) continue;
     totals[key] = figures.reduce((sum, bytes) => sum + bytes);
-    footer.push(`${label}: ${formatBytes(totals[key])}.`);
+    if (key === 'freedBytes' || totals[key] > 0) footer.push(`${label}: ${formatBytes(totals[key])}.`);
   }
   return {
     blocks: parts.flatMap(({ name, reply }, index): Block[] => [

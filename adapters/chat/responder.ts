@@ -1,8 +1,8 @@
 import type { Reply } from '../../commands/reply.js';
+import { oneAtATime } from '../../core/one-at-a-time.js';
 import { MINUTE } from '../../core/units.js';
 import type { Delivery, Responder } from '../adapter.js';
 import type { Courier } from './courier.js';
-import { oneAtATime } from './one-at-a-time.js';
 import type { Send, Sent, WayBack } from './service.js';
 
 /** An edit makes no phone ring. After this long the asker has looked away, and gets a new message. */

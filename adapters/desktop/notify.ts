@@ -4,6 +4,7 @@ import { join } from 'node:path';
 import { promisify } from 'node:util';
 import type { Reply } from '../../commands/reply.js';
 import { codeOf } from '../../core/errors.js';
+import { oneAtATime } from '../../core/one-at-a-time.js';
 import { SECOND } from '../../core/units.js';
 import type { Log } from '../adapter.js';
 import { fit } from '../chat/fit.js';
@@ -91,9 +92,8 @@ export function desktopNotifier(log: Log, env = process.env, platform = process.
   }
 
   // One at a time, so that a withdrawal sees the id of a notification that was still on its way.
-  let last = Promise.resolve(true);
-  function inTurn(work: () => Promise<unknown>): Promise<boolean> {
-    last = last.then(work).then(
+  const inTurn = oneAtATime((work: () => Promise<unknown>) =>
+    work().then(
       () => true,
       (error) => {
         log.warn(
@@ -101,9 +101,8 @@ export function desktopNotifier(log: Log, env = process.env, platform = process.
         );
         return false;
       },
-    );
-    return last;
-  }
+    ),
+  );
 
   return { show: (key, reply) => inTurn(() => show(key, reply)), withdraw: (key) => inTurn(() => withdraw(key)) };
 }

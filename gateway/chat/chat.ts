@@ -12,7 +12,7 @@ import { Gate } from './gate.js';
 import { relayTo } from './relay.js';
 
 /** More than the queue and the slow reads can hold, so that those never crowd out `autoprune off`. */
-export const MAX_UNANSWERED = 64;
+const MAX_UNANSWERED = 64;
 
 /** From a platform's Request, through the gate and the desk, and back to the asker. */
 export class Chat {

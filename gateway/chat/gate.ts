@@ -6,8 +6,8 @@ import { HOUR, MINUTE, SECOND } from '../../core/units.js';
 import { Expiring } from '../expiring.js';
 import { type PlatformSettings, variableOf } from '../settings/platforms.js';
 
-export const MAX_COMMANDS_A_MINUTE = 600;
-export const MAX_STRANGERS_A_MINUTE = 5;
+const MAX_COMMANDS_A_MINUTE = 600;
+const MAX_STRANGERS_A_MINUTE = 5;
 const STALE_AFTER_MS = 2 * MINUTE;
 /** Platforms give times in whole seconds, by their own clock. */
 const CLOCK_SLACK_MS = 2 * SECOND;

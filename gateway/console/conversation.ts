@@ -8,8 +8,8 @@ import { PROGRAMS } from '../../commands/programs.js';
 import { COMMANDS } from '../../commands/registry.js';
 import type { Reply } from '../../commands/reply.js';
 import { UsageError } from '../../core/errors.js';
+import { oneAtATime } from '../../core/one-at-a-time.js';
 import { type Listener, newId } from '../host/call.js';
-import { oneAtATime } from '../jobs/queue.js';
 import type { Settings } from '../settings/settings.js';
 import { openTerminalDesk, reachOf, type TerminalDesk } from '../terminal-desk.js';
 

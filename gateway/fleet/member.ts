@@ -1,9 +1,9 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Log } from '../../adapters/adapter.js';
 import { pause } from '../../adapters/chat/deadline.js';
-import { oneAtATime } from '../../adapters/chat/one-at-a-time.js';
 import type { Reply } from '../../commands/reply.js';
 import { messageOf, UsageError } from '../../core/errors.js';
+import { oneAtATime } from '../../core/one-at-a-time.js';
 import type { Progress } from '../../core/site.js';
 import { DAY, SECOND } from '../../core/units.js';
 import type { Asker, Call, Host } from '../host/call.js';

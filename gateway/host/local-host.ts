@@ -1,11 +1,11 @@
 import { statSync } from 'node:fs';
-import { oneAtATime } from '../../adapters/chat/one-at-a-time.js';
 import { isChange } from '../../commands/command.js';
 import { failure } from '../../commands/failure.js';
 import { parse } from '../../commands/input/parse.js';
 import { COMMANDS } from '../../commands/registry.js';
 import { which } from '../../commands/which.js';
 import { Refusal, unlessMissing } from '../../core/errors.js';
+import { oneAtATime } from '../../core/one-at-a-time.js';
 import { Expiring } from '../expiring.js';
 import type { Target } from '../jobs/task.js';
 import type { Settings } from '../settings/settings.js';

@@ -10,7 +10,7 @@ import type { JobRecords } from './records.js';
 import { runInChild } from './spawn.js';
 import type { Result, Task } from './task.js';
 
-export const MAX_QUEUED_JOBS = 20;
+const MAX_QUEUED_JOBS = 20;
 const JOB_DEADLINE_MS = 12 * HOUR;
 
 export interface Order {

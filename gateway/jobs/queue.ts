@@ -1,6 +1,4 @@
-import { oneAtATime } from '../../adapters/chat/one-at-a-time.js';
-
-export { oneAtATime };
+import { oneAtATime } from '../../core/one-at-a-time.js';
 
 /** Runs a job if it is still unclaimed. `remark` is asked when it ends, for anything the receipt should add. */
 export type Run = (id: string, remark?: () => string | undefined) => Promise<void>;

@@ -6,7 +6,7 @@ import type { Result, Task } from './task.js';
 
 const READ_DEADLINE_MS = 30 * MINUTE;
 /** Each is a process, and the server is small. */
-export const MAX_READS_AT_ONCE = 4;
+const MAX_READS_AT_ONCE = 4;
 
 /** Slow reads and plans. They start at once or not at all, so none ever waits behind a job. */
 export class Reads {

@@ -36,7 +36,7 @@ export function readJournal<T>(path: string, read: (db: Database.Database) => T)
   return existsSync(path) ? using(path, (db) => (formatOf(db) > 0 ? read(db) : undefined)) : undefined;
 }
 
-export function makeStateDir(stateDir: string): void {
+function makeStateDir(stateDir: string): void {
   // Not recursive: a data root that has vanished must not come back as an empty folder.
   if (!existsSync(stateDir)) mkdirSync(stateDir, { mode: 0o700 });
 }

@@ -1,4 +1,4 @@
-import { oneAtATime } from '../../adapters/chat/one-at-a-time.js';
+import { oneAtATime } from '../../core/one-at-a-time.js';
 import { SECOND } from '../../core/units.js';
 import type { OpenQueue } from '../jobs/queue.js';
 import type { RedisLink } from './redis.js';
