@@ -54,7 +54,7 @@ async function timeOn(setting, remove) {
 }
 
 async function collect({ root }) {
-  const context = contextAt(root);
+  const context = contextAt(root, { appliesAtOnce: true });
   const { plan } = await pmGc.plan(context);
   await pmGc.apply(plan, context);
 }

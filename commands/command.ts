@@ -48,6 +48,8 @@ export interface Context extends Work, Input {
   cwd?: string;
   /** Empty unless the command declares `usesHistory`. */
   history: History;
+  /** The plan is applied at once and shown to nobody, so it may leave out what only a reader needs. */
+  appliesAtOnce?: boolean;
 }
 
 /** The part of a command that help, menus and manifests are made from. */

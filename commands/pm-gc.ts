@@ -1,8 +1,15 @@
-import { removals } from '../core/cleaner.js';
+import { type Item, removals } from '../core/cleaner.js';
 import { UsageError } from '../core/errors.js';
-import { applyOrphans, type OrphanPlan, planOrphans, unseenInstalls } from '../core/installs/orphans.js';
+import {
+  applyOrphans,
+  type OrphanPlan,
+  planOrphans,
+  planOrphansUnsized,
+  unseenInstalls,
+} from '../core/installs/orphans.js';
 import { refuseIfReadOnly } from '../core/system/remove.js';
 import { count, formatBytes, parseDuration } from '../core/units.js';
+import { measure } from '../core/usage/measure.js';
 import type { Context, JobCommand } from './command.js';
 import { byReason, largestFirst, listed, outcomeOf, unseenBlocks } from './leftovers.js';
 import { type Block, code, line, strong } from './reply.js';
@@ -27,7 +34,7 @@ export const pmGc: JobCommand<OrphanPlan> = {
   async plan(context) {
     const since = unusedSince(context);
     refuseIfReadOnly(context.site.root);
-    const plan = await planOrphans(context, since);
+    const plan = await (context.appliesAtOnce ? planOrphansUnsized : planOrphans)(context, since);
     const going = largestFirst(removals(plan));
     const kept = keptBlocks(plan, context);
     if (going.length === 0) {
@@ -53,18 +60,25 @@ export const pmGc: JobCommand<OrphanPlan> = {
   async apply(plan, context) {
     const { root } = context.site;
     const receipt = await applyOrphans(plan, context);
+    const [failed, skipped] = [await whatIsLeftOf(receipt.failed), await whatIsLeftOf(receipt.skipped)];
     const done = new Set(receipt.done.map((item) => item.name));
     const unseen = plan.candidates.filter(({ name, checkout }) => done.has(name) && checkout.state === 'unseen').length;
     return {
       blocks: [
         line`Freed ${strong(formatBytes(Math.max(0, receipt.freedBytes)))}.`,
-        ...byReason('Could not remove (run this again once the cause is fixed):', receipt.failed, root),
-        ...byReason('Skipped:', receipt.skipped, root),
+        ...byReason('Could not remove (run this again once the cause is fixed):', failed, root),
+        ...byReason('Skipped:', skipped, root),
         ...keptBlocks(plan, context),
       ],
       footer: [closing('Removed', done.size - unseen, unseen)],
       outcome: outcomeOf(receipt, context.signal),
-      data: { ...receipt, kept: plan.candidates.filter(({ verdict }) => verdict === 'keep') },
+      data: {
+        freedBytes: receipt.freedBytes,
+        done: receipt.done.map(({ name, reason }) => ({ name, reason })),
+        skipped,
+        failed,
+        kept: plan.candidates.filter(({ verdict }) => verdict === 'keep'),
+      },
     };
   },
 };
@@ -72,6 +86,11 @@ export const pmGc: JobCommand<OrphanPlan> = {
 const UNSEEN_WARNING =
   'A checkout that cannot be seen from here may still exist in a container or on an unmounted disk. ' +
   'Hermes would have to install its dependencies again there.';
+
+async function whatIsLeftOf(items: Item[]): Promise<Item[]> {
+  const { each } = await measure(items.map(({ name }) => name));
+  return items.map((item, index) => ({ ...item, bytes: each[index]?.bytes ?? 0 }));
+}
 
 function unusedSince({ values, now }: Context): number | undefined {
   const age = values['unused-for'];

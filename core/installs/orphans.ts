@@ -42,6 +42,17 @@ export async function planOrphans(work: Work, unusedSince?: number): Promise<Orp
   return { ...(await sized(judgeAll(work, unusedSince), work)), unusedSince };
 }
 
+/** Sizes only what stays. Sizing what goes takes half as long as removing it, and the receipt measures the disk anyway. */
+export async function planOrphansUnsized(work: Work, unusedSince?: number): Promise<OrphanPlan> {
+  const judged = judgeAll(work, unusedSince);
+  const going = judged.filter(({ verdict }) => verdict === 'remove').map((install) => ({ ...install, bytes: 0 }));
+  const staying = await sized(
+    judged.filter(({ verdict }) => verdict === 'keep'),
+    work,
+  );
+  return { candidates: [...going, ...staying.candidates], estimatedBytes: 0, unusedSince };
+}
+
 function judgeAll(work: Work, unusedSince?: number): Omit<Install, 'bytes'>[] {
   work.progress({ step: 'Checking installs' });
   const guard = guardAt(work.site);

@@ -33,6 +33,7 @@ export async function* perform(
       cwd,
       unattended,
       history,
+      appliesAtOnce: task.step === 'apply',
       signal,
       progress,
       now: Date.now,

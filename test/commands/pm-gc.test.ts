@@ -20,7 +20,7 @@ test('says what it kept and why, and ends with the count removed', async () => {
   const [root, away] = [scratch(), scratch()];
   for (const checkout of [`${root}/a`, `${root}/b`, `${away}/two\nlines`]) addInstall(root, checkout);
   await holdLock(`${addInstall(root, `${root}/busy`)}/.install.lock`);
-  const { text } = await run(root);
+  const { text } = await run(root, { appliesAtOnce: true });
   expect(text).toMatch(/installs\/\w{16} \(\d+ KiB\): a running process \(python3.*\) is using it/);
   expect(text).toMatch(/Kept \d+ KiB for 1 checkout that cannot be seen from here:\n• \S+two lines/);
   expect(text.split('\n').at(-1)).toBe('Removed 2 install states of deleted checkouts.');
@@ -46,13 +46,12 @@ test.each(['0', '0d', '-1d', 'soon'])('--unused-for %s is refused', async (given
 test('a cancellation leaves the rest whole, and says so', async () => {
   const [root, controller] = [scratch(), new AbortController()];
   const install = addInstall(root, `${root}/gone`);
-  const context = contextAt(root, { signal: controller.signal });
+  const context = contextAt(root, { signal: controller.signal, appliesAtOnce: true });
   const { plan } = await pmGc.plan(context);
   controller.abort();
-  expect(await pmGc.apply(plan, context)).toMatchObject({
-    outcome: 'partial',
-    data: { skipped: [{ reason: 'cancelled' }] },
-  });
+  const reply = await pmGc.apply(plan, context);
+  expect(reply).toMatchObject({ outcome: 'partial', data: { skipped: [{ reason: 'cancelled' }] } });
+  expect(reply.data.skipped[0].bytes).toBeGreaterThan(0);
   expect(existsSync(`${install}/facts.json`)).toBe(true);
 });
 
