@@ -1,11 +1,7 @@
 import { readDisk } from '../../core/system/disk.js';
 import { formatBytes } from '../../core/units.js';
-import type { Usage } from '../../core/usage/survey.js';
 import type { Context, ReadCommand } from '../command.js';
 import type { Reply } from '../reply.js';
-
-/** The `data` of a `disk` reply. */
-export type DiskData = Usage;
 
 export const disk: ReadCommand = {
   name: 'disk',

@@ -1,4 +1,5 @@
 import { UsageError } from '../../core/errors.js';
+import { shellWord } from '../../core/system/shell.js';
 
 const MAX_COMMAND_CHARS = 2000;
 
@@ -29,5 +30,5 @@ export function splitWords(text: string): string[] {
 
 /** The reverse, for showing a command that can be pasted. */
 export function joinWords(words: string[]): string {
-  return words.map((word) => (/^[\w.,:=@/+-]+$/.test(word) ? word : `'${word.replaceAll("'", `'\\''`)}'`)).join(' ');
+  return words.map(shellWord).join(' ');
 }

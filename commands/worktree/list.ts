@@ -1,6 +1,6 @@
 import { removals } from '../../core/cleaner.js';
-import { shellWord } from '../../core/system/shell.js';
 import type { ReadCommand } from '../command.js';
+import { joinWords } from '../input/words.js';
 import { command, line } from '../reply.js';
 import { planFor, pruneArgv, SELECTION } from './selection.js';
 import { planReply } from './verdicts.js';
@@ -20,7 +20,7 @@ export const worktreeList: ReadCommand = {
     const argv = pruneArgv(context);
     return {
       ...reply,
-      footer: [...(reply.footer ?? []), '', line`To go ahead, run ${command(argv.map(shellWord).join(' '))}`],
+      footer: [...(reply.footer ?? []), '', line`To go ahead, run ${command(joinWords(argv))}`],
       offers: [{ label: 'Prune worktrees', argv }],
     };
   },

@@ -1,7 +1,7 @@
 import { type Plan, removals } from '../cleaner.js';
 import { keep, type Sized } from './sweep.js';
 
-export const NOT_NEEDED = 'not needed to reach the target';
+const NOT_NEEDED = 'not needed to reach the target';
 
 /** Keeps whatever a plan need not remove to free `wantedBytes`. The largest go first, so that the fewest do. */
 export function stopAt<P extends Plan<Sized>>(plan: P, wantedBytes: number): P {

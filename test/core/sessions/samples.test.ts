@@ -8,6 +8,8 @@ import { integrityProblems, query, runJob, sessionIds } from '../../support/stor
 
 const SAMPLES = fileURLToPath(new URL('../../../../shared/samples/state-db', import.meta.url));
 const names = existsSync(SAMPLES) ? readdirSync(SAMPLES) : [];
+// They hold Hermes's own schemas, and are not part of this repository. The other suites build their stores.
+if (names.length === 0) process.stderr.write(`\n!!! SKIPPED the sample databases: there are none in ${SAMPLES}\n\n`);
 
 function sample(name) {
   const expected = JSON.parse(readFileSync(join(SAMPLES, name, 'expected.json'), 'utf8'));
