@@ -1,10 +1,13 @@
 import { readFileSync } from 'node:fs';
+import { createRequire } from 'node:module';
 import { join } from 'node:path';
-import { parse } from 'dotenv';
 import { codeOf, isMissing, messageOf, UsageError } from '../errors.js';
 import type { Site } from '../site.js';
 import type { Profile } from './profiles.js';
 import type { Env } from './root.js';
+
+/** Required, because importing a CommonJS package first scans it for exports, and `ask` waits for that at each login. */
+const { parse } = createRequire(import.meta.url)('dotenv') as typeof import('dotenv');
 
 /** hermes-keeper's own. */
 export const SETTINGS_FILE = '~/.config/hermes-keeper/env';
