@@ -12,6 +12,8 @@ export interface Request {
   platform: Platform;
   userId: string;
   channel: Channel;
+  /** Nobody but the sender will see the reply. */
+  private?: boolean;
   /** When the user sent it, if the platform says. */
   sentAt?: number;
   /** `text` is as typed, less the platform's prefix: `autoprune on`. `argv` is for input that arrives in fields. */
@@ -75,3 +77,6 @@ export interface AdapterOptions {
   commands: Declaration[];
   log: Log;
 }
+
+/** For a program that reports its troubles in its own reply. */
+export const SILENT: Log = { debug() {}, info() {}, warn() {} };

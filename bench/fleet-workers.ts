@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { Member } from '../dist/gateway/fleet/member.js';
 import { timingFor } from '../dist/gateway/fleet/timing.js';
 import { LocalHost } from '../dist/gateway/host/local-host.js';
-import { loadSettings } from '../dist/gateway/settings/settings.js';
+import { loadSettings } from '../dist/gateway/settings.js';
 import { openStation } from '../dist/gateway/station.js';
 import { writeFiles } from '../test/support/root.js';
 

@@ -33,8 +33,8 @@ const JOBS = {
   // What Hermes does, on the same SQLite: one transaction, each index optimized, then VACUUM.
   baseline: `
     const { default: Database } = ${load('better-sqlite3')};
-    const db = new Database(context.site.root + '/state.db');
-    db.exec(\`PRAGMA temp_store_directory = '\${context.site.root}';
+    const db = new Database(context.settings.root + '/state.db');
+    db.exec(\`PRAGMA temp_store_directory = '\${context.settings.root}';
       BEGIN IMMEDIATE;
       DELETE FROM messages WHERE session_id IN (SELECT id FROM sessions WHERE id GLOB 'old-*');
       DELETE FROM sessions WHERE id GLOB 'old-*';

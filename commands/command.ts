@@ -1,6 +1,6 @@
 import type { History } from '../core/advisor/history.js';
 import type { Profile } from '../core/home/profiles.js';
-import type { Site, Work } from '../core/site.js';
+import type { RootSettings, Work } from '../core/work.js';
 import type { Reply } from './reply.js';
 import type { DeskService, HostService } from './service.js';
 
@@ -17,6 +17,8 @@ export interface Option {
   /** May be given more than once. */
   repeats?: boolean;
   terminalOnly?: boolean;
+  /** It narrows what the command takes, so every suggested command of the same family keeps it. See `hints.ts`. */
+  filter?: boolean;
 }
 
 export interface Argument {
@@ -42,6 +44,8 @@ export interface Input {
 
 export interface Context extends Work, Input {
   surface: Surface;
+  /** Only an admin, or a terminal, sees the reply. Without this it shows no title, and no path outside Hermes. */
+  private: boolean;
   /** The profile to act on. For a command of root scope, the one Hermes's CLI would pick. */
   profile: Profile;
   /** The working directory, in a terminal only. */
@@ -78,6 +82,14 @@ export interface Proposal<P> {
   reply: Reply;
   /** Plain JSON. Absent when there is nothing to do, and `reply` is then the whole answer. */
   plan?: P;
+  /** The ways to say yes, safest first, if there are several. `--yes` takes none of them. */
+  choices?: Choice[];
+}
+
+export interface Choice {
+  label: string;
+  /** Added to the input that `apply` is given. */
+  flags: string[];
 }
 
 /** Changes the data root. Both halves run in a child process; `apply` holds the root's lock. */
@@ -92,7 +104,7 @@ export interface JobCommand<P = unknown> extends Declaration {
 }
 
 export interface InlineContext extends Input {
-  site: Site;
+  settings: RootSettings;
   profile: Profile;
   surface: Surface;
   now(): number;

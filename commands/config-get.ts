@@ -16,13 +16,13 @@ export const configGet: InlineCommand = {
   kind: 'inline',
   scope: 'profile',
   role: 'viewer',
-  async run({ args, site, profile }) {
+  async run({ args, settings, profile }) {
     const key = (args[0] ?? '').toLowerCase();
     // The rest of the config holds secrets.
     if (!/^(sessions|worktrees)\.\w+$/.test(key)) {
       throw new UsageError(`Only sessions.* and worktrees.* keys can be read.${didYouMean(key, KNOWN_KEYS)}`);
     }
-    const { value, origin } = setting(readConfig(site, profile), key);
+    const { value, origin } = setting(readConfig(settings, profile), key);
     if (value === undefined) throw new UsageError(`There is no setting "${key}".${didYouMean(key, KNOWN_KEYS)}`);
     // As JSON, so that the text "false" cannot be mistaken for the boolean.
     const json = JSON.stringify(value, (_, inner) => (typeof inner === 'bigint' ? plainInteger(inner) : inner));

@@ -33,7 +33,7 @@ export const pmGc: JobCommand<OrphanPlan> = {
 
   async plan(context) {
     const since = unusedSince(context);
-    refuseIfReadOnly(context.site.root);
+    refuseIfReadOnly(context.settings.root);
     const plan = await (context.appliesAtOnce ? planOrphansUnsized : planOrphans)(context, since);
     const going = largestFirst(removals(plan));
     const kept = keptBlocks(plan, context);
@@ -58,7 +58,7 @@ export const pmGc: JobCommand<OrphanPlan> = {
   },
 
   async apply(plan, context) {
-    const { root } = context.site;
+    const { root } = context.settings;
     const receipt = await applyOrphans(plan, context);
     const [failed, skipped] = [await whatIsLeftOf(receipt.failed), await whatIsLeftOf(receipt.skipped)];
     const done = new Set(receipt.done.map((item) => item.name));
@@ -100,10 +100,10 @@ function unusedSince({ values, now }: Context): number | undefined {
   return now() - ms;
 }
 
-function keptBlocks(plan: OrphanPlan, { site }: Context): Block[] {
+function keptBlocks(plan: OrphanPlan, { settings }: Context): Block[] {
   const unseen = unseenInstalls(plan);
   const others = plan.candidates.filter((install) => install.verdict === 'keep' && !unseen.includes(install));
-  return [...byReason('Kept:', others, site.root), ...unseenBlocks(unseen, plan.unusedSince !== undefined)];
+  return [...byReason('Kept:', others, settings.root), ...unseenBlocks(unseen, plan.unusedSince !== undefined)];
 }
 
 function closing(verb: string, deleted: number, unseen: number): string {

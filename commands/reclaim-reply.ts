@@ -2,8 +2,8 @@ import { removals } from '../core/cleaner.js';
 import { type OrphanPlan, orphansCleaner, unseenInstalls } from '../core/installs/orphans.js';
 import type { HistoryOutlook } from '../core/reclaim/history.js';
 import { type Finding, hasWork, type ReclaimPlan, type ReclaimReceipt, type Step } from '../core/reclaim/reclaim.js';
-import type { Work } from '../core/site.js';
 import { count, formatBytes } from '../core/units.js';
+import type { Work } from '../core/work.js';
 import { byReason, largestFirst, listed, outcomeOf, unseenBlocks } from './leftovers.js';
 import { type Block, code, command, type Line, line, type Offer, type Reply, strong } from './reply.js';
 import { savedPlaces } from './worktree/prune.js';
@@ -50,7 +50,7 @@ export function planReply(outlook: Outlook, root: string): Reply {
 }
 
 export function receiptReply(outlook: Outlook, receipt: ReclaimReceipt, work: Work, freeBytes: number): Reply {
-  const { root } = work.site;
+  const { root } = work.settings;
   const freed = Math.max(0, receipt.freedBytes);
   const { targetBytes = 0 } = outlook;
   const outcome = outcomeOf(receipt, work.signal);

@@ -1,11 +1,11 @@
+import type { Cleaner, Limits } from '../core/cleaner.js';
 import { UsageError } from '../core/errors.js';
-import type { Cleaner, Limits } from '../core/reclaim/cleaner.js';
 import type { HistoryOutlook } from '../core/reclaim/history.js';
 import { LOG_BYTES, MAX_TAIL_BYTES } from '../core/reclaim/logs.js';
 import { applyReclaim, hasWork, planReclaim, type Step, type Wish } from '../core/reclaim/reclaim.js';
-import type { Work } from '../core/site.js';
 import { readDisk } from '../core/system/disk.js';
 import { formatBytes, parseDuration, parseSize } from '../core/units.js';
+import type { Work } from '../core/work.js';
 import type { Input, JobCommand, Option } from './command.js';
 import { type Outlook, planReply, receiptReply } from './reclaim-reply.js';
 
@@ -47,13 +47,13 @@ export const reclaim: JobCommand<Outlook> = {
     const outlook = {
       ...plan,
       history: await lookAtHistory(plan.steps, context),
-      freeBytes: readDisk(context.site.root).freeBytes,
+      freeBytes: readDisk(context.settings.root).freeBytes,
       limitArgs: LIMIT_OPTIONS.flatMap(({ name }) => {
         const value = context.values[name];
         return value === undefined ? [] : [`--${name}`, value.replace(/\s/g, '')];
       }),
     };
-    return { plan: plan.steps.some(hasWork) ? outlook : undefined, reply: planReply(outlook, context.site.root) };
+    return { plan: plan.steps.some(hasWork) ? outlook : undefined, reply: planReply(outlook, context.settings.root) };
   },
 
   async apply(outlook, context) {
@@ -61,7 +61,7 @@ export const reclaim: JobCommand<Outlook> = {
     // A store that a full disk kept shut may open now.
     const again = outlook.history.unknown.length > 0 && !context.signal.aborted;
     const history = again ? await lookAtHistory([], context).catch(() => outlook.history) : outlook.history;
-    return receiptReply({ ...outlook, history }, receipt, context, readDisk(context.site.root).freeBytes);
+    return receiptReply({ ...outlook, history }, receipt, context, readDisk(context.settings.root).freeBytes);
   },
 };
 

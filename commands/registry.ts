@@ -10,12 +10,11 @@ import { withCommonOptions } from './input/options.js';
 import { jobs, jobsCancel, jobsHistory } from './jobs.js';
 import { pmGc } from './pm-gc.js';
 import { reclaim } from './reclaim.js';
-import { sessionsArchive } from './sessions/archive.js';
 import { autoPruneJob } from './sessions/auto-prune.js';
 import { sessionsOptimize } from './sessions/optimize.js';
 import { sessionsOptimizeStorage } from './sessions/optimize-storage.js';
-import { sessionsPrune } from './sessions/prune.js';
-import { sessionsStats } from './sessions/stats.js';
+import { PRUNE_COMMANDS } from './sessions/prune.js';
+import { BROWSE_COMMANDS } from './sessions/stats.js';
 import { worktreeList } from './worktree/list.js';
 import { worktreePrune } from './worktree/prune.js';
 
@@ -25,11 +24,10 @@ export const COMMANDS: Command[] = [
   disk,
   diskMute,
   reclaim,
-  sessionsStats,
+  ...BROWSE_COMMANDS,
   sessionsOptimize,
   sessionsOptimizeStorage,
-  sessionsArchive,
-  sessionsPrune,
+  ...PRUNE_COMMANDS,
   pmGc,
   worktreeList,
   worktreePrune,

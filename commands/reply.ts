@@ -1,3 +1,5 @@
+import { isDiskFull, messageOf } from '../core/errors.js';
+import type { RootSettings } from '../core/work.js';
 /** The neutral message that every command returns. It is plain JSON; adapters give it markup. */
 
 export type Span =
@@ -65,4 +67,20 @@ export function line(text: TemplateStringsArray, ...spans: (Span | number)[]): S
 
 export function isTable(block: Block): block is Table {
   return typeof block === 'object' && 'rows' in block;
+}
+
+/** The line by which every reply and alert says where it comes from. */
+export function origin({ host, root }: RootSettings, profiles?: string): Line {
+  return line`${host} · ${code(root)}${profiles ? ` · ${profiles}` : ''}`;
+}
+
+export const CANCELLED: Reply = { blocks: ['Cancelled.'], outcome: 'partial', data: { cancelled: true } };
+
+/** The reply for anything thrown. */
+export function failure(error: unknown): Reply {
+  const { name } = error as Partial<Error>;
+  const expected = name === 'UsageError' || name === 'Refusal';
+  const cause = messageOf(error);
+  const message = expected ? cause : `That failed: ${isDiskFull(error) ? `the disk is full (${cause})` : cause}`;
+  return { blocks: message.split('\n'), outcome: name === 'UsageError' ? 'usage' : 'failed', data: { error: message } };
 }

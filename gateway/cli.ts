@@ -1,9 +1,9 @@
 import { EXIT_CODES, print } from '../adapters/terminal/output.js';
 import type { Input } from '../commands/command.js';
-import { failure } from '../commands/failure.js';
 import { parse } from '../commands/input/parse.js';
 import { PROGRAMS } from '../commands/programs.js';
 import { COMMANDS } from '../commands/registry.js';
+import { failure } from '../commands/reply.js';
 import { VERSION } from './version.js';
 
 /** Each file in `programs/` exports one of these as `run`. It gives the exit code. */
@@ -17,7 +17,9 @@ export async function run(argv: string[]): Promise<number> {
     }
     const { command, input } = parse(argv, [...COMMANDS, ...PROGRAMS], 'terminal');
     if (command.kind !== 'program') return await (await import('./one-shot.js')).oneShot(command, input, argv);
-    const program: { run: RunProgram } = await import(`./programs/${command.name}.js`);
+    const program: { run: RunProgram } = await import(
+      command.name === 'doctor' ? './terminal/doctor/doctor.js' : `./programs/${command.name}.js`
+    );
     return await program.run(input);
   } catch (error) {
     const reply = failure(error);

@@ -2,10 +2,10 @@ import { statSync } from 'node:fs';
 import { joinWords } from '../commands/input/words.js';
 import { UsageError, unlessMissing } from '../core/errors.js';
 import { becomeOwner } from '../core/home/owner.js';
-import type { Settings } from './settings/settings.js';
+import type { Settings } from './settings.js';
 
-export function hasRoot({ site }: Settings): boolean {
-  return unlessMissing(() => statSync(site.root))?.isDirectory() ?? false;
+export function hasRoot(settings: Settings): boolean {
+  return unlessMissing(() => statSync(settings.root))?.isDirectory() ?? false;
 }
 
 /** A fleet's gateway need not have a data root. One that was named and is missing is an error all the same. */
@@ -15,7 +15,7 @@ export function isRootless(settings: Settings): boolean {
 
 /** Checks that the data root is there, and becomes its owner. */
 export function enterRoot(settings: Settings): void {
-  const { root } = settings.site;
+  const { root } = settings;
   if (!hasRoot(settings))
     throw new UsageError(`There is no Hermes data root at ${root}. Set HERMES_HOME, or pass --home.`);
   const argv = process.argv.slice(2);

@@ -1,8 +1,8 @@
 import { once } from 'node:events';
 import type { Log } from '../adapters/adapter.js';
+import { within } from '../core/async.js';
 import { messageOf } from '../core/errors.js';
 import { SECOND } from '../core/units.js';
-import { within } from './deadline.js';
 
 /** Under the 30 s that the shipped unit and compose file allow before they kill. */
 const STOP_WITHIN_MS = 25 * SECOND;

@@ -1,6 +1,6 @@
 import { pino } from 'pino';
 import type { Log } from '../adapters/adapter.js';
-import { type Settings, secretsOf } from './settings/settings.js';
+import { type Settings, secretsOf } from './settings.js';
 
 /** JSON lines on standard error. A log that cannot be written, as on a full disk, is dropped. */
 export function createLog(settings: Settings): Log {

@@ -1,5 +1,5 @@
 #!/usr/bin/env node
-import { mayBeDue } from './ask-sieve.js';
+import { mayBeDue } from './terminal/ask-check.js';
 
 const argv = process.argv.slice(2);
 if (argv.join() === 'ask' && !(await mayBeDue().catch(() => false))) process.exit(0);

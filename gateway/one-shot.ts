@@ -4,7 +4,7 @@ import type { Command, Input } from '../commands/command.js';
 import type { Reply } from '../commands/reply.js';
 import type { Outcome } from './desk/desk.js';
 import type { Listener } from './host/call.js';
-import { loadSettings } from './settings/settings.js';
+import { loadSettings } from './settings.js';
 import { openTerminalDesk, reachOf } from './terminal-desk.js';
 
 /** Runs one command from the command line, and gives its exit code. */

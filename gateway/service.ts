@@ -3,13 +3,13 @@ import { COMMANDS } from '../commands/registry.js';
 import { UsageError } from '../core/errors.js';
 import { listProfiles } from '../core/home/profiles.js';
 import { Chat } from './chat/chat.js';
-import { connectPlatforms } from './chat/platforms.js';
 import { type Connection, Poster } from './chat/poster.js';
 import { Desk, type Hosts } from './desk/desk.js';
 import { enterRoot, isRootless } from './enter-root.js';
 import { ownHosts } from './host/own.js';
+import { connectPlatforms } from './platforms.js';
 import { variableOf } from './settings/platforms.js';
-import type { Settings } from './settings/settings.js';
+import type { Settings } from './settings.js';
 import { openStation, type Station } from './station.js';
 import { homesOf } from './watch/alert.js';
 
@@ -32,8 +32,8 @@ export async function startService(settings: Settings, log: Log): Promise<Servic
   const poster = new Poster(connections, journal, log);
   let hosts: Hosts = ownHosts(settings, runtime);
   if (redis) {
-    const { site, checkIntervalMs } = settings;
-    const homes = (): ReturnType<typeof homesOf> => homesOf(site, listProfiles(site.root));
+    const { checkIntervalMs } = settings;
+    const homes = (): ReturnType<typeof homesOf> => homesOf(settings, listProfiles(settings.root));
     const { openGateway } = await import('./fleet/gateway.js');
     hosts = await openGateway({
       own: hosts,
@@ -58,7 +58,7 @@ export async function startService(settings: Settings, log: Log): Promise<Servic
   return { station, connections, poster, stop };
 }
 
-function checkRootless({ site, stateDirIsExplicit, platforms }: Settings): void {
+function checkRootless({ root, stateDirIsExplicit, platforms }: Settings): void {
   const missing = [
     ...(stateDirIsExplicit ? [] : ['KEEPER_STATE_DIR, for its journal']),
     ...platforms
@@ -69,7 +69,7 @@ function checkRootless({ site, stateDirIsExplicit, platforms }: Settings): void 
   ];
   if (missing.length > 0) {
     throw new UsageError(
-      `There is no Hermes data root at ${site.root}. Set HERMES_HOME; or, for a gateway without one, set ${missing.join(', and ')}.`,
+      `There is no Hermes data root at ${root}. Set HERMES_HOME; or, for a gateway without one, set ${missing.join(', and ')}.`,
     );
   }
 }

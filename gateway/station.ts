@@ -1,15 +1,14 @@
 import { mkdirSync } from 'node:fs';
 import type { Log } from '../adapters/adapter.js';
-import { origin } from '../commands/origin.js';
-import { code, line } from '../commands/reply.js';
+import { code, line, origin } from '../commands/reply.js';
 import { codeOf, Refusal } from '../core/errors.js';
 import { type Lock, tryLock } from '../core/system/flock.js';
 import { Runtime } from './host/runtime.js';
 import { embeddedQueue } from './jobs/queue.js';
 import { JobRecords } from './jobs/records.js';
-import { Journal } from './journal/journal.js';
-import type { RedisLink } from './redis/redis.js';
-import type { Settings } from './settings/settings.js';
+import { Journal } from './journal.js';
+import type { RedisLink } from './redis.js';
+import type { Settings } from './settings.js';
 import type { Outbox } from './watch/alert.js';
 import { desktopAudience } from './watch/desktop.js';
 import { Watcher } from './watch/watcher.js';
@@ -32,11 +31,11 @@ export async function openStation(settings: Settings, log: Log, withRoot: boolea
   for (const warning of settings.warnings) log.warn(warning);
   const lock = lockStateDir(settings.stateDir, log);
   const journal = new Journal(settings.stateDir);
-  const { site, redisUrl } = settings;
-  const redis = redisUrl ? new (await import('./redis/redis.js')).RedisLink(redisUrl, log) : undefined;
+  const { redisUrl } = settings;
+  const redis = redisUrl ? new (await import('./redis.js')).RedisLink(redisUrl, log) : undefined;
   await redis?.connected();
-  const openQueue = redis ? (await import('./redis/job-queue.js')).redisQueue(redis, site.host) : embeddedQueue;
-  const runtime = withRoot ? new Runtime(site, journal, openQueue) : undefined;
+  const openQueue = redis ? (await import('./redis/job-queue.js')).redisQueue(redis, settings.host) : embeddedQueue;
+  const runtime = withRoot ? new Runtime(settings, journal, openQueue) : undefined;
   const interrupted = runtime ? new JobRecords(journal).recover() : [];
 
   const station: Station = {
@@ -50,7 +49,7 @@ export async function openStation(settings: Settings, log: Log, withRoot: boolea
           line`Job ${code(id)} ${code(title)} was interrupted when hermes-keeper stopped.`,
           'Nothing that was to be kept is lost. Send the command again to finish it.',
         ];
-        if (asker) void outbox.replyLate(id, asker, { blocks, footer: [origin(site)], outcome: 'failed' });
+        if (asker) void outbox.replyLate(id, asker, { blocks, footer: [origin(settings)], outcome: 'failed' });
       }
       station.watcher = new Watcher(
         runtime,

@@ -9,8 +9,8 @@ import type { Asker, Listener } from './host/call.js';
 import { ownHosts } from './host/own.js';
 import { Runtime } from './host/runtime.js';
 import { embeddedQueue } from './jobs/queue.js';
-import { Journal } from './journal/journal.js';
-import type { Settings } from './settings/settings.js';
+import { Journal } from './journal.js';
+import type { Settings } from './settings.js';
 
 export interface TerminalDesk {
   /** Runs a command as the person at this terminal. */
@@ -25,7 +25,7 @@ type Reach = 'none' | 'local' | 'fleet';
 
 export function reachOf({ name, kind }: Command, { values }: Input, settings: Settings): Reach {
   if (name === 'help') return 'none';
-  const { host } = settings.site;
+  const { host } = settings;
   const elsewhere = kind === 'service' || (values.host?.toLowerCase() ?? host) !== host;
   return elsewhere || isRootless(settings) ? 'fleet' : 'local';
 }
@@ -35,7 +35,7 @@ export function reachOf({ name, kind }: Command, { values }: Input, settings: Se
  * Redis is used only if `reach` is `fleet`, so that a local command works while it is down.
  */
 export async function openTerminalDesk(settings: Settings, reach: Reach): Promise<TerminalDesk> {
-  const { site, stateDir, redisUrl, checkIntervalMs } = settings;
+  const { stateDir, redisUrl, checkIntervalMs } = settings;
   const asker: Asker = {
     surface: 'terminal',
     userId: process.env.SUDO_USER ?? process.env.USER ?? `uid ${process.getuid?.()}`,
@@ -46,7 +46,7 @@ export async function openTerminalDesk(settings: Settings, reach: Reach): Promis
   const runtime = rootless
     ? undefined
     : new Runtime(
-        site,
+        settings,
         journal,
         embeddedQueue,
         unlessMissing(() => process.cwd()),

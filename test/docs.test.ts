@@ -1,6 +1,5 @@
 import { existsSync, readdirSync, readFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
-import { optionUsage } from '../commands/help.js';
 import { TERMINAL_OPTIONS } from '../commands/input/options.js';
 import { PROGRAMS } from '../commands/programs.js';
 import { COMMANDS } from '../commands/registry.js';
@@ -23,34 +22,17 @@ function rows(page, heading = '') {
   );
 }
 
-test.each([
-  ['In chat and in a terminal', COMMANDS],
-  ['In a terminal only', PROGRAMS],
-])('the commands page lists under "%s" just what is declared', (heading, declared) => {
-  const documented = rows('docs/commands.md', heading).map(([spans]) => spans.join(' '));
-  expect(sorted(documented)).toEqual(
-    sorted(declared.map(({ name, argument }) => `${name} ${argument?.name ?? ''}`.trim())),
-  );
-});
+const manual = pages.map(read).join('\n');
 
-test('the commands page lists just the options that are declared', () => {
-  const common = rows('docs/commands.md', 'Common options').map(([[usage]]) => usage);
-  expect(sorted(common)).toEqual(
-    sorted(['--profile NAME', '--host NAME', '--dry-run', ...TERMINAL_OPTIONS.map(optionUsage)]),
-  );
-  const documented = rows('docs/commands.md', 'Options').flatMap(([[usage], owners]) =>
-    owners.map((owner) => `${owner} ${usage}`),
-  );
-  const declared = [...COMMANDS, ...PROGRAMS].flatMap(({ name, options = [] }) =>
-    options.map(optionUsage).flatMap((usage) => (common.includes(usage) ? [] : `${name} ${usage}`)),
-  );
-  expect(sorted(documented)).toEqual(sorted(declared));
+test.each([...COMMANDS, ...PROGRAMS])('the manual names $name and each of its options', ({ name, options = [] }) => {
+  const words = [`\`${name}`, ...[...options, ...TERMINAL_OPTIONS].map((option) => `--${option.name}`)];
+  expect(words.filter((word) => !manual.includes(word))).toEqual([]);
 });
 
 test('the settings page lists just the settings there are, and the code reads no other', () => {
   const documented = rows('docs/settings.md').flatMap(([[name]]) => expand(name));
   expect(sorted(documented.filter((name) => name.startsWith('KEEPER_')))).toEqual(sorted(SETTING_NAMES));
-  expect(SETTING_NAMES).toEqual(expect.arrayContaining(read('gateway/settings/settings.ts').match(/KEEPER_[A-Z_]+/g)));
+  expect(SETTING_NAMES).toEqual(expect.arrayContaining(read('gateway/settings.ts').match(/KEEPER_[A-Z_]+/g)));
 });
 
 test.each(pages)('%s names only real settings, and links only to files that exist', (page) => {

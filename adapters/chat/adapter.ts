@@ -1,8 +1,8 @@
 import { setMaxListeners } from 'node:events';
+import { pause } from '../../core/async.js';
 import { MINUTE, SECOND } from '../../core/units.js';
 import type { Adapter, AdapterOptions, Inbox, Link } from '../adapter.js';
 import { Courier } from './courier.js';
-import { pause } from './deadline.js';
 import { Failed, type Failure, networkDetail, unavailable } from './failure.js';
 import { responderFor } from './responder.js';
 import type { Service, Session } from './service.js';

@@ -1,7 +1,7 @@
 import type { Reply } from '../../commands/reply.js';
+import { pause } from '../../core/async.js';
 import { MINUTE, SECOND } from '../../core/units.js';
 import type { Delivery, Log } from '../adapter.js';
-import { pause } from './deadline.js';
 import type { Explain, Failure } from './failure.js';
 import type { Send, Sent } from './service.js';
 

@@ -1,5 +1,5 @@
 import type { Reply } from '../../commands/reply.js';
-import { oneAtATime } from '../../core/one-at-a-time.js';
+import { oneAtATime } from '../../core/async.js';
 import { MINUTE } from '../../core/units.js';
 import type { Delivery, Responder } from '../adapter.js';
 import type { Courier } from './courier.js';

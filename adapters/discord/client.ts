@@ -10,9 +10,9 @@ import {
   Routes,
 } from 'discord.js';
 import type { Reply } from '../../commands/reply.js';
+import { withDeadline } from '../../core/async.js';
 import { MINUTE } from '../../core/units.js';
 import type { AdapterOptions, Target } from '../adapter.js';
-import { withDeadline } from '../chat/deadline.js';
 import { clip } from '../chat/fit.js';
 import type { Image, Send, Sent } from '../chat/service.js';
 import { terminalSpelling } from '../text.js';

@@ -1,6 +1,6 @@
 import { type APIApplication, Routes } from 'discord.js';
+import { pause } from '../../core/async.js';
 import { MINUTE } from '../../core/units.js';
-import { pause } from '../chat/deadline.js';
 import type { Session } from '../chat/service.js';
 import type { Client } from './client.js';
 import { type Definition, definitions } from './commands.js';

@@ -1,6 +1,6 @@
 import { type Logger, LogLevel, WebClient, type WebClientOptions } from '@slack/web-api';
+import { withDeadline } from '../../core/async.js';
 import type { AdapterOptions, Target } from '../adapter.js';
-import { withDeadline } from '../chat/deadline.js';
 import { Failed, refused, unavailable } from '../chat/failure.js';
 import { clip } from '../chat/fit.js';
 import type { Send } from '../chat/service.js';

@@ -1,7 +1,7 @@
 import { App, type BlockButtonAction, SocketModeReceiver } from '@slack/bolt';
+import { CALL_DEADLINE_MS, withDeadline } from '../../core/async.js';
 import { SECOND } from '../../core/units.js';
 import type { Request } from '../adapter.js';
-import { CALL_DEADLINE_MS, withDeadline } from '../chat/deadline.js';
 import type { Session } from '../chat/service.js';
 import { type Client, SILENT } from './client.js';
 import { blameAppToken, requireAppToken } from './errors.js';

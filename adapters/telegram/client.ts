@@ -1,8 +1,8 @@
 import { Api, InputFile } from 'grammy';
 import type { Reply } from '../../commands/reply.js';
+import { CALL_DEADLINE_MS, withDeadline } from '../../core/async.js';
 import { SECOND } from '../../core/units.js';
 import type { AdapterOptions, Target } from '../adapter.js';
-import { CALL_DEADLINE_MS, withDeadline } from '../chat/deadline.js';
 import { clip } from '../chat/fit.js';
 import type { Send, Sent } from '../chat/service.js';
 import { type Spelling, terminalSpelling } from '../text.js';

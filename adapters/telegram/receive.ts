@@ -1,8 +1,8 @@
 import type { CallbackQuery, MaybeInaccessibleMessage, Message } from 'grammy/types';
 import type { Declaration } from '../../commands/command.js';
+import { pause } from '../../core/async.js';
 import { DAY, SECOND } from '../../core/units.js';
 import type { Channel } from '../adapter.js';
-import { pause } from '../chat/deadline.js';
 import type { Send, Session } from '../chat/service.js';
 import { plainText } from '../text.js';
 import type { Client } from './client.js';

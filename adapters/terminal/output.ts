@@ -1,6 +1,6 @@
 import { createInterface } from 'node:readline';
 import type { Outcome, Reply } from '../../commands/reply.js';
-import type { Progress } from '../../core/site.js';
+import type { Progress } from '../../core/work.js';
 import { harmless, plainText, terminalSpelling } from '../text.js';
 
 export const EXIT_CODES: Record<Outcome, number> = { done: 0, failed: 1, usage: 2, partial: 3 };

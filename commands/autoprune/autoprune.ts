@@ -45,7 +45,7 @@ export const autoprune: InlineCommand = {
   async run(context) {
     const answer = answerIn(context);
     if (answer === 'status') return { reply: status(context) };
-    const policy = readPolicy(context.site, context.profile);
+    const policy = readPolicy(context.settings, context.profile);
     if (policy.autoPrune !== 'unset' && (answer === 'later' || context.flags.includes('if-unanswered'))) {
       const blocks = [
         line`That is already answered: auto-prune is ${policy.autoPrune}. Nothing was changed. See ${command('autoprune status')}.`,
@@ -59,11 +59,11 @@ export const autoprune: InlineCommand = {
 const dryRun = (...blocks: Line[]): InlineResult => ({ reply: { blocks, data: { dryRun: true } } });
 
 async function turnOn(context: InlineContext, policy: Policy): Promise<InlineResult> {
-  const { site, profile, service, confirmed } = context;
+  const { settings, profile, service, confirmed } = context;
   const alreadyOn = policy.autoPrune === 'on';
-  if (!alreadyOn) prepareAutoPrune(site, profile, true);
+  if (!alreadyOn) prepareAutoPrune(settings, profile, true);
   if (context.flags.includes('dry-run')) {
-    const outlook = await lookAhead(site, profile, readDisk(profile.home), service);
+    const outlook = await lookAhead(settings, profile, readDisk(profile.home), service);
     return dryRun(
       alreadyOn ? 'Auto-prune is on already. This would run it now.' : 'Auto-prune would be turned on.',
       ...estimateLines(outlook),
@@ -73,20 +73,20 @@ async function turnOn(context: InlineContext, policy: Policy): Promise<InlineRes
   }
   if (!alreadyOn && !confirmed) {
     // With no byte free, even a look at the store needs the reserve.
-    makeRoom(site.root, MiB);
+    makeRoom(settings.root, MiB);
     const warnings = await traps(context, policy);
     if (warnings.length > 0)
       return { askFirst: true, reply: { blocks: [[strong('Turn auto-prune on?')], ...warnings, FOR_GOOD] } };
   }
   // Prepared again, since the file may have changed while the store was looked at.
-  if (!alreadyOn) prepareAutoPrune(site, profile, true)();
+  if (!alreadyOn) prepareAutoPrune(settings, profile, true)();
   clearSnooze(profile);
 
   const { retentionDays, retentionProblem } = policy;
   const plan =
     retentionDays === undefined
       ? `But ${retentionProblem}`
-      : `Ended sessions inactive for over ${retentionInWords(retentionDays, site.sourceRetention)} are pruned now, and then daily while the bot runs.`;
+      : `Ended sessions inactive for over ${retentionInWords(retentionDays, settings.sourceRetention)} are pruned now, and then daily while the bot runs.`;
   return {
     reply: {
       blocks: [line`${strong('Auto-prune is on.')} ${plan}`, "This also arms Hermes's own pruner."],
@@ -114,9 +114,9 @@ async function traps({ service, profile }: InlineContext, { retentionDays }: Pol
   return found;
 }
 
-async function turnOff({ site, profile, service, flags }: InlineContext, policy: Policy): Promise<InlineResult> {
+async function turnOff({ settings, profile, service, flags }: InlineContext, policy: Policy): Promise<InlineResult> {
   const save =
-    policy.origin === 'managed' && policy.autoPrune === 'off' ? () => {} : prepareAutoPrune(site, profile, false);
+    policy.origin === 'managed' && policy.autoPrune === 'off' ? () => {} : prepareAutoPrune(settings, profile, false);
   if (flags.includes('dry-run')) return dryRun('Auto-prune would be turned off.');
   // A job for several profiles goes on for the others: it reads each one's setting between batches.
   const running = activeAutoPrunes(service.jobs(), profile.name).filter(({ profiles }) => profiles.length === 1);

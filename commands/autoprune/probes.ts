@@ -11,7 +11,7 @@ function probe(name: string, look: (context: Context) => Promise<object>): ReadC
 }
 
 export const estimateProbe = probe('estimate', async (context) => {
-  const { retentionDays, retentionProblem } = readPolicy(context.site, context.profile);
+  const { retentionDays, retentionProblem } = readPolicy(context.settings, context.profile);
   if (retentionDays === undefined) throw new Refusal(retentionProblem);
   return estimatePrune(context, context.profile, retentionDays);
 });

@@ -4,9 +4,9 @@ import { messageOf } from '../../core/errors.js';
 import { readPolicy } from '../../core/home/policy.js';
 import type { Profile } from '../../core/home/profiles.js';
 import type { Estimate } from '../../core/sessions/estimate.js';
-import type { Site } from '../../core/site.js';
 import type { Disk } from '../../core/system/disk.js';
 import { count, formatBytes, formatDate } from '../../core/units.js';
+import type { RootSettings } from '../../core/work.js';
 import { freeSpace } from '../disk/words.js';
 import { LAYERS } from '../layers.js';
 import { command, type Line, line, strong } from '../reply.js';
@@ -26,11 +26,16 @@ export interface Outlook {
   estimate: Estimate | string;
 }
 
-export async function lookAhead(site: Site, profile: Profile, disk: Disk, service: HostService): Promise<Outlook> {
+export async function lookAhead(
+  settings: RootSettings,
+  profile: Profile,
+  disk: Disk,
+  service: HostService,
+): Promise<Outlook> {
   let retention: string | undefined;
   try {
-    const { retentionDays } = readPolicy(site, profile);
-    if (retentionDays !== undefined) retention = retentionInWords(retentionDays, site.sourceRetention);
+    const { retentionDays } = readPolicy(settings, profile);
+    if (retentionDays !== undefined) retention = retentionInWords(retentionDays, settings.sourceRetention);
     return { profile, disk, retention, estimate: await service.probe<Estimate>(estimateProbe, profile) };
   } catch (error) {
     return { profile, disk, retention, estimate: messageOf(error) };

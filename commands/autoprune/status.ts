@@ -29,27 +29,27 @@ function settingLine({ autoPrune, origin, autoPruneProblem }: Policy): Line {
   return line`${strong(`Auto-prune: ${autoPrune}`)} (${from}).${autoPruneProblem ? ` ${autoPruneProblem}` : ''}`;
 }
 
-export function status({ site, profile, service, now }: InlineContext): Reply {
-  const policy = readPolicy(site, profile);
+export function status({ settings, profile, service, now }: InlineContext): Reply {
+  const policy = readPolicy(settings, profile);
   const disk = readDisk(profile.home);
   const snoozedUntil = service.snoozedUntil(profile) > now() ? service.snoozedUntil(profile) : null;
   const lastRun = service.lastAutoPrune(profile) ?? null;
   const [running] = activeAutoPrunes(service.jobs(), profile.name);
   const problems = service.deliveryProblems();
-  const reserve = reserveBytes(site.root);
+  const reserve = reserveBytes(settings.root);
   const { retentionDays, retentionProblem } = policy;
   const trouble = { done: '', failed: 'did not finish: ', paused: 'PAUSED: ' };
   return {
     blocks: [
       settingLine(policy),
-      `Retention: ${retentionDays === undefined ? retentionProblem : `${retentionInWords(retentionDays, site.sourceRetention)}.`}`,
+      `Retention: ${retentionDays === undefined ? retentionProblem : `${retentionInWords(retentionDays, settings.sourceRetention)}.`}`,
       `Disk: ${freeSpace(disk)}${isLow(disk) ? ', which is low' : ''}.${reserve > 0 ? ` ${formatBytes(reserve)} in reserve.` : ''}`,
       `Snooze: ${snoozedUntil ? `until ${formatTime(snoozedUntil)}` : 'none'}.`,
       `Last run: ${lastRun ? `${formatTime(lastRun.at)}, ${trouble[lastRun.outcome]}${lastRun.summary}` : 'never.'}`,
       ...(running
         ? [line`Job ${code(running.id)} is ${running.state}${running.step ? `: ${running.step}` : ''}.`]
         : []),
-      ...hermesEnv(site, profile).problems.map((problem) => `A home channel may be missed: ${problem}`),
+      ...hermesEnv(settings, profile).problems.map((problem) => `A home channel may be missed: ${problem}`),
       ...problems.map(
         ({ where, reason, fix }) => line`${strong('Alert not delivered')} to ${where}: ${reason} ${fix ?? ''}`,
       ),
@@ -61,7 +61,7 @@ export function status({ site, profile, service, now }: InlineContext): Reply {
       autoPrune: policy.autoPrune,
       origin: policy.origin,
       retentionDays: retentionDays ?? null,
-      sourceRetentionMs: site.sourceRetention,
+      sourceRetentionMs: settings.sourceRetention,
       disk: { ...disk, low: isLow(disk) },
       reserveBytes: reserve,
       snoozedUntil,

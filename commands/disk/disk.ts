@@ -14,7 +14,7 @@ export const disk: ReadCommand = {
 };
 
 async function run(context: Context): Promise<Reply> {
-  const { freeBytes, totalBytes } = readDisk(context.site.root);
+  const { freeBytes, totalBytes } = readDisk(context.settings.root);
   // Every step starts with the free space, so that whichever of them is shown is an answer.
   const free = `${formatBytes(freeBytes)} free of ${formatBytes(totalBytes)}`;
   const progress: Context['progress'] = (now) => context.progress({ ...now, step: `${free}. ${now.step}` });

@@ -35,7 +35,7 @@ export const autoPruneJob: JobCommand<AutoPrunePlan> = {
     const { proposePrune } = await import('./pruning.js');
     const { noStore } = await import('./words.js');
 
-    const policy = readPolicy(context.site, context.profile);
+    const policy = readPolicy(context.settings, context.profile);
     const [reason, { retentionDays }] = [objection(policy), policy];
     if (reason || retentionDays === undefined)
       return { reply: { blocks: [`Nothing was pruned. ${reason}`], data: NOTHING } };
@@ -43,7 +43,7 @@ export const autoPruneJob: JobCommand<AutoPrunePlan> = {
     const proposal = await readStore(context.profile, async (store): Promise<Proposal<AutoPrunePlan>> => {
       const findings = [...store.schema.blockers, ...store.schema.concerns];
       if (findings.length > 0) return { reply: paused(findings.join('; ')) };
-      const selection = autoSelection(context.site, retentionDays, context.now());
+      const selection = autoSelection(context.settings, retentionDays, context.now());
       const { reply, plan, returnsBytes } = await proposePrune(store, selection, policy.vacuumAfterPrune, context);
       if (plan.conversations.length > 0 || returnsBytes >= WORTH_RETURNING_BYTES)
         return { reply, plan: { ...plan, retentionDays } };
@@ -56,9 +56,9 @@ export const autoPruneJob: JobCommand<AutoPrunePlan> = {
     const { readPolicy } = await import('../../core/home/policy.js');
     const { prune } = await import('../../core/sessions/prune.js');
     const { pruneReceipt } = await import('./pruning.js');
-    const { site, profile } = context;
+    const { settings, profile } = context;
     return pruneReceipt(
-      await prune(context, profile, plan, () => objection(readPolicy(site, profile), plan.retentionDays)),
+      await prune(context, profile, plan, () => objection(readPolicy(settings, profile), plan.retentionDays)),
     );
   },
 };

@@ -4,7 +4,7 @@ import { DAY, formatDate, formatTime, parseMoment } from '../../core/units.js';
 import type { Input, Option } from '../command.js';
 import { code, type Span } from '../reply.js';
 
-export const FILTER_OPTIONS: (Option & { name: keyof Filters })[] = [
+const FILTERS: (Option & { name: keyof Filters })[] = [
   { name: 'older-than', value: 'AGE', summary: 'Last active before this age or date, such as 30d or 2026-03-31' },
   { name: 'newer-than', value: 'AGE', summary: 'Last active since this age or date' },
   { name: 'before', value: 'AGE', summary: 'Started before this age or date' },
@@ -20,6 +20,8 @@ export const FILTER_OPTIONS: (Option & { name: keyof Filters })[] = [
   { name: 'min-messages', value: 'N', summary: 'With at least this many messages' },
   { name: 'max-messages', value: 'N', summary: 'With at most this many messages' },
 ];
+
+export const FILTER_OPTIONS = FILTERS.map((option) => ({ ...option, filter: true }));
 
 const TIMES = {
   'older-than': 'last active before',

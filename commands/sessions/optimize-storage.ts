@@ -35,7 +35,7 @@ export const sessionsOptimizeStorage: JobCommand<Plan> = {
       );
     }
     if (running) first.push(line`Stop Hermes first: the database is in use by ${code(running)}.`);
-    if (!findHermes(context.site.hermesBin)) {
+    if (!findHermes(context.settings.hermesBin)) {
       first.push(
         line`Only Hermes can do this, and it is not installed here. Where it is, run ${code(await byHand(context, vacuum))}`,
       );
@@ -48,8 +48,8 @@ export const sessionsOptimizeStorage: JobCommand<Plan> = {
   async apply({ vacuum }: Plan, context: Context): Promise<Reply> {
     const { findHermes, planConversion, runConversion } = await import('../../core/sessions/convert.js');
     const { measureFreed } = await import('../../core/system/disk.js');
-    const { profile, site } = context;
-    const [bin, now] = [findHermes(site.hermesBin), await planConversion(context, profile)];
+    const { profile, settings } = context;
+    const [bin, now] = [findHermes(settings.hermesBin), await planConversion(context, profile)];
     if (!bin || !now?.needed || now.running || now.shortBytes > 0 || (vacuum && !now.vacuum)) {
       throw new Refusal('Things have changed since the plan. Run sessions optimize-storage again to see how.');
     }

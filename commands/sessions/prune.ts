@@ -1,7 +1,7 @@
 import { Refusal } from '../../core/errors.js';
 import type { PrunePlan } from '../../core/sessions/prune.js';
 import { count, DAY } from '../../core/units.js';
-import type { Context, JobCommand, Proposal } from '../command.js';
+import type { Command, Context, JobCommand, Proposal } from '../command.js';
 import type { Reply } from '../reply.js';
 import { assertWindow, FILTER_OPTIONS, parseFilters } from './filters.js';
 
@@ -22,7 +22,7 @@ export const sessionsPrune: JobCommand<PrunePlan> = {
 
     const filters = parseFilters(context, context.now());
     assertWindow(filters);
-    const { retentionDays, retentionProblem, vacuumAfterPrune } = readPolicy(context.site, context.profile);
+    const { retentionDays, retentionProblem, vacuumAfterPrune } = readPolicy(context.settings, context.profile);
     // In Hermes any filter drops the default age, so that `--source cli` takes yesterday's chats too.
     if (filters['older-than'] === undefined && filters.before === undefined) {
       if (retentionDays === undefined) throw new Refusal(`${retentionProblem} Or give --older-than.`);
@@ -43,3 +43,5 @@ export const sessionsPrune: JobCommand<PrunePlan> = {
     return pruneReceipt(await prune(context, context.profile, plan));
   },
 };
+
+export const PRUNE_COMMANDS: Command[] = [sessionsPrune];

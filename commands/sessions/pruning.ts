@@ -18,7 +18,7 @@ export async function proposePrune(
   selection: Selection,
   optimize: boolean,
   context: Context,
-): Promise<Required<Proposal<PrunePlan>> & { returnsBytes: number }> {
+): Promise<Proposal<PrunePlan> & { plan: PrunePlan; returnsBytes: number }> {
   loadTokenizer(store);
   const found = await survey(store, selection, context);
   const { going, storeGainBytes, transcriptBytes, conversations } = found;

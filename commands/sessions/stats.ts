@@ -1,8 +1,9 @@
 import type { Survey } from '../../core/sessions/survey.js';
 import type { Size } from '../../core/sqlite/size.js';
 import { count, DAY, formatBytes, MiB } from '../../core/units.js';
-import type { Context, ReadCommand } from '../command.js';
+import type { Command, Context, ReadCommand } from '../command.js';
 import { type Block, code, command, line, type Reply, strong } from '../reply.js';
+import { sessionsArchive } from './archive.js';
 
 /** Hermes cuts its log back to this whenever it can. */
 const LARGE_LOG_BYTES = 64 * MiB;
@@ -67,3 +68,5 @@ function logWarning({ logBytes, fileBytes }: Size, pinnedBy: string): Block[] {
       : line`${large} ${optimize} empties it, unless a reader is pinning it. Never delete it.`,
   ];
 }
+
+export const BROWSE_COMMANDS: Command[] = [sessionsStats, sessionsArchive];

@@ -28,7 +28,7 @@ export const worktreePrune: JobCommand<WorktreePlan> = {
     const { applyWorktrees } = await import('../../core/worktrees/apply.js');
     const receipt = await applyWorktrees(plan, context);
     const { done, skipped, failed, installs, freedBytes } = receipt;
-    const { root } = context.site;
+    const { root } = context.settings;
     return {
       blocks: [
         line`Removed ${count(done.length, 'worktree')} and freed ${strong(formatBytes(Math.max(0, freedBytes)))}.`,

@@ -14,10 +14,10 @@ export const SELECTION: Pick<Declaration, 'argument' | 'options'> = {
 };
 
 export async function planFor(context: Context): Promise<WorktreePlan> {
-  const { args, values, lists, site } = context;
+  const { args, values, lists, settings } = context;
   const age = values['older-than'];
   const olderThanMs = age === undefined ? undefined : parseDuration(age, '--older-than');
-  const repos = chooseRepositories(site, values.repo, context.surface === 'terminal' ? context.cwd : undefined);
+  const repos = chooseRepositories(settings, values.repo, context.surface === 'terminal' ? context.cwd : undefined);
   const { planWorktrees } = await import('../../core/worktrees/plan.js');
   return planWorktrees(repos, { olderThanMs, names: args, keep: lists.keep }, context);
 }

@@ -1,6 +1,6 @@
 import { codeOf, isDiskFull, messageOf, Refusal } from '../errors.js';
-import type { Site } from '../site.js';
 import { saveText } from '../system/save.js';
+import type { RootSettings } from '../work.js';
 import { configPath } from './config.js';
 import { withAutoPrune } from './config-splice.js';
 import { readPolicy } from './policy.js';
@@ -15,11 +15,11 @@ const CAUSES: Record<string, string> = {
 };
 
 /** Checks that `sessions.auto_prune` can be set, and returns the step that saves it. */
-export function prepareAutoPrune(site: Site, profile: Profile, value: boolean): () => void {
-  const policy = readPolicy(site, profile);
+export function prepareAutoPrune(settings: RootSettings, profile: Profile, value: boolean): () => void {
+  const policy = readPolicy(settings, profile);
   if (policy.origin === 'managed') {
     throw new Refusal(
-      `sessions.auto_prune is managed (it is ${policy.autoPrune}) and cannot be changed here. It is set in ${site.managedDir}/config.yaml.`,
+      `sessions.auto_prune is managed (it is ${policy.autoPrune}) and cannot be changed here. It is set in ${settings.managedDir}/config.yaml.`,
     );
   }
   const path = configPath(profile);
@@ -29,7 +29,7 @@ export function prepareAutoPrune(site: Site, profile: Profile, value: boolean): 
     if (edited === text) return;
     try {
       // With room the save is atomic. Without it, the file is overwritten in place.
-      makeRoom(site.root, MAX_CONFIG_BYTES);
+      makeRoom(settings.root, MAX_CONFIG_BYTES);
       saveText(path, edited);
     } catch (error) {
       const cause = isDiskFull(error) ? CAUSES.ENOSPC : (CAUSES[codeOf(error) ?? ''] ?? messageOf(error));

@@ -1,6 +1,6 @@
 import { join } from 'node:path';
 import { Refusal } from '../errors.js';
-import type { Site } from '../site.js';
+import type { RootSettings } from '../work.js';
 import { hermesEnv } from './dotenv.js';
 import type { Profile } from './profiles.js';
 import { dig, readYaml, type YamlMap } from './yaml.js';
@@ -47,14 +47,14 @@ export function configPath(profile: Profile): string {
 }
 
 /** Refuses a broken `config.yaml`. A broken overlay is ignored, as Hermes ignores it. */
-export function readConfig(site: Site, profile: Profile): Config {
-  const backend = hermesEnv(site, profile).env.HERMES_CONFIG_BACKEND?.trim().toLowerCase();
+export function readConfig(settings: RootSettings, profile: Profile): Config {
+  const backend = hermesEnv(settings, profile).env.HERMES_CONFIG_BACKEND?.trim().toLowerCase();
   if (backend && backend !== 'file') {
     throw new Refusal('HERMES_CONFIG_BACKEND is set, so config.yaml is not what Hermes reads. Use `hermes config`.');
   }
   const own = readYaml(configPath(profile));
   try {
-    return { own, managed: readYaml(join(site.managedDir, 'config.yaml')) };
+    return { own, managed: readYaml(join(settings.managedDir, 'config.yaml')) };
   } catch {
     return { own, managed: {} };
   }

@@ -2,7 +2,7 @@ import { readFileSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { join } from 'node:path';
 import { codeOf, isMissing, messageOf, UsageError } from '../errors.js';
-import type { Site } from '../site.js';
+import type { RootSettings } from '../work.js';
 import type { Profile } from './profiles.js';
 import type { Env } from './root.js';
 
@@ -35,10 +35,10 @@ export function readEnvFile(path: string, outer: Env): Env | undefined {
  * The variables that Hermes would see for a profile: its `.env` beats the process, and the managed one beats both.
  * A file that cannot be read is passed over, and named in `problems`.
  */
-export function hermesEnv(site: Site, profile: Profile): { env: Env; problems: string[] } {
+export function hermesEnv(settings: RootSettings, profile: Profile): { env: Env; problems: string[] } {
   const env: Env = { ...process.env };
   const problems: string[] = [];
-  for (const folder of [profile.home, site.managedDir]) {
+  for (const folder of [profile.home, settings.managedDir]) {
     try {
       Object.assign(env, readEnvFile(join(folder, '.env'), env));
     } catch (error) {

@@ -1,6 +1,6 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
-import type { Site } from '../site.js';
+import type { RootSettings } from '../work.js';
 import { readConfig } from './config.js';
 import { hermesEnv } from './dotenv.js';
 import type { Profile } from './profiles.js';
@@ -29,9 +29,9 @@ function orNothing<T>(read: () => T): T | undefined {
 }
 
 /** The environment beats `config.yaml`, which beats the legacy `gateway.json`. */
-export function hermesPlatform(site: Site, profile: Profile, platform: string): HermesPlatform {
-  const { env } = hermesEnv(site, profile);
-  const config = orNothing(() => readConfig(site, profile));
+export function hermesPlatform(settings: RootSettings, profile: Profile, platform: string): HermesPlatform {
+  const { env } = hermesEnv(settings, profile);
+  const config = orNothing(() => readConfig(settings, profile));
   const legacy: unknown = orNothing(() => JSON.parse(readFileSync(join(profile.home, 'gateway.json'), 'utf8')));
   const blocks = [config?.managed, config?.own]
     .flatMap((layer) => [['gateway'], ['platforms'], ['gateway', 'platforms']].map((at) => dig(layer, ...at, platform)))

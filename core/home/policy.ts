@@ -1,4 +1,4 @@
-import type { Site } from '../site.js';
+import type { RootSettings } from '../work.js';
 import { readConfig, type Setting, setting } from './config.js';
 import type { Profile } from './profiles.js';
 
@@ -15,8 +15,8 @@ export interface Policy {
   vacuumAfterPrune: boolean;
 }
 
-export function readPolicy(site: Site, profile: Profile): Policy {
-  const config = readConfig(site, profile);
+export function readPolicy(settings: RootSettings, profile: Profile): Policy {
+  const config = readConfig(settings, profile);
   const vacuum = setting(config, 'sessions.vacuum_after_prune').value;
   return {
     ...autoPruneOf(setting(config, 'sessions.auto_prune')),

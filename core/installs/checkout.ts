@@ -4,9 +4,9 @@ import { lstatSync, readFileSync, realpathSync, statSync } from 'node:fs';
 import { basename, dirname, join, relative, resolve } from 'node:path';
 import { codeOf, unlessMissing } from '../errors.js';
 import { isPresent } from '../reclaim/listing.js';
-import type { Site } from '../site.js';
 import { isWithin } from '../system/paths.js';
 import { KiB } from '../units.js';
+import type { RootSettings } from '../work.js';
 
 const MAX_RECORD_BYTES = 8 * KiB;
 
@@ -21,7 +21,7 @@ export interface Checkout {
   reason: string;
 }
 
-export function checkoutOf(install: string, site: Site): Checkout {
+export function checkoutOf(install: string, settings: RootSettings): Checkout {
   const unknown = (reason: string): Checkout => ({ state: 'unknown', reason });
   let path: string;
   try {
@@ -34,7 +34,7 @@ export function checkoutOf(install: string, site: Site): Checkout {
   const key = createHash('sha256').update(path).digest('hex').slice(0, 16);
   if (resolve(path) !== path || key !== basename(install)) return unknown('its record does not match its name');
   try {
-    return { path, ...lookFor(path, site) };
+    return { path, ...lookFor(path, settings) };
   } catch (error) {
     return { path, state: 'denied', reason: `its checkout cannot be seen (${codeOf(error)})` };
   }
@@ -46,7 +46,7 @@ function readRecord(install: string): string {
   return stat?.isFile() && stat.size <= MAX_RECORD_BYTES ? readFileSync(record, 'utf8').trim() : '';
 }
 
-function lookFor(recorded: string, { root, aliases }: Site): Checkout {
+function lookFor(recorded: string, { root, aliases }: RootSettings): Checkout {
   const rewritten = aliases
     .map((alias) => resolve(alias))
     .filter((alias) => isWithin(alias, recorded))

@@ -1,8 +1,7 @@
 /** Removes the environments that an install has moved on from, and builds that never finished. */
 import { lstatSync, readFileSync } from 'node:fs';
 import { basename, join } from 'node:path';
-import type { Plan } from '../cleaner.js';
-import type { Cleaner } from '../reclaim/cleaner.js';
+import type { Cleaner, Plan } from '../cleaner.js';
 import { type Guard, guardAt } from '../reclaim/guard.js';
 import { childrenOf, foldersIn, isPresent } from '../reclaim/listing.js';
 import {
@@ -17,8 +16,8 @@ import {
   unlessHeld,
   type Verdict,
 } from '../reclaim/sweep.js';
-import type { Work } from '../site.js';
 import { DAY } from '../units.js';
+import type { Work } from '../work.js';
 import { checkoutOf } from './checkout.js';
 import { leaseHold, lockHold, publicationHold, removeUnderLock } from './holds.js';
 import { ENVIRONMENTS, INSTALL_LOCK, PREPARE_LOCK, RUNTIMES } from './layout.js';
@@ -56,10 +55,10 @@ export const generationsCleaner: Cleaner<Plan<Place & Sized>> = {
   tier: 1,
 
   plan(work) {
-    const guard = guardAt(work.site);
-    const judged = foldersIn(join(work.site.root, 'installs'))
+    const guard = guardAt(work.settings);
+    const judged = foldersIn(join(work.settings.root, 'installs'))
       // A deleted checkout's install goes whole, as an orphan. One whose checkout cannot be seen is only reported.
-      .filter((install) => ['live', 'unknown'].includes(checkoutOf(install, work.site).state))
+      .filter((install) => ['live', 'unknown'].includes(checkoutOf(install, work.settings).state))
       .flatMap((install) => (['environment', 'runtime'] as const).flatMap((series) => unselected(install, series)))
       .map((place): Place & Judged => ({
         ...place,
@@ -69,7 +68,7 @@ export const generationsCleaner: Cleaner<Plan<Place & Sized>> = {
   },
 
   apply(plan, work) {
-    const guard = guardAt(work.site);
+    const guard = guardAt(work.settings);
     return sweep(plan, work, 'Removing replaced environments', (place) =>
       removeUnderLock({
         lock: lockOf(place),

@@ -1,14 +1,13 @@
 /** Removes the dependency state of checkouts that are gone. */
 import { rmdirSync } from 'node:fs';
 import { basename, join } from 'node:path';
-import type { Candidate, Plan, Receipt } from '../cleaner.js';
+import type { Candidate, Cleaner, Plan, Receipt } from '../cleaner.js';
 import { codeOf } from '../errors.js';
-import type { Cleaner } from '../reclaim/cleaner.js';
 import { type Guard, guardAt } from '../reclaim/guard.js';
 import { childrenOf } from '../reclaim/listing.js';
 import { keep, orKeep, remove, sized, sweep, unlessHeld, type Verdict } from '../reclaim/sweep.js';
-import type { Work } from '../site.js';
 import { formatDuration } from '../units.js';
+import type { Work } from '../work.js';
 import { type Checkout, checkoutOf } from './checkout.js';
 import { leaseHold, lockHold, publicationHold, removeUnderLock } from './holds.js';
 import { generationsOf, INSTALL_LOCK, lastUse, listInstalls, PREPARE_LOCK, TEST_LOCK } from './layout.js';
@@ -55,9 +54,9 @@ export async function planOrphansUnsized(work: Work, unusedSince?: number): Prom
 
 function judgeAll(work: Work, unusedSince?: number): Omit<Install, 'bytes'>[] {
   work.progress({ step: 'Checking installs' });
-  const guard = guardAt(work.site);
-  return listInstalls(work.site.root).map((name) => {
-    const checkout = checkoutOf(name, work.site);
+  const guard = guardAt(work.settings);
+  return listInstalls(work.settings.root).map((name) => {
+    const checkout = checkoutOf(name, work.settings);
     const verdict = orKeep(() =>
       unlessHeld(judge(name, checkout, guard, work, unusedSince), () => lockHold(join(name, INSTALL_LOCK))),
     );
@@ -73,7 +72,7 @@ export function unseenInstalls(plan: Plan<Install>): Install[] {
 }
 
 export function applyOrphans(plan: OrphanPlan, work: Work): Promise<Receipt> {
-  const guard = guardAt(work.site);
+  const guard = guardAt(work.settings);
   const clear = ({ name }: Install): Promise<Verdict> => collect(name, guard, work, plan.unusedSince);
   return sweep(plan, work, 'Removing installs', clear, INSTALLS_AT_ONCE);
 }
@@ -81,7 +80,7 @@ export function applyOrphans(plan: OrphanPlan, work: Work): Promise<Receipt> {
 function collect(install: string, guard: Guard, work: Work, unusedSince?: number): Promise<Verdict> {
   return removeUnderLock({
     lock: join(install, INSTALL_LOCK),
-    judge: () => judge(install, checkoutOf(install, work.site), guard, work, unusedSince),
+    judge: () => judge(install, checkoutOf(install, work.settings), guard, work, unusedSince),
     remove: () => dismantle(install, guard),
     // Dismantling unlinks the lock, which only its holder may do.
     makeRoom: () => guard.remove(...payloadOf(install).slice(0, 1)),

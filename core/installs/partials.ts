@@ -1,11 +1,11 @@
 /** Removes downloads that Hermes gave up on. The files in `.locks/` always stay. */
 import { basename, dirname, join } from 'node:path';
-import type { Cleaner } from '../reclaim/cleaner.js';
+import type { Cleaner } from '../cleaner.js';
 import { type Guard, guardAt } from '../reclaim/guard.js';
 import { filesIn, isPresent } from '../reclaim/listing.js';
 import { byAge, keep, orKeep, sized, sweep, unlessHeld, type Verdict } from '../reclaim/sweep.js';
-import type { Work } from '../site.js';
 import { HOUR } from '../units.js';
+import type { Work } from '../work.js';
 import { lockHold, removeUnderLock } from './holds.js';
 
 const STALE_AFTER_MS = 6 * HOUR;
@@ -16,8 +16,8 @@ export const partialsCleaner: Cleaner = {
   tier: 1,
 
   plan(work) {
-    const guard = guardAt(work.site);
-    const files = filesIn(join(work.site.root, 'cache', 'partials'), /^[\da-f]{64}\.(part|ranges)$/);
+    const guard = guardAt(work.settings);
+    const files = filesIn(join(work.settings.root, 'cache', 'partials'), /^[\da-f]{64}\.(part|ranges)$/);
     const judged = files
       // A pair is one candidate, so that no plan can part them.
       .filter((name) => pairOf(name).at(-1) === name)
@@ -26,7 +26,7 @@ export const partialsCleaner: Cleaner = {
   },
 
   apply(plan, work) {
-    const guard = guardAt(work.site);
+    const guard = guardAt(work.settings);
     return sweep(plan, work, 'Removing abandoned downloads', ({ name }) =>
       removeUnderLock({
         lock: lockOf(name),

@@ -1,9 +1,9 @@
 /** Thins the backups and snapshots that Hermes takes before each update. Those that the user made are never listed. */
 import { lstatSync } from 'node:fs';
 import { join } from 'node:path';
+import type { Limits } from '../cleaner.js';
 import { unlessMissing } from '../errors.js';
-import type { Work } from '../site.js';
-import type { Limits } from './cleaner.js';
+import type { Work } from '../work.js';
 import { damagedCopies, isWholeStore } from './damaged.js';
 import { leafCleaner } from './leaves.js';
 import { filesIn, foldersIn, oldestFirst, peek, STAMP } from './listing.js';

@@ -1,10 +1,10 @@
+import type { Cleaner } from '../cleaner.js';
 import { generationsCleaner } from '../installs/generations.js';
 import { orphansCleaner } from '../installs/orphans.js';
 import { partialsCleaner } from '../installs/partials.js';
 import { optimizeCleaner } from '../sessions/cleaner.js';
 import { worktreesCleaner } from '../worktrees/cleaner.js';
 import { backupsCleaner } from './backups.js';
-import type { Cleaner } from './cleaner.js';
 import { damagedCleaner } from './damaged.js';
 import { dumpsCleaner } from './dumps.js';
 import { logsCleaner } from './logs.js';

@@ -1,9 +1,9 @@
 /** Hermes copies a damaged `state.db` aside at every start. Of one store, recovery needs the first and the newest. */
 import { lstatSync } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
-import type { Work } from '../site.js';
+import type { Cleaner, Limits } from '../cleaner.js';
 import { DAY } from '../units.js';
-import type { Cleaner, Limits } from './cleaner.js';
+import type { Work } from '../work.js';
 import { type LeafPlan, leafCleaner } from './leaves.js';
 import { filesIn, oldestFirst, peek, STAMP } from './listing.js';
 import { type Judged, keep, surplus } from './sweep.js';

@@ -1,10 +1,10 @@
 import { dirname, join, relative, resolve } from 'node:path';
-import type { Site } from '../site.js';
 import { filesystemType, isSharedFilesystem } from '../system/mounts.js';
 import { isWithin } from '../system/paths.js';
 import { listProcessUses } from '../system/processes.js';
 import { type Fence, fenceAround } from '../system/remove.js';
 import { SECOND } from '../units.js';
+import type { RootSettings } from '../work.js';
 
 const PROCESSES_FRESH_MS = 2 * SECOND;
 
@@ -16,24 +16,24 @@ export interface Guard extends Fence {
   inUse(path: string): string | undefined;
 }
 
-export function guardAt(site: Site): Guard {
-  const type = filesystemType(site.root);
+export function guardAt(settings: RootSettings): Guard {
+  const type = filesystemType(settings.root);
   let users = new Map<string, string>();
   let listedAt = Number.NEGATIVE_INFINITY;
   return {
-    ...fenceAround(site.root),
+    ...fenceAround(settings.root),
     blind: isSharedFilesystem(type)
       ? `locks cannot be trusted on this ${type} mount, so run this on the host`
       : undefined,
     inUse(path) {
-      if (performance.now() - listedAt > PROCESSES_FRESH_MS) [users, listedAt] = [usersOf(site), performance.now()];
+      if (performance.now() - listedAt > PROCESSES_FRESH_MS) [users, listedAt] = [usersOf(settings), performance.now()];
       return users.has(path) ? `a running process (${users.get(path)}) is using it` : undefined;
     },
   };
 }
 
 /** A process's name for each path in use under the root, and for the folders above it. */
-function usersOf({ root, aliases }: Site): Map<string, string> {
+function usersOf({ root, aliases }: RootSettings): Map<string, string> {
   const users = new Map<string, string>();
   // A process in a container knows the root by another name.
   const names = [root, ...aliases.map((alias) => resolve(alias))];

@@ -5,8 +5,8 @@ import { readPolicy } from '../home/policy.js';
 import { listProfiles, type Profile, storePath } from '../home/profiles.js';
 import { estimatePrune } from '../sessions/estimate.js';
 import { hasStore } from '../sessions/store.js';
-import type { Work } from '../site.js';
 import { SECOND } from '../units.js';
+import type { Work } from '../work.js';
 import type { Step } from './reclaim.js';
 
 const PATIENCE_MS = 10 * SECOND;
@@ -21,11 +21,11 @@ export async function lookAtHistory(pending: Step[], work: Work): Promise<Histor
   const outlook: HistoryOutlook = { prunable: [], unknown: [] };
   const signal = AbortSignal.any([work.signal, AbortSignal.timeout(PATIENCE_MS)]);
   // The shorter lives of some sources belong to auto-prune, not to the command that is pointed to.
-  const asPrune = { ...work, signal, site: { ...work.site, sourceRetention: {} } };
-  for (const profile of listProfiles(work.site.root)) {
+  const asPrune = { ...work, signal, settings: { ...work.settings, sourceRetention: {} } };
+  for (const profile of listProfiles(work.settings.root)) {
     try {
       if (!hasStore(profile)) continue;
-      const { retentionDays: days, retentionProblem } = readPolicy(work.site, profile);
+      const { retentionDays: days, retentionProblem } = readPolicy(work.settings, profile);
       if (days === undefined) throw new Error(retentionProblem);
       const { prunable: sessions, bytes } = await estimatePrune(asPrune, profile, days);
       const beyond = Math.max(0, bytes - plannedFrom(pending, profile));

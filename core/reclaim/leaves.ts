@@ -1,8 +1,8 @@
 /** Makes a cleaner out of a rule that judges the files in one folder of every profile. */
 import { join } from 'node:path';
+import type { Cleaner, Findings, Limits } from '../cleaner.js';
 import { listProfiles } from '../home/profiles.js';
-import type { Work } from '../site.js';
-import type { Cleaner, Findings, Limits } from './cleaner.js';
+import type { Work } from '../work.js';
 import { type Guard, guardAt } from './guard.js';
 import { type Judged, keep, orKeep, sized, sweep, unchecked, unlessHeld } from './sweep.js';
 
@@ -29,7 +29,7 @@ export function leafCleaner(rule: LeafRule): Cleaner<LeafPlan> {
     tier,
 
     async plan(work, limits) {
-      const guard = guardAt(work.site);
+      const guard = guardAt(work.settings);
       const judged = survey(rule, work, limits).map((leaf) => ({
         name: leaf.name,
         ...orKeep(() => unlessHeld(leaf, () => hold(leaf.name, guard))),
@@ -38,7 +38,7 @@ export function leafCleaner(rule: LeafRule): Cleaner<LeafPlan> {
     },
 
     apply(plan, work) {
-      const guard = guardAt(work.site);
+      const guard = guardAt(work.settings);
       // The whole folder is judged again, because a copy is only surplus while the newer one is still there.
       const current = new Map(survey(rule, work, plan.limits).map((leaf) => [leaf.name, leaf]));
       return sweep(plan, work, `Clearing ${summary}`, async ({ name: path }) => {
@@ -52,7 +52,7 @@ export function leafCleaner(rule: LeafRule): Cleaner<LeafPlan> {
 }
 
 function survey(rule: LeafRule, work: Work, limits: Limits): Judged[] {
-  return listProfiles(work.site.root).flatMap(({ home }) => {
+  return listProfiles(work.settings.root).flatMap(({ home }) => {
     const folder = join(home, rule.folder);
     try {
       return rule.judge(folder, work, limits);

@@ -1,9 +1,9 @@
 /** Cuts runaway logs to their tail, in place: unlinking one that a process has open would free nothing. */
 import { closeSync, constants, fstatSync, ftruncateSync, lstatSync, openSync, writeFileSync, writeSync } from 'node:fs';
+import type { Cleaner, Limits } from '../cleaner.js';
 import { totalBytes } from '../cleaner.js';
 import { isDiskFull } from '../errors.js';
 import { formatBytes, MiB } from '../units.js';
-import type { Cleaner, Limits } from './cleaner.js';
 import { type LeafPlan, leafCleaner } from './leaves.js';
 import { filesUnder, readRange } from './listing.js';
 import { type Judged, keep, remove } from './sweep.js';

@@ -1,10 +1,11 @@
 /** One plan over all the cleaners. */
+
+import type { Cleaner, Findings, Limits } from '../cleaner.js';
 import { type Receipt, removals } from '../cleaner.js';
 import { messageOf, UsageError } from '../errors.js';
-import type { Work } from '../site.js';
 import { measureRemoval } from '../system/freed.js';
 import { refuseIfReadOnly } from '../system/remove.js';
-import type { Cleaner, Findings, Limits } from './cleaner.js';
+import type { Work } from '../work.js';
 import { stopAt } from './target.js';
 
 export interface Wish {
@@ -49,7 +50,7 @@ export async function planReclaim(cleaners: Cleaner[], wish: Wish, work: Work): 
     const names = cleaners.filter(({ tier }) => tier === 2).map(({ name }) => name);
     throw new UsageError(`--include takes ${names.join(', ')} or all, not "${unknown}".`);
   }
-  refuseIfReadOnly(work.site.root);
+  refuseIfReadOnly(work.settings.root);
   const outcome: ReclaimPlan = { steps: [], others: [], estimatedBytes: 0, targetBytes };
   // What loses nothing counts towards the target first, though the database is worked on last.
   for (const cleaner of cleaners.toSorted((a, b) => a.tier - b.tier)) {
@@ -97,7 +98,7 @@ export function hasWork(finding: Finding): boolean {
 
 /** A cleaner that fails does not stop the next. */
 export async function applyReclaim(cleaners: Cleaner[], plan: ReclaimPlan, work: Work): Promise<ReclaimReceipt> {
-  const freed = measureRemoval(work.site.root);
+  const freed = measureRemoval(work.settings.root);
   const parts: (Receipt & Pick<Step, 'name' | 'summary'>)[] = [];
   for (const cleaner of cleaners) {
     const step = plan.steps.find(({ name }) => name === cleaner.name);

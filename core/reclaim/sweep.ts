@@ -1,13 +1,13 @@
 /** What all file cleaners share: reaching verdicts, sizing them, and working through a plan. */
 import { lstatSync } from 'node:fs';
 import { setImmediate as nextTurn } from 'node:timers/promises';
+import type { Limits } from '../cleaner.js';
 import { type Candidate, type Plan, type Receipt, removals } from '../cleaner.js';
 import { codeOf, messageOf } from '../errors.js';
-import type { Work } from '../site.js';
 import { measureRemoval } from '../system/freed.js';
 import { formatDuration } from '../units.js';
 import { measure } from '../usage/measure.js';
-import type { Limits } from './cleaner.js';
+import type { Work } from '../work.js';
 
 export type Verdict = Pick<Candidate, 'verdict' | 'reason'>;
 
@@ -83,7 +83,7 @@ export async function sweep<C extends Candidate>(
   clear: (candidate: C) => Promise<Verdict>,
   atOnce = 1,
 ): Promise<Receipt> {
-  const freed = measureRemoval(work.site.root);
+  const freed = measureRemoval(work.settings.root);
   const receipt: Receipt = { done: [], skipped: [], failed: [], freedBytes: 0 };
   const planned = removals(plan);
   const queue = planned.values();

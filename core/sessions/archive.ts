@@ -1,6 +1,6 @@
 import { Refusal } from '../errors.js';
 import type { Profile } from '../home/profiles.js';
-import type { Work } from '../site.js';
+import type { Work } from '../work.js';
 import { type Conversation, idsOf, intoConversations } from './conversations.js';
 import { type Clause, type Filters, matching } from './filters.js';
 import { maintain } from './maintenance.js';

@@ -1,10 +1,10 @@
+import type { Cleaner } from '../cleaner.js';
 import { type Candidate, type Plan, type Receipt, removals, totalBytes } from '../cleaner.js';
 import { messageOf } from '../errors.js';
 import { listProfiles, type Profile, storePath } from '../home/profiles.js';
-import type { Cleaner } from '../reclaim/cleaner.js';
-import type { Work } from '../site.js';
 import { measureFreed } from '../system/disk.js';
 import { MiB } from '../units.js';
+import type { Work } from '../work.js';
 import type { Obstacle } from './outlook.js';
 
 const WORTH_BYTES = MiB;
@@ -25,16 +25,16 @@ export const optimizeCleaner: Cleaner = {
 
   async plan(work: Work): Promise<Plan> {
     const candidates: Candidate[] = [];
-    for (const profile of listProfiles(work.site.root)) candidates.push(...(await judge(work, profile)));
+    for (const profile of listProfiles(work.settings.root)) candidates.push(...(await judge(work, profile)));
     return { candidates, estimatedBytes: totalBytes(candidates.filter(({ verdict }) => verdict === 'remove')) };
   },
 
   async apply(plan: Plan, work: Work): Promise<Receipt> {
     const { optimize } = await import('./optimize.js');
-    const freed = measureFreed(work.site.root);
+    const freed = measureFreed(work.settings.root);
     const receipt: Omit<Receipt, 'freedBytes'> = { done: [], skipped: [], failed: [] };
     for (const { name, reason, bytes } of removals(plan)) {
-      const profile = listProfiles(work.site.root).find((each) => storePath(each) === name);
+      const profile = listProfiles(work.settings.root).find((each) => storePath(each) === name);
       if (!profile || work.signal.aborted) {
         receipt.skipped.push({ name, bytes, reason: profile ? 'cancelled' : 'its profile is gone' });
         continue;

@@ -3,11 +3,11 @@ import { once } from 'node:events';
 import { accessSync, constants, statSync } from 'node:fs';
 import { delimiter, resolve } from 'node:path';
 import type { Profile } from '../home/profiles.js';
-import type { Work } from '../site.js';
 import { sumOver } from '../sqlite/chunks.js';
 import { sizeOf, slackBytes } from '../sqlite/size.js';
 import { readDisk } from '../system/disk.js';
 import { HOUR } from '../units.js';
+import type { Work } from '../work.js';
 import { measureIndexes } from './index-size.js';
 import { hermesPresence } from './outlook.js';
 import { hasLegacyIndex } from './schema.js';
@@ -85,7 +85,7 @@ export async function runConversion(
 ): Promise<string | undefined> {
   const inherited = Object.entries(process.env).filter(([name]) => !name.startsWith('KEEPER_'));
   const child = spawn(bin, [...hermesArguments(profile, vacuum), '--yes'], {
-    env: { ...Object.fromEntries(inherited), HERMES_HOME: work.site.root, PYTHONUNBUFFERED: '1' },
+    env: { ...Object.fromEntries(inherited), HERMES_HOME: work.settings.root, PYTHONUNBUFFERED: '1' },
     stdio: ['ignore', 'pipe', 'ignore'],
     timeout: DEADLINE_MS,
   });

@@ -1,7 +1,7 @@
 import { readPolicy } from '../home/policy.js';
 import type { Profile } from '../home/profiles.js';
-import type { Work } from '../site.js';
 import { DAY } from '../units.js';
+import type { Work } from '../work.js';
 import { autoSelection } from './rule.js';
 import { loadTokenizer, readStore } from './store.js';
 import { survey } from './survey.js';
@@ -26,7 +26,7 @@ export async function estimatePrune(work: Work, profile: Profile, retentionDays:
   const now = work.now();
   const found = await readStore(profile, (store) => {
     loadTokenizer(store);
-    return survey(store, autoSelection(work.site, retentionDays, now), work);
+    return survey(store, autoSelection(work.settings, retentionDays, now), work);
   });
   const outlook = found?.outlook;
   const blocked = outlook?.route === 'none' && outlook.obstacle.kind !== 'no-need';
@@ -36,7 +36,7 @@ export async function estimatePrune(work: Work, profile: Profile, retentionDays:
     cutoff: now - retentionDays * DAY,
     bytes: found ? found.storeGainBytes + found.transcriptBytes : 0,
     storeBytes: found?.size.diskBytes ?? 0,
-    returnsNow: !blocked && readPolicy(work.site, profile).vacuumAfterPrune,
+    returnsNow: !blocked && readPolicy(work.settings, profile).vacuumAfterPrune,
     neverEnded: found?.kept.open?.sessions ?? 0,
   };
 }

@@ -1,5 +1,4 @@
 import { type Profile, storePath } from '../home/profiles.js';
-import type { Work } from '../site.js';
 import { mergeIndex } from '../sqlite/merge.js';
 import { vet } from '../sqlite/open.js';
 import { explain, LEAST_ROOM_BYTES, noRoom, WORKING_ROOM_BYTES } from '../sqlite/refusals.js';
@@ -10,6 +9,7 @@ import { Writer } from '../sqlite/writer.js';
 import { readDisk } from '../system/disk.js';
 import type { Lock } from '../system/flock.js';
 import { MiB, SECOND } from '../units.js';
+import type { Work } from '../work.js';
 import { lockMaintenance } from './locks.js';
 import { hermesPresence, mayReleaseInPlace } from './outlook.js';
 import { readSchema } from './schema.js';

@@ -1,11 +1,11 @@
 import { messageOf } from '../errors.js';
 import { type Profile, storePath } from '../home/profiles.js';
-import type { Work } from '../site.js';
 import { isBusy } from '../sqlite/refusals.js';
 import { releaseFreePages } from '../sqlite/release.js';
 import { type Size, sizeOf, slackBytes } from '../sqlite/size.js';
 import { vacuum } from '../sqlite/vacuum.js';
 import { measureFreed } from '../system/disk.js';
+import type { Work } from '../work.js';
 import { type Maintenance, maintain, mergeIndexes } from './maintenance.js';
 import { mayReleaseInPlace, type Outlook, outlookFor } from './outlook.js';
 import { loadTokenizer, readStore, type Store } from './store.js';

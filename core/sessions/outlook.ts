@@ -1,7 +1,6 @@
 import { isLow } from '../advisor/low-disk.js';
 import { hermesGateway } from '../home/hermes-gateway.js';
 import type { Profile } from '../home/profiles.js';
-import type { Work } from '../site.js';
 import { findHolders, nameHolders } from '../sqlite/holders.js';
 import type { Size } from '../sqlite/size.js';
 import { vacuumRoomBytes } from '../sqlite/vacuum.js';
@@ -9,6 +8,7 @@ import { readDisk } from '../system/disk.js';
 import { seesAllProcesses } from '../system/processes.js';
 import { holesFreeSpace } from '../system/punch.js';
 import { MiB } from '../units.js';
+import type { Work } from '../work.js';
 
 /** Why free pages stay in the file for now. */
 export type Obstacle =
@@ -30,7 +30,7 @@ const WORTHWHILE_SHARE = 0.25;
 export function hermesPresence(work: Work, profile: Profile, path: string): Obstacle | undefined {
   const holders = findHolders(path);
   if (holders.length > 0) return { kind: 'running', who: nameHolders(holders) };
-  const gateway = hermesGateway(work.site.root, profile, work.now());
+  const gateway = hermesGateway(work.settings.root, profile, work.now());
   if (gateway === 'live') return { kind: 'running', who: "Hermes's gateway" };
   return gateway === 'stopped' && seesAllProcesses() ? undefined : { kind: 'unseen' };
 }
@@ -41,7 +41,7 @@ function spaceIsWanted(work: Work, path: string): boolean {
 }
 
 export function mayReleaseInPlace(work: Work, path: string): boolean {
-  return work.site.releaseInPlace && spaceIsWanted(work, path) && holesFreeSpace(path);
+  return work.settings.releaseInPlace && spaceIsWanted(work, path) && holesFreeSpace(path);
 }
 
 export interface Means {

@@ -1,10 +1,10 @@
 import { isDiskFull, Refusal } from '../errors.js';
 import type { Profile } from '../home/profiles.js';
-import type { Work } from '../site.js';
 import { Pace } from '../sqlite/pace.js';
 import { LEAST_ROOM_BYTES, WORKING_ROOM_BYTES } from '../sqlite/refusals.js';
 import { readDisk } from '../system/disk.js';
 import { KiB, MiB } from '../units.js';
+import type { Work } from '../work.js';
 import { type Batch, batchPicker, deleteBatch } from './batch.js';
 import { idsOf, pruneHold } from './conversations.js';
 import { interimMerger } from './interim-merge.js';
@@ -67,7 +67,7 @@ function assertAsPlanned(store: Store, plan: PrunePlan): void {
  */
 function removeFilesFirst(store: Store, work: Work, plan: PrunePlan, removals: Removals): boolean {
   assertAsPlanned(store, plan);
-  const transcripts = listTranscripts(work.site, store.profile);
+  const transcripts = listTranscripts(work.settings, store.profile);
   const recheck = rechecker(store, pruneRule(store, plan.selection), work);
   const going: string[] = [];
   let roomBytes = readDisk(store.path).freeBytes;
@@ -93,7 +93,7 @@ async function removeConversations(
   assertAsPlanned(maintenance, plan);
   const pick = batchPicker(maintenance, rechecker(maintenance, pruneRule(maintenance, plan.selection), work));
   const sameLayout = schemaWatcher(db, maintenance.schema);
-  const removeFiles = fileRemover(maintenance, listTranscripts(work.site, profile), removals);
+  const removeFiles = fileRemover(maintenance, listTranscripts(work.settings, profile), removals);
   const mergeIfDue = interimMerger(maintenance);
   const pace = new Pace(BATCH_COST.least, BATCH_COST.most);
   const { conversations } = plan;

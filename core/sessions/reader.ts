@@ -1,6 +1,6 @@
-import type { Work } from '../site.js';
 import { inChunks } from '../sqlite/chunks.js';
 import { SECOND } from '../units.js';
+import type { Work } from '../work.js';
 import { type Conversation, intoConversations, type Session } from './conversations.js';
 import type { Clause } from './filters.js';
 import { isReferenced, recordFinder } from './records.js';

@@ -1,5 +1,5 @@
-import type { Site } from '../site.js';
 import { DAY, SECOND } from '../units.js';
+import type { RootSettings } from '../work.js';
 import { type Clause, type Filters, lastActivity, matching } from './filters.js';
 import { sessionColumn } from './schema.js';
 import type { Store } from './store.js';
@@ -17,9 +17,9 @@ export interface Selection {
 export type Hold = 'recent' | 'filtered' | 'pinned' | 'busy' | 'open' | 'archived' | 'linked' | 'emptied';
 
 /** What auto-prune takes. A source's own retention can only shorten its life. */
-export function autoSelection(site: Site, retentionDays: number, now: number): Selection {
+export function autoSelection(settings: RootSettings, retentionDays: number, now: number): Selection {
   const cutoff = now - retentionDays * DAY;
-  const bySource = Object.entries(site.sourceRetention).map(([source, ms]) => [source, Math.max(cutoff, now - ms)]);
+  const bySource = Object.entries(settings.sourceRetention).map(([source, ms]) => [source, Math.max(cutoff, now - ms)]);
   return { filters: { 'older-than': cutoff }, sourceCutoffs: Object.fromEntries(bySource), includeArchived: true };
 }
 

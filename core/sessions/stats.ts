@@ -2,10 +2,10 @@ import { messageOf } from '../errors.js';
 import { DEFAULTS } from '../home/config.js';
 import { type Policy, readPolicy } from '../home/policy.js';
 import type { Profile } from '../home/profiles.js';
-import type { Work } from '../site.js';
 import { sumOver } from '../sqlite/chunks.js';
 import { findHolders, nameHolders } from '../sqlite/holders.js';
 import { slackBytes } from '../sqlite/size.js';
+import type { Work } from '../work.js';
 import { measureIndexes } from './index-size.js';
 import { autoSelection } from './rule.js';
 import { hasLegacyIndex } from './schema.js';
@@ -33,7 +33,7 @@ export function readStats(work: Work, profile: Profile): Promise<Stats | undefin
   const { retentionDays = DEFAULTS.sessions.retention_days, retentionProblem } = retentionOf(work, profile);
   return readStore(profile, async (store) => {
     const { db, schema } = store;
-    const found = await survey(store, autoSelection(work.site, retentionDays, work.now()), work);
+    const found = await survey(store, autoSelection(work.settings, retentionDays, work.now()), work);
     const { size } = found;
     const indexBytes = (await measureIndexes(store, work.signal)).bytes;
     const freeBytes = Math.min(size.freeBytes, Math.max(0, slackBytes(size) - size.logBytes));
@@ -54,7 +54,7 @@ export function readStats(work: Work, profile: Profile): Promise<Stats | undefin
 /** A broken config hides the retention, but none of the sizes. */
 function retentionOf(work: Work, profile: Profile): Pick<Policy, 'retentionDays' | 'retentionProblem'> {
   try {
-    return readPolicy(work.site, profile);
+    return readPolicy(work.settings, profile);
   } catch (error) {
     return { retentionProblem: messageOf(error) };
   }

@@ -1,5 +1,5 @@
-import type { Work } from '../site.js';
 import { type Size, sizeOf, slackBytes } from '../sqlite/size.js';
+import type { Work } from '../work.js';
 import { idsOf, intoConversations, pruneHold } from './conversations.js';
 import { mayReleaseInPlace, type Outlook, outlookFor } from './outlook.js';
 import { readSessions } from './reader.js';
@@ -75,7 +75,7 @@ export async function survey(store: Store, selection: Selection, work: Work): Pr
     }
   }
 
-  const transcripts = listTranscripts(work.site, store.profile);
+  const transcripts = listTranscripts(work.settings, store.profile);
   const after = { ...size, usedBytes: size.usedBytes - going.bytes, freeBytes: size.freeBytes + going.bytes };
   const path = store.path;
   return {

@@ -4,7 +4,7 @@ import { isAbsolute, join } from 'node:path';
 import { isMissing } from '../errors.js';
 import { readConfig, setting } from '../home/config.js';
 import type { Profile } from '../home/profiles.js';
-import type { Site } from '../site.js';
+import type { RootSettings } from '../work.js';
 
 /** The transcript files in one folder, by the session name in theirs. No path is ever built from a session id. */
 export interface Transcripts {
@@ -17,12 +17,12 @@ const NAMES = [/^(.+)\.jsonl?$/s, /^session_(.+)\.json$/s, /^request_dump_(.+)_\
 const ROUTES_FILE = 'sessions.json';
 
 /** Reads the folder once. One that is a symlink or cannot be read has nothing to remove. */
-export function listTranscripts(site: Site, profile: Profile): Transcripts {
+export function listTranscripts(settings: RootSettings, profile: Profile): Transcripts {
   const byStem = new Map<string, string[]>();
   let folder = join(profile.home, 'sessions');
   try {
-    const configured = setting(readConfig(site, profile), 'gateway.sessions_dir').value;
-    if (typeof configured === 'string' && isAbsolute(configured)) folder = localPath(site, configured);
+    const configured = setting(readConfig(settings, profile), 'gateway.sessions_dir').value;
+    if (typeof configured === 'string' && isAbsolute(configured)) folder = localPath(settings, configured);
     const entries = lstatSync(folder).isDirectory() ? readdirSync(folder, { withFileTypes: true }) : [];
     for (const { name } of entries.filter((entry) => entry.isFile() && entry.name !== ROUTES_FILE)) {
       for (const stem of stemsOf(name)) if (!byStem.get(stem)?.push(name)) byStem.set(stem, [name]);
@@ -33,9 +33,9 @@ export function listTranscripts(site: Site, profile: Profile): Transcripts {
   return { folder, byStem };
 }
 
-function localPath(site: Site, path: string): string {
-  const alias = site.aliases.find((root) => path.startsWith(`${root}/`));
-  return join(alias ? join(site.root, path.slice(alias.length)) : path, '.');
+function localPath(settings: RootSettings, path: string): string {
+  const alias = settings.aliases.find((root) => path.startsWith(`${root}/`));
+  return join(alias ? join(settings.root, path.slice(alias.length)) : path, '.');
 }
 
 function stemsOf(name: string): string[] {

@@ -1,9 +1,9 @@
 import { closeSync, fstatSync, fsyncSync, openSync } from 'node:fs';
 import { dirname } from 'node:path';
 import { unlessMissing } from '../errors.js';
-import type { Work } from '../site.js';
 import { nextData, punchHole } from '../system/punch.js';
 import { MiB } from '../units.js';
+import type { Work } from '../work.js';
 import { leafRanges, readFreelist } from './freelist.js';
 import { pragmaNumber } from './open.js';
 import type { Writer } from './writer.js';

@@ -1,6 +1,6 @@
 import { setImmediate as yieldTurn } from 'node:timers/promises';
-import type { Work } from '../site.js';
 import { SECOND } from '../units.js';
+import type { Work } from '../work.js';
 import { readFreelist, UNLISTED } from './freelist.js';
 import { pragmaNumber } from './open.js';
 import { damaged } from './refusals.js';

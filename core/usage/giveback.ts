@@ -1,10 +1,10 @@
 import { realpathSync } from 'node:fs';
 import { basename, dirname, join, relative } from 'node:path';
+import type { Cleaner } from '../cleaner.js';
 import { type Plan, removals, totalBytes } from '../cleaner.js';
-import type { Cleaner } from '../reclaim/cleaner.js';
-import type { Work } from '../site.js';
 import { isWithin } from '../system/paths.js';
 import { SECOND } from '../units.js';
+import type { Work } from '../work.js';
 import { locateHomes, sharesFilesystem } from './homes.js';
 import { kindOf, OUTSIDE } from './kinds.js';
 
@@ -32,7 +32,7 @@ export async function giveback(cleaners: Cleaner[], work: Work): Promise<Givebac
     try {
       const plan = await (cleaner.outline ?? cleaner.plan)({ ...work, signal, progress() {} }, {});
       signal.throwIfAborted();
-      for (const [consumer, bytes] of byConsumer(plan, work.site.root)) {
+      for (const [consumer, bytes] of byConsumer(plan, work.settings.root)) {
         found.shares.push({ consumer, tier: cleaner.tier, bytes: Math.round(bytes) });
       }
     } catch {

@@ -1,10 +1,10 @@
 import { type Forecast, forecast } from '../advisor/forecast.js';
 import { type History, remember, type Sample, type Snapshot } from '../advisor/history.js';
+import type { Cleaner } from '../cleaner.js';
 import { totalBytes } from '../cleaner.js';
-import type { Cleaner } from '../reclaim/cleaner.js';
-import type { Work } from '../site.js';
 import { type Disk, readDisk } from '../system/disk.js';
 import { DAY, HOUR } from '../units.js';
+import type { Work } from '../work.js';
 import { giveback, type Share } from './giveback.js';
 import { type Detour, mountPointOf } from './homes.js';
 import { OUTSIDE } from './kinds.js';
@@ -43,7 +43,7 @@ export interface Usage extends Forecast {
 
 /** Scans the root. With `cleaners`, it also asks each for its plan. */
 export async function survey(work: Work, history: History, cleaners?: Cleaner[]): Promise<Usage> {
-  const { root } = work.site;
+  const { root } = work.settings;
   const found = await scan(root, work.signal, (done) => work.progress({ step: 'Counting files', done }));
   const [disk, at] = [readDisk(root), work.now()];
   const plans = cleaners && (await giveback(cleaners, work));

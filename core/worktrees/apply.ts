@@ -3,9 +3,9 @@ import { dirname, join } from 'node:path';
 import { type Item, type Receipt, removals } from '../cleaner.js';
 import { messageOf, unlessMissing } from '../errors.js';
 import { applyOrphans, planOrphans } from '../installs/orphans.js';
-import type { Work } from '../site.js';
 import { measureRemoval } from '../system/freed.js';
 import { shellWord } from '../system/shell.js';
+import type { Work } from '../work.js';
 import { recordRestore } from './archive.js';
 import { inOrderOfRemoval, type Tree, type WorktreePlan } from './plan.js';
 import { deleteMergedBranch } from './refs.js';
@@ -34,7 +34,7 @@ export interface WorktreeReceipt extends Receipt<TreeItem> {
 }
 
 export async function applyWorktrees(plan: WorktreePlan, work: Work): Promise<WorktreeReceipt> {
-  const freed = measureFreedOn([work.site.root, ...plan.repos]);
+  const freed = measureFreedOn([work.settings.root, ...plan.repos]);
   const planned = inOrderOfRemoval(removals(plan));
   const removed: [Tree, Saved][] = [];
   const left = { skipped: [] as TreeItem[], failed: [] as TreeItem[] };
@@ -103,6 +103,6 @@ async function reclaimInstalls(repos: string[], work: Work): Promise<Receipt> {
     const held = candidates.filter(({ verdict }) => verdict === 'keep');
     return { ...receipt, skipped: [...receipt.skipped, ...held] };
   } catch (error) {
-    return { ...nothing, failed: [{ name: join(work.site.root, 'installs'), reason: messageOf(error), bytes: 0 }] };
+    return { ...nothing, failed: [{ name: join(work.settings.root, 'installs'), reason: messageOf(error), bytes: 0 }] };
   }
 }

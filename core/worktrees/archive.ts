@@ -14,9 +14,9 @@ import {
 } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { setImmediate as nextTurn } from 'node:timers/promises';
-import type { Work } from '../site.js';
 import { bytesOf, type Raw, toRaw } from '../system/folder.js';
 import { formatTime } from '../units.js';
+import type { Work } from '../work.js';
 import { foldersAbove, type LooseFile } from './contents.js';
 
 export function archiveFolder(root: string): string {
@@ -46,8 +46,8 @@ export async function archiveFiles(tree: string, files: LooseFile[], destination
 }
 
 /** Chat cuts a long receipt, and a terminal scrolls away. Gives the file's path, unless it cannot be written. */
-export function recordRestore(command: string, { site, now }: Work): string | undefined {
-  const file = join(dirname(archiveFolder(site.root)), 'worktree-restore.txt');
+export function recordRestore(command: string, { settings, now }: Work): string | undefined {
+  const file = join(dirname(archiveFolder(settings.root)), 'worktree-restore.txt');
   try {
     mkdirSync(dirname(file), { recursive: true });
     appendFileSync(file, `# Removed ${formatTime(now())}\n${command}\n\n`);

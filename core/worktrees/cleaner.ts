@@ -1,5 +1,5 @@
+import type { Cleaner, Findings } from '../cleaner.js';
 import { removals } from '../cleaner.js';
-import type { Cleaner, Findings } from '../reclaim/cleaner.js';
 import { count } from '../units.js';
 import { sharesFilesystem } from '../usage/homes.js';
 import { applyWorktrees } from './apply.js';
@@ -14,9 +14,9 @@ export const worktreesCleaner: Cleaner<WorktreePlan & Findings> = {
   tier: 2,
 
   async plan(work, { olderThanMs = 0 }) {
-    const { paths, problems } = knownRepositories(work.site);
+    const { paths, problems } = knownRepositories(work.settings);
     // Trees on another disk would free nothing on this one, and their archives would take from it.
-    const here = paths.filter((path) => sharesFilesystem(work.site.root, path));
+    const here = paths.filter((path) => sharesFilesystem(work.settings.root, path));
     // An age that was meant for dumps or backups must not expose a tree that was worked in this morning.
     const selection = { olderThanMs: Math.max(olderThanMs, DEFAULT_OLDER_THAN_MS) };
     const plan = await planWorktrees({ paths: here, problems }, selection, work);

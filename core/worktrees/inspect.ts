@@ -3,11 +3,11 @@ import { lstatSync } from 'node:fs';
 import { basename, join, relative } from 'node:path';
 import { totalBytes } from '../cleaner.js';
 import { messageOf } from '../errors.js';
-import type { Work } from '../site.js';
 import { listMounts } from '../system/mounts.js';
 import { isWithin } from '../system/paths.js';
 import { listProcessUses, type ProcessUse } from '../system/processes.js';
 import { formatBytes, MiB } from '../units.js';
+import type { Work } from '../work.js';
 import { type Checkout, readCheckout } from './checkout.js';
 import { type Contents, readContents } from './contents.js';
 import type { Git } from './git.js';
@@ -73,7 +73,7 @@ export async function inspect(repo: Repository, path: string, around: Surroundin
     seen.ageMs = since(stat.mtimeMs);
     if (!stat.isDirectory()) return kept(seen, 'a symlink');
     if (around.mounts.some((point) => isWithin(path, point))) return kept(seen, 'holds a mount point');
-    if (isWithin(path, work.site.root)) return kept(seen, "holds Hermes's data root");
+    if (isWithin(path, work.settings.root)) return kept(seen, "holds Hermes's data root");
     const registration = await readRegistration(repo, path);
     if (!registration) return kept(seen, 'not a worktree that git lists');
 
@@ -106,9 +106,11 @@ function obstacleIn(registration: Registration, checkout: Checkout, contents: Co
   return `${formatBytes(loose)} of untracked files, over the archive limit of ${formatBytes(MAX_ARCHIVE_BYTES)}`;
 }
 
-function useOf(path: string, contents: Contents, { processes }: Surroundings, { site }: Work): string | undefined {
+function useOf(path: string, contents: Contents, { processes }: Surroundings, { settings }: Work): string | undefined {
   if (!processes) return 'running processes could not be listed';
-  const aliases = isWithin(site.root, path) ? site.aliases.map((alias) => join(alias, relative(site.root, path))) : [];
+  const aliases = isWithin(settings.root, path)
+    ? settings.aliases.map((alias) => join(alias, relative(settings.root, path)))
+    : [];
   const inside = (used: string): boolean => [path, ...aliases].some((name) => isWithin(name, used));
   const user = processes.find(
     ({ paths, args, cwdId }) => paths.some(inside) || args?.some(inside) || (cwdId && contents.folderIds.has(cwdId)),

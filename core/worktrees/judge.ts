@@ -1,6 +1,6 @@
 import { basename } from 'node:path';
-import type { Work } from '../site.js';
 import { formatDuration } from '../units.js';
+import type { Work } from '../work.js';
 import { type Idle, inspect, type Kept, kept, lookAround, unchecked } from './inspect.js';
 import type { Repository } from './repository.js';
 import { type Standing, standings } from './standing.js';

@@ -2,8 +2,8 @@ import { existsSync, readFileSync, realpathSync, statSync } from 'node:fs';
 import { basename, dirname, isAbsolute, join, relative, resolve } from 'node:path';
 import { codeOf, messageOf, UsageError, unlessMissing } from '../errors.js';
 import { listProfiles } from '../home/profiles.js';
-import type { Site } from '../site.js';
 import { isWithin } from '../system/paths.js';
+import type { RootSettings } from '../work.js';
 import { TREES_FOLDER } from './repository.js';
 
 /** A registry or repository that could not be looked into. */
@@ -19,7 +19,7 @@ export interface Repositories {
 }
 
 /** The repositories in every profile's registry, and in the settings. */
-export function knownRepositories(site: Site): Repositories {
+export function knownRepositories(settings: RootSettings): Repositories {
   const problems: Problem[] = [];
   const attempt = (path: string, read: (path: string) => string[]): string[] => {
     try {
@@ -29,11 +29,11 @@ export function knownRepositories(site: Site): Repositories {
       return [];
     }
   };
-  const registered = listProfiles(site.root).flatMap(({ home }) =>
+  const registered = listProfiles(settings.root).flatMap(({ home }) =>
     attempt(join(home, 'worktree_repos.json'), readRegistry),
   );
-  const paths = [...new Set([...registered, ...site.repos])].flatMap((path) =>
-    attempt(path, () => [locate(site, path)]),
+  const paths = [...new Set([...registered, ...settings.repos])].flatMap((path) =>
+    attempt(path, () => [locate(settings, path)]),
   );
   return { paths: [...new Set(paths)].sort(), problems };
 }
@@ -50,9 +50,9 @@ function readRegistry(path: string): string[] {
   }
 }
 
-function locate(site: Site, path: string): string {
-  const alias = site.aliases.find((other) => isWithin(other, path));
-  const here = alias ? join(site.root, relative(alias, path)) : path;
+function locate(settings: RootSettings, path: string): string {
+  const alias = settings.aliases.find((other) => isWithin(other, path));
+  const here = alias ? join(settings.root, relative(alias, path)) : path;
   if (unlessMissing(() => statSync(join(here, '.git')))) return realpathSync(here);
   throw new Error(existsSync(here) ? 'is not a git repository' : 'is gone, or not mounted here');
 }
@@ -61,8 +61,12 @@ function locate(site: Site, path: string): string {
  * The repositories that a command covers. `cwd` is given in a terminal only. Without it, `asked` can only pick from
  * the known ones, so that no path is ever built from a chat message.
  */
-export function chooseRepositories(site: Site, asked: string | undefined, cwd: string | undefined): Repositories {
-  const known = knownRepositories(site);
+export function chooseRepositories(
+  settings: RootSettings,
+  asked: string | undefined,
+  cwd: string | undefined,
+): Repositories {
+  const known = knownRepositories(settings);
   if (asked === undefined) {
     const here = cwd && repositoryAround(cwd);
     return here ? { ...known, paths: [...new Set([here, ...known.paths])] } : known;

@@ -3,9 +3,9 @@ import { basename, join } from 'node:path';
 import { type Candidate, type Plan, totalBytes } from '../cleaner.js';
 import { messageOf, Refusal, UsageError, unlessMissing } from '../errors.js';
 import { sized } from '../reclaim/sweep.js';
-import type { Work } from '../site.js';
 import { seesAllProcesses } from '../system/processes.js';
 import { DAY } from '../units.js';
+import type { Work } from '../work.js';
 import { type Kept, kept, unchecked } from './inspect.js';
 import { judge, type Removable, type Rules } from './judge.js';
 import { type Problem, pathsCalled, type Repositories } from './known.js';
@@ -67,7 +67,7 @@ export async function planWorktrees(repos: Repositories, selection: Selection, w
     [...judged.values()].map(({ repo, tree }) => entryFor(tree, repo.path)),
     work,
   );
-  const lacksRoom = forecastRoom(work.site.root);
+  const lacksRoom = forecastRoom(work.settings.root);
   const candidates: Tree[] = [];
   let { estimatedBytes } = measured;
   for (const entry of inOrderOfRemoval(measured.candidates)) {

@@ -3,8 +3,8 @@ import { basename, join } from 'node:path';
 import { isDeepStrictEqual } from 'node:util';
 import { totalBytes } from '../cleaner.js';
 import { messageOf } from '../errors.js';
-import type { Work } from '../site.js';
 import { HOUR, SECOND } from '../units.js';
+import type { Work } from '../work.js';
 import { archiveFiles, archiveFolder, discardArchive } from './archive.js';
 import { judge, type Removable, type Rules } from './judge.js';
 import type { Tree } from './plan.js';
@@ -30,7 +30,7 @@ export async function removeTree(tree: Tree, rules: Rules, work: Work): Promise<
   const label = freshLabel(tree.path, work);
   const [ref, strays] = [headRef(found, label), await reflogRefs(repo, found, label)];
   const refs = [...(ref ? [ref] : []), ...strays];
-  const archive = found.loose.length > 0 ? join(archiveFolder(work.site.root), label) : undefined;
+  const archive = found.loose.length > 0 ? join(archiveFolder(work.settings.root), label) : undefined;
 
   // Saving takes time, and making room touches the tree, so its age is no guide now: its files are compared instead.
   const checkUnchanged = async (): Promise<void> => {
@@ -39,7 +39,7 @@ export async function removeTree(tree: Tree, rules: Rules, work: Work): Promise<
       throw new Changed('its files changed while they were being saved');
     }
   };
-  if (archive) await makeRoom(archiveSite(work.site.root), totalBytes(found.loose), found);
+  if (archive) await makeRoom(archiveSite(work.settings.root), totalBytes(found.loose), found);
   if (refs.length > 0) await makeRoom(repo.commonDir, 0, found);
   if (archive) await archiveFiles(tree.path, found.loose, archive);
   try {
@@ -88,6 +88,6 @@ function freshLabel(path: string, work: Work): string {
   for (let moment = work.now(); ; moment += SECOND) {
     const stamp = new Date(moment).toLocaleString('sv-SE').replace(/[-:]/g, '').replace(' ', '-');
     const label = `${basename(path)}-${stamp}`;
-    if (!existsSync(join(archiveFolder(work.site.root), label))) return label;
+    if (!existsSync(join(archiveFolder(work.settings.root), label))) return label;
   }
 }

@@ -1,8 +1,8 @@
 import type { Inbox, Log, Request, Responder } from '../../adapters/adapter.js';
-import { failure } from '../../commands/failure.js';
 import { parse } from '../../commands/input/parse.js';
 import { splitWords } from '../../commands/input/words.js';
 import { COMMANDS } from '../../commands/registry.js';
+import { failure } from '../../commands/reply.js';
 import { UsageError } from '../../core/errors.js';
 import type { Desk, Order, Outcome } from '../desk/desk.js';
 import type { Listener } from '../host/call.js';

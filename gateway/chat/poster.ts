@@ -4,7 +4,7 @@ import { code, line, type Reply } from '../../commands/reply.js';
 import type { DeliveryProblem } from '../../commands/service.js';
 import type { Channel } from '../../core/home/platforms.js';
 import type { Asker } from '../host/call.js';
-import type { Journal } from '../journal/journal.js';
+import type { Journal } from '../journal.js';
 import { type PlatformSettings, variableOf } from '../settings/platforms.js';
 import { type Alert, type AlertPart, type Homes, type Outbox, type Report, replyOf } from '../watch/alert.js';
 import { alertButton } from './buttons.js';

@@ -1,7 +1,7 @@
 import type { Delivery, Responder } from '../../adapters/adapter.js';
 import type { Reply } from '../../commands/reply.js';
-import type { Progress } from '../../core/site.js';
 import { SECOND } from '../../core/units.js';
+import type { Progress } from '../../core/work.js';
 import type { Listener } from '../host/call.js';
 
 /** Something quick needs no progress message, and something slow shows one within a second. */

@@ -1,16 +1,16 @@
 import { GO_AHEAD, NO, UNCHANGED, YES } from '../../adapters/terminal/answers.js';
 import { progressBar } from '../../adapters/terminal/output.js';
 import { type Keyboard, Screen } from '../../adapters/terminal/screen.js';
-import { failure } from '../../commands/failure.js';
 import { parse } from '../../commands/input/parse.js';
 import { splitWords } from '../../commands/input/words.js';
 import { PROGRAMS } from '../../commands/programs.js';
 import { COMMANDS } from '../../commands/registry.js';
 import type { Reply } from '../../commands/reply.js';
+import { failure } from '../../commands/reply.js';
+import { oneAtATime } from '../../core/async.js';
 import { UsageError } from '../../core/errors.js';
-import { oneAtATime } from '../../core/one-at-a-time.js';
 import { type Listener, newId } from '../host/call.js';
-import type { Settings } from '../settings/settings.js';
+import type { Settings } from '../settings.js';
 import { openTerminalDesk, reachOf, type TerminalDesk } from '../terminal-desk.js';
 
 /** What the other surfaces put before a command. */

@@ -1,8 +1,8 @@
 import type { Screen } from '../../adapters/terminal/screen.js';
+import { type Repeating, repeat } from '../../core/async.js';
 import { listProfiles, type Profile } from '../../core/home/profiles.js';
 import { SECOND } from '../../core/units.js';
 import type { Runtime } from '../host/runtime.js';
-import { type Repeating, repeat } from '../repeat.js';
 import { isDue, questionFor } from '../terminal-question.js';
 
 /** Shows the question once for each profile, and keeps a line of it pinned until it is answered, on any surface. */
@@ -16,7 +16,7 @@ export function watchQuestion(runtime: Runtime, screen: Screen): Repeating {
   }
 
   async function check(): Promise<void> {
-    const profiles = listProfiles(runtime.site.root);
+    const profiles = listProfiles(runtime.settings.root);
     for (const profile of profiles) {
       const key = `sessions.auto_prune ${profile.name}`;
       if (notices.get(key) === 'down') continue;

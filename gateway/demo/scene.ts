@@ -1,16 +1,16 @@
 import { readFileSync } from 'node:fs';
 import { EXIT_CODES, print, showProgress } from '../../adapters/terminal/output.js';
 import { type Reply, strong } from '../../commands/reply.js';
+import { within } from '../../core/async.js';
 import { Refusal } from '../../core/errors.js';
 import { configPath } from '../../core/home/config.js';
 import { listInstalls } from '../../core/installs/layout.js';
 import { readStore } from '../../core/sessions/store.js';
 import { type Disk, readDisk } from '../../core/system/disk.js';
 import { count, GiB, MINUTE, MiB } from '../../core/units.js';
-import { within } from '../deadline.js';
 import type { Runtime } from '../host/runtime.js';
 import { createLog } from '../log.js';
-import type { Settings } from '../settings/settings.js';
+import type { Settings } from '../settings.js';
 import type { TerminalDesk } from '../terminal-desk.js';
 import { type Audience, replyOf } from '../watch/alert.js';
 import { Watcher } from '../watch/watcher.js';
@@ -39,7 +39,7 @@ export async function playScene(settings: Settings, { run, runtime }: TerminalDe
     print(reply);
     if (reply.outcome && reply.outcome !== 'done') return EXIT_CODES[reply.outcome];
   }
-  narrate('What is left, read back from the disk', await whatIsLeft(settings.site.root));
+  narrate('What is left, read back from the disk', await whatIsLeft(settings.root));
   return 0;
 }
 

@@ -1,10 +1,10 @@
 import { type Command, type Declaration, isChange } from '../../commands/command.js';
-import { failure } from '../../commands/failure.js';
 import { hosts as hostsCommand, NO_HOSTS } from '../../commands/hosts.js';
 import type { Invocation } from '../../commands/input/parse.js';
 import { didYouMean } from '../../commands/input/suggest.js';
 import { onHost } from '../../commands/on-host.js';
 import type { Line, Reply } from '../../commands/reply.js';
+import { failure } from '../../commands/reply.js';
 import type { HostStatus } from '../../commands/service.js';
 import { which } from '../../commands/which.js';
 import { UsageError } from '../../core/errors.js';

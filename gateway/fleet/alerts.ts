@@ -7,7 +7,7 @@ import { blocksOnHost } from '../../commands/on-host.js';
 import { messageOf } from '../../core/errors.js';
 import { DAY, MINUTE } from '../../core/units.js';
 import { newId } from '../host/call.js';
-import type { Journal } from '../journal/journal.js';
+import type { Journal } from '../journal.js';
 import type { Alert, Audience, Report } from '../watch/alert.js';
 import { type Mailbox, Unanswered } from './mailbox.js';
 import { GATEWAY, report, valid } from './protocol.js';

@@ -3,7 +3,7 @@
  * machine's clock can make it look fresh. An entry outlives its claim, and so tells of a host that has gone silent.
  */
 import { randomUUID } from 'node:crypto';
-import type { RedisLink } from '../redis/redis.js';
+import type { RedisLink } from '../redis.js';
 
 const KEY = 'claims';
 const FORGOTTEN = 'forgotten';

@@ -1,9 +1,9 @@
 import type { HostStatus } from '../../commands/service.js';
+import { type Repeating, repeat } from '../../core/async.js';
 import type { Hosts } from '../desk/desk.js';
 import type { Host } from '../host/call.js';
-import type { Journal } from '../journal/journal.js';
-import type { RedisLink } from '../redis/redis.js';
-import { type Repeating, repeat } from '../repeat.js';
+import type { Journal } from '../journal.js';
+import type { RedisLink } from '../redis.js';
 import { RemoteCalls } from './calls.js';
 import { Mailbox } from './mailbox.js';
 import { type Event, event, hostAt, valid } from './protocol.js';

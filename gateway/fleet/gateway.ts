@@ -1,13 +1,13 @@
 import type { Log } from '../../adapters/adapter.js';
 import { onHost } from '../../commands/on-host.js';
 import type { Reply } from '../../commands/reply.js';
+import { repeat } from '../../core/async.js';
 import { messageOf } from '../../core/errors.js';
 import { HOUR } from '../../core/units.js';
 import type { Poster } from '../chat/poster.js';
 import type { Hosts } from '../desk/desk.js';
-import type { Journal } from '../journal/journal.js';
-import type { RedisLink } from '../redis/redis.js';
-import { repeat } from '../repeat.js';
+import type { Journal } from '../journal.js';
+import type { RedisLink } from '../redis.js';
 import type { Homes } from '../watch/alert.js';
 import { AlertRelay } from './alerts.js';
 import { Claim, type ClaimState } from './claim.js';

@@ -1,9 +1,9 @@
 import { randomUUID } from 'node:crypto';
+import { within } from '../../core/async.js';
 import { messageOf } from '../../core/errors.js';
 import { HOUR } from '../../core/units.js';
-import { within } from '../deadline.js';
 import { Expiring } from '../expiring.js';
-import type { Consumer, RedisLink } from '../redis/redis.js';
+import type { Consumer, RedisLink } from '../redis.js';
 import { type Envelope, envelope, mismatch, PROTOCOL } from './protocol.js';
 import type { Timing } from './timing.js';
 

@@ -1,16 +1,14 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Log } from '../../adapters/adapter.js';
-import { pause } from '../../adapters/chat/deadline.js';
 import type { Reply } from '../../commands/reply.js';
+import { oneAtATime, pause, type Repeating, repeat } from '../../core/async.js';
 import { messageOf, UsageError } from '../../core/errors.js';
-import { oneAtATime } from '../../core/one-at-a-time.js';
-import type { Progress } from '../../core/site.js';
 import { DAY, SECOND } from '../../core/units.js';
+import type { Progress } from '../../core/work.js';
 import type { Asker, Call, Host } from '../host/call.js';
 import type { Runtime } from '../host/runtime.js';
 import { statusOf } from '../host/status.js';
-import type { RedisLink } from '../redis/redis.js';
-import { type Repeating, repeat } from '../repeat.js';
+import type { RedisLink } from '../redis.js';
 import type { Alert, Outbox, Report } from '../watch/alert.js';
 import { sendAlert } from './alerts.js';
 import { Claim } from './claim.js';
@@ -38,7 +36,7 @@ export class Member implements Outbox {
   constructor(
     redis: RedisLink,
     private readonly host: Host,
-    private readonly runtime: Pick<Runtime, 'site' | 'journal'>,
+    private readonly runtime: Pick<Runtime, 'settings' | 'journal'>,
     private readonly timing: Timing,
     private readonly log: Log,
   ) {

@@ -4,7 +4,7 @@ import { PLATFORMS } from '../../commands/command.js';
 import type { Reply } from '../../commands/reply.js';
 import { VERBS } from '../chat/buttons.js';
 import type { Answer, Call } from '../host/call.js';
-import { HOST_NAME } from '../settings/settings.js';
+import { HOST_NAME } from '../settings.js';
 import type { Alert, Report } from '../watch/alert.js';
 
 /** Raise it for any change that an older peer would misread. `envelope` and `beacon` must stay readable by all. */

@@ -1,8 +1,8 @@
 import type { HostStatus } from '../../commands/service.js';
 import { Refusal } from '../../core/errors.js';
 import { MINUTE } from '../../core/units.js';
-import type { Journal } from '../journal/journal.js';
-import type { RedisLink } from '../redis/redis.js';
+import type { Journal } from '../journal.js';
+import type { RedisLink } from '../redis.js';
 import { type Entry, forgetClaim, readClaims } from './claim.js';
 import { addressOf, type Beacon, beacon, hostAt, mismatch, PROTOCOL } from './protocol.js';
 

@@ -1,7 +1,7 @@
 import { command, line, type Reply, strong } from '../../commands/reply.js';
 import type { HostStatus } from '../../commands/service.js';
 import { count } from '../../core/units.js';
-import type { Journal } from '../journal/journal.js';
+import type { Journal } from '../journal.js';
 import { Backoff } from '../watch/backoff.js';
 
 const LINK = 'silent: Redis';

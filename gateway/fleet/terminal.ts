@@ -1,9 +1,9 @@
 import { randomUUID } from 'node:crypto';
+import { SILENT } from '../../adapters/adapter.js';
 import { Refusal } from '../../core/errors.js';
 import type { Hosts } from '../desk/desk.js';
-import type { Journal } from '../journal/journal.js';
-import { RedisLink } from '../redis/redis.js';
-import { SILENT } from '../silent-log.js';
+import type { Journal } from '../journal.js';
+import { RedisLink } from '../redis.js';
 import { Fleet } from './fleet.js';
 import { timingFor } from './timing.js';
 

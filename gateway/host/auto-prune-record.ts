@@ -2,7 +2,7 @@ import { plainText } from '../../adapters/text.js';
 import { AUTO_PRUNE_JOB } from '../../commands/autoprune/status.js';
 import type { JobRecord } from '../../commands/service.js';
 import type { Result, Task } from '../jobs/task.js';
-import type { Journal } from '../journal/journal.js';
+import type { Journal } from '../journal.js';
 
 /** Notes how an auto-prune ended, for `autoprune status` and for the schedule. */
 export function recordAutoPrune(journal: Journal, job: JobRecord, task: Task, results: Result[]): void {

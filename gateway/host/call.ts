@@ -3,8 +3,8 @@ import { createHash, randomBytes } from 'node:crypto';
 import type { Surface } from '../../commands/command.js';
 import type { Reply } from '../../commands/reply.js';
 import type { Channel } from '../../core/home/platforms.js';
-import type { Progress } from '../../core/site.js';
 import { MINUTE } from '../../core/units.js';
+import type { Progress } from '../../core/work.js';
 
 /** How long a plan, and the button that confirms it, stay good. */
 export const CONFIRM_WITHIN_MS = 10 * MINUTE;

@@ -4,17 +4,18 @@ import { UsageError } from '../../core/errors.js';
 import { hermesPlatform } from '../../core/home/platforms.js';
 import { listProfiles, type Profile } from '../../core/home/profiles.js';
 import { activeProfileName } from '../../core/home/root.js';
-import type { Settings } from '../settings/settings.js';
+import type { Settings } from '../settings.js';
 import { type Asker, isNamed } from './call.js';
 
 /** The profiles that a command is for. `settled` is false if there are several only because none was singled out. */
 export function chooseProfiles(
-  { site, home, platforms }: Settings,
+  settings: Settings,
   command: HostCommand,
   input: Input,
   { surface, channel }: Asker,
 ): { profiles: Profile[]; settled: boolean } {
-  const all = listProfiles(site.root);
+  const { home, platforms } = settings;
+  const all = listProfiles(settings.root);
   const named = (name: string): Profile[] => all.filter((profile) => isNamed(profile.name, name));
   if (command.scope === 'root')
     return { profiles: [...named(activeProfileName(home)), ...all].slice(0, 1), settled: true };
@@ -35,7 +36,7 @@ export function chooseProfiles(
     all.length === 1 || overridden
       ? []
       : all
-          .map((profile) => ({ profile, at: hermesPlatform(site, profile, surface).home }))
+          .map((profile) => ({ profile, at: hermesPlatform(settings, profile, surface).home }))
           .filter(({ at }) => at && at.id === channel?.id);
   const inThread = inChannel.filter(({ at }) => at?.threadId === channel?.threadId);
   const only = [inChannel, inThread].find((matches) => matches.length === 1)?.[0];

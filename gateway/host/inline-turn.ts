@@ -1,7 +1,6 @@
 import { type InlineCommand, type InlineResult, isChange } from '../../commands/command.js';
-import { failure } from '../../commands/failure.js';
 import { titleOf } from '../../commands/input/parse.js';
-import { code, line } from '../../commands/reply.js';
+import { code, failure, line } from '../../commands/reply.js';
 import type { Target } from '../jobs/task.js';
 import { present, signed } from './present.js';
 import { NO_INPUT } from './runtime.js';
@@ -22,7 +21,7 @@ export async function inlineTurn(
   const followed = results.filter(({ followUp }) => followUp);
   const followUp = followed[0]?.followUp;
   if (followUp) {
-    listener.notice(present(runtime.site, command, followed));
+    listener.notice(present(runtime.settings, command, followed));
     const targets = followed.map(({ profile }) => ({ profile }));
     const receipts = await submit({ ...turn, command: followUp, input: NO_INPUT, targets });
     for (const [index, result] of followed.entries()) {
@@ -30,24 +29,24 @@ export async function inlineTurn(
       result.reply = { ...receipt, data: { ...result.reply.data, ...receipt.data } };
     }
   }
-  return { reply: present(runtime.site, command, results), awaiting: results.filter(({ askFirst }) => askFirst) };
+  return { reply: present(runtime.settings, command, results), awaiting: results.filter(({ askFirst }) => askFirst) };
 }
 
 async function preview(turn: Turn<InlineCommand>): Promise<TurnResult> {
   const { runtime, command, input, targets } = turn;
   if (!command.options?.some(({ name }) => name === 'dry-run')) {
     const blocks = [line`Will run ${code(titleOf(command, input))}.`];
-    return { reply: signed(runtime.site, { blocks }), awaiting: targets };
+    return { reply: signed(runtime.settings, { blocks }), awaiting: targets };
   }
   const results = await run({ ...turn, input: { ...input, flags: [...input.flags, 'dry-run'] } });
   // A confirmed command asks nothing further, so it must not cover a profile whose warnings could not be shown.
   const awaiting = results.filter(({ reply }) => (reply.outcome ?? 'done') === 'done');
-  return { reply: present(runtime.site, command, results), awaiting };
+  return { reply: present(runtime.settings, command, results), awaiting };
 }
 
 async function run({ runtime, command, input, targets, call, confirmed }: Turn<InlineCommand>): Promise<Ran[]> {
-  const { site } = runtime;
-  const context = { ...input, site, surface: call.asker.surface, now: Date.now, confirmed, service: runtime };
+  const { settings } = runtime;
+  const context = { ...input, settings, surface: call.asker.surface, now: Date.now, confirmed, service: runtime };
   const results: Ran[] = [];
   for (const { profile } of targets) {
     const result = await command.run({ ...context, profile }).catch((error) => ({ reply: failure(error) }));

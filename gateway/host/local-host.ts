@@ -1,14 +1,14 @@
 import { statSync } from 'node:fs';
 import { isChange } from '../../commands/command.js';
-import { failure } from '../../commands/failure.js';
 import { parse } from '../../commands/input/parse.js';
 import { COMMANDS } from '../../commands/registry.js';
+import { failure } from '../../commands/reply.js';
 import { which } from '../../commands/which.js';
+import { oneAtATime } from '../../core/async.js';
 import { Refusal, unlessMissing } from '../../core/errors.js';
-import { oneAtATime } from '../../core/one-at-a-time.js';
 import { Expiring } from '../expiring.js';
 import type { Target } from '../jobs/task.js';
-import type { Settings } from '../settings/settings.js';
+import type { Settings } from '../settings.js';
 import { type Answer, type Call, CONFIRM_WITHIN_MS, type Host, type Listener, newId } from './call.js';
 import { chooseProfiles } from './choose-profiles.js';
 import { inlineTurn, type Ran } from './inline-turn.js';
@@ -30,20 +30,19 @@ export class LocalHost implements Host {
     private readonly settings: Settings,
     private readonly runtime: Runtime,
   ) {
-    this.name = settings.site.host;
+    this.name = settings.host;
   }
 
   call(call: Call, listener: Listener): Promise<Answer> {
-    return this.answer(call, listener).catch((error) => ({ reply: signed(this.settings.site, failure(error)) }));
+    return this.answer(call, listener).catch((error) => ({ reply: signed(this.settings, failure(error)) }));
   }
 
   private async answer(call: Call, listener: Listener): Promise<Answer> {
     const { settings, runtime } = this;
-    const { site } = settings;
     const { command, input } = parse(call.argv, HOST_COMMANDS, call.asker.surface);
     const changes = isChange(command, input);
-    if (!unlessMissing(() => statSync(site.root))?.isDirectory())
-      throw new Refusal(`The data root ${site.root} is not there. Is its disk mounted?`);
+    if (!unlessMissing(() => statSync(settings.root))?.isDirectory())
+      throw new Refusal(`The data root ${settings.root} is not there. Is its disk mounted?`);
 
     let targets: Target[] | undefined;
     if (call.planId) {
@@ -52,7 +51,7 @@ export class LocalHost implements Host {
     } else {
       const { profiles, settled } = chooseProfiles(settings, command, input, call.asker);
       const names = profiles.map(({ name }) => name);
-      if (changes && !settled) return { reply: signed(site, which('profile', names, call.argv)) };
+      if (changes && !settled) return { reply: signed(settings, which('profile', names, call.argv)) };
       targets = profiles.map((profile) => ({ profile }));
     }
 

@@ -1,5 +1,5 @@
 import type { Hosts } from '../desk/desk.js';
-import type { Settings } from '../settings/settings.js';
+import type { Settings } from '../settings.js';
 import { LocalHost } from './local-host.js';
 import type { Runtime } from './runtime.js';
 import { statusOf } from './status.js';

@@ -3,14 +3,14 @@ import type { AutoPruneRun, DeliveryProblem, HostService, JobRecord } from '../.
 import { readSnooze, writeSnooze } from '../../core/advisor/snooze.js';
 import { Refusal } from '../../core/errors.js';
 import type { Profile } from '../../core/home/profiles.js';
-import type { Site } from '../../core/site.js';
 import { SECOND } from '../../core/units.js';
 import { Jobs } from '../jobs/jobs.js';
 import type { OpenQueue } from '../jobs/queue.js';
 import { Reads } from '../jobs/reads.js';
 import { JobRecords } from '../jobs/records.js';
 import type { Target, Task } from '../jobs/task.js';
-import type { Journal } from '../journal/journal.js';
+import type { Journal } from '../journal.js';
+import { type Settings, withoutSecrets } from '../settings.js';
 import { recordAutoPrune } from './auto-prune-record.js';
 import type { Asker } from './call.js';
 
@@ -26,7 +26,7 @@ export class Runtime implements HostService {
   private readonly probes = new Reads();
 
   constructor(
-    readonly site: Site,
+    readonly settings: Settings,
     readonly journal: Journal,
     openQueue: OpenQueue,
     /** Set only where the askers are at this process's own terminal. */
@@ -45,11 +45,11 @@ export class Runtime implements HostService {
       samples: (command.usesHistory && this.journal.get('samples', 'default')) || [],
       snapshots: (command.usesHistory && this.journal.get('snapshots')) || [],
     };
-    const { site, cwd } = this;
+    const { settings, cwd } = this;
     return {
       command: command.name,
       step,
-      site,
+      settings: withoutSecrets(settings),
       targets,
       input,
       surface: asker?.surface ?? 'terminal',

@@ -22,7 +22,7 @@ export interface TurnResult {
 }
 
 export async function readTurn(turn: Turn): Promise<TurnResult> {
-  return { reply: present(turn.runtime.site, turn.command, await look(turn, 'run')) };
+  return { reply: present(turn.runtime.settings, turn.command, await look(turn, 'run')) };
 }
 
 export async function jobTurn(turn: Turn<JobCommand>): Promise<TurnResult> {
@@ -30,7 +30,7 @@ export async function jobTurn(turn: Turn<JobCommand>): Promise<TurnResult> {
   const dryRun = input.flags.includes('dry-run');
   const goesAhead = !dryRun && (confirmed || !(call.mustConfirm || command.confirms(input)));
   const results = await (goesAhead ? submit(turn) : look(turn, 'plan'));
-  const reply = present(runtime.site, command, results);
+  const reply = present(runtime.settings, command, results);
   if (goesAhead) return { reply };
   if (!dryRun) return { reply, awaiting: results.filter(({ plan }) => plan !== undefined) };
   const blocks = ['Dry run: nothing is changed.', ...reply.blocks];

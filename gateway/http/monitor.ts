@@ -1,4 +1,4 @@
-import type { Settings } from '../settings/settings.js';
+import type { Settings } from '../settings.js';
 import type { Monitor } from './server.js';
 
 /** `/healthz` and `/metrics`, if a port is set. Without one, neither the server nor prom-client is loaded. */

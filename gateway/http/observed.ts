@@ -14,7 +14,7 @@ export interface Observed {
 export function disksOf({ runtime }: Station): { profile: string; disk: Disk }[] | undefined {
   if (!runtime) return [];
   try {
-    return listProfiles(runtime.site.root).map(({ name, home }) => ({ profile: name, disk: readDisk(home) }));
+    return listProfiles(runtime.settings.root).map(({ name, home }) => ({ profile: name, disk: readDisk(home) }));
   } catch {
     return undefined;
   }

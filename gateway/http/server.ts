@@ -1,7 +1,7 @@
 import { once } from 'node:events';
 import { createServer } from 'node:http';
 import { codeOf, messageOf, UsageError } from '../../core/errors.js';
-import type { Settings } from '../settings/settings.js';
+import type { Settings } from '../settings.js';
 import { healthCheck } from './health.js';
 import { registryFor } from './metrics.js';
 import type { Observed } from './observed.js';

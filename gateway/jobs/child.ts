@@ -1,6 +1,6 @@
 /** The short-lived process in which every read and job runs. It takes one Task, reports, and exits. */
 
-import type { Progress } from '../../core/site.js';
+import type { Progress } from '../../core/work.js';
 import { perform } from './perform.js';
 import { CANCEL_GRACE_MS, type FromChild, type Task, type ToChild } from './task.js';
 

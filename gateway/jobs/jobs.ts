@@ -1,10 +1,10 @@
 import { bytesIn, combinedOutcome } from '../../commands/combine.js';
 import type { JobRecord } from '../../commands/service.js';
 import { Refusal } from '../../core/errors.js';
-import type { Progress } from '../../core/site.js';
 import { HOUR, SECOND } from '../../core/units.js';
+import type { Progress } from '../../core/work.js';
 import type { Asker } from '../host/call.js';
-import type { JobEntry } from '../journal/entries.js';
+import type { JobEntry } from '../journal.js';
 import type { JobQueue, OpenQueue } from './queue.js';
 import type { JobRecords } from './records.js';
 import { runInChild } from './spawn.js';

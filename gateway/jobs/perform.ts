@@ -1,13 +1,13 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Context, JobCommand, ReadCommand } from '../../commands/command.js';
-import { CANCELLED, failure } from '../../commands/failure.js';
 import { COMMANDS, UNLISTED } from '../../commands/registry.js';
+import { CANCELLED, failure } from '../../commands/reply.js';
 import { Refusal } from '../../core/errors.js';
 import { makeRoom, RESERVE_BYTES } from '../../core/home/reserve.js';
-import type { Progress } from '../../core/site.js';
 import { type Lock, tryLock } from '../../core/system/flock.js';
 import { filesystemType, isSharedFilesystem } from '../../core/system/mounts.js';
 import { formatBytes, MiB, SECOND } from '../../core/units.js';
+import type { Progress } from '../../core/work.js';
 import type { Result, Target, Task } from './task.js';
 
 const LOCK_WAIT_MS = 30 * SECOND;
@@ -20,16 +20,17 @@ export async function* perform(
   signal: AbortSignal,
   progress: (update: Progress) => void,
 ): AsyncGenerator<Result> {
-  const { site, surface, cwd, unattended, history, input } = task;
+  const { settings, surface, cwd, unattended, history, input } = task;
   const command = [...COMMANDS, ...UNLISTED].find(({ name }) => name === task.command) as ReadCommand | JobCommand;
   let lock: Lock | undefined;
   for (const target of task.targets) {
     const { profile } = target;
     const context: Context = {
       ...input,
-      site,
+      settings,
       profile,
       surface,
+      private: surface === 'terminal' && !unattended,
       cwd,
       unattended,
       history,
@@ -52,9 +53,9 @@ export async function* perform(
 }
 
 async function job(command: JobCommand, task: Task, target: Target, context: Context): Promise<Result> {
-  const { profile, site } = context;
+  const { profile, settings } = context;
   const spend = (bytes: number): number =>
-    command.needsNoRoom || context.flags.includes('dry-run') ? 0 : makeRoom(site.root, bytes);
+    command.needsNoRoom || context.flags.includes('dry-run') ? 0 : makeRoom(settings.root, bytes);
   let { plan } = target;
   let spent = spend(ROOM_TO_PLAN_BYTES);
   if (plan === undefined) {
@@ -71,16 +72,16 @@ async function job(command: JobCommand, task: Task, target: Target, context: Con
 }
 
 /** One changing job at a time per data root, whichever process started it. */
-async function lockRoot({ site, signal, progress, now }: Context): Promise<Lock> {
-  const type = filesystemType(site.root);
+async function lockRoot({ settings, signal, progress, now }: Context): Promise<Lock> {
+  const type = filesystemType(settings.root);
   if (isSharedFilesystem(type)) {
     throw new Refusal(
-      `${site.root} is on a shared mount (${type}), where locks cannot be trusted. Run this on the host that has the disk.`,
+      `${settings.root} is on a shared mount (${type}), where locks cannot be trusted. Run this on the host that has the disk.`,
     );
   }
   const deadline = now() + LOCK_WAIT_MS;
   for (;;) {
-    const lock = tryLock(site.root, 'directory');
+    const lock = tryLock(settings.root, 'directory');
     if (lock) return lock;
     if (now() > deadline)
       throw new Refusal('Another job is changing this data root, so nothing was done. Try again when it ends.');

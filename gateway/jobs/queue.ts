@@ -1,4 +1,4 @@
-import { oneAtATime } from '../../core/one-at-a-time.js';
+import { oneAtATime } from '../../core/async.js';
 
 /** Runs a job if it is still unclaimed. `remark` is asked when it ends, for anything the receipt should add. */
 export type Run = (id: string, remark?: () => string | undefined) => Promise<void>;

@@ -1,6 +1,6 @@
 import { Refusal } from '../../core/errors.js';
-import type { Progress } from '../../core/site.js';
 import { MINUTE } from '../../core/units.js';
+import type { Progress } from '../../core/work.js';
 import { runInChild } from './spawn.js';
 import type { Result, Task } from './task.js';
 

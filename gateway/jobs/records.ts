@@ -2,8 +2,7 @@ import { isActive } from '../../commands/jobs.js';
 import type { JobRecord } from '../../commands/service.js';
 import { Refusal } from '../../core/errors.js';
 import { SECOND } from '../../core/units.js';
-import type { JobEntry } from '../journal/entries.js';
-import type { Journal } from '../journal/journal.js';
+import type { JobEntry, Journal } from '../journal.js';
 
 const JOBS_REMEMBERED = 200;
 const SEEN_EVERY_MS = 5 * SECOND;

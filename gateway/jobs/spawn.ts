@@ -1,9 +1,9 @@
 import { fork } from 'node:child_process';
-import { CANCELLED, failure } from '../../commands/failure.js';
 import type { Reply } from '../../commands/reply.js';
+import { CANCELLED, failure } from '../../commands/reply.js';
 import { Refusal } from '../../core/errors.js';
-import type { Progress } from '../../core/site.js';
 import { formatDuration } from '../../core/units.js';
+import type { Progress } from '../../core/work.js';
 import { CANCEL_GRACE_MS, type FromChild, type Result, type Task, type ToChild } from './task.js';
 
 export interface Supervision {

@@ -3,8 +3,8 @@ import type { Input, Surface } from '../../commands/command.js';
 import type { Reply } from '../../commands/reply.js';
 import type { History } from '../../core/advisor/history.js';
 import type { Profile } from '../../core/home/profiles.js';
-import type { Progress, Site } from '../../core/site.js';
 import { MINUTE } from '../../core/units.js';
+import type { Progress, RootSettings } from '../../core/work.js';
 
 /** How long a cancelled job gets to reach a safe point, which may be the end of a huge conversation. */
 export const CANCEL_GRACE_MS = 10 * MINUTE;
@@ -18,7 +18,7 @@ export interface Target {
 export interface Task {
   command: string;
   step: 'run' | 'plan' | 'apply';
-  site: Site;
+  settings: RootSettings;
   targets: Target[];
   input: Input;
   surface: Surface;

@@ -4,7 +4,7 @@ import type { Input } from '../../commands/command.js';
 import { listProfiles } from '../../core/home/profiles.js';
 import { MINUTE } from '../../core/units.js';
 import { settle } from '../one-shot.js';
-import { loadSettings } from '../settings/settings.js';
+import { loadSettings } from '../settings.js';
 import { openTerminalDesk } from '../terminal-desk.js';
 import { isDue, questionFor } from '../terminal-question.js';
 
@@ -28,7 +28,7 @@ async function askWhereDue(values: Input['values']): Promise<void> {
   });
   const listener = { progress: showProgress, notice: print };
 
-  for (const profile of listProfiles(settings.site.root)) {
+  for (const profile of listProfiles(settings.root)) {
     const question = runtime && (await isDue(runtime, profile)) && (await questionFor(runtime, profile));
     if (leaving.signal.aborted) break;
     if (!question) continue;

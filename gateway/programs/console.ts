@@ -1,12 +1,11 @@
 import { hasTerminal, onInterrupt } from '../../adapters/terminal/output.js';
 import type { Input } from '../../commands/command.js';
-import { origin } from '../../commands/origin.js';
-import { command, line } from '../../commands/reply.js';
+import { command, line, origin } from '../../commands/reply.js';
 import { UsageError } from '../../core/errors.js';
 import { Conversation } from '../console/conversation.js';
 import { watchQuestion } from '../console/notices.js';
 import { isRootless } from '../enter-root.js';
-import { loadSettings } from '../settings/settings.js';
+import { loadSettings } from '../settings.js';
 import { openTerminalDesk } from '../terminal-desk.js';
 import { VERSION } from '../version.js';
 
@@ -25,7 +24,7 @@ export async function run(input: Input): Promise<number> {
     screen.say({
       blocks: [
         line`hermes-keeper ${VERSION}. ${command('disk')} shows what fills the disk, ${command('help')} lists the commands, ${command('exit')} leaves.`,
-        origin(settings.site),
+        origin(settings),
       ],
     });
     notices = runtime && watchQuestion(runtime, screen);

@@ -8,7 +8,7 @@ import { readDisk } from '../../core/system/disk.js';
 import { formatBytes, MiB } from '../../core/units.js';
 import { buildSampleRoot, SAMPLE } from '../demo/sample-root.js';
 import { narrate, playScene } from '../demo/scene.js';
-import { loadSettings } from '../settings/settings.js';
+import { loadSettings } from '../settings.js';
 import { openTerminalDesk } from '../terminal-desk.js';
 
 const ROOM_BYTES = 56 * MiB;
@@ -34,8 +34,8 @@ export async function run({ values }: Input): Promise<number> {
       'space they free are real. Your own data root and settings are not read.',
     ],
   });
-  narrate(`A scratch data root at ${settings.site.root}`, SAMPLE);
-  buildSampleRoot(settings.site.root);
+  narrate(`A scratch data root at ${settings.root}`, SAMPLE);
+  buildSampleRoot(settings.root);
 
   const desk = await openTerminalDesk(settings, 'local');
   const code = await Promise.race([playScene(settings, desk), interrupted]).finally(desk.close);

@@ -1,8 +1,8 @@
 import { slackManifest } from '../../adapters/slack/manifest.js';
 import type { Input } from '../../commands/command.js';
 import { COMMANDS } from '../../commands/registry.js';
-import { slashCommandOf } from '../chat/platforms.js';
-import { loadSettings } from '../settings/settings.js';
+import { slashCommandOf } from '../platforms.js';
+import { loadSettings } from '../settings.js';
 
 export async function run(input: Input): Promise<number> {
   const manifest = slackManifest(slashCommandOf(loadSettings(input.values)), COMMANDS);

@@ -1,5 +1,5 @@
 import type { Input } from '../../commands/command.js';
-import { loadSettings } from '../settings/settings.js';
+import { loadSettings } from '../settings.js';
 
 export async function run(input: Input): Promise<number> {
   const hasPlatform = loadSettings(input.values).platforms.length > 0;

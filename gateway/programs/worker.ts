@@ -1,6 +1,6 @@
 import type { Input } from '../../commands/command.js';
+import { within } from '../../core/async.js';
 import { UsageError } from '../../core/errors.js';
-import { within } from '../deadline.js';
 import { enterRoot } from '../enter-root.js';
 import { Member } from '../fleet/member.js';
 import { timingFor } from '../fleet/timing.js';
@@ -8,7 +8,7 @@ import { LocalHost } from '../host/local-host.js';
 import { openMonitor } from '../http/monitor.js';
 import { stopInTime, stopSignal } from '../lifetime.js';
 import { createLog } from '../log.js';
-import { loadSettings } from '../settings/settings.js';
+import { loadSettings } from '../settings.js';
 import { openStation } from '../station.js';
 import { VERSION } from '../version.js';
 
@@ -24,7 +24,7 @@ export async function run(input: Input): Promise<number> {
 
   monitor?.observe({ station });
   const { redis, runtime } = station;
-  const { host, root } = settings.site;
+  const { host, root } = settings;
   const timing = timingFor(settings.checkIntervalMs);
   const member = new Member(redis, new LocalHost(settings, runtime), runtime, timing, log);
   void member.joined.then(() => log.info(`hermes-keeper ${VERSION} has joined the fleet as ${host}, for ${root}.`));

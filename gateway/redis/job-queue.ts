@@ -1,7 +1,7 @@
-import { oneAtATime } from '../../core/one-at-a-time.js';
+import { oneAtATime } from '../../core/async.js';
 import { SECOND } from '../../core/units.js';
 import type { OpenQueue } from '../jobs/queue.js';
-import type { RedisLink } from './redis.js';
+import type { RedisLink } from '../redis.js';
 
 /** How long a job may sit in Redis, with nothing running here, before it counts as lost there. */
 const HAND_OVER_MS = 4 * SECOND;

@@ -4,7 +4,7 @@ import type { Block, Line, Reply } from '../../commands/reply.js';
 import type { DeliveryProblem } from '../../commands/service.js';
 import { type Channel, hermesPlatform } from '../../core/home/platforms.js';
 import type { Profile } from '../../core/home/profiles.js';
-import type { Site } from '../../core/site.js';
+import type { RootSettings } from '../../core/work.js';
 import type { Verb } from '../chat/buttons.js';
 import type { Asker } from '../host/call.js';
 
@@ -50,9 +50,9 @@ export interface Outbox extends Audience {
 }
 
 /** On each platform, the home channel of the first of these profiles that has one. */
-export function homesOf(site: Site, profiles: Profile[]): Homes {
+export function homesOf(settings: RootSettings, profiles: Profile[]): Homes {
   const homeOn = (platform: Platform): Channel | undefined =>
-    profiles.map((profile) => hermesPlatform(site, profile, platform).home).find(Boolean);
+    profiles.map((profile) => hermesPlatform(settings, profile, platform).home).find(Boolean);
   return Object.fromEntries(PLATFORMS.map((platform) => [platform, homeOn(platform)]));
 }
 

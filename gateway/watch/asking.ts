@@ -1,6 +1,6 @@
 import { composeQuestion, lookAhead, type Outlook } from '../../commands/autoprune/question.js';
-import { origin } from '../../commands/origin.js';
 import type { Line } from '../../commands/reply.js';
+import { origin } from '../../commands/reply.js';
 import { questionState } from '../../core/advisor/question.js';
 import { readSnooze, SNOOZE_MS } from '../../core/advisor/snooze.js';
 import { hermesGateway } from '../../core/home/hermes-gateway.js';
@@ -67,11 +67,11 @@ export class Asking {
   }
 
   private async due({ profiles, disk }: Filesystem): Promise<Profile[]> {
-    const { site, journal } = this.runtime;
+    const { settings, journal } = this.runtime;
     const now = Date.now();
     const due: Profile[] = [];
     for (const profile of profiles) {
-      if ((await questionState(site, profile, disk, now)) !== 'due') continue;
+      if ((await questionState(settings, profile, disk, now)) !== 'due') continue;
       const held = journal.get('snooze', profile.name) ?? 0;
       // A snooze that the disk had no room for is tried again.
       if (held > now) this.runtime.snooze(profile, held);
@@ -81,7 +81,7 @@ export class Asking {
   }
 
   private leaveToHermes(profile: Profile): boolean {
-    if (hermesGateway(this.runtime.site.root, profile, Date.now()) !== 'live') return false;
+    if (hermesGateway(this.runtime.settings.root, profile, Date.now()) !== 'live') return false;
     const checks = (this.waited.get(profile.name) ?? 0) + 1;
     this.waited.set(profile.name, checks);
     return checks <= CHECKS_LEFT_TO_HERMES;
@@ -89,23 +89,23 @@ export class Asking {
 
   /** Gives the profiles for which the question was delivered. */
   private async ask(filesystem: Filesystem, profiles: Profile[]): Promise<Profile[]> {
-    const { site } = this.runtime;
+    const { settings } = this.runtime;
     const { disk } = filesystem;
     const scanning = this.warning(filesystem);
     const looked: Outlook[] = [];
-    for (const profile of profiles) looked.push(await lookAhead(site, profile, disk, this.runtime));
+    for (const profile of profiles) looked.push(await lookAhead(settings, profile, disk, this.runtime));
     const warning = await scanning;
     // The estimates took a while, and someone may have answered meanwhile.
     const stillDue = await this.due({ ...filesystem, profiles });
     const outlooks = looked.filter(({ profile }) => stillDue.includes(profile));
     if (outlooks.length === 0) return [];
 
-    const several = listProfiles(site.root).length > 1;
+    const several = listProfiles(settings.root).length > 1;
     const { head, bodies, footer } = composeQuestion(outlooks, disk, several, warning);
     const parts = outlooks.map(
       ({ profile }, index): AlertPart => ({
         profile: profile.name,
-        homes: homesOf(site, [profile]),
+        homes: homesOf(settings, [profile]),
         blocks: bodies[index] ?? [],
         verbs: ['on', 'off', 'later'],
       }),
@@ -113,11 +113,11 @@ export class Asking {
     if (warning && parts[0]) parts.push({ ...parts[0], blocks: [], verbs: ['reclaim'] });
     const subject = subjectOf(filesystem);
     const { delivered } = await this.audience.deliver({
-      host: site.host,
+      host: settings.host,
       subject,
       head,
       parts,
-      footer: [...footer, origin(site)],
+      footer: [...footer, origin(settings)],
     });
     return profiles.filter(({ name }) => delivered.includes(name));
   }

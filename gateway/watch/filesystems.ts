@@ -16,9 +16,9 @@ export interface Filesystem {
 }
 
 /** Reads each filesystem, and adds the reading to its history. */
-export function readFilesystems({ site, journal }: Runtime, now: number, read = readDisk): Filesystem[] {
+export function readFilesystems({ settings, journal }: Runtime, now: number, read = readDisk): Filesystem[] {
   const found: Filesystem[] = [];
-  for (const profile of listProfiles(site.root)) {
+  for (const profile of listProfiles(settings.root)) {
     const known = found.find(
       ({ profiles: [first] }) => first && sharesFilesystem(realpathSync(first.home), profile.home),
     );

@@ -1,5 +1,4 @@
-import { origin } from '../../commands/origin.js';
-import { command, line, strong } from '../../commands/reply.js';
+import { command, line, origin, strong } from '../../commands/reply.js';
 import type { Profile } from '../../core/home/profiles.js';
 import type { Runtime } from '../host/runtime.js';
 import { type Audience, homesOf } from './alert.js';
@@ -15,22 +14,22 @@ export class PauseNotice {
   ) {}
 
   async check(profiles: Profile[]): Promise<void> {
-    const { site, journal } = this.runtime;
+    const { settings, journal } = this.runtime;
     for (const profile of profiles) {
       const subject = `pause ${profile.name}`;
       const run = this.runtime.lastAutoPrune(profile);
       if (run?.outcome === 'done') journal.update('told', subject, undefined);
       if (run?.outcome !== 'paused' || journal.get('told', subject) === run.summary || !this.backoff.ready()) continue;
       const { delivered } = await this.audience.deliver({
-        host: site.host,
+        host: settings.host,
         subject,
         gist: run.summary,
         head: [
           line`${strong('Auto-prune is paused:')} ${run.summary}`,
           line`Nothing was deleted. Update hermes-keeper, or review a plan with ${command('sessions prune')}.`,
         ],
-        parts: [{ profile: profile.name, homes: homesOf(site, [profile]), blocks: [], verbs: [] }],
-        footer: [origin(site, profile.name)],
+        parts: [{ profile: profile.name, homes: homesOf(settings, [profile]), blocks: [], verbs: [] }],
+        footer: [origin(settings, profile.name)],
       });
       this.backoff.note(delivered.length > 0);
       if (delivered.length > 0) journal.put('told', subject, run.summary);

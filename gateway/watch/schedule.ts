@@ -50,7 +50,8 @@ export class Schedule {
     // A run dated in the future means that the clock was wrong then.
     if (last && Math.abs(now - last.at) < (last.outcome === 'done' ? DAY : RETRY_AFTER_MS)) return false;
     try {
-      if (!existsSync(storePath(profile)) || readPolicy(this.runtime.site, profile).autoPrune !== 'on') return false;
+      if (!existsSync(storePath(profile)) || readPolicy(this.runtime.settings, profile).autoPrune !== 'on')
+        return false;
     } catch {
       return false;
     }

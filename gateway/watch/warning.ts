@@ -1,7 +1,7 @@
 import { disk as diskCommand } from '../../commands/disk/disk.js';
 import { warningFacts, warningReply } from '../../commands/disk/warning.js';
-import { origin } from '../../commands/origin.js';
 import type { Line } from '../../commands/reply.js';
+import { origin } from '../../commands/reply.js';
 import { assess, type Notice, QUIET } from '../../core/advisor/warning.js';
 import { MINUTE, SECOND } from '../../core/units.js';
 import type { Usage } from '../../core/usage/survey.js';
@@ -62,17 +62,17 @@ export class Warning {
   }
 
   private async warn(filesystem: Filesystem, notice: Notice): Promise<boolean> {
-    const { site } = this.runtime;
+    const { settings } = this.runtime;
     const { key, disk, profiles } = filesystem;
     const recovered = notice.level === 'recovered';
     const usage = recovered ? undefined : await this.scan(filesystem, SCAN_DEADLINE_MS);
     const { delivered } = await this.audience.deliver({
-      host: site.host,
+      host: settings.host,
       subject: `warning ${key}`,
       gist: `${notice.resource} ${notice.level}`,
       head: warningReply(notice, disk, usage).blocks,
-      parts: [{ profile: key, homes: homesOf(site, profiles), blocks: [], verbs: recovered ? [] : ['reclaim'] }],
-      footer: [origin(site, key === 'default' ? undefined : key)],
+      parts: [{ profile: key, homes: homesOf(settings, profiles), blocks: [], verbs: recovered ? [] : ['reclaim'] }],
+      footer: [origin(settings, key === 'default' ? undefined : key)],
     });
     return delivered.length > 0;
   }

@@ -1,11 +1,11 @@
 import type { Log } from '../../adapters/adapter.js';
+import { type Repeating, repeat } from '../../core/async.js';
 import { messageOf } from '../../core/errors.js';
 import { listProfiles } from '../../core/home/profiles.js';
 import { buildReserve } from '../../core/home/reserve.js';
 import type { Disk } from '../../core/system/disk.js';
 import type { Runtime } from '../host/runtime.js';
-import { type Repeating, repeat } from '../repeat.js';
-import type { Settings } from '../settings/settings.js';
+import type { Settings } from '../settings.js';
 import type { Audience } from './alert.js';
 import { Asking } from './asking.js';
 import { type Filesystem, readFilesystems } from './filesystems.js';
@@ -67,7 +67,7 @@ export class Watcher {
   }
 
   private async check(): Promise<void> {
-    const { root } = this.runtime.site;
+    const { root } = this.runtime.settings;
     const filesystems = readFilesystems(this.runtime, Date.now(), this.readDisk);
     this.checkedAt = Date.now();
     const profiles = listProfiles(root);

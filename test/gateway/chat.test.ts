@@ -1,7 +1,7 @@
 import { existsSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { Poster } from '../../gateway/chat/poster.js';
-import { Journal } from '../../gateway/journal/journal.js';
+import { Journal } from '../../gateway/journal.js';
 import { jobsAt } from '../support/fleet.js';
 import { addInstall } from '../support/installs.js';
 import { botOn } from '../support/platforms/bot.js';

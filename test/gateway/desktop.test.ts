@@ -1,5 +1,5 @@
 import { existsSync } from 'node:fs';
-import { Journal } from '../../gateway/journal/journal.js';
+import { Journal } from '../../gateway/journal.js';
 import { keeper } from '../support/cli.js';
 import { DESKTOP_PROGRAMS, desktop } from '../support/desktop.js';
 import { describeWith } from '../support/needs.js';

@@ -1,6 +1,6 @@
 import { existsSync, readFileSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
-import { Journal } from '../../gateway/journal/journal.js';
+import { Journal } from '../../gateway/journal.js';
 import { fill, mountFilesystem } from '../support/mount.js';
 import { describeWith } from '../support/needs.js';
 import { scratch } from '../support/root.js';

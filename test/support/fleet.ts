@@ -1,6 +1,6 @@
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
-import { Journal } from '../../gateway/journal/journal.js';
+import { Journal } from '../../gateway/journal.js';
 import { keeper } from './cli.js';
 import { addInstall } from './installs.js';
 import { standIn } from './platforms/index.js';
@@ -51,12 +51,12 @@ export async function fleetOn(platform = 'telegram', redis = undefined, settings
     redis,
     env,
     /** Named `hub`. It has no data root unless it is given one. */
-    gateway(site = undefined) {
+    gateway(data = undefined) {
       const own = { ...env, KEEPER_HOST: 'hub', [`KEEPER_${platform.toUpperCase()}_RECEIVE`]: 'true' };
-      return restartable(site, () => serveOn(chat, site?.root ?? stateDir, { ...own, ...(!site && rootless) }));
+      return restartable(data, () => serveOn(chat, data?.root ?? stateDir, { ...own, ...(!data && rootless) }));
     },
-    worker: (name, site = quietRoot(), own = {}) =>
-      restartable(site, () => launch('worker', site.root, { ...env, KEEPER_HOST: name, ...own })),
+    worker: (name, data = quietRoot(), own = {}) =>
+      restartable(data, () => launch('worker', data.root, { ...env, KEEPER_HOST: name, ...own })),
     /** The CLI on a machine that has neither a data root nor the gateway's journal. */
     cli: (text, own = {}) => keeper(scratch(), text.split(' '), { env: { ...env, HERMES_HOME: undefined, ...own } }),
     /** Repeats a harmless command until the reply matches, as after a restart. */

@@ -18,7 +18,7 @@ export function writeFiles(folder, files) {
   return folder;
 }
 
-export function siteAt(root, overrides = {}) {
+export function settingsAt(root, overrides = {}) {
   return {
     host: 'testhost',
     root,
@@ -33,14 +33,15 @@ export function siteAt(root, overrides = {}) {
 }
 
 /** What core functions and command handlers take, for calling them directly. */
-export function contextAt(root, { site, ...overrides } = {}) {
+export function contextAt(root, { settings, ...overrides } = {}) {
   return {
-    site: siteAt(root, site),
+    settings: settingsAt(root, settings),
     now: Date.now,
     signal: new AbortController().signal,
     progress() {},
     unattended: false,
     surface: 'terminal',
+    private: true,
     profile: { name: 'default', home: root },
     args: [],
     flags: [],

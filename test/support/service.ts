@@ -1,6 +1,6 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { Journal } from '../../gateway/journal/journal.js';
+import { Journal } from '../../gateway/journal.js';
 import { BIN, envFor } from './cli.js';
 import { mountFilesystem } from './mount.js';
 import { start, until } from './processes.js';

@@ -8,8 +8,8 @@ import { holdLock } from '../../support/processes.js';
 import { contextAt, scratch, writeFiles } from '../../support/root.js';
 import { buildStore, execute, oldAndNew, query, runJob, sessionIds } from '../../support/store.js';
 
-function setUp(settings, store = { sessions: oldAndNew(2, 1, 3) }, overrides = {}) {
-  const root = writeFiles(scratch(), { 'config.yaml': `sessions: {${settings}}` });
+function setUp(config, store = { sessions: oldAndNew(2, 1, 3) }, overrides = {}) {
+  const root = writeFiles(scratch(), { 'config.yaml': `sessions: {${config}}` });
   return { root, path: buildStore(root, store), context: contextAt(root, overrides) };
 }
 
@@ -22,8 +22,8 @@ describe('consent', () => {
     'auto_prune: true, retention_days: -1',
     'auto_prune: true, retention_days: "30"',
     'auto_prune: true, retention_days: null',
-  ])('nothing goes with {%s}', async (settings) => {
-    const { path, context } = setUp(settings);
+  ])('nothing goes with {%s}', async (config) => {
+    const { path, context } = setUp(config);
     expect((await runJob(autoPruneJob, context)).data).toMatchObject({ removed: 0, freedBytes: 0 });
     expect(sessionIds(path)).toHaveLength(3);
   });
@@ -52,10 +52,10 @@ describe('consent', () => {
   test.each([
     ['auto_prune: false', 'Auto-prune is off.'],
     ['auto_prune: true, retention_days: 365', 'sessions.retention_days was raised.'],
-  ])('changing the config to {%s} stops a run between batches', async (settings, stopped) => {
+  ])('changing the config to {%s} stops a run between batches', async (config, stopped) => {
     const { root, path, context } = setUp('auto_prune: true', { sessions: oldAndNew(40, 0, 12) });
     context.progress = ({ step, done }) => {
-      if (step.startsWith('Deleting') && done > 0) writeFiles(root, { 'config.yaml': `sessions: {${settings}}` });
+      if (step.startsWith('Deleting') && done > 0) writeFiles(root, { 'config.yaml': `sessions: {${config}}` });
     };
     const reply = await runJob(autoPruneJob, context);
     expect(reply).toMatchObject({ outcome: 'partial', data: { stopped } });
@@ -71,8 +71,8 @@ test("a source's own retention shortens its life, and never lengthens it", async
     { id: 'cli-8d', age: 8 },
     { id: 'tool-100d', source: 'tool', age: 100 },
   ];
-  const site = { sourceRetention: { cron: 7 * DAY, tool: 365 * DAY } };
-  const { path, context } = setUp('auto_prune: true', { sessions }, { site });
+  const settings = { sourceRetention: { cron: 7 * DAY, tool: 365 * DAY } };
+  const { path, context } = setUp('auto_prune: true', { sessions }, { settings });
   expect(await estimatePrune(context, context.profile, 90)).toMatchObject({ prunable: 2, total: 4 });
   await runJob(autoPruneJob, context);
   expect(sessionIds(path)).toEqual(['cli-8d', 'cron-6d']);

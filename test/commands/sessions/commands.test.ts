@@ -22,7 +22,7 @@ test('a profile with no store has nothing to do, and gains no file', async () =>
   const jobs = [sessionsPrune, sessionsArchive, sessionsOptimize, sessionsOptimizeStorage];
   expect(text(await sessionsStats.run(context))).toContain('does not exist');
   for (const job of jobs) expect(text(await runJob(job, context))).toContain('does not exist');
-  expect(existsSync(join(context.site.root, 'state.db'))).toBe(false);
+  expect(existsSync(join(context.settings.root, 'state.db'))).toBe(false);
 });
 
 describe('sessions prune', () => {
@@ -172,8 +172,8 @@ describe('sessions optimize-storage', () => {
   function withHermes(script, layout = 'legacy') {
     const hermes = `#!/bin/sh\ncd "$HERMES_HOME"; echo "$*" > called; ${script}`;
     const made = setUp({ sessions: oldAndNew(5, 5), layout }, {}, { hermes });
-    made.context.site.hermesBin = join(made.root, 'hermes');
-    chmodSync(made.context.site.hermesBin, 0o755);
+    made.context.settings.hermesBin = join(made.root, 'hermes');
+    chmodSync(made.context.settings.hermesBin, 0o755);
     return made;
   }
 

@@ -4,14 +4,15 @@ import { hermesGateway } from '../../../core/home/hermes-gateway.js';
 import { hermesPlatform } from '../../../core/home/platforms.js';
 import { readPolicy } from '../../../core/home/policy.js';
 import { activeProfileName, findHome } from '../../../core/home/root.js';
-import { scratch, siteAt, writeFiles } from '../../support/root.js';
+import { scratch, settingsAt, writeFiles } from '../../support/root.js';
 
 function inRoot(files, read) {
   const root = writeFiles(scratch(), files);
-  return read(siteAt(root, { managedDir: join(root, 'managed') }), { name: 'default', home: root });
+  return read(settingsAt(root, { managedDir: join(root, 'managed') }), { name: 'default', home: root });
 }
 const policyOf = (sessions, more) => inRoot({ 'config.yaml': `sessions:\n  ${sessions}\n`, ...more }, readPolicy);
-const platformOf = (platform, files) => inRoot(files, (site, profile) => hermesPlatform(site, profile, platform));
+const platformOf = (platform, files) =>
+  inRoot(files, (settings, profile) => hermesPlatform(settings, profile, platform));
 
 describe('the data root', () => {
   test.each([

@@ -7,8 +7,8 @@ import { addInstall, age, fingerprint, SELECTED } from '../../support/installs.j
 import { holdLock, start } from '../../support/processes.js';
 import { contextAt, scratch, writeFiles } from '../../support/root.js';
 
-async function collect(root, site = {}, unusedSince = undefined) {
-  const work = contextAt(root, { site });
+async function collect(root, settings = {}, unusedSince = undefined) {
+  const work = contextAt(root, { settings });
   const plan = await planOrphans(work, unusedSince);
   return { plan, reason: plan.candidates[0]?.reason, ...(await applyOrphans(plan, work)) };
 }

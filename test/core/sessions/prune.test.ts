@@ -194,7 +194,7 @@ describe('transcript files', () => {
   test('are found in the folder that the config names, under an alias of the root', async () => {
     const files = { 'config.yaml': 'gateway: {sessions_dir: /opt/data/chats}', 'chats/a.json': 'x' };
     const { root } = setUp({ sessions: named('a') }, files);
-    await runJob(sessionsPrune, contextAt(root, { site: { aliases: ['/opt/data'] } }));
+    await runJob(sessionsPrune, contextAt(root, { settings: { aliases: ['/opt/data'] } }));
     expect(readdirSync(join(root, 'chats'))).toEqual([]);
   });
 });

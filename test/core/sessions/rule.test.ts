@@ -7,12 +7,12 @@ import { buildStore, chain, daysAgo } from '../../support/store.js';
 
 async function going(sessions, sql = '') {
   const context = contextAt(scratch());
-  buildStore(context.site.root, {
+  buildStore(context.settings.root, {
     sessions: sessions.map((session) => ({ messages: [{ content: 'hi' }], ...session })),
     sql,
   });
   const found = await readStore(context.profile, (store) =>
-    survey(store, autoSelection(context.site, 90, Date.now()), context),
+    survey(store, autoSelection(context.settings, 90, Date.now()), context),
   );
   return found.conversations.flat().sort();
 }

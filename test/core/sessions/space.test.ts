@@ -180,8 +180,8 @@ describeWith(['mount', 'mkfs.btrfs'], 'the way space comes back', () => {
   test.each([
     ['on btrfs', 'btrfs', {}],
     ['with releasing turned off', 'tmpfs', { releaseInPlace: false }],
-  ])('%s and Hermes running, it says 0 now, and the rest comes after stopping', async (_, type, site) => {
-    const { path, size, context } = setUp(mountFilesystem(type, 256), { site });
+  ])('%s and Hermes running, it says 0 now, and the rest comes after stopping', async (_, type, settings) => {
+    const { path, size, context } = setUp(mountFilesystem(type, 256), { settings });
     const owner = await startOwner(path);
     expect((await estimatePrune(context, context.profile, 90)).returnsNow).toBe(false);
     const { plan, reply } = await sessionsPrune.plan(context);

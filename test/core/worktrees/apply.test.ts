@@ -96,7 +96,7 @@ test('trees of one name in two repositories get an archive each', async () => {
   const [one, two] = [project(), project()];
   for (const made of [one, two]) writeFiles(made.tree('task'), { notes: made.repo });
   const moment = one.context.now();
-  Object.assign(one.context, { now: () => moment }).site.repos = [two.repo];
+  Object.assign(one.context, { now: () => moment }).settings.repos = [two.repo];
   const notes = (await prune(one)).done.map(({ archive }) => readFileSync(join(archive, 'notes'), 'utf8'));
   expect(notes.sort()).toEqual([one.repo, two.repo].sort());
 });

@@ -156,7 +156,7 @@ test('keeps the tree that holds the data root', async () => {
   const made = project();
   const root = join(made.tree('task'), 'home');
   renameSync(made.root, root);
-  made.context.site.root = root;
+  made.context.settings.root = root;
   expect(await verdict(made)).toMatch(/^keep: .*data root/);
 });
 

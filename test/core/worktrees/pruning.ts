@@ -5,7 +5,8 @@ import { onCleanup } from '../../support/cleanup.js';
 
 export const GENERATED = 'hermes-0123abcd';
 
-export const plan = ({ context }, selection = {}) => planWorktrees(knownRepositories(context.site), selection, context);
+export const plan = ({ context }, selection = {}) =>
+  planWorktrees(knownRepositories(context.settings), selection, context);
 
 /** Plans and applies. The plan goes through JSON, as it does between two processes. */
 export async function prune(made, selection, between = () => {}) {

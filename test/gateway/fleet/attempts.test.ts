@@ -1,6 +1,6 @@
 import { AlertRelay, sendAlert } from '../../../gateway/fleet/alerts.js';
 import { Unanswered } from '../../../gateway/fleet/mailbox.js';
-import { Journal } from '../../../gateway/journal/journal.js';
+import { Journal } from '../../../gateway/journal.js';
 import { scratch } from '../../support/root.js';
 
 /** Both ends of an alert, joined directly. `send(gist, true)` loses the report on its way back. */

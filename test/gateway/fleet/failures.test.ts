@@ -40,10 +40,10 @@ describeWith(['redis-server'], 'a job on a worker', () => {
 
   test('loses nothing when Redis and the worker are killed between its batches', async () => {
     // Built first: it blocks this process, and would use up the wait for the gateway to start.
-    const site = quietRoot(3000);
+    const data = quietRoot(3000);
     const fleet = await fleetOn();
     const { chat, redis } = fleet;
-    const [, alpha] = await Promise.all([fleet.gateway(), fleet.worker('alpha', site)]);
+    const [, alpha] = await Promise.all([fleet.gateway(), fleet.worker('alpha', data)]);
     const kept = () => query(alpha.store, "SELECT content FROM messages WHERE session_id = 'new-0'");
     const before = kept();
     await ask(chat, 'sessions prune --host alpha', '3,000 of 3,001');

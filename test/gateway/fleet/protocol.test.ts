@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { Claim } from '../../../gateway/fleet/claim.js';
 import { PROTOCOL } from '../../../gateway/fleet/protocol.js';
-import { RedisLink } from '../../../gateway/redis/redis.js';
+import { RedisLink } from '../../../gateway/redis.js';
 import { onCleanup } from '../../support/cleanup.js';
 import { fleetOn, jobsAt, quietRoot } from '../../support/fleet.js';
 import { describeWith } from '../../support/needs.js';

@@ -2,12 +2,16 @@ import { mkdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { HOUR, MINUTE } from '../../../core/units.js';
 import { healthCheck } from '../../../gateway/http/health.js';
-import { scratch, siteAt } from '../../support/root.js';
+import { scratch, settingsAt } from '../../support/root.js';
 
 function service(root, intervalMs = MINUTE) {
   let now = 0;
   const watcher = { checkedAt: 0 };
-  const health = healthCheck({ station: { watcher, runtime: root && { site: siteAt(root) } } }, intervalMs, () => now);
+  const health = healthCheck(
+    { station: { watcher, runtime: root && { settings: settingsAt(root) } } },
+    intervalMs,
+    () => now,
+  );
   const stalledAt = (time) => {
     now = time;
     return health().status === 'stalled';

@@ -1,7 +1,7 @@
 import { spawnSync } from 'node:child_process';
 import { mkdirSync, readFileSync, renameSync } from 'node:fs';
 import { join } from 'node:path';
-import { Journal } from '../../../gateway/journal/journal.js';
+import { Journal } from '../../../gateway/journal.js';
 import { keeper } from '../../support/cli.js';
 import { addInstall, environment } from '../../support/installs.js';
 import { monitor } from '../../support/monitor.js';

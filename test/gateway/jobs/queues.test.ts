@@ -14,19 +14,19 @@ const COLLECTED = 'Removed 1 install state';
 
 async function serving(url) {
   const chat = await standIn('telegram');
-  const site = quietRoot();
+  const data = quietRoot();
   const env = { KEEPER_REDIS_URL: url, KEEPER_DISK_WARNINGS: 'off', KEEPER_CHECK_INTERVAL: '1h' };
-  const start = () => serveOn(chat, site.root, env);
-  const jobs = () => jobsAt(site.root);
+  const start = () => serveOn(chat, data.root, env);
+  const jobs = () => jobsAt(data.root);
   return {
-    ...site,
+    ...data,
     chat,
     start,
     jobs,
     service: await start(),
     /** Starts `pm gc`, and keeps it running until the lock that this gives is stopped. */
     async holdJob() {
-      const lock = await holdLock(site.root);
+      const lock = await holdLock(data.root);
       await ask(chat, 'pm gc', HELD);
       return lock;
     },

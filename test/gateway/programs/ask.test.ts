@@ -1,7 +1,7 @@
 import { existsSync, readFileSync } from 'node:fs';
 import fc from 'fast-check';
 import { dig, readYaml } from '../../../core/home/yaml.js';
-import { isAnswered } from '../../../gateway/ask-sieve.js';
+import { isAnswered } from '../../../gateway/terminal/ask-check.js';
 import { keeper } from '../../support/cli.js';
 import { fill, mountFilesystem } from '../../support/mount.js';
 import { describeWith } from '../../support/needs.js';

@@ -2,10 +2,10 @@ import { once } from 'node:events';
 import { isIP } from 'node:net';
 import { Queue, Worker } from 'bullmq';
 import { Redis, type RedisOptions } from 'ioredis';
-import type { Log } from '../../adapters/adapter.js';
-import { messageOf } from '../../core/errors.js';
-import { MINUTE, SECOND } from '../../core/units.js';
-import { within } from '../deadline.js';
+import type { Log } from '../adapters/adapter.js';
+import { within } from '../core/async.js';
+import { messageOf } from '../core/errors.js';
+import { MINUTE, SECOND } from '../core/units.js';
 
 const COMMAND_DEADLINE_MS = 2 * SECOND;
 /** A link that has gone dead without closing, as behind a firewall, is dropped after this and made anew. */

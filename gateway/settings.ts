@@ -1,18 +1,17 @@
 import { hostname } from 'node:os';
 import { join, resolve } from 'node:path';
-import type { Input } from '../../commands/command.js';
-import { didYouMean } from '../../commands/input/suggest.js';
-import { UsageError } from '../../core/errors.js';
-import { readEnvFile, SETTINGS_FILE } from '../../core/home/dotenv.js';
-import { type Env, expandPath, findHome, type Home } from '../../core/home/root.js';
-import type { Site } from '../../core/site.js';
-import { DAY, parseDuration } from '../../core/units.js';
-import { SETTING_NAMES } from './catalogue.js';
-import { type PlatformSettings, readPlatforms } from './platforms.js';
-import { Reader } from './reader.js';
+import type { Input } from '../commands/command.js';
+import { didYouMean } from '../commands/input/suggest.js';
+import { UsageError } from '../core/errors.js';
+import { readEnvFile, SETTINGS_FILE } from '../core/home/dotenv.js';
+import { type Env, expandPath, findHome, type Home } from '../core/home/root.js';
+import { DAY, parseDuration } from '../core/units.js';
+import type { RootSettings } from '../core/work.js';
+import { SETTING_NAMES } from './settings/catalogue.js';
+import { type PlatformSettings, readPlatforms } from './settings/platforms.js';
+import { Reader } from './settings/reader.js';
 
-export interface Settings {
-  site: Site;
+export interface Settings extends RootSettings {
   home: Home;
   /** False where the root is only Hermes's default place, which a fleet's gateway may lack. */
   homeIsExplicit: boolean;
@@ -41,7 +40,7 @@ export function loadSettings({ home: homeFlag, settings: fileFlag }: Input['valu
   const home = findHome(env);
   const stateDir = read.path('KEEPER_STATE_DIR');
   return {
-    site: readSite(read, home),
+    ...readRootSettings(read, home),
     home,
     homeIsExplicit: read.text('HERMES_HOME') !== undefined,
     stateDir: stateDir ?? join(home.root, 'keeper'),
@@ -71,7 +70,7 @@ function readSettingsFile(flag: string | undefined): Env | undefined {
   return env;
 }
 
-function readSite(read: Reader, { root, spelled }: Home): Site {
+function readRootSettings(read: Reader, { root, spelled }: Home): RootSettings {
   const machine = hostname()
     .replace(/[^\w.-]/g, '-')
     .slice(0, 63);
@@ -120,4 +119,9 @@ function readPort(read: Reader, name: string): number | undefined {
 export function secretsOf({ platforms, redisUrl }: Settings): string[] {
   const tokens = platforms.flatMap(({ botToken, appToken }) => [botToken, appToken]);
   return [...tokens, redisUrl && new URL(redisUrl).password].flatMap((secret) => secret || []);
+}
+
+/** What a child process is given. It starts git and Hermes, which have no business with our tokens. */
+export function withoutSecrets({ platforms, redisUrl, ...rest }: Settings): RootSettings {
+  return rest;
 }

@@ -1,17 +1,17 @@
-import { configPath } from '../../core/home/config.js';
-import { readPolicy } from '../../core/home/policy.js';
-import { type Profile, storePath } from '../../core/home/profiles.js';
-import { NEWEST_KNOWN_VERSION } from '../../core/sessions/schema.js';
-import { hasStore, loadTokenizer, readStore, type Store, unfamiliar } from '../../core/sessions/store.js';
-import type { Site } from '../../core/site.js';
-import { filesystemType, isSharedFilesystem } from '../../core/system/mounts.js';
-import { holesFreeSpace } from '../../core/system/punch.js';
-import { count } from '../../core/units.js';
+import { configPath } from '../../../core/home/config.js';
+import { readPolicy } from '../../../core/home/policy.js';
+import { type Profile, storePath } from '../../../core/home/profiles.js';
+import { NEWEST_KNOWN_VERSION } from '../../../core/sessions/schema.js';
+import { hasStore, loadTokenizer, readStore, type Store, unfamiliar } from '../../../core/sessions/store.js';
+import { filesystemType, isSharedFilesystem } from '../../../core/system/mounts.js';
+import { holesFreeSpace } from '../../../core/system/punch.js';
+import { count } from '../../../core/units.js';
+import type { RootSettings } from '../../../core/work.js';
 import { attempt, type Finding, fail, ok, warn } from './finding.js';
 
-export function checkConfig(check: string, site: Site, profile: Profile): Promise<Finding[]> {
+export function checkConfig(check: string, settings: RootSettings, profile: Profile): Promise<Finding[]> {
   return attempt(check, 'Mend that. Until then this profile is neither asked about nor pruned.', () => {
-    const { autoPrune, origin, autoPruneProblem, retentionDays = 0, retentionProblem } = readPolicy(site, profile);
+    const { autoPrune, origin, autoPruneProblem, retentionDays = 0, retentionProblem } = readPolicy(settings, profile);
     const path = configPath(profile);
     const problems = [
       ...(autoPruneProblem ? [fail(check, autoPruneProblem, 'Write true or false there, with no quotes.')] : []),
@@ -43,14 +43,14 @@ function judge(check: string, store: Store): Finding {
   return warn(check, detail, 'Update hermes-keeper when you can.');
 }
 
-export function checkFilesystem(check: string, site: Site, profile: Profile): Finding {
+export function checkFilesystem(check: string, settings: RootSettings, profile: Profile): Finding {
   const path = hasStore(profile) ? storePath(profile) : profile.home;
   const type = filesystemType(path);
   if (isSharedFilesystem(type)) {
     const detail = `${type} is a shared mount, where locks cannot be trusted. Alerts work, but nothing is cleaned.`;
     return fail(check, detail, 'Run hermes-keeper on the host that has the disk.');
   }
-  if (site.releaseInPlace && holesFreeSpace(path)) return ok(check, `${type}: space comes back while Hermes runs.`);
-  const detail = `${site.releaseInPlace ? type : 'KEEPER_RELEASE_IN_PLACE is off'}: pruned space comes back only when the database is rewritten.`;
+  if (settings.releaseInPlace && holesFreeSpace(path)) return ok(check, `${type}: space comes back while Hermes runs.`);
+  const detail = `${settings.releaseInPlace ? type : 'KEEPER_RELEASE_IN_PLACE is off'}: pruned space comes back only when the database is rewritten.`;
   return warn(check, detail, 'After a prune, stop Hermes and run "hermes-keeper sessions optimize".');
 }

@@ -1,5 +1,5 @@
 /** One host's data root, and the settings that say how to treat it. Plain JSON: it is handed to child processes. */
-export interface Site {
+export interface RootSettings {
   host: string;
   /** Absolute, with symlinks resolved. */
   root: string;
@@ -25,7 +25,7 @@ export interface Progress {
 
 /** What every long operation is given. */
 export interface Work {
-  site: Site;
+  settings: RootSettings;
   now(): number;
   /** Aborted on cancellation. It arrives through the event loop, so synchronous work must yield to see it. */
   signal: AbortSignal;

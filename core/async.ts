@@ -1,5 +1,14 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { SECOND } from '../../core/units.js';
+import { SECOND } from './units.js';
+/** The same function, with each call made to wait for the one before. */
+export function oneAtATime<A extends unknown[], R>(run: (...args: A) => Promise<R>): (...args: A) => Promise<R> {
+  let last: Promise<unknown> = Promise.resolve();
+  return (...args) => {
+    const next = last.then(() => run(...args));
+    last = next.catch(() => {});
+    return next;
+  };
+}
 
 export const CALL_DEADLINE_MS = 10 * SECOND;
 
@@ -34,4 +43,31 @@ export async function withDeadline<T>(
 /** Waits, but no longer than the adapter runs. */
 export async function pause(ms: number, stopped: AbortSignal): Promise<void> {
   await sleep(ms, undefined, { signal: stopped }).catch(() => {});
+}
+
+/** Waits for a promise, but no longer than `ms`. The work itself is not stopped. */
+export function within<T>(ms: number, promise: Promise<T>): Promise<T> {
+  return withDeadline(new AbortController().signal, () => promise, ms);
+}
+
+export interface Repeating {
+  /** Resolves when the round under way has ended. */
+  stop(): Promise<void>;
+}
+
+/** Runs `round` now, and again `intervalMs` after each one ends. `round` must not reject. */
+export function repeat(intervalMs: number, round: () => Promise<void>): Repeating {
+  const stopping = new AbortController();
+  const running = (async () => {
+    while (!stopping.signal.aborted) {
+      await round();
+      await sleep(intervalMs, undefined, { signal: stopping.signal }).catch(() => {});
+    }
+  })();
+  return {
+    stop() {
+      stopping.abort();
+      return running;
+    },
+  };
 }

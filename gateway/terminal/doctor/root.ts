@@ -1,14 +1,14 @@
 import { accessSync, constants, existsSync, statSync } from 'node:fs';
 import { dirname, join } from 'node:path';
-import { freeSpace } from '../../commands/disk/words.js';
-import { joinWords } from '../../commands/input/words.js';
-import { isLow } from '../../core/advisor/low-disk.js';
-import { codeOf } from '../../core/errors.js';
-import { listProfiles, type Profile } from '../../core/home/profiles.js';
-import { activeProfileName } from '../../core/home/root.js';
-import { readDisk } from '../../core/system/disk.js';
-import { enterRoot, hasRoot, isRootless } from '../enter-root.js';
-import type { Settings } from '../settings/settings.js';
+import { freeSpace } from '../../../commands/disk/words.js';
+import { joinWords } from '../../../commands/input/words.js';
+import { isLow } from '../../../core/advisor/low-disk.js';
+import { codeOf } from '../../../core/errors.js';
+import { listProfiles, type Profile } from '../../../core/home/profiles.js';
+import { activeProfileName } from '../../../core/home/root.js';
+import { readDisk } from '../../../core/system/disk.js';
+import { enterRoot, hasRoot, isRootless } from '../../enter-root.js';
+import type { Settings } from '../../settings.js';
 import { attempt, type Finding, fail, ok, warn } from './finding.js';
 import { checkConfig, checkFilesystem, checkStore } from './profile.js';
 import { checkGit, checkMounts } from './reach.js';
@@ -18,14 +18,17 @@ const WRITTEN_FILES = ['', 'config.yaml', 'state.db', 'state.db-wal', 'state.db-
 const READABLE = 'Let the owner of the data root read that path.';
 
 export async function checkRoot(settings: Settings): Promise<Finding[]> {
-  const { site } = settings;
   if (isRootless(settings)) return [ok('data root', 'None here, so this host can only be the gateway of a fleet.')];
   if (!hasRoot(settings))
     return [
-      fail('data root', `There is none at ${site.root}.`, 'Set HERMES_HOME, or pass --home. In a container, mount it.'),
+      fail(
+        'data root',
+        `There is none at ${settings.root}.`,
+        'Set HERMES_HOME, or pass --home. In a container, mount it.',
+      ),
     ];
 
-  const found = ok('data root', site.root);
+  const found = ok('data root', settings.root);
   // Looking into a store makes its side files, and Hermes could not use ones that another user had made.
   const entered = await attempt('owner', 'Run doctor as the owner: nothing inside the root was checked.', () => {
     enterRoot(settings);
@@ -33,23 +36,25 @@ export async function checkRoot(settings: Settings): Promise<Finding[]> {
   });
   if (entered.length > 0) return [found, ...entered];
 
-  const profiles = listProfiles(site.root);
+  const profiles = listProfiles(settings.root);
   const findings = [
     found,
     ...(await attempt('owner', READABLE, () => [checkOwner(profiles)])),
     ...(await attempt('profiles', READABLE, () => [checkProfiles(settings, profiles)])),
-    checkDisk(site.root),
+    checkDisk(settings.root),
     checkStateDir(settings.stateDir),
   ];
   for (const profile of profiles) {
     const named = (check: string): string => (profiles.length > 1 ? `${check} (${profile.name})` : check);
     findings.push(
-      ...(await checkConfig(named('config'), site, profile)),
+      ...(await checkConfig(named('config'), settings, profile)),
       ...(await checkStore(named('schema'), profile)),
-      ...(await attempt(named('filesystem'), READABLE, () => [checkFilesystem(named('filesystem'), site, profile)])),
+      ...(await attempt(named('filesystem'), READABLE, () => [
+        checkFilesystem(named('filesystem'), settings, profile),
+      ])),
     );
   }
-  return [...findings, await checkGit(), ...(await attempt('mounts', READABLE, () => checkMounts(site)))];
+  return [...findings, await checkGit(), ...(await attempt('mounts', READABLE, () => checkMounts(settings)))];
 }
 
 function obstacleToWriting(path: string): string | undefined {

@@ -1,16 +1,16 @@
-import type { AdapterOptions, Log } from '../../adapters/adapter.js';
-import { loadAdapter } from '../../adapters/load.js';
-import type { Platform } from '../../commands/command.js';
-import { COMMANDS } from '../../commands/registry.js';
-import { UsageError } from '../../core/errors.js';
-import { hermesPlatform } from '../../core/home/platforms.js';
-import { listProfiles } from '../../core/home/profiles.js';
-import { type PlatformSettings, variableOf } from '../settings/platforms.js';
-import type { Settings } from '../settings/settings.js';
-import type { Connection } from './poster.js';
+import type { AdapterOptions, Log } from '../adapters/adapter.js';
+import { loadAdapter } from '../adapters/load.js';
+import type { Platform } from '../commands/command.js';
+import { COMMANDS } from '../commands/registry.js';
+import { UsageError } from '../core/errors.js';
+import { hermesPlatform } from '../core/home/platforms.js';
+import { listProfiles } from '../core/home/profiles.js';
+import type { Connection } from './chat/poster.js';
+import { type PlatformSettings, variableOf } from './settings/platforms.js';
+import type { Settings } from './settings.js';
 
-function hermesTokens({ site }: Settings, platform: Platform): string[] {
-  return listProfiles(site.root).flatMap((profile) => hermesPlatform(site, profile, platform).tokens);
+function hermesTokens(settings: Settings, platform: Platform): string[] {
+  return listProfiles(settings.root).flatMap((profile) => hermesPlatform(settings, profile, platform).tokens);
 }
 
 /** Two processes that receive on one token steal each other's commands. */

@@ -1,12 +1,12 @@
 /** What lies outside the data root, and must be within reach for worktrees and installs to be judged. */
 import { existsSync } from 'node:fs';
-import { messageOf } from '../../core/errors.js';
-import { checkoutOf } from '../../core/installs/checkout.js';
-import { listInstalls } from '../../core/installs/layout.js';
-import type { Site } from '../../core/site.js';
-import { count } from '../../core/units.js';
-import { configuredPrograms, gitIn } from '../../core/worktrees/git.js';
-import { knownRepositories } from '../../core/worktrees/known.js';
+import { messageOf } from '../../../core/errors.js';
+import { checkoutOf } from '../../../core/installs/checkout.js';
+import { listInstalls } from '../../../core/installs/layout.js';
+import { count } from '../../../core/units.js';
+import type { RootSettings } from '../../../core/work.js';
+import { configuredPrograms, gitIn } from '../../../core/worktrees/git.js';
+import { knownRepositories } from '../../../core/worktrees/known.js';
 import { type Finding, ok, warn } from './finding.js';
 
 const FOLDERS_SHOWN = 10;
@@ -21,10 +21,10 @@ export async function checkGit(): Promise<Finding> {
   }
 }
 
-export function checkMounts(site: Site): Finding[] {
-  const { problems } = knownRepositories(site);
-  const unseen = listInstalls(site.root)
-    .map((install) => checkoutOf(install, site))
+export function checkMounts(settings: RootSettings): Finding[] {
+  const { problems } = knownRepositories(settings);
+  const unseen = listInstalls(settings.root)
+    .map((install) => checkoutOf(install, settings))
     .flatMap(({ state, path }) => (path && (state === 'unseen' || state === 'denied') ? path : []));
   const unreadable = problems.filter(({ path }) => existsSync(path));
   const absent = problems.filter((problem) => !unreadable.includes(problem)).map(({ path }) => path);

@@ -5,7 +5,7 @@ const OLDEST_MAJOR_VERSION = 5;
 
 export async function checkRedis(url: string | undefined): Promise<Finding[]> {
   if (!url) return [ok('redis', 'Not set, so jobs use the built-in queue. Only a fleet needs it.')];
-  const redis = new (await import('../redis/redis.js')).RedisLink(url, SILENT);
+  const redis = new (await import('../../redis.js')).RedisLink(url, SILENT);
   const { host } = new URL(url);
   try {
     if (!(await redis.connected())) {

@@ -1,12 +1,12 @@
-import type { Adapter, Channel } from '../../adapters/adapter.js';
-import { loadAdapter } from '../../adapters/load.js';
-import { origin } from '../../commands/origin.js';
-import { hermesPlatform } from '../../core/home/platforms.js';
-import { listProfiles } from '../../core/home/profiles.js';
-import { count } from '../../core/units.js';
-import { adapterOptions, hermesUsesSlack, sharesToken, slashCommandOf } from '../chat/platforms.js';
-import { type PlatformSettings, variableOf } from '../settings/platforms.js';
-import type { Settings } from '../settings/settings.js';
+import type { Adapter, Channel } from '../../../adapters/adapter.js';
+import { loadAdapter } from '../../../adapters/load.js';
+import { origin } from '../../../commands/reply.js';
+import { hermesPlatform } from '../../../core/home/platforms.js';
+import { listProfiles } from '../../../core/home/profiles.js';
+import { count } from '../../../core/units.js';
+import { adapterOptions, hermesUsesSlack, sharesToken, slashCommandOf } from '../../platforms.js';
+import { type PlatformSettings, variableOf } from '../../settings/platforms.js';
+import type { Settings } from '../../settings.js';
 import { type Finding, fail, ok, SILENT, warn } from './finding.js';
 
 const TEST_POST = 'This is a test from hermes-keeper doctor. Disk alerts will arrive here.';
@@ -69,13 +69,13 @@ function checkAdmins({ platform, admins, viewers }: PlatformSettings, receives: 
 }
 
 /** With an adapter, each channel gets one test post. */
-async function checkHomes({ site, platforms }: Settings, own: PlatformSettings, adapter?: Adapter): Promise<Finding[]> {
+async function checkHomes(settings: Settings, own: PlatformSettings, adapter?: Adapter): Promise<Finding[]> {
   const check = `${own.platform} home channel`;
   const channels = new Map<string, { channel: Channel; names: string[] }>();
   const findings: Finding[] = [];
-  for (const profile of listProfiles(site.root)) {
+  for (const profile of listProfiles(settings.root)) {
     const homeOn = ({ home, platform }: PlatformSettings): Channel | undefined =>
-      home ?? hermesPlatform(site, profile, platform).home;
+      home ?? hermesPlatform(settings, profile, platform).home;
     const channel = homeOn(own);
     if (channel) {
       const id = [channel.id, channel.threadId].filter(Boolean).join(':');
@@ -84,14 +84,14 @@ async function checkHomes({ site, platforms }: Settings, own: PlatformSettings, 
     }
     const fix = `Set ${variableOf(own.platform, 'HOME_CHANNEL')}, or send /sethome to Hermes.`;
     const detail = `Profile ${profile.name} has none, so its alerts are not posted there.`;
-    findings.push((platforms.some(homeOn) ? warn : fail)(check, detail, fix));
+    findings.push((settings.platforms.some(homeOn) ? warn : fail)(check, detail, fix));
   }
 
   for (const [id, { channel, names }] of channels) {
     const where = `${id}, for ${names.join(', ')}.`;
     const delivery = await adapter?.post(
       { channel },
-      { blocks: [TEST_POST], footer: [origin(site, names.join(', '))] },
+      { blocks: [TEST_POST], footer: [origin(settings, names.join(', '))] },
     );
     if (!delivery) findings.push(ok(check, `${where} Not tried: --test-post does that, with a working token.`));
     else if (delivery.status === 'delivered') findings.push(ok(check, `${where} The test post arrived.`));

@@ -1,6 +1,6 @@
-import { type Reply, strong } from '../../commands/reply.js';
-import { messageOf } from '../../core/errors.js';
-import { count } from '../../core/units.js';
+import { type Reply, strong } from '../../../commands/reply.js';
+import { messageOf } from '../../../core/errors.js';
+import { count } from '../../../core/units.js';
 
 /** `fail` means that something the user relies on will not work. `warn` means that it works, with a loss. */
 export type Finding = { check: string; detail: string } & ({ status: 'ok' } | { status: 'warn' | 'fail'; fix: string });
@@ -10,7 +10,7 @@ export const warn = (check: string, detail: string, fix: string): Finding => ({ 
 export const fail = (check: string, detail: string, fix: string): Finding => ({ check, status: 'fail', detail, fix });
 
 /** Whatever an SDK would log comes back as a finding. */
-export { SILENT } from '../silent-log.js';
+export { SILENT } from '../../../adapters/adapter.js';
 
 /** A check that throws is a failure of its own, and the others go on. */
 export async function attempt(

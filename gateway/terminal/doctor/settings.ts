@@ -1,8 +1,8 @@
 import { devNull } from 'node:os';
-import type { Input } from '../../commands/command.js';
-import { messageOf } from '../../core/errors.js';
-import { SETTING_NAMES } from '../settings/catalogue.js';
-import { loadSettings, type Settings } from '../settings/settings.js';
+import type { Input } from '../../../commands/command.js';
+import { messageOf } from '../../../core/errors.js';
+import { SETTING_NAMES } from '../../settings/catalogue.js';
+import { loadSettings, type Settings } from '../../settings.js';
 import { type Finding, fail, ok, warn } from './finding.js';
 
 /** A platform goes as a whole: without its API URL or its channel, its token would be used somewhere unintended. */

@@ -1,11 +1,11 @@
-import { EXIT_CODES, print, showProgress } from '../../adapters/terminal/output.js';
-import type { Input } from '../../commands/command.js';
-import { attempt, type Finding, reportOf, warn } from '../doctor/finding.js';
-import { checkPlatform } from '../doctor/platform.js';
-import { checkRedis } from '../doctor/redis.js';
-import { checkRoot } from '../doctor/root.js';
-import { checkSettings } from '../doctor/settings.js';
-import type { Settings } from '../settings/settings.js';
+import { EXIT_CODES, print, showProgress } from '../../../adapters/terminal/output.js';
+import type { Input } from '../../../commands/command.js';
+import type { Settings } from '../../settings.js';
+import { attempt, type Finding, reportOf, warn } from './finding.js';
+import { checkPlatform } from './platform.js';
+import { checkRedis } from './redis.js';
+import { checkRoot } from './root.js';
+import { checkSettings } from './settings.js';
 
 const READABLE = 'Run doctor as a user who can read the data root.';
 const NO_PLATFORM = warn(
