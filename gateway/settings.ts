@@ -11,6 +11,8 @@ import { SETTING_NAMES } from './settings/catalogue.js';
 import { type PlatformSettings, readPlatforms } from './settings/platforms.js';
 import { Reader } from './settings/reader.js';
 
+export { type PlatformSettings, variableOf } from './settings/platforms.js';
+
 export interface Settings extends RootSettings {
   home: Home;
   /** False where the root is only Hermes's default place, which a fleet's gateway may lack. */
