@@ -1,5 +1,5 @@
 import type { Disk } from '../system/disk.js';
-import { DAY, GiB, HOUR } from '../units.js';
+import { DAY, GiB, HOUR, MiB } from '../units.js';
 import { forecast } from './forecast.js';
 import type { Sample } from './history.js';
 import { lowZoneBytes } from './low-disk.js';
@@ -8,7 +8,7 @@ type Level = 'ok' | 'warning' | 'critical';
 export type Resource = 'bytes' | 'inodes';
 
 /** What the user was last told about one resource. */
-interface Gauge {
+interface Told {
   level: Level;
   /** How long the disk must stay clear before this counts as over. */
   settleMs?: number;
@@ -17,7 +17,7 @@ interface Gauge {
   recoveredAt?: number;
 }
 
-export type WarningState = Record<Resource, Gauge>;
+export type WarningState = Record<Resource, Told>;
 
 export const QUIET: WarningState = { bytes: { level: 'ok' }, inodes: { level: 'ok' } };
 
@@ -39,7 +39,7 @@ export interface Situation {
 interface Supply {
   free: number;
   low: number;
-  scant: number;
+  critical: number;
   fullInMs?: number;
 }
 
@@ -73,6 +73,21 @@ export function assess(state: WarningState, situation: Situation): { state: Warn
   return recovered && !muted ? { state: next, notice: { level: 'recovered', resource } } : { state: next };
 }
 
+/** Whether there are few enough bytes free for a warning, whatever the forecast says. */
+export function isShort(disk: Disk): boolean {
+  return disk.freeBytes < warningBytes(disk.totalBytes);
+}
+
+/** Hermes's own rule calls every volume under 2 GiB low, even an empty one, so a small one warns at 80% full. */
+function warningBytes(totalBytes: number): number {
+  return Math.min(lowZoneBytes(totalBytes), totalBytes / 5);
+}
+
+/** 2% of a small volume is gone in one write, so there it is 5%. */
+function criticalBytes(totalBytes: number): number {
+  return Math.max(Math.min(totalBytes / 50, GiB), Math.min(totalBytes / 20, 200 * MiB));
+}
+
 export function isLowOnInodes({ freeInodes, totalInodes }: Disk): boolean {
   return freeInodes < lowZoneInodes(totalInodes);
 }
@@ -87,39 +102,39 @@ function suppliesOf({ disk, samples, now }: Situation): Record<Resource, Supply>
   return {
     bytes: {
       free: disk.freeBytes,
-      low: lowZoneBytes(disk.totalBytes),
-      scant: Math.min(disk.totalBytes / 50, GiB),
+      low: warningBytes(disk.totalBytes),
+      critical: criticalBytes(disk.totalBytes),
       fullInMs: bytesFullInMs,
     },
     inodes: {
       free: disk.freeInodes,
       low: lowZoneInodes(disk.totalInodes),
-      scant: Math.min(disk.totalInodes / 50, 10_000),
+      critical: Math.min(disk.totalInodes / 50, 10_000),
       fullInMs: inodesFullInMs,
     },
   };
 }
 
-function levelOf({ free, low, scant, fullInMs = Infinity }: Supply): Level {
-  if (free < scant || fullInMs <= 4 * HOUR) return 'critical';
+function levelOf({ free, low, critical, fullInMs = Infinity }: Supply): Level {
+  if (free < critical || fullInMs <= 4 * HOUR) return 'critical';
   return free < low || fullInMs <= DAY ? 'warning' : 'ok';
 }
 
-function raise(gauge: Gauge, level: Level, supply: Supply, now: number): Gauge {
-  const relapsed = gauge.recoveredAt !== undefined && now - gauge.recoveredAt < RELAPSE_MS;
+function raise(told: Told, level: Level, supply: Supply, now: number): Told {
+  const relapsed = told.recoveredAt !== undefined && now - told.recoveredAt < RELAPSE_MS;
   // Space that is back is back at once, but a runaway may only have paused.
   const settleMs = relapsed ? RELAPSE_MS : supply.free < supply.low ? 0 : HOUR;
-  return { level, settleMs: Math.max(settleMs, gauge.settleMs ?? 0) };
+  return { level, settleMs: Math.max(settleMs, told.settleMs ?? 0) };
 }
 
 /** A level is left only by a margin, so that hovering at its threshold repeats nothing. */
-function ease(gauge: Gauge, supply: Supply, now: number): Gauge {
-  const { free, low, scant, fullInMs = Infinity } = supply;
-  const lingering = levelOf({ free, low: 1.25 * low, scant: 2 * scant, fullInMs: fullInMs / 2 });
-  const { betterSince = now, ...told } = gauge;
-  if (RANK[lingering] >= RANK[gauge.level]) return told;
-  if (lingering === 'ok' && now - betterSince >= (gauge.settleMs ?? 0)) return { level: 'ok', recoveredAt: now };
+function ease(told: Told, supply: Supply, now: number): Told {
+  const { free, low, critical, fullInMs = Infinity } = supply;
+  const lingering = levelOf({ free, low: 1.25 * low, critical: 2 * critical, fullInMs: fullInMs / 2 });
+  const { betterSince = now, ...rest } = told;
+  if (RANK[lingering] >= RANK[told.level]) return rest;
+  if (lingering === 'ok' && now - betterSince >= (told.settleMs ?? 0)) return { level: 'ok', recoveredAt: now };
   // Nothing is said, but turning critical again will be.
-  if (gauge.level === 'critical' && now - betterSince >= HOUR) return { ...told, level: 'warning' };
-  return { ...told, betterSince };
+  if (told.level === 'critical' && now - betterSince >= HOUR) return { ...rest, level: 'warning' };
+  return { ...rest, betterSince };
 }

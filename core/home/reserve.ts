@@ -1,42 +1,65 @@
+/** Bytes and inodes held back on the data filesystem, so that a job or a config edit can start with none free. */
 import { randomBytes } from 'node:crypto';
-import { closeSync, fsyncSync, lstatSync, mkdirSync, openSync, rmSync, writeFileSync } from 'node:fs';
+import { closeSync, existsSync, fsyncSync, lstatSync, mkdirSync, openSync, rmSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { unlessMissing } from '../errors.js';
-import { readDisk } from '../system/disk.js';
+import { type Disk, readDisk } from '../system/disk.js';
 import { MiB } from '../units.js';
 
-/** Room held back on the data filesystem, so that a job or a config edit can start with no byte free. */
+/** The most that is held back. */
 export const RESERVE_BYTES = 32 * MiB;
-const BUILD_WHEN_FREE_BYTES = 256 * MiB;
+/** What a prune needs to start. */
+const LEAST_BYTES = 8 * MiB;
+/** A store needs two files beside it to open, and a job a lock and a temporary file or two. */
+const SPARE_INODES = 8;
+/** A reserve is built only from this many times its size, so that building it never causes the shortage. */
+const ROOM_TO_BUILD = 8;
 
-function reservePath(root: string): string {
-  return join(root, 'keeper', 'reserve');
+const reservePath = (root: string): string => join(root, 'keeper', 'reserve');
+const sparePaths = (root: string): string[] =>
+  Array.from({ length: SPARE_INODES }, (_, n) => join(root, 'keeper', `reserve.${n + 1}`));
+
+/** The size that the reserve should have: 2% of the volume, in whole MiB. */
+export function reserveSize({ totalBytes }: Disk): number {
+  return Math.min(RESERVE_BYTES, Math.max(LEAST_BYTES, Math.floor(totalBytes / 50 / MiB) * MiB));
 }
 
+/** The size that it has. */
 export function reserveBytes(root: string): number {
   return unlessMissing(() => lstatSync(reservePath(root)).size) ?? 0;
 }
 
+/** Also replaces a reserve of another size, as after the volume was resized. */
 export function buildReserve(root: string): void {
-  if (reserveBytes(root) >= RESERVE_BYTES || readDisk(root).freeBytes < BUILD_WHEN_FREE_BYTES) return;
-  const path = reservePath(root);
+  const disk = readDisk(root);
+  const [wanted, held] = [reserveSize(disk), reserveBytes(root)];
+  if (disk.totalInodes > 0 && disk.freeInodes < ROOM_TO_BUILD * SPARE_INODES) return;
+  if (held !== wanted) {
+    if (disk.freeBytes < ROOM_TO_BUILD * wanted) return;
+    writeReserve(reservePath(root), wanted);
+  }
+  for (const path of sparePaths(root)) if (!existsSync(path)) closeSync(openSync(path, 'wx', 0o600));
+}
+
+function writeReserve(path: string, bytes: number): void {
   mkdirSync(dirname(path), { recursive: true, mode: 0o700 });
   rmSync(path, { force: true });
   const fd = openSync(path, 'wx', 0o600);
   try {
     // Random, because a compressing filesystem stores zeros in no space at all.
     const block = randomBytes(MiB);
-    for (let written = 0; written < RESERVE_BYTES; written += MiB) writeFileSync(fd, block);
+    for (let written = 0; written < bytes; written += MiB) writeFileSync(fd, block);
     fsyncSync(fd);
   } finally {
     closeSync(fd);
   }
 }
 
-/** Spends the reserve if fewer than `bytes`, or no inodes, are free. Says how many bytes that gave. */
+/** Spends the reserve if fewer than `bytes`, or hardly any inodes, are free. Says how many bytes that gave. */
 export function makeRoom(root: string, bytes: number): number {
   const { freeBytes, freeInodes, totalInodes } = readDisk(root);
-  const held = freeBytes < bytes || (totalInodes > 0 && freeInodes === 0) ? reserveBytes(root) : 0;
-  if (held > 0) rmSync(reservePath(root), { force: true });
+  if (freeBytes >= bytes && (totalInodes === 0 || freeInodes >= SPARE_INODES)) return 0;
+  const held = reserveBytes(root);
+  for (const path of [reservePath(root), ...sparePaths(root)]) unlessMissing(() => rmSync(path));
   return held;
 }

@@ -82,3 +82,17 @@ test('whatever the disk does, warnings and recoveries alternate, and a low disk 
     { seed: 5, numRuns: 200 },
   );
 });
+
+test.each([
+  [1, []],
+  [79, []],
+  [85, ['warning']],
+  [96, ['critical']],
+])('a 500 MiB volume that is %i%% full is told %j', (percent, levels) => {
+  const totalGiB = 500 / 1024;
+  expect(steps([totalGiB * (1 - percent / 100)], { totalGiB }).levels).toEqual(levels);
+});
+
+test('a small volume can recover', () => {
+  expect(steps([0.01, 0.3], { totalGiB: 0.5 }).levels).toEqual(['critical', 'recovered']);
+});
