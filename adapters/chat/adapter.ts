@@ -2,9 +2,8 @@ import { setMaxListeners } from 'node:events';
 import { pause } from '../../core/async.js';
 import { MINUTE, SECOND } from '../../core/units.js';
 import type { Adapter, AdapterOptions, Inbox, Link } from '../adapter.js';
-import { Courier } from './courier.js';
 import { Failed, type Failure, networkDetail, unavailable } from './failure.js';
-import { responderFor } from './responder.js';
+import { responderFor, Sender } from './responder.js';
 import type { Service, Session } from './service.js';
 
 /** At this pace a connection that keeps dropping stays far below Discord's 1,000 logins a day. */
@@ -20,7 +19,7 @@ export function chatAdapter(
   const { signal } = stopper;
   setMaxListeners(0, signal);
   const service = openService(options, signal);
-  const courier = new Courier(explain, signal, log);
+  const sender = new Sender(explain, signal, log);
   let link: Link = { state: options.receive ? 'connecting' : 'send-only' };
   let listening: Promise<void> | undefined;
 
@@ -46,7 +45,7 @@ export function chatAdapter(
       admits: (userId) => inbox.admits(userId),
       receive(request, wayBack) {
         if (signal.aborted) return;
-        inbox.receive(request, responderFor(wayBack, service.to({ userId: request.userId }), courier));
+        inbox.receive(request, responderFor(wayBack, service.to({ userId: request.userId }), sender));
       },
     };
   }
@@ -75,9 +74,11 @@ export function chatAdapter(
     },
     link: () => link,
     // Nobody would hear a send-only bot's buttons, or else the token's other user would.
-    post: (target, reply) => courier.deliver([service.to(target)], options.receive ? reply : { ...reply, buttons: [] }),
+    post: (target, reply, key) =>
+      sender.deliver([service.to(target)], options.receive ? reply : { ...reply, buttons: [] }, key),
+    removeButtons: (target, id) => sender.removeButtons(id, async () => service.removeButtons?.(target, id)),
     async check() {
-      const result = await courier.attempt(() => service.identify());
+      const result = await sender.attempt(() => service.identify());
       if (result.failure) return { ok: false, reason: result.failure.reason, fix: result.failure.fix };
       return { ok: true, ...result.value };
     },

@@ -9,8 +9,6 @@ export interface Failure {
   retryAfterMs?: number;
 }
 
-export type Explain = (error: unknown) => Failure;
-
 /** Thrown by an adapter that already knows what went wrong. */
 export class Failed extends Error {
   constructor(readonly failure: Failure) {

@@ -1,14 +1,104 @@
+import { LRUCache } from 'lru-cache';
 import type { Reply } from '../../commands/reply.js';
-import { oneAtATime } from '../../core/async.js';
-import { MINUTE } from '../../core/units.js';
-import type { Delivery, Responder } from '../adapter.js';
-import type { Courier } from './courier.js';
+import { oneAtATime, pause } from '../../core/async.js';
+import { MINUTE, SECOND } from '../../core/units.js';
+import type { Delivery, Log, Responder } from '../adapter.js';
+import type { Failure } from './failure.js';
 import type { Send, Sent, WayBack } from './service.js';
 
+const MAX_RATE_LIMIT_WAIT_MS = 10 * SECOND;
+const MIN_RATE_LIMIT_WAIT_MS = SECOND / 2;
 /** An edit makes no phone ring. After this long the asker has looked away, and gets a new message. */
 const STILL_WATCHING_MS = MINUTE;
+const MAX_REMEMBERED = 200;
 
-export function responderFor({ routes, whisper }: WayBack, direct: Send, courier: Courier): Responder {
+type Attempt<T> = { value: T; failure?: undefined } | { failure: Failure };
+
+const mayHaveArrived = ({ status, retryAfterMs }: Failure): boolean => status === 'unknown' && !retryAfterMs;
+
+/** Makes calls to one platform, and turns whatever they throw into a Failure. */
+export class Sender {
+  /** Recent messages that have buttons, by id. */
+  private readonly withButtons = new LRUCache<string, Sent>({ max: MAX_REMEMBERED });
+  /** Progress messages whose receipt has not arrived yet, by the receipt's key. */
+  private readonly staleProgress = new LRUCache<string, Sent>({ max: MAX_REMEMBERED });
+
+  constructor(
+    private readonly explain: (error: unknown) => Failure,
+    private readonly stopped: AbortSignal,
+    private readonly log: Log,
+  ) {}
+
+  /** Only a rate limit is retried: after any other error the message may have been posted. */
+  async attempt<T>(call: () => Promise<T>, patienceMs = MAX_RATE_LIMIT_WAIT_MS): Promise<Attempt<T>> {
+    try {
+      return { value: await call() };
+    } catch (error) {
+      const failure = this.explain(error);
+      const waitMs = Math.max(failure.retryAfterMs ?? Number.POSITIVE_INFINITY, MIN_RATE_LIMIT_WAIT_MS);
+      if (waitMs > patienceMs) {
+        this.log.debug(failure.reason);
+        return { failure };
+      }
+      await pause(waitMs, this.stopped);
+      return this.attempt(call, patienceMs - waitMs);
+    }
+  }
+
+  /** Sends by the first route that accepts it. If none does, a route that may have worked outranks a refusal. */
+  async send(routes: Send[], reply: Reply, key?: string): Promise<Attempt<Sent>> {
+    const failures: Failure[] = [];
+    for (const route of routes) {
+      const result = await this.attempt(() => route(reply, key));
+      if (!result.failure) return result;
+      failures.push(result.failure);
+      // A caller with a key tries again by itself, so another route could only make a second copy.
+      if (key && mayHaveArrived(result.failure)) break;
+    }
+    return { failure: failures.find(({ status }) => status === 'unknown') ?? (failures[0] as Failure) };
+  }
+
+  async deliver(routes: Send[], reply: Reply, key?: string): Promise<Delivery> {
+    const result = await this.send(routes, reply, key);
+    if (!result.failure) return this.finish(result.value, reply, key);
+    const { status, reason, fix } = result.failure;
+    return status === 'refused' ? { status, reason, fix } : { status, reason };
+  }
+
+  /** What follows a text that was accepted. The image goes after it, so that a failed upload cannot lose the words. */
+  async finish(sent: Sent, { image, buttons }: Reply, key?: string): Promise<Delivery> {
+    const { id, followWith } = sent;
+    if (image && followWith) {
+      const { failure } = await this.attempt(() => followWith(image));
+      if (failure) this.log.warn(`A chart was not posted. ${failure.reason} ${failure.fix}`);
+    }
+    if (!id) return { status: 'unknown', reason: 'The message was accepted, but no message id came back.' };
+    if (buttons?.length) this.withButtons.set(id, sent);
+    if (key) {
+      await this.remove(this.staleProgress.get(key));
+      this.staleProgress.delete(key);
+    }
+    return { status: 'delivered', messageId: id };
+  }
+
+  async remove(message: Sent | undefined): Promise<void> {
+    if (message?.remove) await this.attempt(message.remove, 0);
+  }
+
+  removeOnceDelivered(progress: Sent, key: string): void {
+    this.staleProgress.set(key, progress);
+  }
+
+  /** A message that is remembered is changed by the route that sent it, and any other by its id alone. */
+  async removeButtons(id: string, byId: () => Promise<unknown>): Promise<void> {
+    const remembered = this.withButtons.get(id)?.removeButtons;
+    this.withButtons.delete(id);
+    if (!remembered || (await this.attempt(remembered)).failure) await this.attempt(byId);
+  }
+}
+
+/** `direct` is a direct message to the asker, which is the last route for an answer. */
+export function responderFor({ routes, whisper, removeButtons }: WayBack, direct: Send, sender: Sender): Responder {
   const everyRoute = [...routes, direct];
   let shown: (Sent & { at: number }) | undefined;
 
@@ -16,30 +106,27 @@ export function responderFor({ routes, whisper }: WayBack, direct: Send, courier
     if (shown) {
       const { edit } = shown;
       // Progress is not worth waiting out a rate limit for. A refusal means the message or its handle is gone.
-      if (!edit || (await courier.attempt(() => edit(reply), 0)).failure?.status !== 'refused') return;
+      if (!edit || (await sender.attempt(() => edit(reply), 0)).failure?.status !== 'refused') return;
     }
-    const result = await courier.send(routes, reply);
+    const result = await sender.send(routes, reply);
     // A send that failed is not repeated: each try might leave one more message behind.
     shown = { ...(result.failure ? { id: undefined } : result.value), at: Date.now() };
   }
 
-  async function answer(reply: Reply): Promise<Delivery> {
+  async function answer(reply: Reply, key?: string): Promise<Delivery> {
     const progress = shown;
     shown = undefined;
-    if (!progress?.edit) return courier.deliver(everyRoute, reply);
-    const { edit, remove } = progress;
-    let replaced = false;
-    const replace: Send = async () => {
-      await edit(reply);
-      replaced = true;
-      return progress;
-    };
+    if (!progress?.edit) return sender.deliver(everyRoute, reply, key);
+    const { edit } = progress;
+    const replaced = async (): Promise<boolean> => !(await sender.attempt(() => edit(reply))).failure;
+
     const watching = Date.now() - progress.at < STILL_WATCHING_MS;
-    const delivery = await courier.deliver(watching ? [replace, ...everyRoute] : [...everyRoute, replace], reply);
+    if (watching && (await replaced())) return sender.finish(progress, reply);
+    const delivery = await sender.deliver(everyRoute, reply, key);
+    if (!watching && delivery.status === 'refused' && (await replaced())) return sender.finish(progress, reply);
     // An edit that timed out may have landed, so the old message goes only once a new one is certain.
-    if (!replaced && remove && delivery.status === 'delivered') await courier.attempt(remove, 0);
-    // Otherwise the progress would stand for good. An edit can be repeated without leaving a second message.
-    if (!replaced && delivery.status === 'unknown') void courier.persist(() => edit(reply));
+    if (delivery.status === 'delivered') await sender.remove(progress);
+    else if (key) sender.removeOnceDelivered(progress, key);
     return delivery;
   }
 
@@ -48,10 +135,13 @@ export function responderFor({ routes, whisper }: WayBack, direct: Send, courier
 
   return {
     progress: (reply) => inTurn(() => showProgress(reply)),
-    reply: (reply) => inTurn(() => answer(reply)),
+    reply: (reply, key) => inTurn(() => answer(reply, key)),
     whisper: (reply) =>
       inTurn(async () => {
-        await courier.attempt(() => whisper(reply), 0);
+        await sender.attempt(() => whisper(reply), 0);
       }),
+    async removeButtons() {
+      if (removeButtons) await sender.attempt(removeButtons);
+    },
   };
 }

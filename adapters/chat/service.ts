@@ -11,16 +11,19 @@ export interface Sent {
   id: string | undefined;
   edit?(reply: Reply): Promise<unknown>;
   remove?(): Promise<unknown>;
+  removeButtons?(): Promise<unknown>;
   /** Posts the image as a message of its own, in the same place. */
   followWith?(image: Image): Promise<unknown>;
 }
 
-export type Send = (reply: Reply) => Promise<Sent>;
+export type Send = (reply: Reply, key?: string) => Promise<Sent>;
 
 export interface WayBack {
   /** Tried in order, and then a direct message. */
   routes: Send[];
   whisper(reply: Reply): Promise<unknown>;
+  /** Of the message whose button was pressed. */
+  removeButtons?(): Promise<unknown>;
 }
 
 /** One connection, from its first call until it drops. */
@@ -37,6 +40,7 @@ export interface Session {
 export interface Service {
   name: string;
   to(target: Target): Send;
+  removeButtons?(target: Target, messageId: string): Promise<unknown>;
   /** Receives until the connection ends, and leaves nothing open. */
   listen(session: Session): Promise<void>;
   identify(): Promise<{ name: string; inviteUrl?: string }>;

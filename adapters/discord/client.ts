@@ -80,18 +80,19 @@ export class Client {
     return {
       id,
       edit: (next) => this.call('patch', routeOf(id), { body: this.render(next), auth }),
+      removeButtons: () => this.call('patch', routeOf(id), { body: { components: [] }, auth }),
       remove: () => this.call('delete', routeOf(id), { auth }),
       followWith: (image) => this.call('post', create, { ...upload(image), auth }),
     };
   }
 
   to(target: Target): Send {
-    return async (reply) => {
+    return async (reply, key) => {
       const channel = await this.channelOf(target);
       const content = this.render(reply);
-      // Sent again after an unknown outcome, the same text has the same nonce, and Discord drops the copy.
+      // Sent again after an unknown outcome, the same key or text has the same nonce, and Discord drops the copy.
       const nonce = createHash('sha256')
-        .update(`${this.nonceSalt}${channel}${JSON.stringify(content)}`)
+        .update(`${channel} ${key ?? this.nonceSalt + JSON.stringify(content)}`)
         .digest('hex');
       const body = { ...content, nonce: nonce.slice(0, MAX_NONCE_CHARS), enforce_nonce: true };
       const create = Routes.channelMessages(channel);
@@ -99,6 +100,10 @@ export class Client {
       this.nonceSalt = randomUUID();
       return this.sent(message, create, (id) => Routes.channelMessage(channel, id), true);
     };
+  }
+
+  async removeButtons(target: Target, id: string): Promise<unknown> {
+    return this.call('patch', Routes.channelMessage(await this.channelOf(target), id), { body: { components: [] } });
   }
 
   private async channelOf(target: Target): Promise<string> {

@@ -3,6 +3,7 @@ import {
   type APIMessage,
   ApplicationCommandType,
   ChannelType,
+  InteractionContextType,
   InteractionResponseType,
   InteractionType,
   MessageFlags,
@@ -54,6 +55,10 @@ function wayBack(
   return {
     // The token needs no permission in the channel, but it lasts only 15 minutes.
     routes: [byToken, client.to({ channel })],
+    // After a press, the token's original message is the one that has the button.
+    removeButtons: placeholder
+      ? undefined
+      : () => client.call('patch', routeOf('@original'), { body: { components: [] }, auth: false }),
     async whisper(reply) {
       if (waiting === 'private') return send(client.render(reply));
       // Whatever comes first inherits the placeholder's audience, whichever flags it has.
@@ -81,8 +86,10 @@ export async function onInteraction(interaction: APIInteraction, client: Client,
   await client.call('post', Routes.interactionCallback(id, token), { body, auth: false });
 
   const channel = channelOf(interaction.channel);
+  // The channel's type would not do: an app that a user installed also runs in their chats with other people.
+  const isPrivate = interaction.context === InteractionContextType.BotDM;
   session.receive(
-    { id, platform: 'discord', userId, channel, sentAt: SnowflakeUtil.timestampFrom(id), input },
+    { id, platform: 'discord', userId, channel, private: isPrivate, sentAt: SnowflakeUtil.timestampFrom(id), input },
     wayBack(interaction, channel, client, placeholder),
   );
 }

@@ -15,6 +15,7 @@ export function openService(options: AdapterOptions, stopped: AbortSignal): Serv
   return {
     name: 'Discord',
     to: (target) => client.to(target),
+    removeButtons: (target, id) => client.removeButtons(target, id),
     listen: receiver(client),
     async identify() {
       const { id, name, interactions_endpoint_url } = await client.call<APIApplication>(

@@ -1,4 +1,6 @@
+import { randomUUID } from 'node:crypto';
 import { type Logger, LogLevel, WebClient, type WebClientOptions } from '@slack/web-api';
+import type { Reply } from '../../commands/reply.js';
 import { withDeadline } from '../../core/async.js';
 import type { AdapterOptions, Target } from '../adapter.js';
 import { Failed, refused, unavailable } from '../chat/failure.js';
@@ -58,9 +60,15 @@ export class Client {
       const message = { channel: id, thread_ts, ...LITERAL, ...render(reply, spell) };
       const { ts, channel = id } = await this.web.chat.postMessage(message);
       if (!ts) return { id: undefined };
+      let shown = reply;
+      const edit = (next: Reply): Promise<unknown> => {
+        shown = next;
+        return this.web.chat.update({ channel, ts, parse: 'none', ...render(next, spell) });
+      };
       return {
         id: ts,
-        edit: (next) => this.web.chat.update({ channel, ts, parse: 'none', ...render(next, spell) }),
+        edit,
+        removeButtons: () => edit({ ...shown, buttons: [] }),
         remove: () => this.web.chat.delete({ channel, ts }),
         followWith: ({ pngBase64, alt }) => {
           const file = {
@@ -80,15 +88,21 @@ export class Client {
   toResponseUrl(url: string, response_type: 'in_channel' | 'ephemeral', slashCommand = this.slashCommand): Send {
     return async (reply) => {
       const message = render(reply, this.spelling(slashCommand));
-      const { ok, status } = await this.fetch(url, {
-        method: 'POST',
-        headers: { 'content-type': 'application/json' },
-        body: JSON.stringify({ response_type, replace_original: false, ...LITERAL, ...message }),
-      });
-      if (ok) return { id: undefined };
-      const expired = refused('The reply handle has expired.', 'Invite the bot to the channel.');
-      throw new Failed(status < 500 ? expired : unavailable('Slack', `HTTP ${status}`));
+      await this.respond(url, { response_type, replace_original: false, ...message });
+      // Slack has confirmed it, so it must not be sent again. This id names nothing that can be edited.
+      return { id: `response-${randomUUID()}` };
     };
+  }
+
+  async respond(url: string, message: object): Promise<void> {
+    const { ok, status } = await this.fetch(url, {
+      method: 'POST',
+      headers: { 'content-type': 'application/json' },
+      body: JSON.stringify({ ...LITERAL, ...message }),
+    });
+    if (ok) return;
+    const expired = refused('The reply handle has expired.', 'Invite the bot to the channel.');
+    throw new Failed(status < 500 ? expired : unavailable('Slack', `HTTP ${status}`));
   }
 
   private spelling(slashCommand: string): Spelling {

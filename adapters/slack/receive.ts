@@ -10,10 +10,18 @@ import { blameAppToken, requireAppToken } from './errors.js';
 const asTyped = (text: string): string => text.replaceAll('&lt;', '<').replaceAll('&gt;', '>').replaceAll('&amp;', '&');
 
 function route(app: App, client: Client, session: Session): void {
-  function receive(request: Request, responseUrl: string): void {
+  function receive(request: Request, responseUrl: string, removeButtons?: () => Promise<void>): void {
+    // This may also be a direct message between two people. The bot cannot post there, and answers the sender alone.
+    const isDirect = request.channel.id.startsWith('D');
     // A post comes first, because only it can be edited, returns an id, and never expires.
-    const routes = [client.to({ channel: request.channel }), client.toResponseUrl(responseUrl, 'in_channel')];
-    session.receive(request, { routes, whisper: client.toResponseUrl(responseUrl, 'ephemeral') });
+    const routes = [
+      client.to({ channel: request.channel }),
+      client.toResponseUrl(responseUrl, isDirect ? 'ephemeral' : 'in_channel'),
+    ];
+    session.receive(
+      { ...request, private: isDirect },
+      { routes, removeButtons, whisper: client.toResponseUrl(responseUrl, 'ephemeral') },
+    );
   }
 
   app.command(/^\//, async ({ ack, command }) => {
@@ -32,9 +40,16 @@ function route(app: App, client: Client, session: Session): void {
     const channel = threadId ? { id: body.channel.id, threadId } : { id: body.channel.id };
     const sentAt = Math.round(Number(action.action_ts) * SECOND);
     const input = { button: action.value };
+    async function removeButtons(): Promise<void> {
+      // Slack does not send back a message that only one person can see.
+      if (!body.message) return;
+      const blocks = body.message.blocks.filter(({ type }: { type: string }) => type !== 'actions');
+      await client.respond(body.response_url, { replace_original: true, text: body.message.text, blocks });
+    }
     receive(
       { id: body.trigger_id, platform: 'slack', userId: body.user.id, channel, sentAt, input },
       body.response_url,
+      removeButtons,
     );
   });
 

@@ -16,6 +16,7 @@ export interface Client {
   api: Api;
   spelling: Spelling;
   to(target: Target): Send;
+  removeButtons(messageId: string): Promise<unknown>;
 }
 
 export function openClient(options: AdapterOptions, stopped: AbortSignal): Client {
@@ -33,7 +34,8 @@ export function openClient(options: AdapterOptions, stopped: AbortSignal): Clien
     const message_id = sent?.message_id;
     if (!(message_id > 0)) return { id: undefined };
     return {
-      id: String(message_id),
+      // Telegram numbers each chat's messages apart.
+      id: `${chat_id}:${message_id}`,
       edit: (next) =>
         api.raw.editMessageText({ chat_id, message_id, ...render(next, spelling) }).catch((error) => {
           if (!isUnchanged(error)) throw error;
@@ -63,5 +65,10 @@ export function openClient(options: AdapterOptions, stopped: AbortSignal): Clien
       });
   }
 
-  return { api, spelling, to };
+  function removeButtons(messageId: string): Promise<unknown> {
+    const [chat = '', id] = messageId.split(':');
+    return api.editMessageReplyMarkup(chat, Number(id), { reply_markup: { inline_keyboard: [] } });
+  }
+
+  return { api, spelling, to, removeButtons };
 }

@@ -28,13 +28,22 @@ function onMessage(message: Message, listener: Listener, client: Client, session
   const userId = String(message.from.id);
   const id = `${channel.id}:${message.message_id}`;
   session.receive(
-    { id, platform: 'telegram', userId, channel, sentAt: message.date * SECOND, input: { text } },
+    {
+      id,
+      platform: 'telegram',
+      userId,
+      channel,
+      private: message.chat.type === 'private',
+      sentAt: message.date * SECOND,
+      input: { text },
+    },
     { routes: [client.to({ channel })], whisper: client.to({ userId }) },
   );
 }
 
 function onPress(press: CallbackQuery, sentAt: number | undefined, client: Client, session: Session): void {
   if (!press.message || press.data === undefined) return;
+  const { chat, message_id } = press.message;
   const channel = channelOf(press.message);
   const userId = String(press.from.id);
   let answered = false;
@@ -51,9 +60,18 @@ function onPress(press: CallbackQuery, sentAt: number | undefined, client: Clien
     return client.to({ channel })(reply);
   };
   session.receive(
-    { id: press.id, platform: 'telegram', userId, channel, sentAt, input: { button: press.data } },
+    {
+      id: press.id,
+      platform: 'telegram',
+      userId,
+      channel,
+      private: chat.type === 'private',
+      sentAt,
+      input: { button: press.data },
+    },
     {
       routes: [inChat],
+      removeButtons: () => client.removeButtons(`${chat.id}:${message_id}`),
       async whisper(reply) {
         const text = plainText(reply, client.spelling);
         if (text.length > MAX_POPUP_CHARS || !(await answer(text))) await client.to({ userId })(reply);

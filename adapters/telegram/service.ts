@@ -9,6 +9,7 @@ export function openService(options: AdapterOptions, stopped: AbortSignal): Serv
   return {
     name: 'Telegram',
     to: client.to,
+    removeButtons: (_, id) => client.removeButtons(id),
     listen: receiver(client, options.commands),
     identify: async () => ({ name: `@${(await client.api.getMe()).username}` }),
     explain,

@@ -1,4 +1,5 @@
 import { jest } from '@jest/globals';
+import { loadAdapter } from '../../adapters/load.js';
 import { PLATFORMS } from '../../commands/command.js';
 import { code, command, line, strong } from '../../commands/reply.js';
 import { onCleanup } from '../support/cleanup.js';
@@ -136,6 +137,92 @@ describe.each(PLATFORMS)('%s', (platform) => {
       ];
       const inChannel = pair({ channel: chat.channel });
       expect(chat.messages).toMatchObject([...inChannel, ...inChannel, ...pair({ user: chat.admin })]);
+    });
+  });
+
+  describe('privacy', () => {
+    test('only what comes from a direct message is private, typed or pressed', async () => {
+      const { chat, ask, nextRequest } = await runningBotOn(platform);
+      expect((await ask('disk')).request.private).toBe(false);
+      chat.press(BUTTONS[0][0]);
+      expect((await nextRequest()).request.private).toBe(false);
+
+      const { request, responder } = await ask('disk', { channel: chat.directChannel(chat.admin) });
+      expect(request.private).toBe(true);
+      await responder.reply({ blocks: ['A title.'], buttons: BUTTONS });
+      expect(chat.messages).toMatchObject([{ private: true, user: chat.admin }]);
+      chat.press('Later');
+      expect((await nextRequest()).request.private).toBe(true);
+    });
+
+    test('a private answer stays private when its first route fails', async () => {
+      const { chat, ask } = await runningBotOn(platform);
+      const { responder } = await ask('disk', { channel: chat.directChannel(chat.admin) });
+      if (platform === 'discord') chat.expireHandles();
+      chat.failPosts('refused', { direct: true, times: 1 });
+      expect(await responder.reply(words('A title.'))).toMatchObject({ status: 'delivered' });
+      expect(chat.messages).toMatchObject([{ private: true, user: chat.admin }]);
+    });
+  });
+
+  describe('taking buttons off', () => {
+    const PLAN = { blocks: [line`Prune ${code('<a&b>')}?`], buttons: BUTTONS };
+    const BARE = { text: 'Prune <a&b>?', buttons: [] };
+
+    test('of the message that was pressed, and of no other, even from before a restart', async () => {
+      const { chat, options, nextRequest, ask } = await runningBotOn(platform);
+      const earlier = await loadAdapter(platform, options);
+      for (let n = 0; n < 2; n++) await earlier.post({ channel: { id: chat.channel } }, PLAN);
+      await earlier.stop();
+      await (await ask('disk')).responder.removeButtons();
+      chat.press('Later');
+      const { responder } = await nextRequest();
+      await responder.removeButtons();
+      expect(chat.messages).toMatchObject([{ buttons: [{}, {}] }, BARE]);
+      await expect(responder.removeButtons()).resolves.toBeUndefined();
+    });
+
+    test('of a post, of a reply that took the place of progress, and of one that went to the asker', async () => {
+      const { chat, adapter, post, ask } = await runningBotOn(platform);
+      const deliveries = [await post(PLAN)];
+      const { responder } = await ask('pm gc');
+      await responder.progress(words('10%'));
+      deliveries.push(await responder.reply(PLAN));
+      chat.expireHandles();
+      chat.failPosts('refused');
+      deliveries.push(await responder.reply(PLAN));
+      for (const { messageId } of deliveries) await adapter.removeButtons({ channel: { id: chat.channel } }, messageId);
+      expect(chat.messages).toMatchObject([BARE, BARE, { ...BARE, user: chat.admin }]);
+    });
+
+    test('never throws', async () => {
+      const { chat, adapter, post } = await botOn(platform);
+      const { messageId } = await post(PLAN);
+      await expect(adapter.removeButtons({ userId: chat.admin }, 'unknown')).resolves.toBeUndefined();
+      chat.outage(true);
+      await expect(adapter.removeButtons({ channel: { id: chat.channel } }, messageId)).resolves.toBeUndefined();
+    });
+  });
+
+  describe('a receipt with a key', () => {
+    test('takes no other route after one that may have worked', async () => {
+      const { chat, ask } = await runningBotOn(platform);
+      const { responder } = await ask('pm gc');
+      if (platform === 'discord') chat.expireHandles();
+      chat.failPosts('error', { times: 1 });
+      expect(await responder.reply(words('Freed.'), 'job-1')).toMatchObject({ status: 'unknown' });
+      expect(chat.messages).toEqual([]);
+    });
+
+    test('is posted after an outage, and the progress message then goes', async () => {
+      const { chat, adapter, ask } = await runningBotOn(platform);
+      const { responder } = await ask('pm gc');
+      await responder.progress(words('10%'));
+      chat.outage(true);
+      expect(await responder.reply(words('Freed.'), 'job-1')).toMatchObject({ status: 'unknown' });
+      chat.outage(false);
+      await adapter.post({ channel: { id: chat.channel } }, words('Freed.'), 'job-1');
+      expect(visible(chat)).toEqual(['Freed.']);
     });
   });
 

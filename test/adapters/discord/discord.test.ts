@@ -67,6 +67,22 @@ test('a post allows no mention, heading, quote or link', async () => {
   expect(chat.messages[0].raw).toMatchObject({ content, allowed_mentions: { parse: [] } });
 });
 
+test('a chat between two people is not private', async () => {
+  const { ask } = await runningBotOn('discord');
+  expect((await ask('disk', { context: 2, channelFields: { type: 1 } })).request.private).toBe(false);
+});
+
+test('a key arrives once in each channel, also across a restart', async () => {
+  const { chat, adapter, options } = await botOn('discord');
+  const restarted = await loadAdapter('discord', options);
+  onCleanup(() => restarted.stop());
+  const target = { channel: { id: chat.channel } };
+  const first = await adapter.post(target, words('Freed.'), 'job-1');
+  expect(await restarted.post(target, words('Freed, a while ago.'), 'job-1')).toEqual(first);
+  await restarted.post({ userId: chat.admin }, words('Freed.'), 'job-1');
+  expect(chat.messages).toMatchObject([{ channel: chat.channel }, { user: chat.admin }]);
+});
+
 test('a post keeps its nonce until it is known to have arrived', async () => {
   const { chat, post } = await botOn('discord');
   chat.failPosts('error', { times: 1 });

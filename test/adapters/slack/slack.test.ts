@@ -24,7 +24,7 @@ test('where the bot is not a member, progress leaves enough uses of the response
   chat.failPosts('refused');
   const { responder } = await ask('pm gc');
   for (let step = 1; step <= 8; step++) await responder.progress(words(`Step ${step}`));
-  await responder.reply(words('Freed.'));
+  expect(await responder.reply(words('Freed.'), 'job-1')).toMatchObject({ status: 'delivered' });
   expect(chat.messages).toMatchObject([{ text: 'Step 1' }, { text: 'Freed.', channel: chat.channel }]);
 });
 

@@ -8,6 +8,7 @@ const EPOCH = 1420070400000;
 const EPHEMERAL = 64;
 
 const no = (status, code, message) => [status, { code, message }];
+const placeOf = (channel) => (channel.startsWith('dm') ? { user: channel.slice(2) } : { channel });
 const INVALID = no(400, 50035, 'Invalid Form Body');
 
 /** Undefined for a message that Discord would refuse. */
@@ -39,8 +40,9 @@ export function discord(server, chat) {
   function change(method, id, body) {
     const message = chat.find(id);
     if (!message) return no(404, 10008, 'Unknown Message');
+    const edited = read({ ...message.raw, ...body });
     if (method === 'DELETE') message.deleted = true;
-    else if (read(body)) chat.edit(message, read(body));
+    else if (edited) chat.edit(message, edited);
     else return INVALID;
     return method === 'DELETE' ? [204] : [200, { id }];
   }
@@ -51,7 +53,8 @@ export function discord(server, chat) {
     if (fault === 'rate-limited') return [429, { retry_after: 1 }, { 'retry-after': '1' }];
     if (fault) return { hang: NEVER, 'no-id': [200, {}], error: [503, {}] }[fault];
     if (body.nonce?.length > 25) return INVALID;
-    return create(body, channel.startsWith('dm') ? { user: channel.slice(2) } : { channel });
+    const earlier = body.enforce_nonce && chat.messages.find(({ raw }) => raw?.nonce === body.nonce);
+    return earlier ? [200, { id: earlier.id }] : create(body, placeOf(channel));
   }
 
   function callback(interaction, { type, data }) {
@@ -65,11 +68,11 @@ export function discord(server, chat) {
     if (!interaction.acknowledged) return no(404, 10015, 'Unknown Webhook');
     if (interaction.expired()) return no(401, 50027, 'Invalid Webhook Token');
     if (id && id !== '@original') return change(method, id, body);
-    if (id && !interaction.thinking) return no(404, 10008, 'Unknown Message');
+    if (id && !interaction.thinking) return change(method, interaction.message?.id, body);
     // The first message replaces "thinking", and keeps the audience that the acknowledgement chose.
     const flags = interaction.thinking ? interaction.flags : body.flags;
     interaction.thinking = false;
-    return create(body, flags & EPHEMERAL ? { user: interaction.user } : { channel: interaction.channel });
+    return create(body, flags & EPHEMERAL ? { user: interaction.user } : placeOf(interaction.channel));
   }
 
   function commands(method, body) {
@@ -118,7 +121,10 @@ export function discord(server, chat) {
     const token = `interaction-${id}`;
     if (!interactions.has(token)) interactions.set(token, { ...event, expired: chat.newHandle() });
     const channel = { id: event.channel, type: 0, ...event.channelFields };
-    const place = { guild_id: '1100000000000000001', channel, member: { user: { id: event.user } } };
+    const user = { id: event.user };
+    const place = event.channel.startsWith('dm')
+      ? { context: 1, channel: { ...channel, type: 1 }, user }
+      : { context: event.context ?? 0, guild_id: '1100000000000000001', channel, member: { user } };
     dispatch('INTERACTION_CREATE', { id, application_id: APPLICATION, token, type, data, ...place });
   }
 
@@ -127,6 +133,7 @@ export function discord(server, chat) {
     admin: '1200000000000000001',
     stranger: '1200000000000000999',
     channel: '1300000000000000001',
+    directChannel: (user) => `dm${user}`,
     state,
     connected: () => until(() => socket?.readyState === 1),
     socket: () => socket,

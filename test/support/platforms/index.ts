@@ -8,11 +8,13 @@ import { transcript } from './transcript.js';
  * A chat platform on loopback, for its real SDK. It enforces the documented limits, and closes when the test ends.
  *
  * - `env`, or `options` for `loadAdapter`, points at it. `admin`, `stranger` and `channel` are ids.
+ *   `directChannel(user)` is the channel in which that user is alone with the bot.
  * - `say(text, { user, channel, sentAt, id })` sends a command. The same id twice is a redelivery.
  *   Slack gives a command no time, so it ignores `sentAt`. Discord can send only what was registered.
  * - `press(button or label, { user, id })` presses a button; a label means the newest button that has it.
  * - `messages` holds `{ text, buttons, channel or user, private, edits, image, deleted }`, where `text` is what a
  *   reader sees, `private` means one reader, and `edits` lists the earlier texts.
+ *   A message whose buttons were taken off has them in `removedButtons`. `press(button)` still works, as on a stale screen.
  * - `next(pattern)` awaits the next message or edit that matches, and skips those before it.
  * - `acks` holds `{ id, ms }` for each acknowledgement. Telegram acknowledges only presses.
  * - `failPosts(how, { times, direct })` makes posts to channels (with `direct`, to users too) 'refused', 'hang',
@@ -53,10 +55,19 @@ export async function standIn(platform) {
     say: (text, given) => say(text, event(given)),
     press(wanted, given) {
       const matches = (button) => (wanted.data ? button.data === wanted.data : button.label === wanted);
-      const message = chat.messages.findLast(({ buttons }) => buttons.some(matches));
+      const message = chat.messages.findLast(({ buttons, removedButtons = [] }) =>
+        [...buttons, ...(wanted.data ? removedButtons : [])].some(matches),
+      );
       const data = wanted.data ?? message?.buttons.find(matches).data;
       if (!data) throw new Error(`No message has a button "${wanted}"`);
-      press(data, event({ channel: message?.channel ?? own.channel, ...given }));
+      press(
+        data,
+        event({
+          message,
+          channel: message?.channel ?? (message?.user ? own.directChannel(message.user) : own.channel),
+          ...given,
+        }),
+      );
     },
   };
 }

@@ -67,6 +67,10 @@ export function slack(server, chat) {
   function respond(handle, body) {
     if (handle.expired() || ++handle.uses > 5) return [404, { ok: false, error: 'expired_url' }];
     if (!read(body)) return [400, { ok: false, error: 'invalid_blocks' }];
+    if (body.replace_original) {
+      chat.edit(handle.message, read(body));
+      return ok();
+    }
     chat.add({
       ...read(body),
       ...(body.response_type === 'in_channel' ? { channel: handle.channel } : { user: handle.user }),
@@ -92,8 +96,8 @@ export function slack(server, chat) {
     opened.send(JSON.stringify({ type: 'hello' }));
   });
 
-  function send(type, fields, { id, user, channel, acknowledge }) {
-    const response_url = `${server.url}/respond/${handles.push({ user, channel, uses: 0, expired: chat.newHandle() }) - 1}`;
+  function send(type, fields, { id, user, channel, message, acknowledge }) {
+    const response_url = `${server.url}/respond/${handles.push({ user, channel, message, uses: 0, expired: chat.newHandle() }) - 1}`;
     const payload = { ...fields, trigger_id: String(id), response_url };
     const envelope_id = String(envelopes.push(acknowledge) - 1);
     socket.send(JSON.stringify({ type, envelope_id, payload, accepts_response_payload: true }));
@@ -104,6 +108,7 @@ export function slack(server, chat) {
     admin: 'U01ADMIN001',
     stranger: 'U09STRANGER',
     channel: 'C01HOMECHAN',
+    directChannel: (user) => `D${user.slice(1)}`,
     connected: () => until(() => socket?.readyState === 1),
     socket: () => socket,
     say(typed, event) {
@@ -115,7 +120,8 @@ export function slack(server, chat) {
       const action_ts = String((event.sentAt ?? Date.now()) / 1000);
       const actions = [{ type: 'button', block_id: 'b', action_id: 'a', value, action_ts }];
       const place = { team: { id: 'T01' }, user: { id: event.user }, channel: { id: event.channel } };
-      send('interactive', { type: 'block_actions', ...place, actions }, event);
+      const message = event.message && { text: event.message.raw.text, blocks: event.message.raw.blocks };
+      send('interactive', { type: 'block_actions', ...place, actions, message }, event);
     },
   };
 }

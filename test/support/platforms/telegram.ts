@@ -72,6 +72,14 @@ export function telegram(server, chat) {
       chat.edit(message, read(body));
       return ok({ message_id: body.message_id });
     },
+    editMessageReplyMarkup({ chat_id, message_id, reply_markup }) {
+      const message = chat.find(message_id);
+      if (!message || (message.channel ?? message.user) !== String(chat_id))
+        return no(400, 'Bad Request: message to edit not found');
+      if (message.buttons.length === 0) return no(400, 'Bad Request: message is not modified');
+      chat.edit(message, read({ ...message.raw, reply_markup }));
+      return ok({ message_id });
+    },
     deleteMessage({ message_id }) {
       chat.find(message_id).deleted = true;
       return ok(true);
@@ -120,6 +128,7 @@ export function telegram(server, chat) {
     admin: '5550001',
     stranger: '5559999',
     channel: '-1001234567890',
+    directChannel: (user) => user,
     state,
     type,
     connected: () => until(() => poll && !poll.response.closed && !poll.response.writableEnded),
@@ -128,7 +137,7 @@ export function telegram(server, chat) {
     press(data, event) {
       const id = String(event.id);
       presses.set(id, { ...event, expired: chat.newHandle() });
-      const message = { message_id: 1, date: 1, chat: chatOf(event.channel) };
+      const message = { message_id: Number(event.message?.id ?? 1), date: 1, chat: chatOf(event.channel) };
       push({ callback_query: { id, from: { id: Number(event.user) }, message, chat_instance: '1', data } });
     },
   };

@@ -24,7 +24,11 @@ export function transcript() {
       return arrived(message);
     },
     find: (id) => messages.find((message) => message.id === String(id) && !message.deleted),
-    edit: (message, fields) => arrived(Object.assign(message, { edits: [...message.edits, message.text] }, fields)),
+    edit(message, fields) {
+      if (fields.text === message.text && message.buttons.length > 0 && fields.buttons.length === 0)
+        return Object.assign(message, { removedButtons: message.buttons }, fields);
+      return arrived(Object.assign(message, { edits: [...message.edits, message.text] }, fields));
+    },
 
     async next(pattern = '', timeoutMs = 45_000) {
       const matches = ({ text }) => (typeof pattern === 'string' ? text.includes(pattern) : pattern.test(text));
