@@ -48,6 +48,8 @@ export interface Context extends Work, Input {
   private: boolean;
   /** The profile to act on. For a command of root scope, the one Hermes's CLI would pick. */
   profile: Profile;
+  /** What `jobs history` calls this job. */
+  jobId: string;
   /** The working directory, in a terminal only. */
   cwd?: string;
   /** Empty unless the command declares `usesHistory`. */
@@ -69,6 +71,8 @@ export interface Declaration {
   scope: 'service' | 'root' | 'profile';
   role: 'viewer' | 'admin';
   usesHistory?: boolean;
+  /** It runs only for this machine's own terminal, and its process may write to that terminal's standard output. */
+  terminalOnly?: boolean;
 }
 
 /** Slow but harmless: runs in a child process, and never waits behind a job. */

@@ -46,6 +46,10 @@ export interface Reply {
   /** `done` if absent. */
   outcome?: Outcome;
   offers?: Offer[];
+  /** Why unattended work held back. It is posted once. */
+  paused?: string;
+  /** The command has written its result to standard output, so a terminal prints this on standard error. */
+  usedStdout?: boolean;
   /** Rows of at most five. */
   buttons?: Button[][];
   image?: { pngBase64: string; alt: string };

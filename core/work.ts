@@ -14,6 +14,8 @@ export interface RootSettings {
   sourceRetention: Record<string, number>;
   /** Repositories to look in for worktrees, beside those in Hermes's registry. */
   repos: string[];
+  /** Where the trash is kept, if not in `<root>/keeper/trash`. */
+  trashDir?: string;
 }
 
 export interface Progress {

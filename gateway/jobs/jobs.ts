@@ -115,7 +115,10 @@ export class Jobs {
       entry.step = update.step;
       job.progress(update);
     };
-    const results = await runInChild(task, { signal: cancellation.signal, deadlineMs: JOB_DEADLINE_MS, progress });
+    const results = await runInChild(
+      { ...task, id },
+      { signal: cancellation.signal, deadlineMs: JOB_DEADLINE_MS, progress },
+    );
 
     const said = [remark?.(), this.stopping ? 'hermes-keeper was told to stop. Run this again to finish.' : undefined];
     const last = results.at(-1);

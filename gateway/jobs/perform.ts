@@ -30,6 +30,7 @@ export async function* perform(
       settings,
       profile,
       surface,
+      jobId: task.id ?? '',
       private: surface === 'terminal' && !unattended,
       cwd,
       unattended,

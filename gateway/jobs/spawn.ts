@@ -20,7 +20,7 @@ export function runInChild(task: Task, { signal, deadlineMs, progress }: Supervi
     env: Object.fromEntries(Object.entries(process.env).filter(([name]) => !name.startsWith('KEEPER_'))),
     execArgv: [],
     cwd: '/',
-    stdio: ['ignore', 'ignore', 'ignore', 'ipc'],
+    stdio: ['ignore', task.cwd ? 'inherit' : 'ignore', 'ignore', 'ipc'],
     // In a group of its own, Ctrl-C reaches it as a cancellation rather than as the death of a git mid-step.
     detached: true,
   });

@@ -16,6 +16,7 @@ export interface Target {
 }
 
 export interface Task {
+  id?: string;
   command: string;
   step: 'run' | 'plan' | 'apply';
   settings: RootSettings;

@@ -42,6 +42,7 @@ export function contextAt(root, { settings, ...overrides } = {}) {
     unattended: false,
     surface: 'terminal',
     private: true,
+    jobId: '0000aaaa',
     profile: { name: 'default', home: root },
     args: [],
     flags: [],
