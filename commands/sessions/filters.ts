@@ -19,6 +19,14 @@ const FILTERS: (Option & { name: keyof Filters })[] = [
   { name: 'cwd', value: 'PATH', summary: 'Run in or under this folder' },
   { name: 'min-messages', value: 'N', summary: 'With at least this many messages' },
   { name: 'max-messages', value: 'N', summary: 'With at most this many messages' },
+  { name: 'provider', value: 'NAME', summary: 'Billed by this provider' },
+  { name: 'chat-type', value: 'NAME', summary: 'In this kind of chat, such as dm or group' },
+  { name: 'min-tokens', value: 'N', summary: 'With at least this many tokens, in and out' },
+  { name: 'max-tokens', value: 'N', summary: 'With at most this many tokens, in and out' },
+  { name: 'min-cost', value: 'USD', summary: 'That cost at least this much' },
+  { name: 'max-cost', value: 'USD', summary: 'That cost at most this much' },
+  { name: 'min-tool-calls', value: 'N', summary: 'With at least this many tool calls' },
+  { name: 'max-tool-calls', value: 'N', summary: 'With at most this many tool calls' },
 ];
 
 export const FILTER_OPTIONS = FILTERS.map((option) => ({ ...option, filter: true }));
@@ -37,13 +45,30 @@ export function parseFilters({ values }: Input, now: number): Filters {
     if (text === undefined) continue;
     // An empty filter, such as an unset shell variable leaves, would match everything.
     if (text === '') throw new UsageError(`--${name} needs a value.`);
-    if (kind === 'N' && !/^\d{1,9}$/.test(text)) throw new UsageError(`--${name} takes a whole number, not "${text}".`);
-    filters[name] = kind === 'AGE' ? parseMoment(text, `--${name}`, now) : kind === 'N' ? Number(text) : text;
+    filters[name] = parseValue(text, kind, `--${name}`, now);
   }
   return filters;
 }
 
+function parseValue(text: string, kind: Option['value'], option: string, now: number): string | number {
+  if (kind === 'AGE') return parseMoment(text, option, now);
+  if (kind === 'N') return parseCount(text, option);
+  if (kind !== 'USD') return text;
+  if (/^\$?(\d{1,9}(\.\d*)?|\.\d+)$/.test(text)) return Number(text.replace('$', ''));
+  throw new UsageError(`${option} takes dollars, such as 0.50, not "${text}".`);
+}
+
+export function parseCount(text: string, option: string): number {
+  if (/^\d{1,15}$/.test(text.trim())) return Number(text);
+  throw new UsageError(`${option} takes a whole number, not "${text}".`);
+}
+
 export function assertWindow(filters: Filters, advice = 'Widen the window.'): void {
+  for (const what of ['messages', 'tokens', 'cost', 'tool-calls'] as const) {
+    if (Number(filters[`min-${what}`]) > Number(filters[`max-${what}`])) {
+      throw new UsageError(`--min-${what} is above --max-${what}, so no session can match.`);
+    }
+  }
   for (const [from, to] of [
     ['newer-than', 'older-than'],
     ['after', 'older-than'],

@@ -21,7 +21,7 @@ export const sessionsStats: ReadCommand = {
     const stats = await readStats(context, context.profile);
     if (!stats) return noStore(context.profile);
     const { survey, parts, retentionProblem, pinnedBy } = stats;
-    const { conversations: _ids, ...figures } = survey;
+    const { conversations: _ids, summaries: _summaries, emptied: _emptied, ...figures } = survey;
 
     const blocks: Block[] = [
       line`${strong(count(survey.all.sessions, 'session'))}, ${number(stats.neverEnded)} never ended.`,

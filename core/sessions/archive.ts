@@ -1,11 +1,11 @@
 import { Refusal } from '../errors.js';
 import type { Profile } from '../home/profiles.js';
 import type { Work } from '../work.js';
-import { type Conversation, idsOf, intoConversations } from './conversations.js';
+import { type Conversation, idsOf } from './conversations.js';
 import { type Clause, type Filters, matching } from './filters.js';
 import { maintain } from './maintenance.js';
-import { readSessions, rechecker } from './reader.js';
-import { readRecords } from './records.js';
+import { readConversations, rechecker, UNWEIGHED } from './reader.js';
+import { isBotChat } from './rule.js';
 import { hasColumn, sessionColumn } from './schema.js';
 import { assertUnderstood, readStore, type Store } from './store.js';
 
@@ -30,6 +30,8 @@ function archiveRule(store: Store, { filters, includeOpen }: Request): Clause {
     values,
     sql: `CASE
       WHEN ${sessionColumn(store.schema, 'pinned')} THEN 'pinned'
+      -- Hermes finds this one by its title, and leaves it out of its own bulk archiving.
+      WHEN ${isBotChat(store.schema)} THEN 'filtered'
       WHEN s.end_reason = 'compression' THEN NULL
       WHEN (${sql}) IS NOT TRUE THEN 'filtered'
       WHEN s.ended_at IS NULL AND ${includeOpen ? 'FALSE' : 'TRUE'} THEN 'open'
@@ -51,10 +53,14 @@ export function planArchive(
   request: Request,
 ): Promise<{ plan: ArchivePlan; open: number } | undefined> {
   return readStore(profile, async (store) => {
-    const sessions = await readSessions(store, archiveRule(store, request), work);
-    const all = [...intoConversations(sessions, readRecords(store))];
-    const open = all.filter(({ hold }) => hold === 'open').length;
-    return { plan: { ...request, conversations: all.filter(archivable).map(idsOf) }, open };
+    const conversations: string[][] = [];
+    let open = 0;
+    const visit = (conversation: Conversation): void => {
+      if (conversation.hold === 'open') open++;
+      if (archivable(conversation)) conversations.push(idsOf(conversation));
+    };
+    await readConversations(store, archiveRule(store, request), work, visit, UNWEIGHED);
+    return { plan: { ...request, conversations }, open };
   });
 }
 

@@ -3,12 +3,15 @@ import type { Hold } from './rule.js';
 export interface Session {
   id: string;
   source: string;
+  title: string | null;
+  /** In milliseconds. Null if none of its times is plausible. */
+  lastActiveAt: number | null;
   /** The session that this one carries on from, after Hermes compressed it. */
   continues: string | null;
   hold: Hold | null;
   /** 1 if it ended because Hermes compressed it. */
   compressed: number;
-  /** 1 if a record that is not ours to delete refers to it. */
+  /** 1 if its row must stay: a record that is not ours to delete refers to it, or it is a chat that is still open. */
   referenced: number;
   /** 0 only if it has no messages. In a survey, its share of the store. */
   weight: number;
@@ -28,6 +31,18 @@ export interface Conversation {
   hold?: Hold;
   /** Its messages may go, but its rows must stay for Hermes to retire. */
   anchored: boolean;
+}
+
+/** What a person is told of a conversation. Plain JSON. */
+export interface Summary {
+  /** Its newest session, which is the one that Hermes lists and resumes. */
+  id: string;
+  title: string | null;
+  source: string;
+  lastActiveAt: number | null;
+  /** An estimate of its share of the store, indexes included. */
+  bytes: number;
+  sessions: number;
 }
 
 /** Joins sessions along their links. One that links to a session which is not given is held. */
@@ -78,4 +93,19 @@ export function pruneHold({ hold, anchored, sessions }: Conversation): Hold | un
 
 export function idsOf(conversation: Conversation): string[] {
   return conversation.sessions.map(({ id }) => id);
+}
+
+/** `bytes` is the sum of the sessions' weights, which a survey then scales to the store. */
+export function summarize({ sessions }: Conversation): Summary {
+  const newestFirst = sessions.toSorted((a, b) => (b.lastActiveAt ?? 0) - (a.lastActiveAt ?? 0));
+  const newest = newestFirst[0] as Session;
+  const tip = newestFirst.find(({ compressed }) => !compressed) ?? newest;
+  return {
+    id: tip.id,
+    title: tip.title ?? newestFirst.find(({ title }) => title !== null)?.title ?? null,
+    source: tip.source,
+    lastActiveAt: newest.lastActiveAt,
+    bytes: sessions.reduce((sum, { weight }) => sum + weight, 0),
+    sessions: sessions.length,
+  };
 }

@@ -8,10 +8,10 @@ import { sizeOf, slackBytes } from '../sqlite/size.js';
 import { readDisk } from '../system/disk.js';
 import { HOUR } from '../units.js';
 import type { Work } from '../work.js';
-import { measureIndexes } from './index-size.js';
 import { hermesPresence } from './outlook.js';
 import { hasLegacyIndex } from './schema.js';
 import { assertUnderstood, readStore } from './store.js';
+import { measureIndexes } from './weights.js';
 
 /** Moving to the compact index layout is left to Hermes, because the layout must match the installed release. */
 

@@ -26,7 +26,7 @@ export async function estimatePrune(work: Work, profile: Profile, retentionDays:
   const now = work.now();
   const found = await readStore(profile, (store) => {
     loadTokenizer(store);
-    return survey(store, autoSelection(work.settings, retentionDays, now), work);
+    return survey(store, autoSelection(work.settings, retentionDays, now), work, { summaries: false });
   });
   const outlook = found?.outlook;
   const blocked = outlook?.route === 'none' && outlook.obstacle.kind !== 'no-need';

@@ -13,7 +13,7 @@ export interface Clause {
   values: Record<string, string | number>;
 }
 
-/** The column that each filter reads, and its test. `#` stands for the column and `?` for the user's value. */
+/** A column that each filter reads, and its test. `#` stands for the column and `?` for the user's value. */
 const TESTS = {
   source: ['source', '# = ? COLLATE NOCASE'],
   title: ['title', 'contains(#, ?)'],
@@ -25,6 +25,14 @@ const TESTS = {
   cwd: ['cwd', "instr(# || '/', rtrim(?, '/') || '/') = 1"],
   'min-messages': ['message_count', '# >= ?'],
   'max-messages': ['message_count', '# <= ?'],
+  provider: ['billing_provider', '# = ? COLLATE NOCASE'],
+  'chat-type': ['chat_type', '# = ? COLLATE NOCASE'],
+  'min-tokens': ['input_tokens', 'ifnull(#, 0) + ifnull(s.output_tokens, 0) >= ?'],
+  'max-tokens': ['input_tokens', 'ifnull(#, 0) + ifnull(s.output_tokens, 0) <= ?'],
+  'min-cost': ['actual_cost_usd', 'coalesce(#, s.estimated_cost_usd, 0) >= ?'],
+  'max-cost': ['actual_cost_usd', 'coalesce(#, s.estimated_cost_usd, 0) <= ?'],
+  'min-tool-calls': ['tool_call_count', 'ifnull(#, 0) >= ?'],
+  'max-tool-calls': ['tool_call_count', 'ifnull(#, 0) <= ?'],
 } as const;
 
 /** Hermes ignores a time that is not a number in this range. Text sorts above every number, so it is left out too. */

@@ -1,7 +1,7 @@
-import { DAY, SECOND } from '../units.js';
+import { DAY, HOUR, SECOND } from '../units.js';
 import type { RootSettings } from '../work.js';
 import { type Clause, type Filters, lastActivity, matching } from './filters.js';
-import { sessionColumn } from './schema.js';
+import { type Schema, sessionColumn } from './schema.js';
 import type { Store } from './store.js';
 
 /** Which sessions a prune is to take. Plain JSON. */
@@ -11,6 +11,8 @@ export interface Selection {
   /** Later cutoffs for some sources, as moments in milliseconds. */
   sourceCutoffs: Record<string, number>;
   includeArchived: boolean;
+  /** Also those that never ended and are idle past the cutoff. See `isOpenChat` for which keep their rows. */
+  includeOpen?: boolean;
 }
 
 /** Why a session stays. */
@@ -23,29 +25,63 @@ export function autoSelection(settings: RootSettings, retentionDays: number, now
   return { filters: { 'older-than': cutoff }, sourceCutoffs: Object.fromEntries(bySource), includeArchived: true };
 }
 
+/** The sources whose idle sessions Hermes itself closes. Any other may be a chat that somebody comes back to. */
+const AUTOMATION = "('cli', 'cron', 'kanban', 'acp', 'api_server', 'subagent', 'tool', 'recovered')";
+
+/** An older Hermes takes no lease for a turn, so a session that is open and was active this lately may be in one. */
+const LONGEST_TURN_MS = HOUR;
+
+/** SQL: whether the session `s` is the hidden one through which Hermes's own interface talks to a bot. */
+export function isBotChat(schema: Schema): string {
+  return `(${sessionColumn(schema, 'title')} IS 'Bot Chat' AND ifnull(${sessionColumn(schema, 'hidden')}, TRUE))`;
+}
+
+/** SQL: whether Hermes may still route messages to the session `s`. Closing or deleting its row would break that. */
+export function isOpenChat(schema: Schema): string {
+  return `(s.ended_at IS NULL AND (s.source NOT IN ${AUTOMATION} OR ${isBotChat(schema)}))`;
+}
+
+/** SQL: whether Hermes holds a lock, a lease or an unfinished task for the session `s`. It reads `:now`, in seconds. */
+export function isMidTurn(schema: Schema): string {
+  const has = (table: string, column: string, condition: string): string =>
+    schema.tables.has(table) ? `EXISTS (SELECT 1 FROM ${table} WHERE ${column} = s.id AND ${condition})` : 'FALSE';
+  return `(${has('compression_locks', 'session_id', 'expires_at > :now')}
+    OR ${has('session_turn_leases', 'conversation_id', 'expires_at > :now')}
+    OR ${has('session_admissions', 'target_session_id', "status IS NOT 'terminal'")}
+    OR ${has('worker_executions', 'session_id', "status IS NOT 'terminal'")})`;
+}
+
+/** SQL: whether the session `s` may be in a turn of which the store has no record. It reads `:now`. */
+export function mayBeMidTurn(store: Store): string {
+  return `(s.ended_at IS NULL AND ${lastActivity(store)} > :now - ${LONGEST_TURN_MS / SECOND})`;
+}
+
 /** The prune rule for one session: its Hold, or NULL if it may go. It reads `:now`, in seconds. */
 export function pruneRule(store: Store, selection: Selection): Clause {
   const { schema } = store;
-  const { 'older-than': olderThan = Number.MAX_SAFE_INTEGER, ...others } = selection.filters;
+  const { 'older-than': olderThan, ...others } = selection.filters;
   const filters = matching(store, others);
-  const values = { ...filters.values, cutoff: olderThan / SECOND } as Clause['values'];
-  let cutoff = ':cutoff';
-  for (const [index, [source, moment]] of Object.entries(selection.sourceCutoffs).entries()) {
-    Object.assign(values, { [`source${index}`]: source, [`cutoff${index}`]: moment / SECOND });
-    cutoff = `iif(s.source = :source${index}, :cutoff${index}, ${cutoff})`;
-  }
-  const has = (table: string, column: string, condition: string): string =>
-    schema.tables.has(table) ? `EXISTS (SELECT 1 FROM ${table} WHERE ${column} = s.id AND ${condition})` : 'FALSE';
+  const values: Clause['values'] = {
+    ...filters.values,
+    cutoff: (olderThan ?? Number.MAX_SAFE_INTEGER) / SECOND,
+    // `--before` asks only when a session began. One that never ended must have been idle since then too.
+    idleSince: (olderThan ?? others.before ?? Number.MAX_SAFE_INTEGER) / SECOND,
+  };
+  const bySource = (usual: string): string =>
+    Object.entries(selection.sourceCutoffs).reduce((rest, [source, moment], index) => {
+      Object.assign(values, { [`source${index}`]: source, [`cutoff${index}`]: moment / SECOND });
+      return `iif(s.source = :source${index}, :cutoff${index}, ${rest})`;
+    }, usual);
+  const [cutoff, idleSince] = [bySource(':cutoff'), bySource(':idleSince')];
 
   const sql = `CASE
     WHEN (${filters.sql}) IS NOT TRUE THEN 'filtered'
     WHEN (${lastActivity(store)} < ${cutoff}) IS NOT TRUE THEN 'recent'
     WHEN ${sessionColumn(schema, 'pinned')} THEN 'pinned'
-    WHEN ${has('compression_locks', 'session_id', 'expires_at > :now')}
-      OR ${has('session_turn_leases', 'conversation_id', 'expires_at > :now')}
-      OR ${has('session_admissions', 'target_session_id', "status IS NOT 'terminal'")}
-      OR ${has('worker_executions', 'session_id', "status IS NOT 'terminal'")} THEN 'busy'
-    WHEN s.ended_at IS NULL THEN 'open'
+    WHEN ${isMidTurn(schema)} THEN 'busy'
+    WHEN s.ended_at IS NULL AND ${selection.includeOpen ? 'FALSE' : 'TRUE'} THEN 'open'
+    WHEN s.ended_at IS NULL AND (max(s.started_at, ${lastActivity(store)}) < ${idleSince}) IS NOT TRUE THEN 'recent'
+    WHEN ${mayBeMidTurn(store)} THEN 'busy'
     -- Hermes closed this one itself, and gives its user one more retention period to come back to it.
     WHEN s.end_reason = 'startup_orphan_reap' AND s.ended_at >= ${cutoff} THEN 'recent'
     WHEN ${selection.includeArchived ? 'FALSE' : sessionColumn(schema, 'archived')} THEN 'archived'

@@ -6,11 +6,11 @@ import { sumOver } from '../sqlite/chunks.js';
 import { findHolders, nameHolders } from '../sqlite/holders.js';
 import { slackBytes } from '../sqlite/size.js';
 import type { Work } from '../work.js';
-import { measureIndexes } from './index-size.js';
 import { autoSelection } from './rule.js';
 import { hasLegacyIndex } from './schema.js';
 import { readStore } from './store.js';
 import { type Survey, survey } from './survey.js';
+import { measureIndexes } from './weights.js';
 
 export interface Stats {
   /** What auto-prune would do, whether or not it is on. */
@@ -33,7 +33,9 @@ export function readStats(work: Work, profile: Profile): Promise<Stats | undefin
   const { retentionDays = DEFAULTS.sessions.retention_days, retentionProblem } = retentionOf(work, profile);
   return readStore(profile, async (store) => {
     const { db, schema } = store;
-    const found = await survey(store, autoSelection(work.settings, retentionDays, work.now()), work);
+    const found = await survey(store, autoSelection(work.settings, retentionDays, work.now()), work, {
+      summaries: false,
+    });
     const { size } = found;
     const indexBytes = (await measureIndexes(store, work.signal)).bytes;
     const freeBytes = Math.min(size.freeBytes, Math.max(0, slackBytes(size) - size.logBytes));

@@ -1,13 +1,12 @@
 import { type Size, sizeOf, slackBytes } from '../sqlite/size.js';
 import type { Work } from '../work.js';
-import { idsOf, intoConversations, pruneHold } from './conversations.js';
+import { type Conversation, idsOf, pruneHold, type Summary, summarize } from './conversations.js';
 import { mayReleaseInPlace, type Outlook, outlookFor } from './outlook.js';
-import { readSessions } from './reader.js';
-import { readRecords } from './records.js';
+import { readConversations } from './reader.js';
 import { type Hold, pruneRule, type Selection } from './rule.js';
 import { assertUnderstood, type Store } from './store.js';
 import { listTranscripts, transcriptBytes } from './transcripts.js';
-import { bystanderWeight } from './weights.js';
+import { bytesPerWeight } from './weights.js';
 
 export interface Tally {
   sessions: number;
@@ -19,6 +18,10 @@ export interface Tally {
 export interface Survey {
   /** The session ids of each conversation that would go. */
   conversations: string[][];
+  /** The same conversations, in the same order. Empty if they were not asked for. */
+  summaries: Summary[];
+  /** The session ids of each conversation that would go, had it any messages left. */
+  emptied: string[][];
   all: Tally;
   going: Tally;
   /** How many of the sessions going would be emptied, not deleted. */
@@ -30,56 +33,64 @@ export interface Survey {
   /** What would come back from the store itself: the sessions going, and the pages that are free already. */
   storeGainBytes: number;
   size: Size;
+  bytesPerWeight: number;
   outlook: Outlook;
 }
 
 const none = (): Tally => ({ sessions: 0, bytes: 0 });
 
-/** Reads only. */
-export async function survey(store: Store, selection: Selection, work: Work): Promise<Survey> {
-  assertUnderstood(store);
-  const sessions = await readSessions(store, pruneRule(store, selection), work);
-  let totalWeight = await bystanderWeight(store, work.signal);
-  for (const { weight } of sessions) totalWeight += weight;
-  const size = sizeOf(store.db);
-  // Each table and index has one page even when it is empty, which matters in a small store.
-  const fixedBytes = store.db
-    .prepare<[], number>('SELECT count(*) * page_size FROM sqlite_schema, pragma_page_size WHERE rootpage > 0')
-    .pluck()
-    .get();
-  const bytesPerWeight = Math.max(0, size.usedBytes - (fixedBytes ?? 0)) / (totalWeight || 1);
+export interface Wanted {
+  /** False saves memory where nobody will read the plan. */
+  summaries?: boolean;
+  /** Is shown every conversation, kept or not. Its weights are not yet bytes: see `Survey.bytesPerWeight`. */
+  visit?(conversation: Conversation): void;
+}
 
-  const conversations: string[][] = [];
+/** Reads only. */
+export async function survey(store: Store, selection: Selection, work: Work, wanted: Wanted = {}): Promise<Survey> {
+  assertUnderstood(store);
+  const [conversations, emptied, summaries]: [string[][], string[][], Summary[]] = [[], [], []];
   const [all, going, kept] = [none(), none(), {} as Survey['kept']];
   const sources = new Map<string, Survey['sources'][number]>();
   let emptying = 0;
-  for (const conversation of intoConversations(sessions, readRecords(store))) {
+  await readConversations(store, pruneRule(store, selection), work, (conversation) => {
+    wanted.visit?.(conversation);
     const hold = pruneHold(conversation);
-    if (!hold) conversations.push(idsOf(conversation));
-    if (!hold && conversation.anchored) emptying += conversation.sessions.length;
+    if (hold === 'emptied') emptied.push(idsOf(conversation));
+    if (!hold) {
+      conversations.push(idsOf(conversation));
+      if (wanted.summaries !== false) summaries.push(summarize(conversation));
+      if (conversation.anchored) emptying += conversation.sessions.length;
+    }
     for (const session of conversation.sessions) {
-      const source = sources.get(session.source) ?? {
-        source: String(session.source),
-        all: none(),
-        going: none(),
-        idleOpen: 0,
-      };
-      sources.set(session.source, source);
+      const name = String(session.source);
+      const source = sources.get(name) ?? { source: name, all: none(), going: none(), idleOpen: 0 };
+      sources.set(name, source);
       const reason = hold && (session.hold ?? (hold === 'emptied' ? hold : 'linked'));
       if (reason) kept[reason] ??= none();
       if (reason === 'open') source.idleOpen++;
       for (const tally of [all, source.all, ...(reason ? [kept[reason] as Tally] : [going, source.going])]) {
         tally.sessions++;
-        tally.bytes += session.weight * bytesPerWeight;
+        tally.bytes += session.weight;
       }
     }
-  }
+  });
+
+  // Only now is the total weight known, and so what a weight comes to in bytes.
+  const size = sizeOf(store.db);
+  const scale = await bytesPerWeight(store, all.bytes, work.signal);
+  const bySource = [...sources.values()].flatMap((source) => [source.all, source.going]);
+  for (const tally of [all, going, ...Object.values(kept), ...bySource]) tally.bytes *= scale;
+  for (const summary of summaries) summary.bytes = Math.round(summary.bytes * scale);
 
   const transcripts = listTranscripts(work.settings, store.profile);
   const after = { ...size, usedBytes: size.usedBytes - going.bytes, freeBytes: size.freeBytes + going.bytes };
   const path = store.path;
   return {
     conversations,
+    summaries,
+    emptied,
+    bytesPerWeight: scale,
     all,
     going,
     emptying,

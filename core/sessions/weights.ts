@@ -1,4 +1,5 @@
 import { sumOver } from '../sqlite/chunks.js';
+import { sizeOf } from '../sqlite/size.js';
 import { hasColumn, hasLegacyIndex, marker, type Schema, sessionColumn } from './schema.js';
 import type { Store } from './store.js';
 
@@ -72,10 +73,38 @@ export function sessionWeight(schema: Schema): string {
   return `ifnull((SELECT sum(${weigh(schema, 1)}) FROM messages AS m WHERE m.session_id = s.id) + ${own}, 0)`;
 }
 
-export async function bystanderWeight({ db, schema }: Store, signal: AbortSignal): Promise<number> {
-  let weight = 0;
+/** What a weight comes to in bytes, in a store whose sessions together weigh `weight`. */
+export async function bytesPerWeight({ db, schema }: Store, weight: number, signal: AbortSignal): Promise<number> {
+  let total = weight;
   for (const [table, column] of BYSTANDERS) {
-    if (hasColumn(schema, table, column)) weight += await sumOver(db, table, `octet_length(${column})`, signal);
+    if (hasColumn(schema, table, column)) total += await sumOver(db, table, `octet_length(${column})`, signal);
   }
-  return weight;
+  // Each table and index has one page even when it is empty, which matters in a small store.
+  const fixedBytes = db
+    .prepare<[], number>('SELECT count(*) * page_size FROM sqlite_schema, pragma_page_size WHERE rootpage > 0')
+    .pluck()
+    .get();
+  return Math.max(0, sizeOf(db).usedBytes - (fixedBytes ?? 0)) / (total || 1);
+}
+
+export interface IndexSize {
+  /** The search indexes, their copies of the text included. */
+  bytes: number;
+  /** Copies of the text, which only the old layout has. */
+  copyBytes: number;
+  trigramBytes: number;
+}
+
+/** Adds up the tables behind each index, in short reads. It needs no tokenizer. */
+export async function measureIndexes({ db, schema }: Store, signal: AbortSignal): Promise<IndexSize> {
+  const size: IndexSize = { bytes: 0, copyBytes: 0, trigramBytes: 0 };
+  for (const table of schema.tables.keys()) {
+    const column = ['block', 'c0'].find((name) => hasColumn(schema, table, name));
+    if (!column || !/^(messages_fts|fts_v22_trash)/.test(table)) continue;
+    const bytes = await sumOver(db, table, `octet_length(${column})`, signal);
+    size.bytes += bytes;
+    if (column === 'c0') size.copyBytes += bytes;
+    if (table === 'messages_fts_trigram_data') size.trigramBytes = bytes;
+  }
+  return size;
 }

@@ -1,0 +1,32 @@
+import type { Summary } from '../../core/sessions/conversations.js';
+import { formatBytes, formatDate } from '../../core/units.js';
+import type { Context } from '../command.js';
+import { code, line, type Span } from '../reply.js';
+
+/** How a reply names a conversation. A title is the user's own text, so only a private reply shows it. */
+
+const TITLE_SHOWN = 40;
+
+/** Text from the store as one short line, with nothing in it that could move a terminal's cursor or reverse a line. */
+export function oneLine(text: string, most: number): string {
+  const characters = [...text.replace(/[\s\p{Cc}\p{Bidi_Control}]+/gu, ' ').trim()];
+  return characters.length > most ? `${characters.slice(0, most - 1).join('')}…` : characters.join('');
+}
+
+/** Its title if that may be shown, else its id. */
+export function nameOf({ id, title }: Pick<Summary, 'id' | 'title'>, context: Pick<Context, 'private'>): Span {
+  return code((context.private && oneLine(title ?? '', TITLE_SHOWN)) || oneLine(id, 200));
+}
+
+/** Such as: `Tax notes` (`20260301_a1`), `telegram`, 2026-03-31, 4.2 MiB */
+export function conversationLine(summary: Summary, context: Pick<Context, 'private'>): Span[] {
+  const { id, title, source, lastActiveAt, bytes } = summary;
+  const withId = context.private && oneLine(title ?? '', TITLE_SHOWN) ? line` (${code(oneLine(id, 200))})` : [];
+  const date = lastActiveAt === null ? 'no date' : formatDate(lastActiveAt);
+  return [nameOf(summary, context), ...withId, ...line`, ${code(oneLine(source, 14))}, ${date}, ${formatBytes(bytes)}`];
+}
+
+/** The summary as a reply's `data` may hold it. */
+export function visible<S extends Pick<Summary, 'title'>>(summary: S, context: Pick<Context, 'private'>): S {
+  return context.private ? summary : { ...summary, title: null };
+}
