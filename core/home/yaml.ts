@@ -1,9 +1,13 @@
 import { readFileSync, statSync } from 'node:fs';
-import { type Document, LineCounter, parseDocument, visit } from 'yaml';
+import { type Document, isScalar, Lexer, LineCounter, parseDocument, visit } from 'yaml';
 import { codeOf, Refusal, unlessMissing } from '../errors.js';
-import { formatBytes, MiB } from '../units.js';
+import { count, formatBytes, MiB } from '../units.js';
 
 export const MAX_CONFIG_BYTES = MiB;
+/** Keys and list items. A config with every setting written out has under a thousand. */
+const MAX_ENTRIES = 10_000;
+/** Words, marks and comments: about seven to a key. */
+const MAX_TOKENS = 100_000;
 
 export type YamlMap = Record<string, unknown>;
 
@@ -42,14 +46,31 @@ const STRAYS: [RegExp, string][] = [
   [/^ *\t/, 'a tab for an indent'],
 ];
 
+/** Parsing blocks the service, so a text that would take seconds is refused first. Splitting it into tokens is quick. */
+function refuseIfHuge(text: string, path: string): void {
+  let [entries, tokens] = [0, 0];
+  for (const token of new Lexer().lex(text)) {
+    if (token === ':' || token === '-') entries++;
+    if (entries > MAX_ENTRIES || ++tokens > MAX_TOKENS) {
+      throw new Refusal(
+        `${path} is too long to read: the limit is about ${count(MAX_ENTRIES, 'key')}. Shorten it by hand.`,
+      );
+    }
+  }
+}
+
 /** Parses as Hermes does: YAML 1.1, one document, no duplicate keys. Integers are bigints, so chat ids stay whole. */
 export function parseYaml(text: string, path: string): { document: Document.Parsed; values: YamlMap } {
+  refuseIfHuge(withLineFeeds(text), path);
   const lineCounter = new LineCounter();
   const document = parseDocument(withLineFeeds(text), {
     version: '1.1',
     intAsBigInt: true,
     lineCounter,
     logLevel: 'error',
+    prettyErrors: false,
+    // Checked below. The parser compares each key with every other.
+    uniqueKeys: false,
   });
   // The parser's own message can quote the line, and a line can hold a token.
   const broken = (problem: string, offset: number): Refusal => {
@@ -60,12 +81,29 @@ export function parseYaml(text: string, path: string): { document: Document.Pars
   };
   const [error] = document.errors;
   if (error) throw broken(error.code.toLowerCase().replaceAll('_', ' '), error.pos[0]);
+  const anchors = new Set<string | undefined>();
   visit(document, {
+    Value(_, node) {
+      anchors.add(node.anchor);
+    },
     Alias(_, alias) {
-      if (!alias.resolve(document)) throw broken('an alias without its anchor', alias.range?.[0] ?? 0);
+      if (!anchors.has(alias.source)) throw broken('an alias without its anchor', alias.range?.[0] ?? 0);
+    },
+    Map(_, map) {
+      anchors.add(map.anchor);
+      const seen = new Set<unknown>();
+      for (const key of map.items.map((pair) => pair.key).filter(isScalar)) {
+        if (seen.has(key.value)) throw broken('duplicate key', key.range?.[0] ?? 0);
+        seen.add(key.value);
+      }
     },
   });
-  const values: unknown = document.toJS() ?? {};
+  let values: unknown;
+  try {
+    values = document.toJS() ?? {};
+  } catch {
+    throw new Refusal(`${path} has a merge key that is not a map, or too many aliases. Fix it by hand.`);
+  }
   if (!isMap(values)) throw broken('keys and values expected', document.contents?.range[0] ?? 0);
   return { document, values };
 }
