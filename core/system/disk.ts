@@ -1,4 +1,4 @@
-import { libc } from './libc.js';
+import { LONG_BYTES, libc } from './libc.js';
 
 const statvfs = libc('statvfs', ['str', 'void *']);
 
@@ -21,10 +21,15 @@ export function readDisk(path: string): Disk {
     (error as Error).message += ` for ${path}`;
     throw error;
   }
-  // After two longs (f_bsize, f_frsize) come six counts: 32 bits wide on macOS, 64 on Linux.
-  const field = (index: number): number =>
-    process.platform === 'darwin' ? raw.readUInt32LE(16 + 4 * index) : Number(raw.readBigUInt64LE(16 + 8 * index));
-  const blockBytes = Number(raw.readBigUInt64LE(8));
+  return decodeStatvfs(raw, LONG_BYTES, process.platform === 'darwin' ? 4 : 8);
+}
+
+/** Two longs (`f_bsize`, `f_frsize`) and then six counts, which are 4 bytes wide on macOS and 8 on Linux. */
+export function decodeStatvfs(raw: Buffer, longBytes: number, countBytes: number): Disk {
+  const read = (offset: number, bytes: number): number =>
+    bytes === 4 ? raw.readUInt32LE(offset) : Number(raw.readBigUInt64LE(offset));
+  const field = (index: number): number => read(2 * longBytes + index * countBytes, countBytes);
+  const blockBytes = read(longBytes, longBytes);
   return {
     totalBytes: field(0) * blockBytes,
     usedBytes: (field(0) - field(1)) * blockBytes,

@@ -1,6 +1,6 @@
 import { execFileSync } from 'node:child_process';
 import { join } from 'node:path';
-import { readDisk } from '../../../core/system/disk.js';
+import { decodeStatvfs, readDisk } from '../../../core/system/disk.js';
 import { tryLock } from '../../../core/system/flock.js';
 import { filesystemType } from '../../../core/system/mounts.js';
 import { fill, mountFilesystem } from '../../support/mount.js';
@@ -16,6 +16,21 @@ test('a lock held by Python is busy until its holder dies', async () => {
   const lock = tryLock(path, 'existing');
   expect(tryLock(path, 'existing')).toBeUndefined();
   lock.release();
+});
+
+test('free space is read from a 32-bit statvfs, where the two sizes are half as wide as the counts', () => {
+  const raw = Buffer.alloc(96);
+  raw.writeUInt32LE(65_536, 0);
+  raw.writeUInt32LE(4096, 4);
+  for (const [index, count] of [2 ** 33, 300, 200, 50, 20, 10].entries())
+    raw.writeBigUInt64LE(BigInt(count), 8 + 8 * index);
+  expect(decodeStatvfs(raw, 4, 8)).toEqual({
+    totalBytes: 2 ** 45,
+    usedBytes: 2 ** 45 - 300 * 4096,
+    freeBytes: 200 * 4096,
+    totalInodes: 50,
+    freeInodes: 10,
+  });
 });
 
 describeWith(['mount'], 'on a mounted filesystem', () => {
