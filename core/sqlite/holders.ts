@@ -13,7 +13,6 @@ export interface Holder {
 }
 
 const SUFFIXES = ['', '-wal', '-shm'];
-const DELETED_SIDECAR = /-(wal|shm) \(deleted\)$/;
 /** Every connection locks this byte of the `-shm`. Those below it are locked only during a transaction. */
 const SHM_PRESENCE_BYTE = 128;
 
@@ -45,7 +44,14 @@ function inspect({ pid, name }: ProcessUse, path: string): Holder | undefined {
   const [main = [], wal = [], shm = []] = SUFFIXES.map((suffix) => identity(path + suffix)).map((id) =>
     files.filter((file) => id !== undefined && file.id === id),
   );
-  const lost = files.some(({ link }) => DELETED_SIDECAR.test(link) && (main.length > 0 || link.startsWith(`${path}-`)));
+  const holdsDeleted = (file: string): boolean => files.some(({ link }) => link === `${file} (deleted)`);
+  // One gateway serves many profiles. A deleted log is this store's only if it had this store's name, and was not
+  // deleted together with an earlier store of that name.
+  const lost = [path, ...main.map(({ link }) => link)].some(
+    (store) =>
+      (holdsDeleted(`${store}-wal`) || holdsDeleted(`${store}-shm`)) &&
+      !(holdsDeleted(store) && (main.length === 0 || (wal.length > 0 && shm.length > 0))),
+  );
   if (lost) return { pid, name, busy: false, fault: 'holds a write-ahead log that has been deleted' };
   if (main.length + wal.length + shm.length === 0) return undefined;
 

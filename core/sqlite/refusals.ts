@@ -10,6 +10,9 @@ export const WORKING_ROOM_BYTES = 8 * MiB;
 /** With less, even the smallest batches can leave a log that there is no room to copy, and the disk fuller than before. */
 export const LEAST_ROOM_BYTES = 4 * MiB;
 
+/** The log, its index, the maintenance lock and one temporary file. */
+const WORKING_INODES = 4;
+
 export function needsRecovery(path: string, problem: string): Refusal {
   return new Refusal(
     `${path} ${problem}. Cleaning up will not fix that: follow the session storage recovery guide in Hermes's docs.`,
@@ -20,7 +23,18 @@ export function damaged(path: string, detail: string): Refusal {
   return needsRecovery(path, `is damaged (${detail})`);
 }
 
+function lacksInodes(path: string): boolean {
+  const { freeInodes, totalInodes } = readDisk(dirname(path));
+  return totalInodes > 0 && freeInodes < WORKING_INODES;
+}
+
 export function noRoom(path: string): Refusal {
+  if (lacksInodes(path)) {
+    return new Refusal(
+      `The disk has run out of inodes, so the files needed to work on ${path} cannot be made. ` +
+        'Remove a few files of any size, then try again. The reclaim and pm gc commands need no inode.',
+    );
+  }
   const { freeBytes } = readDisk(dirname(path));
   // The log has to be copied into the file first. Most of its pages usually replace pages that are there already.
   const logBytes = statSync(`${path}-wal`, { throwIfNoEntry: false })?.size ?? 0;
@@ -54,7 +68,7 @@ export function explain(error: unknown, path: string): unknown {
   if (/^SQLITE_(CORRUPT|NOTADB)/.test(code)) return damaged(path, messageOf(error));
   if (isBusy(error)) return new Refusal(`Another process is keeping ${path} locked. Try again in a minute.`);
   if (/^(SQLITE_(CANTOPEN|READONLY|PERM)|EROFS|EACCES|EPERM)/.test(code)) {
-    if (readDisk(dirname(path)).freeBytes < MiB) return noRoom(path);
+    if (readDisk(dirname(path)).freeBytes < MiB || lacksInodes(path)) return noRoom(path);
     return new Refusal(`Cannot open ${path}. SQLite needs it and its folder to be writable by this user.`);
   }
   return error;

@@ -4,10 +4,11 @@ import { join } from 'node:path';
 import { sessionsPrune } from '../../../commands/sessions/prune.js';
 import { sessionsStats } from '../../../commands/sessions/stats.js';
 import { findHolders } from '../../../core/sqlite/holders.js';
+import { readDisk } from '../../../core/system/disk.js';
 import { onCleanup } from '../../support/cleanup.js';
 import { mountFilesystem } from '../../support/mount.js';
 import { describeWith } from '../../support/needs.js';
-import { contextAt, scratch } from '../../support/root.js';
+import { contextAt, scratch, writeFiles } from '../../support/root.js';
 import { buildStore, deleteOld, oldAndNew, query, runJob, sessionIds } from '../../support/store.js';
 import { startOwner } from '../../support/store-owner.js';
 
@@ -52,6 +53,30 @@ describe('a store that needs recovery is refused, and left as it is', () => {
     expect(existsSync(`${path}-wal`)).toBe(false);
   });
 
+  const openAlso = (owner, path) =>
+    owner.run(`other = sqlite3.connect('${path}'); other.execute('SELECT 1 FROM sessions').fetchall()`);
+
+  test("that holds a deleted profile's log does not make another store unsafe", async () => {
+    const { root, path, context } = setUp();
+    const work = setUp({}, writeFiles(join(root, 'profiles/work'), { '.env': '' }));
+    const owner = await startOwner(path);
+    await openAlso(owner, work.path);
+    rmSync(work.root, { recursive: true });
+    await runJob(sessionsPrune, context);
+    expect(sessionIds(path)).toHaveLength(3);
+  });
+
+  test('that holds a deleted store does not make a new one of that name unsafe', async () => {
+    const { root, path, context } = setUp();
+    const owner = await startOwner(path);
+    for (const suffix of ['', '-wal', '-shm']) rmSync(path + suffix);
+    setUp({}, root);
+    expect(findHolders(path)).toEqual([]);
+    await openAlso(owner, path);
+    await runJob(sessionsPrune, context);
+    expect(sessionIds(path)).toHaveLength(3);
+  });
+
   test('that has lost its lock is named', async () => {
     const { path, context } = setUp();
     const owner = await startOwner(path);
@@ -77,6 +102,15 @@ describeWith(['mount'], 'mounts', () => {
     const owner = await startOwner(join(elsewhere, 'state.db'));
     await startOwner(setUp().path);
     expect(findHolders(path)).toMatchObject([{ pid: owner.child.pid, fault: undefined }]);
+  });
+
+  test('with bytes free but no inode, the refusal names inodes', async () => {
+    const { root, path, context } = setUp({}, mountFilesystem('tmpfs', 64));
+    const { totalInodes, freeInodes } = readDisk(root);
+    execFileSync('mount', ['-o', `remount,nr_inodes=${totalInodes - freeInodes}`, root]);
+    await expect(runJob(sessionsPrune, context)).rejects.toThrow('run out of inodes');
+    execFileSync('mount', ['-o', 'remount,nr_inodes=100', root]);
+    expect(sessionIds(path)).toHaveLength(6);
   });
 
   test('a read-only data root is a clear refusal', async () => {
