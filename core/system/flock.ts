@@ -1,5 +1,5 @@
-import { closeSync, constants, fstatSync, openSync, statSync } from 'node:fs';
-import { codeOf } from '../errors.js';
+import { closeSync, constants, fstatSync, openSync, readFileSync, statSync } from 'node:fs';
+import { codeOf, unlessMissing } from '../errors.js';
 import { libc } from './libc.js';
 
 const flock = libc('flock', ['int', 'int']);
@@ -34,4 +34,18 @@ export function tryLock(path: string, open: keyof typeof OPEN_FLAGS): Lock | und
   }
   closeSync(fd);
   return undefined;
+}
+
+/**
+ * Whether the kernel lists an flock on a file. Unlike a try at the lock, looking cannot make its owner fail to start.
+ * False proves nothing: the list leaves out processes outside this container, and macOS has none.
+ */
+export function isSeenLocked(path: string): boolean {
+  const stat = statSync(path, { bigint: true, throwIfNoEntry: false });
+  if (!stat) return false;
+  const [major, minor] = [(stat.dev >> 8n) & 0xfffn, (stat.dev & 0xffn) | ((stat.dev >> 12n) & 0xfff00n)];
+  const hex = (part: bigint): string => part.toString(16).padStart(2, '0');
+  const file = ` ${hex(major)}:${hex(minor)}:${stat.ino} `;
+  const locks = unlessMissing(() => readFileSync('/proc/locks', 'utf8')) ?? '';
+  return locks.split('\n').some((lock) => lock.includes(' FLOCK ') && lock.includes(file));
 }

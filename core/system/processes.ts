@@ -1,5 +1,6 @@
 import { spawnSync } from 'node:child_process';
 import { readdirSync, readFileSync, readlinkSync, statSync } from 'node:fs';
+import { codeOf } from '../errors.js';
 import { MiB, SECOND } from '../units.js';
 
 export interface ProcessUse {
@@ -11,25 +12,64 @@ export interface ProcessUse {
   args?: string[];
   /** `device:inode` of its working directory, if it is in another container and so may know that by another name. */
   cwdId?: string;
+  /** Set if what it has open may not be read, so that `paths` says nothing: the user that it runs as. */
+  unreadableUid?: number;
 }
 
 /** The kernel gives its first namespaces these fixed inode numbers. */
 const HOST_NAMESPACES = { pid: 'pid:[4026531836]', user: 'user:[4026531837]' };
 const CAP_SYS_PTRACE = 1n << 19n;
 
-/** False in a container or a sandbox, which hides the host's processes or what they have open. */
-export function seesAllProcesses(): boolean {
-  if (process.platform === 'darwin') return true;
+/** A login's own helpers. They hide themselves from their user and work in no folder; what they start can be read. */
+const LOGIN_HELPERS = /^(systemd|\(sd-pam\)|sshd(-session)?|dropbear|(ssh|gpg)-agent|gnome-keyring-d)$/;
+/** Started as root, hermes-keeper cannot be read once it has become the data root's owner. */
+const KEEPER_SCRIPT = /(^|\/)(hermes-keeper|dist\/gateway\/main\.js)$/;
+
+/** True in a container or a sandbox, which hides the host's processes or what they have open. */
+export function isConfined(): boolean {
+  if (process.platform === 'darwin') return false;
   const onHost = Object.entries(HOST_NAMESPACES).every(
     ([kind, name]) => attempt(() => readlinkSync(`/proc/self/ns/${kind}`)) === name,
   );
-  if (!onHost || process.geteuid?.() !== 0) return onHost;
   // Without this capability, root cannot inspect a process of root's that has it.
+  return !onHost || (process.geteuid?.() === 0 && !mayInspectAll());
+}
+
+function mayInspectAll(): boolean {
   const capabilities = /^CapEff:\s*(\w+)/m.exec(readFileSync('/proc/self/status', 'utf8'))?.[1] ?? '0';
   return (BigInt(`0x${capabilities}`) & CAP_SYS_PTRACE) !== 0n;
 }
 
-/** What every other process that this user may inspect has open. Throws if processes cannot be listed at all. */
+/**
+ * Why `uses` may lack something that this user, or `owner`, has open: a phrase for a plan. Linux hides even a user's
+ * own process if it has another group or user namespace. Other users' processes are left out, as root always has some.
+ */
+export function unseenProcess(uses: ProcessUse[], owner?: number): string | undefined {
+  const hidden = uses.find(
+    ({ pid, name, args, unreadableUid: uid }) =>
+      uid !== undefined &&
+      [process.geteuid?.(), owner].includes(uid) &&
+      pid !== 1 &&
+      !LOGIN_HELPERS.test(name) &&
+      !KEEPER_SCRIPT.test(args?.[1] ?? ''),
+  );
+  if (hidden) return `${hidden.name} (pid ${hidden.pid}) cannot be inspected`;
+  return listOmitsProcesses() ? '/proc hides processes (hidepid)' : undefined;
+}
+
+/** With `hidepid`, a process that cannot be read is not even listed. Init is always there, so it shows whether any is. */
+function listOmitsProcesses(): boolean {
+  return process.platform === 'linux' && attempt(() => statSync('/proc/1')) === undefined;
+}
+
+/** Whether a file that no listed process has open is certainly not open in any of this user's. */
+export function seesAllProcesses(): boolean {
+  if (process.platform === 'darwin') return true;
+  const uses = isConfined() ? undefined : attempt(listProcessUses);
+  return uses !== undefined && unseenProcess(uses) === undefined;
+}
+
+/** What every other process has open, as far as this user may see. Throws if processes cannot be listed at all. */
 export function listProcessUses(): ProcessUse[] {
   const uses = process.platform === 'darwin' ? fromLsof() : fromProc();
   return uses.filter((use) => use.pid !== process.pid);
@@ -50,18 +90,33 @@ function fromProc(): ProcessUse[] {
   const mountsOf = (pid: string): string | undefined => attempt(() => readlinkSync(`/proc/${pid}/ns/mnt`));
   const ownMounts = mountsOf('self');
   return pids.map((pid) => {
-    const cwd = mountsOf(pid) === ownMounts ? undefined : attempt(() => statSync(`/proc/${pid}/cwd`));
-    const descriptors = (attempt(() => readdirSync(`/proc/${pid}/fd`)) ?? []).map((fd) => `fd/${fd}`);
+    const mounts = mountsOf(pid);
+    const cwd = mounts === ownMounts ? undefined : attempt(() => statSync(`/proc/${pid}/cwd`));
+    const descriptors = attempt(() => readdirSync(`/proc/${pid}/fd`))?.map((fd) => `fd/${fd}`);
     return {
       pid: Number(pid),
       name: attempt(() => readFileSync(`/proc/${pid}/comm`, 'utf8').trim()) ?? '?',
-      paths: ['cwd', 'exe', ...descriptors].flatMap(
+      paths: ['cwd', 'exe', ...(descriptors ?? [])].flatMap(
         (link) => attempt(() => readlinkSync(`/proc/${pid}/${link}`)) ?? [],
       ),
       args: attempt(() => readFileSync(`/proc/${pid}/cmdline`, 'utf8').split('\0')),
       cwdId: cwd && `${cwd.dev}:${cwd.ino}`,
+      unreadableUid: mounts === undefined || !descriptors ? userIfUnreadable(pid) : undefined,
     };
   });
+}
+
+/** One that has exited, or is exiting, cannot be read either. It has no command line, and nor has a kernel thread. */
+function userIfUnreadable(pid: string): number | undefined {
+  try {
+    readlinkSync(`/proc/${pid}/cwd`);
+    readdirSync(`/proc/${pid}/fd`);
+    return undefined;
+  } catch (error) {
+    if (!['EACCES', 'EPERM'].includes(codeOf(error) ?? '')) return undefined;
+    if (attempt(() => readFileSync(`/proc/${pid}/cmdline`, 'utf8')) === '') return undefined;
+    return attempt(() => statSync(`/proc/${pid}`).uid);
+  }
 }
 
 export function fromLsof(): ProcessUse[] {

@@ -3,7 +3,9 @@ import { join } from 'node:path';
 import { hermesGateway } from '../../../core/home/hermes-gateway.js';
 import { hermesPlatform } from '../../../core/home/platforms.js';
 import { readPolicy } from '../../../core/home/policy.js';
+import { listProfiles, unreadableProfiles } from '../../../core/home/profiles.js';
 import { activeProfileName, findHome } from '../../../core/home/root.js';
+import { holdLock } from '../../support/processes.js';
 import { scratch, settingsAt, writeFiles } from '../../support/root.js';
 
 function inRoot(files, read) {
@@ -11,6 +13,7 @@ function inRoot(files, read) {
   return read(settingsAt(root, { managedDir: join(root, 'managed') }), { name: 'default', home: root });
 }
 const policyOf = (sessions, more) => inRoot({ 'config.yaml': `sessions:\n  ${sessions}\n`, ...more }, readPolicy);
+const lines = (length, line) => Array.from({ length }, (_, n) => `${line(n)}\n`).join('');
 const platformOf = (platform, files) =>
   inRoot(files, (settings, profile) => hermesPlatform(settings, profile, platform));
 
@@ -73,6 +76,11 @@ describe('the policy', () => {
   test.each([
     ['another config backend', { '.env': 'HERMES_CONFIG_BACKEND=vault' }, 'HERMES_CONFIG_BACKEND'],
     ['UTF-16', { 'config.yaml': Buffer.from('\uFEFFa: 1', 'utf16le') }, 'not UTF-8'],
+    ['60,000 keys', { 'config.yaml': lines(60_000, (n) => `k${n}: 1`) }, 'the limit is about 10,000 keys'],
+    ['60,000 keys with no value', { 'config.yaml': `{${lines(60_000, (n) => `k${n},`)}}` }, 'too long to read'],
+    ['a key given twice', { 'config.yaml': 'a:\n  b: 1\n  "b": 2\n' }, 'duplicate key on line 3'],
+    ['an alias before its anchor', { 'config.yaml': 'a: *b\nc: &b 1\n' }, 'an alias without its anchor on line 1'],
+    ['a flood of aliases', { 'config.yaml': `a: &a [1]\n${lines(500, (n) => `k${n}: *a`)}` }, 'too many aliases'],
     ['a file over the limit', { 'config.yaml': '#'.repeat(2 << 20) }, 'over the limit of 1 MiB'],
   ])('is refused for %s', (_, files, message) => {
     expect(() => policyOf('auto_prune: true', files)).toThrow(message);
@@ -126,4 +134,55 @@ test.each([
   const home = join(root, 'profiles/work');
   mkdirSync(home, { recursive: true });
   expect(hermesGateway(root, { name: 'work', home }, Date.parse('2026-12-25T12:01:00Z'))).toBe(expected);
+});
+
+describe("Hermes's gateway", () => {
+  const NOW = Date.parse('2026-12-25T12:01:00Z');
+  const [LATELY, LONG_AGO] = ['2026-12-25T12:00:50+00:00', '2026-12-24T12:00:00+00:00'];
+  const state = (moment) => ({
+    'gateway_state.json': JSON.stringify({ gateway_state: 'running', updated_at: moment }),
+  });
+  const heartbeat = (moment) => ({ 'state/gateway.heartbeat': JSON.stringify({ pid: 7, updated_at: moment }) });
+  const lifecycle = (phase) => ({ 'state/gateway.lifecycle.json': JSON.stringify({ phase }) });
+  const [PID, LOCK] = [{ 'gateway.pid': '{"pid": 7}' }, { 'gateway.lock': '{"pid": 7}' }];
+  const stateAt = (root) => hermesGateway(root, { name: 'default', home: root }, NOW);
+
+  test.each([
+    ['just ended by SIGTERM', [state(LATELY), heartbeat(LATELY), lifecycle('exited')], 'stopped'],
+    ['just ended by SIGTERM, in a release with no lifecycle file', [state(LATELY), heartbeat(LATELY), LOCK], 'stopped'],
+    ['idle where its process cannot be seen', [state(LONG_AGO), heartbeat(LATELY), PID, LOCK], 'live'],
+    ['starting again after an exit', [state(LATELY), lifecycle('exited'), PID, LOCK], 'live'],
+    ['killed long ago', [state(LONG_AGO), heartbeat(LONG_AGO), lifecycle('running'), PID, LOCK], 'stopped'],
+    ['with a heartbeat that is cut short', [state(LONG_AGO), { 'state/gateway.heartbeat': '{' }, PID], 'unknown'],
+  ])('%s', (_, files, expected) => {
+    expect(stateAt(writeFiles(scratch(), Object.assign({}, ...files)))).toBe(expected);
+  });
+
+  (process.platform === 'linux' ? test : test.skip)('with no heartbeat is live while it holds its lock', async () => {
+    const root = writeFiles(scratch(), { ...state(LONG_AGO), ...PID });
+    const gateway = await holdLock(join(root, 'gateway.lock'));
+    expect(stateAt(root)).toBe('live');
+    await gateway.stop();
+    expect(stateAt(root)).not.toBe('live');
+  });
+});
+
+describe('profiles', () => {
+  test('that loop or lead nowhere are passed by, and reported', () => {
+    const root = writeFiles(scratch(), { 'profiles/work/config.yaml': '', 'profiles/a-file': '' });
+    symlinkSync('loop', join(root, 'profiles/loop'));
+    symlinkSync('/nowhere', join(root, 'profiles/moved'));
+    expect(listProfiles(root).map(({ name }) => name)).toEqual(['default', 'work']);
+    expect(unreadableProfiles(root)).toEqual([
+      { name: 'loop', path: join(root, 'profiles/loop'), reason: 'is a link that loops' },
+      { name: 'moved', path: join(root, 'profiles/moved'), reason: 'is a link that leads nowhere' },
+    ]);
+  });
+
+  test('in a folder that itself loops leave the default one', () => {
+    const root = scratch();
+    symlinkSync('profiles', join(root, 'profiles'));
+    expect(listProfiles(root)).toEqual([{ name: 'default', home: root }]);
+    expect(unreadableProfiles(root)).toMatchObject([{ path: join(root, 'profiles') }]);
+  });
 });
