@@ -23,7 +23,8 @@ services:
       KEEPER_ROOT_ALIASES: "${HERMES_ROOT:?set it in .env to the absolute path of the data root},${KEEPER_ROOT_ALIASES:-}"
       # A container's own name changes whenever it is made again.
       KEEPER_HOST: "${KEEPER_HOST:-hermes}"
-      KEEPER_REDIS_URL: "${KEEPER_REDIS_URL:-redis://redis:6379}"
+      # KEEPER_REDIS_URL or KEEPER_REDIS_URL_FILE in .env takes its place.
+      KEEPER_DEFAULT_REDIS_URL: redis://redis:6379
       KEEPER_HTTP_PORT: "${KEEPER_HTTP_PORT:-9464}"
     volumes:
       - type: bind

@@ -6,8 +6,7 @@ import { UsageError } from '../core/errors.js';
 import { hermesPlatform } from '../core/home/platforms.js';
 import { listProfiles } from '../core/home/profiles.js';
 import type { Connection } from './chat/poster.js';
-import { type PlatformSettings, variableOf } from './settings/platforms.js';
-import type { Settings } from './settings.js';
+import { type PlatformSettings, type Settings, variableOf } from './settings.js';
 
 function hermesTokens(settings: Settings, platform: Platform): string[] {
   return listProfiles(settings.root).flatMap((profile) => hermesPlatform(settings, profile, platform).tokens);

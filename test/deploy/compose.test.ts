@@ -1,5 +1,5 @@
 import { readFileSync } from 'node:fs';
-import { SETTING_NAMES } from '../../gateway/settings/catalogue.js';
+import { checkVariables, required, settingNames } from '../../gateway/settings.js';
 import { composeConfig } from '../support/deploy.js';
 import { describeWith } from '../support/needs.js';
 import { scratch, writeFiles } from '../support/root.js';
@@ -27,6 +27,15 @@ describeWith(['docker-compose'], 'docker-compose.yml', () => {
     expect(redis.command.join(' ')).toMatch(/--save {2}--appendonly no .*noeviction/);
   });
 
+  test('uses its own Redis, unless .env names another by URL or by file', () => {
+    const file = `${writeFiles(scratch(), { url: 'rediss://from-file:6380\n' })}/url`;
+    const redisWith = (named) =>
+      required(checkVariables(composeConfig({ ...FILLED, ...named }).services.keeper.environment)).redisUrl;
+    expect(redisWith({})).toBe('redis://redis:6379');
+    expect(redisWith({ KEEPER_REDIS_URL: 'redis://named:6379' })).toBe('redis://named:6379');
+    expect(redisWith({ KEEPER_REDIS_URL_FILE: file })).toBe('rediss://from-file:6380');
+  });
+
   test.each(Object.keys(FILLED))('names %s when it is left blank', (name) => {
     expect(() => composeConfig({ ...FILLED, [name]: '' })).toThrow(/set it in \.env/);
   });
@@ -34,7 +43,7 @@ describeWith(['docker-compose'], 'docker-compose.yml', () => {
 
 test('the example settings are all real, and start the service as they are', async () => {
   const text = readFileSync('deploy/.env.example', 'utf8');
-  expect(SETTING_NAMES).toEqual(expect.arrayContaining(text.match(/KEEPER_\w+/g)));
+  expect(settingNames()).toEqual(expect.arrayContaining(text.match(/KEEPER_\w+/g)));
   const HOME = writeFiles(scratch(), { '.config/hermes-keeper/env': text });
   expect((await launch('serve', scratch(), { HOME })).output).toContain('with no chat platform');
 });

@@ -61,7 +61,7 @@ describeWith(['mount', 'docker-compose', 'redis-server'], "the Dockerfile's step
       HOME: image.folder,
       HERMES_HOME: root,
       HERMES_MANAGED_DIR: join(root, 'none'),
-      KEEPER_REDIS_URL: redis.url,
+      KEEPER_DEFAULT_REDIS_URL: redis.url,
     };
     const [uid, gid] = services.keeper.user.split(':').map(Number);
     const [, probe, ...args] = services.keeper.healthcheck.test;

@@ -1,26 +1,66 @@
+import type { Adapter, Channel } from '../../../adapters/adapter.js';
+import { SILENT } from '../../../adapters/adapter.js';
+import { loadAdapter } from '../../../adapters/load.js';
 import { EXIT_CODES, print, showProgress } from '../../../adapters/terminal/output.js';
-import type { Input } from '../../../commands/command.js';
-import type { Settings } from '../../settings.js';
-import { attempt, type Finding, reportOf, warn } from './finding.js';
-import { checkPlatform } from './platform.js';
-import { checkRedis } from './redis.js';
+import { type Input, PLATFORMS } from '../../../commands/command.js';
+import { origin } from '../../../commands/reply.js';
+import { hermesPlatform } from '../../../core/home/platforms.js';
+import { listProfiles } from '../../../core/home/profiles.js';
+import { count } from '../../../core/units.js';
+import { adapterOptions, hermesUsesSlack, sharesToken, slashCommandOf } from '../../platforms.js';
+import {
+  type CheckedSettings,
+  checkSettings,
+  type PlatformSettings,
+  type Problem,
+  type Settings,
+  variableOf,
+} from '../../settings.js';
+import { attempt, type Finding, fail, ok, reportOf, warn } from './finding.js';
 import { checkRoot } from './root.js';
-import { checkSettings } from './settings.js';
 
 const READABLE = 'Run doctor as a user who can read the data root.';
+const TEST_POST = 'This is a test from hermes-keeper doctor. Disk alerts will arrive here.';
+/** BullMQ's own minimum. */
+const OLDEST_REDIS = 5;
 const NO_PLATFORM = warn(
   'chat',
   'No platform is set up, so no alert is posted from this host. A worker, and the terminal, need none.',
-  'Set a bot token, such as KEEPER_TELEGRAM_BOT_TOKEN: docs/platforms.md has the steps.',
+  'For alerts in chat, run "hermes-keeper setup".',
 );
 
 export async function run({ values, flags }: Input): Promise<number> {
-  const { settings, broken, findings } = checkSettings(values);
+  const { settings, problems } = checkSettings(values);
+  const broken = problems.length > 0;
+  const findings = [checkNode(process.versions.node), ...judgeSettings({ settings, problems })];
   if (settings) findings.push(...(await examine(settings, flags.includes('test-post'))));
   if (!broken && settings?.platforms.length === 0) findings.push(NO_PLATFORM);
   const report = { ...reportOf(findings), ...(broken && { outcome: 'usage' as const }) };
   print(report, flags.includes('json'));
   return EXIT_CODES[report.outcome ?? 'done'];
+}
+
+/** Compiled against these releases, better-sqlite3 12 aborts the process during garbage collection. */
+export function checkNode(version: string): Finding {
+  const [major, minor = 0] = version.split('.').map(Number);
+  const aborts = 'SQLite can abort the program on Node 24.19 to 24.21';
+  if (major !== 24 || minor < 19 || minor > 21) return ok('node', `${version}. ${aborts}, so avoid those.`);
+  const fix = 'Install Node 24.22 or newer, and then install hermes-keeper again, so that SQLite is rebuilt.';
+  return warn('node', `This is ${version}, and ${aborts}.`, fix);
+}
+
+function judgeSettings({ settings, problems }: CheckedSettings): Finding[] {
+  const fixFor = ({ name }: Problem): string => {
+    if (!settings) return 'Correct it: nothing else can be checked until the data root is known.';
+    if (name === '--settings') return 'Make it a file that this user can read. The checks below go without it.';
+    const platform = PLATFORMS.find((platform) => name.startsWith(variableOf(platform, '')));
+    return `Correct it in the environment or the settings file. The checks below go without ${platform ?? 'it'}.`;
+  };
+  const findings = [
+    ...problems.map((problem) => fail('settings', problem.message, fixFor(problem))),
+    ...(settings?.warnings ?? []).map((typo) => warn('settings', typo, 'Rename or remove it.')),
+  ];
+  return findings.length > 0 ? findings : [ok('settings', 'All valid.')];
 }
 
 async function examine(settings: Settings, testPost: boolean): Promise<Finding[]> {
@@ -31,4 +71,129 @@ async function examine(settings: Settings, testPost: boolean): Promise<Finding[]
     ...settings.platforms.map((own) => attempt(own.platform, READABLE, () => checkPlatform(settings, own, testPost))),
   ]);
   return [...root, ...services.flat()];
+}
+
+/** Never connects, polls or registers anything, so it is safe beside a running bot. */
+async function checkPlatform(settings: Settings, own: PlatformSettings, testPost: boolean): Promise<Finding[]> {
+  const { platform } = own;
+  const options = adapterOptions(settings, own, SILENT);
+  const adapter = await loadAdapter(platform, options);
+  const token = await adapter.check();
+  const findings = [
+    token.ok
+      ? ok(`${platform} token`, `Accepted, as ${token.name}.`)
+      : fail(`${platform} token`, token.reason, token.fix),
+    ...(token.ok && token.inviteUrl ? [ok(`${platform} invite link`, token.inviteUrl)] : []),
+    checkSharing(settings, own, options.receive),
+    ...(platform === 'slack' && options.receive ? [checkSlashCommand(settings)] : []),
+    checkAdmins(own, options.receive),
+    ...(await checkHomes(settings, own, testPost && token.ok ? adapter : undefined)),
+  ];
+  await adapter.stop();
+  return findings;
+}
+
+function checkSharing(settings: Settings, own: PlatformSettings, receives: boolean): Finding {
+  const check = `${own.platform} sharing`;
+  const receive = variableOf(own.platform, 'RECEIVE');
+  if (!sharesToken(settings, own))
+    return ok(check, `The token is not one of Hermes's${receives ? '' : '. It is send-only'}.`);
+  if (receives) {
+    const detail = "Hermes uses the same token, and the two would take each other's commands.";
+    return fail(check, detail, `Give hermes-keeper a bot of its own, or unset ${receive}.`);
+  }
+  const detail = 'Hermes uses the same token, so this bot posts alerts but takes no commands.';
+  if (own.receive === false) return ok(check, detail);
+  return warn(
+    check,
+    detail,
+    `For commands, give hermes-keeper a bot of its own. If alerts are enough, set ${receive}=false.`,
+  );
+}
+
+function checkSlashCommand(settings: Settings): Finding {
+  const name = slashCommandOf(settings);
+  if (name !== '/hermes' || !hermesUsesSlack(settings))
+    return ok('slack command', `${name}, if the app was made from "hermes-keeper slack-manifest".`);
+  return fail(
+    'slack command',
+    'Hermes has a Slack app of its own, and the app installed last takes /hermes from the other.',
+    'Set KEEPER_SLACK_COMMAND=/keeper, and update the app from "hermes-keeper slack-manifest".',
+  );
+}
+
+function checkAdmins({ platform, admins, viewers }: PlatformSettings, receives: boolean): Finding {
+  const check = `${platform} admins`;
+  if (admins.length > 0 || !receives)
+    return ok(check, `${count(admins.length, 'admin')}, ${count(viewers.length, 'viewer')}.`);
+  const fix = `Start the bot and send it any command. It replies with your id, to put in ${variableOf(platform, 'ADMINS')}.`;
+  return fail(check, 'There are none, so nobody can answer an alert or free space.', fix);
+}
+
+/** With an adapter, each channel gets one test post. */
+async function checkHomes(settings: Settings, own: PlatformSettings, adapter?: Adapter): Promise<Finding[]> {
+  const check = `${own.platform} home channel`;
+  const channels = new Map<string, { channel: Channel; names: string[] }>();
+  const findings: Finding[] = [];
+  for (const profile of listProfiles(settings.root)) {
+    const homeOn = ({ home, platform }: PlatformSettings): Channel | undefined =>
+      home ?? hermesPlatform(settings, profile, platform).home;
+    const channel = homeOn(own);
+    if (channel) {
+      const id = [channel.id, channel.threadId].filter(Boolean).join(':');
+      channels.set(id, { channel, names: [...(channels.get(id)?.names ?? []), profile.name] });
+      continue;
+    }
+    const fix = `Set ${variableOf(own.platform, 'HOME_CHANNEL')}, or send /sethome to Hermes.`;
+    const detail = `Profile ${profile.name} has none, so its alerts are not posted there.`;
+    findings.push((settings.platforms.some(homeOn) ? warn : fail)(check, detail, fix));
+  }
+
+  for (const [id, { channel, names }] of channels) {
+    const where = `${id}, for ${names.join(', ')}.`;
+    const delivery = await adapter?.post(
+      { channel },
+      { blocks: [TEST_POST], footer: [origin(settings, names.join(', '))] },
+    );
+    if (!delivery) findings.push(ok(check, `${where} Not tried: --test-post does that, with a working token.`));
+    else if (delivery.status === 'delivered') findings.push(ok(check, `${where} The test post arrived.`));
+    else
+      findings.push(
+        fail(
+          check,
+          `${where} ${delivery.reason}`,
+          'fix' in delivery ? delivery.fix : 'Look in the channel, and try again.',
+        ),
+      );
+  }
+  return findings;
+}
+
+async function checkRedis(url: string | undefined): Promise<Finding[]> {
+  if (!url) return [ok('redis', 'Not set, so jobs use the built-in queue. Only a fleet needs it.')];
+  const redis = new (await import('../../redis.js')).RedisLink(url, SILENT);
+  const { host } = new URL(url);
+  try {
+    if (!(await redis.connected())) {
+      const fix =
+        'Start Redis, or correct KEEPER_REDIS_URL. Meanwhile jobs run locally, and other hosts are out of reach.';
+      return [fail('redis', `${host} cannot be used: ${redis.trouble}.`, fix)];
+    }
+    const info = await redis.client.info();
+    const field = (name: string): string | undefined => new RegExp(`^${name}:(\\S+)`, 'm').exec(info)?.[1];
+    const [version = '', policy = 'noeviction'] = [field('redis_version'), field('maxmemory_policy')];
+    if (Number.parseInt(version, 10) < OLDEST_REDIS)
+      return [fail('redis', `${host} runs Redis ${version}.`, `Use Redis ${OLDEST_REDIS} or newer.`)];
+    if (policy !== 'noeviction')
+      return [
+        warn(
+          'redis',
+          `${host} may drop queued jobs: it evicts by ${policy}.`,
+          'Set its maxmemory-policy to noeviction.',
+        ),
+      ];
+    return [ok('redis', `${host} runs Redis ${version}, and evicts nothing.`)];
+  } finally {
+    redis.close();
+  }
 }

@@ -9,9 +9,6 @@ export const ok = (check: string, detail: string): Finding => ({ check, status: 
 export const warn = (check: string, detail: string, fix: string): Finding => ({ check, status: 'warn', detail, fix });
 export const fail = (check: string, detail: string, fix: string): Finding => ({ check, status: 'fail', detail, fix });
 
-/** Whatever an SDK would log comes back as a finding. */
-export { SILENT } from '../../../adapters/adapter.js';
-
 /** A check that throws is a failure of its own, and the others go on. */
 export async function attempt(
   check: string,

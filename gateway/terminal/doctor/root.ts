@@ -1,20 +1,32 @@
+/** Doctor's checks of the data root: its owner, each profile, and what must be in reach outside it. */
 import { accessSync, constants, existsSync, statSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { freeSpace } from '../../../commands/disk/words.js';
 import { joinWords } from '../../../commands/input/words.js';
 import { isLow } from '../../../core/advisor/low-disk.js';
-import { codeOf } from '../../../core/errors.js';
-import { listProfiles, type Profile } from '../../../core/home/profiles.js';
+import { codeOf, messageOf } from '../../../core/errors.js';
+import { configPath } from '../../../core/home/config.js';
+import { readPolicy } from '../../../core/home/policy.js';
+import { listProfiles, type Profile, storePath } from '../../../core/home/profiles.js';
 import { activeProfileName } from '../../../core/home/root.js';
+import { checkoutOf } from '../../../core/installs/checkout.js';
+import { listInstalls } from '../../../core/installs/layout.js';
+import { NEWEST_KNOWN_VERSION } from '../../../core/sessions/schema.js';
+import { hasStore, loadTokenizer, readStore, type Store, unfamiliar } from '../../../core/sessions/store.js';
 import { readDisk } from '../../../core/system/disk.js';
+import { filesystemType, isSharedFilesystem } from '../../../core/system/mounts.js';
+import { holesFreeSpace } from '../../../core/system/punch.js';
+import { count } from '../../../core/units.js';
+import type { RootSettings } from '../../../core/work.js';
+import { configuredPrograms, gitIn } from '../../../core/worktrees/git.js';
+import { knownRepositories } from '../../../core/worktrees/known.js';
 import { enterRoot, hasRoot, isRootless } from '../../enter-root.js';
 import type { Settings } from '../../settings.js';
 import { attempt, type Finding, fail, ok, warn } from './finding.js';
-import { checkConfig, checkFilesystem, checkStore } from './profile.js';
-import { checkGit, checkMounts } from './reach.js';
 
 /** What a run under sudo leaves behind as root's. */
 const WRITTEN_FILES = ['', 'config.yaml', 'state.db', 'state.db-wal', 'state.db-shm', 'keeper', 'keeper/journal.db'];
+const FOLDERS_SHOWN = 10;
 const READABLE = 'Let the owner of the data root read that path.';
 
 export async function checkRoot(settings: Settings): Promise<Finding[]> {
@@ -108,4 +120,88 @@ function checkStateDir(stateDir: string): Finding {
     `${stateDir} cannot be written (${obstacle}), so job history and disk trends are lost at each restart.`,
     "Create that folder for the root's owner, or set KEEPER_STATE_DIR to another.",
   );
+}
+
+function checkConfig(check: string, settings: RootSettings, profile: Profile): Promise<Finding[]> {
+  return attempt(check, 'Mend that. Until then this profile is neither asked about nor pruned.', () => {
+    const { autoPrune, origin, autoPruneProblem, retentionDays = 0, retentionProblem } = readPolicy(settings, profile);
+    const path = configPath(profile);
+    const problems = [
+      ...(autoPruneProblem ? [fail(check, autoPruneProblem, 'Write true or false there, with no quotes.')] : []),
+      ...(retentionProblem ? [fail(check, retentionProblem, `Edit ${path}.`)] : []),
+    ];
+    if (problems.length > 0) return problems;
+    const setting = `${autoPrune === 'unset' ? 'not set' : autoPrune}${origin === 'managed' ? ' (managed)' : ''}`;
+    return [ok(check, `Auto-prune is ${setting}, and retention is ${count(retentionDays, 'day')}.`)];
+  });
+}
+
+function checkStore(check: string, profile: Profile): Promise<Finding[]> {
+  const fix = 'Do as that says. Until then sessions cannot be pruned, though the other cleaners still work.';
+  const missing = warn(check, `There is no ${storePath(profile)}.`, 'If Hermes has been used here, check HERMES_HOME.');
+  return attempt(check, fix, async () => [(await readStore(profile, (store) => judge(check, store))) ?? missing]);
+}
+
+function judge(check: string, store: Store): Finding {
+  const { version, blockers, concerns } = store.schema;
+  if (blockers.length > 0)
+    return fail(check, unfamiliar(store.profile, blockers), "Update hermes-keeper, or use Hermes's own commands.");
+  loadTokenizer(store);
+  if (concerns.length > 0) {
+    const fix = 'Auto-prune is paused. Update hermes-keeper, or review the plan from "hermes-keeper sessions prune".';
+    return warn(check, unfamiliar(store.profile, concerns), fix);
+  }
+  if (version <= NEWEST_KNOWN_VERSION) return ok(check, `Version ${version}, laid out as expected.`);
+  const detail = `Version ${version} is newer than ${NEWEST_KNOWN_VERSION}, the newest known, but is laid out as expected.`;
+  return warn(check, detail, 'Update hermes-keeper when you can.');
+}
+
+function checkFilesystem(check: string, settings: RootSettings, profile: Profile): Finding {
+  const path = hasStore(profile) ? storePath(profile) : profile.home;
+  const type = filesystemType(path);
+  if (isSharedFilesystem(type)) {
+    const detail = `${type} is a shared mount, where locks cannot be trusted. Alerts work, but nothing is cleaned.`;
+    return fail(check, detail, 'Run hermes-keeper on the host that has the disk.');
+  }
+  if (settings.releaseInPlace && holesFreeSpace(path)) return ok(check, `${type}: space comes back while Hermes runs.`);
+  const detail = `${settings.releaseInPlace ? type : 'KEEPER_RELEASE_IN_PLACE is off'}: pruned space comes back only when the database is rewritten.`;
+  return warn(check, detail, 'After a prune, stop Hermes and run "hermes-keeper sessions optimize".');
+}
+
+async function checkGit(): Promise<Finding> {
+  try {
+    const git = gitIn('/');
+    await configuredPrograms(git);
+    return ok('git', (await git(['--version'])).trim());
+  } catch (error) {
+    return warn('git', `${messageOf(error)}, so every worktree is kept.`, 'Install git 2.31 or newer.');
+  }
+}
+
+function checkMounts(settings: RootSettings): Finding[] {
+  const { problems } = knownRepositories(settings);
+  const unseen = listInstalls(settings.root)
+    .map((install) => checkoutOf(install, settings))
+    .flatMap(({ state, path }) => (path && (state === 'unseen' || state === 'denied') ? path : []));
+  const unreadable = problems.filter(({ path }) => existsSync(path));
+  const absent = problems.filter((problem) => !unreadable.includes(problem)).map(({ path }) => path);
+  const findings = unreadable.map(({ path, reason }) =>
+    warn(
+      'mounts',
+      `${path} ${reason}, so its worktrees are kept.`,
+      'Mend it, or take it off the list of repositories.',
+    ),
+  );
+
+  // A worktree is judged from its repository, so that is the folder to mount.
+  const folders = [...new Set([...absent, ...unseen.map((path) => path.replace(/\/\.worktrees\/[^/]+$/, ''))])].sort();
+  if (folders.length > 0) {
+    const more = folders.length > FOLDERS_SHOWN ? `, and ${folders.length - FOLDERS_SHOWN} more` : '';
+    const what = `${count(unseen.length, 'checkout')} and ${count(absent.length, 'repository', 'repositories')}`;
+    const fix =
+      `Mount these at the same paths, readable by this user: ${folders.slice(0, FOLDERS_SHOWN).join(', ')}${more}. ` +
+      'If one lies in the data root under another path, add that path of the root to KEEPER_ROOT_ALIASES.';
+    findings.push(warn('mounts', `${what} cannot be seen from here, so their installs and worktrees are kept.`, fix));
+  }
+  return findings.length > 0 ? findings : [ok('mounts', 'Every recorded checkout and repository can be judged.')];
 }
