@@ -24,5 +24,9 @@ export const PROGRAMS = [
     { name: 'test-post', summary: 'Also post a test message to each home channel' },
   ]),
   program('slack-manifest', 'Print the manifest to paste into a new Slack app'),
+  {
+    ...program('completion', 'Print a completion script for a shell'),
+    argument: { name: 'SHELL', summary: 'bash, zsh or fish', choices: ['bash', 'zsh', 'fish'], required: true },
+  },
   program('demo', 'Show the main job on a scratch data root, with no token, Redis or Hermes'),
 ];

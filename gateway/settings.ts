@@ -31,9 +31,10 @@ export interface Settings extends RootSettings {
   homeIsExplicit: boolean;
   stateDir: string;
   stateDirIsExplicit: boolean;
-  trashDir?: string;
   platforms: PlatformSettings[];
   slackCommand?: string;
+  /** `HTTPS_PROXY` and `NO_PROXY`, in whichever case they were set. The adapters read them. */
+  proxy: Env;
   checkIntervalMs: number;
   diskWarnings: boolean;
   desktop: boolean;
@@ -46,6 +47,8 @@ export interface Settings extends RootSettings {
 }
 
 export const HOST_NAME = /^(?!all$)[a-z0-9][a-z0-9._-]{0,62}$/i;
+
+export const PROXY_VARIABLE = /^(https|no)_proxy$/i;
 
 const USER_IDS: Record<Platform, { pattern: RegExp; example: string }> = {
   slack: { pattern: /^[UW][A-Z0-9]+$/, example: 'U0123ABCD' },
@@ -308,6 +311,7 @@ export function checkVariables(env: Env): CheckedSettings {
     trashDir: root.KEEPER_TRASH_DIR,
     platforms,
     slackCommand: slack.KEEPER_SLACK_COMMAND,
+    proxy: Object.fromEntries(Object.entries(env).filter(([name]) => PROXY_VARIABLE.test(name))),
     checkIntervalMs: service.KEEPER_CHECK_INTERVAL ?? MINUTE,
     diskWarnings: service.KEEPER_DISK_WARNINGS ?? true,
     desktop: service.KEEPER_DESKTOP ?? false,
@@ -361,12 +365,13 @@ export function loadSettings(values: Input['values']): Settings {
 }
 
 /** What must never reach a log. */
-export function secretsOf({ platforms, redisUrl }: Settings): string[] {
+export function secretsOf({ platforms, redisUrl, proxy }: Settings): string[] {
   const tokens = platforms.flatMap(({ botToken, appToken }) => [botToken, appToken]);
-  return [...tokens, redisUrl && new URL(redisUrl).password].flatMap((secret) => secret || []);
+  const passwords = [redisUrl, ...Object.values(proxy)].map((url = '') => URL.canParse(url) && new URL(url).password);
+  return [...tokens, ...passwords].flatMap((secret) => secret || []);
 }
 
 /** What a child process is given. It starts git and Hermes, which have no business with our tokens. */
-export function withoutSecrets({ platforms, redisUrl, ...rest }: Settings): RootSettings {
+export function withoutSecrets({ platforms, redisUrl, proxy, ...rest }: Settings): RootSettings {
   return rest;
 }
