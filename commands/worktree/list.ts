@@ -1,9 +1,32 @@
-import { removals } from '../../core/cleaner.js';
-import type { ReadCommand } from '../command.js';
+/** `worktree list`, and the plan in words, which `worktree prune` shows too. */
+import { basename } from 'node:path';
+import { removals, totalBytes } from '../../core/cleaner.js';
+import { isWithin } from '../../core/system/paths.js';
+import { count, formatBytes, formatDuration, parseDuration } from '../../core/units.js';
+import type { Tree, WorktreePlan } from '../../core/worktrees/plan.js';
+import type { Context, Declaration, ReadCommand } from '../command.js';
 import { joinWords } from '../input/words.js';
-import { command, line } from '../reply.js';
-import { planFor, pruneArgv, SELECTION } from './selection.js';
-import { planReply } from './verdicts.js';
+import { type Block, code, command, type Line, line, type Offer, type Reply, type Span, strong } from '../reply.js';
+
+/** How much fits on a phone. `--all` lifts these. */
+const SHOWN = { trees: 3, reasons: 2, problems: 1 };
+
+/** `list` takes what `prune` takes, so that it can show the very plan. */
+export const SELECTION: Pick<Declaration, 'argument' | 'options'> = {
+  argument: { name: 'NAME', summary: 'Only these trees', repeats: true },
+  options: [
+    { name: 'keep', value: 'NAME', summary: 'Keep this tree', repeats: true, filter: true },
+    { name: 'older-than', value: 'AGE', summary: 'Keep trees active within this time (default 24h)', filter: true },
+    {
+      name: 'repo',
+      value: 'REPO',
+      summary: 'Only this repository: a known one, or any path in a terminal',
+      filter: true,
+    },
+    { name: 'assume-idle', summary: 'Go ahead although a process that cannot be inspected may be in a tree' },
+    { name: 'all', summary: 'Show every tree and every detail' },
+  ],
+};
 
 export const worktreeList: ReadCommand = {
   name: 'worktree list',
@@ -15,13 +38,140 @@ export const worktreeList: ReadCommand = {
 
   async run(context) {
     const plan = await planFor(context);
-    const reply = planReply(plan);
+    const reply = planReply(plan, context);
     if (removals(plan).length === 0) return reply;
-    const argv = pruneArgv(context);
+    const prune = { label: 'Prune worktrees', argv: sameSelection('prune', context) };
     return {
       ...reply,
-      footer: [...(reply.footer ?? []), '', line`To go ahead, run ${command(joinWords(argv))}`],
-      offers: [{ label: 'Prune worktrees', argv }],
+      footer: [...(reply.footer ?? []), line`To go ahead: ${command(joinWords(prune.argv))}`],
+      offers: [prune, ...(reply.offers ?? [])],
     };
   },
 };
+
+export async function planFor(context: Context): Promise<WorktreePlan> {
+  const { args, flags, values, lists } = context;
+  const age = values['older-than'];
+  const selection = {
+    olderThanMs: age === undefined ? undefined : parseDuration(age, '--older-than'),
+    names: args,
+    keep: lists.keep,
+    repo: values.repo,
+    cwd: context.surface === 'terminal' ? context.cwd : undefined,
+    assumeIdle: flags.includes('assume-idle'),
+  };
+  const { worktreesCleaner } = await import('../../core/worktrees/cleaner.js');
+  return worktreesCleaner.plan(context, {}, selection);
+}
+
+/** Another worktree command on the same trees. */
+function sameSelection(verb: string, { args, flags, values, lists }: Context, ...more: string[]): string[] {
+  return [
+    ...['worktree', verb, ...args],
+    ...(lists.keep ?? []).flatMap((name) => ['--keep', name]),
+    ...['older-than', 'repo'].flatMap((name) => (values[name] ? [`--${name}`, values[name]] : [])),
+    ...(flags.includes('assume-idle') ? ['--assume-idle'] : []),
+    ...more,
+  ];
+}
+
+export function planReply(plan: WorktreePlan, context: Context): Reply {
+  const going = removals(plan);
+  const kept = plan.candidates.filter(({ verdict }) => verdict === 'keep');
+  const whole = context.flags.includes('all');
+  const [removing, keeping] = [groupsOf(going), groupsOf(kept)];
+  // With few trees there is room for each one's reason.
+  const brief = !whole && (plan.candidates.length > SHOWN.trees || plan.problems.length > SHOWN.problems);
+  const problems = plan.problems
+    .slice(0, whole ? undefined : SHOWN.problems)
+    .map(({ path, reason }) => line`${place(path, context)} ${reason}.`);
+  const details = brief
+    ? inBrief(going, keeping)
+    : [...removing, ...keeping].flatMap((group) => inFull(group, plan, context));
+
+  const offers: Offer[] = [];
+  const footer: Line[] = [];
+  const suggest = (label: string, lead: string, argv: string[]): void => {
+    offers.push({ label, argv });
+    footer.push(line`${lead}: ${command(joinWords(argv))}`);
+  };
+  if (going.length > 0 && !plan.seesAllProcesses && !plan.rules.assumeIdle) footer.push(IN_A_CONTAINER);
+  if (going.length === 0 && kept.some(({ unseen }) => unseen)) {
+    suggest('Nobody is using them', 'If nobody is working in them', sameSelection('prune', context, '--assume-idle'));
+  }
+  if (brief) suggest('Details', 'Each tree', sameSelection('list', context, '--all'));
+  return {
+    blocks: [headline(plan, going, context), ...details, ...unlockLines(kept, context), ...problems],
+    footer,
+    offers,
+    data: plan,
+  };
+}
+
+const IN_A_CONTAINER = "The host's processes cannot be seen from this container. If a tree is in use, add --keep NAME.";
+
+function headline({ repos, candidates, estimatedBytes }: WorktreePlan, going: Tree[], context: Context): Line {
+  if (going.length > 0) {
+    return line`Removing ${count(going.length, 'worktree')} would free about ${strong(formatBytes(estimatedBytes))}.`;
+  }
+  if (candidates.length > 0) return [strong('Nothing to remove.')];
+  const [first] = repos;
+  if (!first) {
+    return line`No repository is known. Add its path to ${code('KEEPER_REPOS')}, or give ${code('--repo')} in a terminal.`;
+  }
+  return line`No worktrees found in ${repos.length > 1 ? `${repos.length} repositories` : place(first, context)}.`;
+}
+
+/** A path outside Hermes is shown whole only in private. */
+function place(path: string, context: Context): Span {
+  return code(context.private || isWithin(context.settings.root, path) ? path : basename(path));
+}
+
+/** Trees of one repository that share a verdict and a reason. Never empty. */
+type Group = [Tree, ...Tree[]];
+
+function groupsOf(trees: Tree[]): Group[] {
+  const groups = new Map<string, Group>();
+  for (const tree of trees) {
+    const key = `${tree.repo}\0${why(tree)}`;
+    if (!groups.get(key)?.push(tree)) groups.set(key, [tree]);
+  }
+  return [...groups.values()].sort((a, b) => totalBytes(b) - totalBytes(a));
+}
+
+function why({ reason, archiveFiles }: Tree): string {
+  if (reason === 'locked') return 'locked, until you run git worktree unlock';
+  return archiveFiles > 0 ? `${reason}; untracked files are archived first` : reason;
+}
+
+/** A phone has no room for a reason on each row, so trees that share one share a table. */
+function inFull(group: Group, { repos }: WorktreePlan, context: Context): Block[] {
+  const [first] = group;
+  const where = repos.length > 1 ? line` in ${place(first.repo, context)}` : [];
+  return ['', [strong(first.verdict === 'remove' ? 'Remove' : 'Keep'), ...where, `: ${why(first)}`], table(group)];
+}
+
+function inBrief(going: Tree[], keeping: Group[]): Block[] {
+  const more = going.length > SHOWN.trees ? `…and ${going.length - SHOWN.trees} more. ` : '';
+  const kept = keeping.flat();
+  const reasons = keeping.slice(0, SHOWN.reasons).map((group) => `• ${group.length}: ${group[0].reason}`);
+  return [
+    ...(going.length > 0 ? [table(going.slice(0, SHOWN.trees)), `${more}Their work is saved first.`] : []),
+    ...(kept.length > 0 ? ['', `Keeping ${kept.length} (${formatBytes(totalBytes(kept))}):`, ...reasons] : []),
+    ...(keeping.length > SHOWN.reasons ? [`• ${keeping.slice(SHOWN.reasons).flat().length}: other reasons`] : []),
+  ];
+}
+
+function table(trees: Tree[]): Block {
+  const age = ({ ageMs }: Tree): string => (ageMs === undefined ? '?' : formatDuration(ageMs));
+  return { rows: trees.map((tree) => [tree.name, age(tree), formatBytes(tree.bytes)]), right: [1, 2] };
+}
+
+function unlockLines(kept: Tree[], context: Context): Line[] {
+  const locked = kept.filter(({ unlock }) => unlock).slice(0, context.flags.includes('all') ? undefined : 1);
+  return locked.map(({ name, unlock = '' }) =>
+    context.private
+      ? line`To unlock ${code(name)}: ${code(unlock)}`
+      : line`To unlock, in its repository: ${code(joinWords(['git', 'worktree', 'unlock', name]))}`,
+  );
+}

@@ -1,13 +1,14 @@
-import { removals, totalBytes } from '../../core/cleaner.js';
+import { removals } from '../../core/cleaner.js';
+import { readDisk } from '../../core/system/disk.js';
 import { count, formatBytes } from '../../core/units.js';
 import type { RemovedTree, WorktreeReceipt } from '../../core/worktrees/apply.js';
 import { archiveFolder } from '../../core/worktrees/archive.js';
 import type { WorktreePlan } from '../../core/worktrees/plan.js';
-import type { JobCommand } from '../command.js';
-import { byReason, listed, outcomeOf } from '../leftovers.js';
+import type { Context, JobCommand } from '../command.js';
+import { percentFull } from '../disk/words.js';
+import { byReason, outcomeOf } from '../leftovers.js';
 import { type Block, code, command, type Line, line, strong } from '../reply.js';
-import { planFor, SELECTION } from './selection.js';
-import { planReply } from './verdicts.js';
+import { planFor, planReply, SELECTION } from './list.js';
 
 export const worktreePrune: JobCommand<WorktreePlan> = {
   name: 'worktree prune',
@@ -20,49 +21,56 @@ export const worktreePrune: JobCommand<WorktreePlan> = {
 
   async plan(context) {
     const plan = await planFor(context);
-    const reply = planReply(plan);
-    return removals(plan).length > 0 ? { plan, reply } : { reply: { ...reply, data: { ...plan, freedBytes: 0 } } };
+    const reply = planReply(plan, context);
+    if (removals(plan).length > 0) return { plan, reply };
+    return { reply: { ...reply, data: { ...plan, freedBytes: 0, releasedBytes: 0 } } };
   },
 
   async apply(plan, context) {
-    const { applyWorktrees } = await import('../../core/worktrees/apply.js');
-    const receipt = await applyWorktrees(plan, context);
-    const { done, skipped, failed, installs, freedBytes } = receipt;
+    const { worktreesCleaner } = await import('../../core/worktrees/cleaner.js');
+    const { detail, ...receipt } = await worktreesCleaner.apply(plan, context);
+    const { done, skipped, failed, installs, releasedBytes } = detail;
     const { root } = context.settings;
+    const disk = readDisk(removals(plan)[0]?.repo ?? root);
+    const leftOver = installs.failed.length + installs.skipped.length;
     return {
       blocks: [
-        line`Removed ${count(done.length, 'worktree')} and freed ${strong(formatBytes(Math.max(0, freedBytes)))}.`,
-        ...alsoRemoved(receipt),
+        line`Freed ${strong(formatBytes(releasedBytes))}. ${formatBytes(disk.freeBytes)} is free (${percentFull(disk)}% full).`,
+        whatWent(detail),
         ...byReason('Could not remove (run this again once the cause is fixed):', failed, root),
         ...byReason('Kept after all:', skipped, root),
-        ...byReason('Install state left for pm gc:', [...installs.failed, ...installs.skipped], root),
-        ...(done.length > 0 ? ['', 'To bring one back, run its command in a terminal.'] : []),
-        // Chat cuts from the end, so those with work that is nowhere else come first.
-        ...done.toReversed().flatMap(wayBack),
+        ...(leftOver > 0 ? [line`Left ${count(leftOver, 'install state')} for ${command('pm gc')}.`] : []),
+        ...waysBack(done, context),
       ],
-      footer: [
-        ...savedPlaces(done, root),
-        ...(skipped.length > 0 ? [line`${command('worktree list')} shows what is left.`] : []),
-      ],
-      outcome: outcomeOf({ ...receipt, failed: [...failed, ...installs.failed] }, context.signal),
-      data: receipt,
+      footer: savedPlaces(done, root),
+      outcome: outcomeOf({ ...detail, failed: receipt.failed }, context.signal),
+      data: detail,
     };
   },
 };
 
-function alsoRemoved({ done, installs }: WorktreeReceipt): Line[] {
+function whatWent({ done, installs }: WorktreeReceipt): Line {
   const branches = done.filter(({ branchDeleted }) => branchDeleted).length;
-  const states = `${count(installs.done.length, 'install state')} of removed trees`;
-  return [
-    ...(branches > 0 ? [`Deleted ${count(branches, 'merged branch', 'merged branches')}.`] : []),
-    ...(installs.done.length > 0 ? [`Removed ${states} (${formatBytes(totalBytes(installs.done))}).`] : []),
+  const parts = [
+    count(done.length, 'worktree'),
+    ...(branches > 0 ? [count(branches, 'merged branch', 'merged branches')] : []),
+    ...(installs.done.length > 0 ? [count(installs.done.length, 'install state')] : []),
   ];
+  return `Removed ${new Intl.ListFormat('en-GB').format(parts)}.`;
+}
+
+/** The commands are long, so they are shown only on request, or when they could not be written to their file. */
+function waysBack(done: RemovedTree[], context: Context): Block[] {
+  const shown = done.filter(({ recordedIn }) => !recordedIn || context.flags.includes('all'));
+  if (shown.length === 0 || !context.private) return [];
+  // Chat cuts from the end, so those with work that is nowhere else come first.
+  return ['', 'To bring one back, run its command in a terminal.', ...shown.toReversed().flatMap(wayBack)];
 }
 
 function wayBack({ name, branch, branchDeleted, branchProblem, reflogRefs, restore }: RemovedTree): Block[] {
   const stays =
     branch && !branchDeleted ? line` (branch ${code(branch)} stays${branchProblem ? `: ${branchProblem}` : ''})` : [];
-  const dropped = listed(reflogRefs, (ref) => line`A commit that it had amended or left behind: ${code(ref)}`, 2);
+  const dropped = reflogRefs.map((ref) => line`A commit that it had amended or left behind: ${code(ref)}`);
   return ['', [strong(name), ...stays], [code(restore)], ...dropped];
 }
 
@@ -72,7 +80,7 @@ export function savedPlaces(done: Partial<RemovedTree>[], root: string): Line[] 
   const record = done.find(({ recordedIn }) => recordedIn)?.recordedIn;
   return [
     ...(record ? [line`The commands that bring trees back are kept in ${code(record)}`] : []),
-    ...(done.some(({ archive }) => archive) ? [line`Saved files are in ${code(archiveFolder(root))}`] : []),
-    ...(hasRefs ? [line`Saved commits are listed by ${code('git for-each-ref refs/keeper')}`] : []),
+    ...(done.some(({ archive }) => archive) ? [line`Saved files: ${code(archiveFolder(root))}`] : []),
+    ...(hasRefs ? [line`Saved commits: ${code('git for-each-ref refs/keeper')}`] : []),
   ];
 }

@@ -1,8 +1,9 @@
 import { readFileSync, realpathSync } from 'node:fs';
 import { homedir } from 'node:os';
-import { basename, dirname, join, resolve } from 'node:path';
+import { basename, dirname, join, relative, resolve } from 'node:path';
 import { UsageError, unlessMissing } from '../errors.js';
 import { isWithin } from '../system/paths.js';
+import type { RootSettings } from '../work.js';
 
 export type Env = Record<string, string | undefined>;
 
@@ -39,4 +40,12 @@ export function activeProfileName(home: Home): string {
   return (
     home.profile ?? (unlessMissing(() => readFileSync(join(home.root, 'active_profile'), 'utf8'))?.trim() || 'default')
   );
+}
+
+/** A path that was written on the other side of a container, as it is called here. Any other path is left as it is. */
+export function localPath({ root, aliases }: Pick<RootSettings, 'root' | 'aliases'>, path: string): string {
+  const alias = aliases.find((other) => isWithin(other, path));
+  // A path under both is already local if the root is the closer fit.
+  const isLocal = !alias || (isWithin(root, path) && root.length >= alias.length);
+  return isLocal ? path : join(root, relative(alias, path));
 }

@@ -1,5 +1,6 @@
 import { spawnSync } from 'node:child_process';
 import { readdirSync, readFileSync, readlinkSync, statSync } from 'node:fs';
+import { uptime } from 'node:os';
 import { codeOf } from '../errors.js';
 import { MiB, SECOND } from '../units.js';
 
@@ -67,6 +68,24 @@ export function seesAllProcesses(): boolean {
   if (process.platform === 'darwin') return true;
   const uses = isConfined() ? undefined : attempt(listProcessUses);
   return uses !== undefined && unseenProcess(uses) === undefined;
+}
+
+/**
+ * Whether the process that wrote its id down at `writtenAt` is certainly gone. It may have been in a container, so
+ * the id must be free there too.
+ */
+export function hasEnded(pid: number, writtenAt: number): boolean {
+  if (writtenAt < Date.now() - uptime() * SECOND) return true;
+  if (isConfined() || listOmitsProcesses()) return false;
+  try {
+    process.kill(pid, 0);
+    return false;
+  } catch (error) {
+    if (codeOf(error) !== 'ESRCH') return false;
+  }
+  const idsOf = (entry: string): string[] =>
+    /^NSpid:(.*)/m.exec(attempt(() => readFileSync(`/proc/${entry}/status`, 'utf8')) ?? '')?.[1]?.split('\t') ?? [];
+  return process.platform !== 'linux' || !readdirSync('/proc').some((entry) => idsOf(entry).includes(String(pid)));
 }
 
 /** What every other process has open, as far as this user may see. Throws if processes cannot be listed at all. */

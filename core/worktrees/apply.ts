@@ -1,6 +1,6 @@
 import { statSync } from 'node:fs';
 import { dirname, join } from 'node:path';
-import { type Item, type Receipt, removals } from '../cleaner.js';
+import { type Item, type Receipt, removals, totalBytes } from '../cleaner.js';
 import { messageOf, unlessMissing } from '../errors.js';
 import { applyOrphans, planOrphans } from '../installs/orphans.js';
 import { measureRemoval } from '../system/freed.js';
@@ -29,8 +29,9 @@ export interface RemovedTree extends TreeItem, Saved {
 
 export interface WorktreeReceipt extends Receipt<TreeItem> {
   done: RemovedTree[];
-  /** The dependency state of trees that are gone. Its bytes are in `freedBytes` too. */
+  /** The dependency state of trees that are gone. Its bytes are in the totals too. */
   installs: Receipt;
+  releasedBytes: number;
 }
 
 export async function applyWorktrees(plan: WorktreePlan, work: Work): Promise<WorktreeReceipt> {
@@ -52,10 +53,18 @@ export async function applyWorktrees(plan: WorktreePlan, work: Work): Promise<Wo
   for (const [tree, saved] of removed) {
     const fate = await branchPass(tree, saved);
     const restore = restoreCommand(tree, saved, fate.branchDeleted);
-    done.push({ ...itemOf(tree), ...saved, ...fate, restore, recordedIn: recordRestore(restore, work) });
+    done.push({
+      ...itemOf(tree),
+      ...saved,
+      ...fate,
+      restore,
+      recordedIn: recordRestore(restore, saved.reflogRefs, work),
+    });
   }
   const installs = await reclaimInstalls(plan.repos, work);
-  return { done, ...left, installs, freedBytes: await freed() };
+  const ofTrees = done.reduce((sum, tree) => sum + tree.releasedBytes, 0);
+  const releasedBytes = ofTrees + (installs.releasedBytes ?? totalBytes(installs.done));
+  return { done, ...left, installs, freedBytes: await freed(), releasedBytes };
 }
 
 const itemOf = ({ name, path, reason, bytes }: Tree): TreeItem => ({ name, path, reason, bytes });

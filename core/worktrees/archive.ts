@@ -46,11 +46,12 @@ export async function archiveFiles(tree: string, files: LooseFile[], destination
 }
 
 /** Chat cuts a long receipt, and a terminal scrolls away. Gives the file's path, unless it cannot be written. */
-export function recordRestore(command: string, { settings, now }: Work): string | undefined {
+export function recordRestore(command: string, strayRefs: string[], { settings, now }: Work): string | undefined {
   const file = join(dirname(archiveFolder(settings.root)), 'worktree-restore.txt');
   try {
     mkdirSync(dirname(file), { recursive: true });
-    appendFileSync(file, `# Removed ${formatTime(now())}\n${command}\n\n`);
+    const strays = strayRefs.map((ref) => `# A commit that it had amended or left behind: ${ref}\n`).join('');
+    appendFileSync(file, `# Removed ${formatTime(now())}\n${command}\n${strays}\n`);
     return file;
   } catch {
     return undefined;

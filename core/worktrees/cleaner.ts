@@ -1,42 +1,60 @@
-import type { Cleaner, Findings } from '../cleaner.js';
-import { removals } from '../cleaner.js';
+import { type Cleaner, type Limits, type Receipt, removals } from '../cleaner.js';
 import { count } from '../units.js';
 import { sharesFilesystem } from '../usage/homes.js';
-import { applyWorktrees } from './apply.js';
-import { knownRepositories } from './known.js';
-import { DEFAULT_OLDER_THAN_MS, planWorktrees, type WorktreePlan } from './plan.js';
+import type { Work } from '../work.js';
+import { applyWorktrees, type WorktreeReceipt } from './apply.js';
+import { chooseRepositories } from './known.js';
+import { DEFAULT_OLDER_THAN_MS, planWorktrees, type Selection, type WorktreePlan } from './plan.js';
 
-const byPath = <I extends { path: string }>(item: I): I => ({ ...item, name: item.path });
+interface WorktreesCleaner extends Cleaner<WorktreePlan> {
+  /** With a selection, it covers what was asked for, on any disk. Without one, what would help the data root's disk. */
+  plan(work: Work, limits: Limits, selection?: Selection): Promise<WorktreePlan>;
+  /** The lists hold trees and their install states together. `detail` has them apart. */
+  apply(plan: WorktreePlan, work: Work): Promise<Receipt & { detail: WorktreeReceipt }>;
+}
 
-export const worktreesCleaner: Cleaner<WorktreePlan & Findings> = {
+export const worktreesCleaner: WorktreesCleaner = {
   name: 'worktrees',
   summary: 'finished worktrees',
   tier: 2,
 
-  async plan(work, { olderThanMs = 0 }) {
-    const { paths, problems } = knownRepositories(work.settings);
-    // Trees on another disk would free nothing on this one, and their archives would take from it.
-    const here = paths.filter((path) => sharesFilesystem(work.settings.root, path));
-    // An age that was meant for dumps or backups must not expose a tree that was worked in this morning.
-    const selection = { olderThanMs: Math.max(olderThanMs, DEFAULT_OLDER_THAN_MS) };
-    const plan = await planWorktrees({ paths: here, problems }, selection, work);
-    const blind = removals(plan).length > 0 && !plan.seesAllProcesses;
-    const passedBy = plan.problems.length + paths.length - here.length;
-    const which = count(passedBy, 'repository', 'repositories');
-    const warnings = [
-      ...(passedBy > 0 ? [`Worktrees were not checked in ${which} (gone, unreadable or on another disk).`] : []),
-      ...(blind ? ["This is a container, so the host's processes cannot be seen. One may be using a worktree."] : []),
-    ];
-    return { ...plan, candidates: plan.candidates.map(byPath), warnings };
+  async plan(work, limits, selection) {
+    if (!selection) return planForRootDisk(work, limits);
+    return planWorktrees(chooseRepositories(work.settings, selection.repo, selection.cwd), selection, work);
   },
 
   async apply(plan, work) {
-    const { done, skipped, failed, installs, freedBytes } = await applyWorktrees(plan, work);
+    const detail = await applyWorktrees(plan, work);
+    const { done, skipped, failed, installs, freedBytes, releasedBytes } = detail;
     return {
       done: [...done, ...installs.done],
       skipped: [...skipped, ...installs.skipped],
       failed: [...failed, ...installs.failed],
       freedBytes,
+      releasedBytes,
+      detail,
     };
   },
 };
+
+async function planForRootDisk(work: Work, { olderThanMs = 0 }: Limits): Promise<WorktreePlan> {
+  const known = chooseRepositories(work.settings);
+  // Trees on another disk would free nothing on this one, and their archives would take from it.
+  const isHere = (path: string): boolean => sharesFilesystem(work.settings.root, path);
+  const here = {
+    ...known,
+    paths: known.paths.filter(isHere),
+    taskTrees: known.taskTrees?.filter(({ path }) => isHere(path)),
+  };
+  // An age that was meant for dumps or backups must not expose a tree that was worked in this morning.
+  const plan = await planWorktrees(here, { olderThanMs: Math.max(olderThanMs, DEFAULT_OLDER_THAN_MS) }, work);
+  const blind = removals(plan).length > 0 && !plan.seesAllProcesses;
+  const passedBy = plan.problems.length + known.paths.length - here.paths.length;
+  const warnings = [
+    ...(passedBy > 0
+      ? [`Worktrees were not checked in ${count(passedBy, 'place')} (gone, unreadable or on another disk).`]
+      : []),
+    ...(blind ? ["This is a container, so the host's processes cannot be seen. One may be using a worktree."] : []),
+  ];
+  return { ...plan, candidates: plan.candidates.map((tree) => ({ ...tree, name: tree.path })), warnings };
+}

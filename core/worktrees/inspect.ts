@@ -1,36 +1,40 @@
 /** Everything about a tree but its history: what is in it, and who is using it. */
 import { lstatSync } from 'node:fs';
-import { basename, join, relative } from 'node:path';
+import { join, relative } from 'node:path';
 import { totalBytes } from '../cleaner.js';
 import { messageOf } from '../errors.js';
 import { listMounts } from '../system/mounts.js';
 import { isWithin } from '../system/paths.js';
-import { listProcessUses, type ProcessUse } from '../system/processes.js';
+import { hasEnded, listProcessUses, type ProcessUse } from '../system/processes.js';
+import { shellWord } from '../system/shell.js';
 import { formatBytes, MiB } from '../units.js';
 import type { Work } from '../work.js';
 import { type Checkout, readCheckout } from './checkout.js';
 import { type Contents, readContents } from './contents.js';
-import type { Git } from './git.js';
+import { type Kanban, kanbanHold, readKanban } from './kanban.js';
 import { type Registration, readRegistration } from './registration.js';
 import type { Repository } from './repository.js';
 
 export const MAX_ARCHIVE_BYTES = 100 * MiB;
 
-const KANBAN = /^t_[0-9a-f]+$/;
+/** A lock that also names a database may belong to a session that outlives its process. */
+const HERMES_LOCK = /^hermes pid=([1-9]\d{0,8})$/;
 
-/** What is mounted and running. Look before starting git, which would itself be found in the trees. */
+/** What is mounted, running and on the kanban. Look before starting git, which would itself be found in the trees. */
 export interface Surroundings {
   mounts: string[];
+  kanban: Kanban;
   /** Undefined if they could not be listed. */
   processes?: ProcessUse[];
 }
 
-export function lookAround(): Surroundings {
+export function lookAround({ settings }: Work): Surroundings {
+  const kanban = readKanban(settings);
   const mounts = listMounts().map(({ point }) => point);
   try {
-    return { mounts, processes: listProcessUses() };
+    return { mounts, kanban, processes: listProcessUses() };
   } catch {
-    return { mounts };
+    return { mounts, kanban };
   }
 }
 
@@ -44,15 +48,22 @@ export interface Seen {
 export interface Kept extends Seen {
   verdict: 'keep';
   reason: string;
+  /** For a lock whose process has ended: the shell command that releases it. */
+  unlock?: string;
+  /** It would go, but for a process that cannot be inspected. */
+  unseen?: boolean;
 }
 
 /** Nothing in it or around it stands in the way. Its age and its commits still may. */
-export interface Idle extends Seen, Pick<Contents, 'loose' | 'rebuildable'> {
+export interface Idle
+  extends Seen,
+    Pick<Contents, 'loose' | 'rebuildable'>,
+    Pick<Registration, 'git' | 'admin' | 'aliased'> {
   verdict?: undefined;
   ageMs: number;
   head: string;
-  /** Runs in the tree. */
-  git: Git;
+  /** The user that its folder belongs to. */
+  owner: number;
 }
 
 export const kept = ({ path, ageMs, branch }: Seen, reason: string): Kept => ({
@@ -74,26 +85,36 @@ export async function inspect(repo: Repository, path: string, around: Surroundin
     if (!stat.isDirectory()) return kept(seen, 'a symlink');
     if (around.mounts.some((point) => isWithin(path, point))) return kept(seen, 'holds a mount point');
     if (isWithin(path, work.settings.root)) return kept(seen, "holds Hermes's data root");
-    const registration = await readRegistration(repo, path);
+    const registration = await readRegistration(repo, path, work.settings);
     if (!registration) return kept(seen, 'not a worktree that git lists');
 
-    const { git, hasFilters, movedAt } = registration;
+    const { git, admin, aliased, hasFilters, movedAt } = registration;
     const checkout = await readCheckout(git, path, hasFilters);
     const contents = await readContents(path, checkout);
     const tree = { path, branch: checkout.branch, ageMs: since(contents.touchedAt, movedAt) };
-    if (KANBAN.test(basename(path))) return kept(tree, 'a kanban tree');
-    const obstacle = obstacleIn(registration, checkout, contents) ?? useOf(path, contents, around, work);
-    if (obstacle) return kept(tree, obstacle);
+    const user = useOf(path, contents, around, work);
+    const held = kanbanHold(around.kanban, path);
+    if (held) return kept(tree, held);
+    if (registration.lock) return keptLocked(tree, repo, registration, user === undefined);
+    const reason = obstacleIn(registration, checkout, contents) ?? user;
+    if (reason) return kept(tree, reason);
     if (!checkout.head) return kept(tree, 'its branch has no commit');
-    return { ...tree, head: checkout.head, git, loose: contents.loose, rebuildable: contents.rebuildable };
+    const { loose, rebuildable } = contents;
+    return { ...tree, head: checkout.head, owner: stat.uid, git, admin, aliased, loose, rebuildable };
   } catch (error) {
     return unchecked(seen, error);
   }
 }
 
+/** A locked tree stays, whoever locked it. A killed `hermes -w` never unlocks its own, so that case is pointed out. */
+function keptLocked(tree: Seen, repo: Repository, { lock, gitPath }: Registration, unused: boolean): Kept {
+  const pid = HERMES_LOCK.exec(lock?.reason ?? '')?.[1];
+  if (!lock || !pid || !unused || !hasEnded(Number(pid), lock.takenAt)) return kept(tree, 'locked');
+  const unlock = ['git', '-C', repo.path, 'worktree', 'unlock', gitPath].map(shellWord).join(' ');
+  return { ...kept(tree, 'locked by a Hermes process that is dead'), unlock };
+}
+
 function obstacleIn(registration: Registration, checkout: Checkout, contents: Contents): string | undefined {
-  // Whoever locked it, and whether or not they look alive: a container's process id means nothing here.
-  if (registration.locked) return 'locked';
   if (registration.underWay) return `${registration.underWay} is under way`;
   if (checkout.changed) return 'uncommitted changes';
   if (registration.hasSubmodules) return 'holds a submodule';

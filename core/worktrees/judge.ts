@@ -1,17 +1,20 @@
-import { basename } from 'node:path';
+import { basename, dirname } from 'node:path';
+import { isConfined, unseenProcess } from '../system/processes.js';
 import { formatDuration } from '../units.js';
 import type { Work } from '../work.js';
-import { type Idle, inspect, type Kept, kept, lookAround, unchecked } from './inspect.js';
-import type { Repository } from './repository.js';
+import { type Idle, inspect, type Kept, kept, lookAround, type Surroundings, unchecked } from './inspect.js';
+import { type Repository, TREES_FOLDER } from './repository.js';
 import { type Standing, standings } from './standing.js';
 
 const TREES_AT_ONCE = 4;
-const NAMED_BY_HERMES = /^(hermes-[0-9a-f]{8}|subagent-.+)$/;
+const NAMED_BY_HERMES = /^(hermes-[0-9a-f]{8}|subagent-.+|t_[0-9a-f]+)$/;
 
 export interface Rules {
   olderThanMs: number;
   /** The paths of the trees that were asked for by name. */
   named: string[];
+  /** The user vouches that no process that cannot be inspected is in a tree. */
+  assumeIdle?: boolean;
 }
 
 export interface Removable extends Omit<Idle, 'verdict'> {
@@ -27,7 +30,7 @@ export async function judge(
   rules: Rules,
   work: Work,
 ): Promise<(Kept | Removable)[]> {
-  const around = lookAround();
+  const around = lookAround(work);
   const judged: (Kept | Removable)[] = [];
   const old: Idle[] = [];
   await inTurns(paths, work, async (path) => {
@@ -46,7 +49,9 @@ export async function judge(
         old.map(({ head }) => head),
       );
       const standingOf = await history;
-      judged.push(byStanding(tree, await standingOf(tree.head), rules, repo));
+      const found = byStanding(tree, await standingOf(tree.head), rules, repo);
+      const doubt = found.verdict === 'remove' && !rules.assumeIdle && doubtAbout(tree, around, work);
+      judged.push(doubt ? { ...kept(tree, `may be in use: ${doubt}`), unseen: true } : found);
     } catch (error) {
       judged.push(unchecked(tree, error));
     }
@@ -54,11 +59,18 @@ export async function judge(
   return judged;
 }
 
+/** From a container no process of the host's ever shows. A person is told so and decides; a scheduled job cannot. */
+function doubtAbout({ owner }: Idle, { processes = [] }: Surroundings, { unattended }: Work): string | undefined {
+  return unattended && isConfined() ? "the host's processes cannot be seen" : unseenProcess(processes, owner);
+}
+
 function byStanding(tree: Idle, standing: Standing, { named }: Rules, { trunk }: Repository): Kept | Removable {
   if (standing === 'unique') return kept(tree, 'commits that are neither pushed nor merged');
   const pushed = trunk ? 'pushed but not merged' : 'pushed, with no trunk to compare it with';
-  if (standing === 'pushed' && !NAMED_BY_HERMES.test(basename(tree.path)) && !named.includes(tree.path)) {
-    return kept(tree, `${pushed}; goes only if you name it`);
+  if (!NAMED_BY_HERMES.test(basename(tree.path)) && !named.includes(tree.path)) {
+    if (standing === 'pushed') return kept(tree, `${pushed}; goes only if you name it`);
+    // A kanban task can be pointed at any tree, also one that somebody made to work in.
+    if (basename(dirname(tree.path)) !== TREES_FOLDER) return kept(tree, 'may be your own; goes only if you name it');
   }
   const reasons = {
     ancestor: `merged into ${trunk?.name}`,

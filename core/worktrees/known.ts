@@ -1,9 +1,11 @@
 import { existsSync, readFileSync, realpathSync, statSync } from 'node:fs';
-import { basename, dirname, isAbsolute, join, relative, resolve } from 'node:path';
+import { basename, dirname, isAbsolute, join, resolve } from 'node:path';
 import { codeOf, messageOf, UsageError, unlessMissing } from '../errors.js';
 import { listProfiles } from '../home/profiles.js';
-import { isWithin } from '../system/paths.js';
+import { localPath } from '../home/root.js';
 import type { RootSettings } from '../work.js';
+import { readKanban } from './kanban.js';
+import { repositoryOf } from './registration.js';
 import { TREES_FOLDER } from './repository.js';
 
 /** A registry or repository that could not be looked into. */
@@ -16,6 +18,8 @@ export interface Repositories {
   /** Absolute, with symlinks resolved. */
   paths: string[];
   problems: Problem[];
+  /** The trees of kanban tasks, in any repository. That repository's other trees are not looked at because of them. */
+  taskTrees?: { repo: string; path: string }[];
 }
 
 /** The repositories in every profile's registry, and in the settings. */
@@ -51,8 +55,7 @@ function readRegistry(path: string): string[] {
 }
 
 function locate(settings: RootSettings, path: string): string {
-  const alias = settings.aliases.find((other) => isWithin(other, path));
-  const here = alias ? join(settings.root, relative(alias, path)) : path;
+  const here = localPath(settings, path);
   if (unlessMissing(() => statSync(join(here, '.git')))) return realpathSync(here);
   throw new Error(existsSync(here) ? 'is not a git repository' : 'is gone, or not mounted here');
 }
@@ -61,23 +64,47 @@ function locate(settings: RootSettings, path: string): string {
  * The repositories that a command covers. `cwd` is given in a terminal only. Without it, `asked` can only pick from
  * the known ones, so that no path is ever built from a chat message.
  */
-export function chooseRepositories(
-  settings: RootSettings,
-  asked: string | undefined,
-  cwd: string | undefined,
-): Repositories {
-  const known = knownRepositories(settings);
+export function chooseRepositories(settings: RootSettings, asked?: string, cwd?: string): Repositories {
+  const known = withTaskTrees(knownRepositories(settings), settings);
   if (asked === undefined) {
     const here = cwd && repositoryAround(cwd);
     return here ? { ...known, paths: [...new Set([here, ...known.paths])] } : known;
   }
+  const all = [...new Set([...known.paths, ...known.taskTrees.map(({ repo }) => repo)])];
   const typed = cwd && repositoryAround(resolve(cwd, asked));
-  if (typed) return { paths: [typed], problems: [] };
-  const paths = pathsCalled(asked, known.paths);
-  if (paths.length === 1) return { paths, problems: [] };
-  if (paths.length > 1) throw new UsageError(`"${asked}" could be ${paths.join(' or ')}. Give --repo the whole path.`);
-  const hint = known.paths.length > 0 ? `Known: ${known.paths.join(', ')}.` : 'Add its path to KEEPER_REPOS.';
+  const [path, ...others] = typed ? [typed] : pathsCalled(asked, all);
+  if (path && others.length === 0) {
+    const paths = typed || known.paths.includes(path) ? [path] : [];
+    return { paths, problems: [], taskTrees: known.taskTrees.filter(({ repo }) => repo === path) };
+  }
+  // An error may be read by anyone in a chat, so there it holds no whole path.
+  const show = (repos: string[]): string => repos.map((repo) => (cwd ? repo : shortName(repo, all))).join(', ');
+  if (path) throw new UsageError(`"${asked}" could be any of ${show([path, ...others])}. Give --repo one of these.`);
+  const hint = all.length > 0 ? `Known: ${show(all)}.` : 'Add its path to KEEPER_REPOS.';
   throw new UsageError(`"${asked}" is not a ${cwd ? 'git' : 'known'} repository. ${hint}`);
+}
+
+function withTaskTrees(known: Repositories, settings: RootSettings): Required<Repositories> {
+  const kanban = readKanban(settings);
+  const problems = [...known.problems, ...kanban.problems];
+  const paths = new Set(kanban.tasks.filter(({ inWorktree }) => inWorktree).map(({ path }) => path));
+  const taskTrees = [...paths].flatMap((path) => {
+    try {
+      const repo = repositoryOf(path, settings);
+      return repo ? { repo, path } : [];
+    } catch (error) {
+      problems.push({ path, reason: `cannot be read (${codeOf(error)})` });
+      return [];
+    }
+  });
+  return { paths: known.paths, problems, taskTrees };
+}
+
+/** The shortest ending of a path that picks it from `paths`. */
+export function shortName(path: string, paths: string[]): string {
+  const parts = path.split('/');
+  const endings = parts.map((_, index) => parts.slice(-index - 1).join('/'));
+  return endings.find((ending) => pathsCalled(ending, paths).length === 1) ?? path;
 }
 
 /** From inside one of a repository's trees, that is the repository and not the tree. */

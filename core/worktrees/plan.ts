@@ -8,14 +8,14 @@ import { DAY } from '../units.js';
 import type { Work } from '../work.js';
 import { type Kept, kept, unchecked } from './inspect.js';
 import { judge, type Removable, type Rules } from './judge.js';
-import { type Problem, pathsCalled, type Repositories } from './known.js';
+import { type Problem, pathsCalled, type Repositories, shortName } from './known.js';
 import { openRepository, type Repository, TREES_FOLDER } from './repository.js';
 import { forecastRoom } from './room.js';
 import type { Standing } from './standing.js';
 
 export const DEFAULT_OLDER_THAN_MS = DAY;
 
-export interface Tree extends Candidate {
+export interface Tree extends Candidate, Pick<Kept, 'unlock' | 'unseen'> {
   path: string;
   repo: string;
   ageMs?: number;
@@ -32,8 +32,9 @@ export interface WorktreePlan extends Plan<Tree> {
   rules: Rules;
   repos: string[];
   problems: Problem[];
-  /** False in a container, where a tree may be in use by one of the host's. */
+  /** False in a container, or beside a process of this user's that cannot be inspected. */
   seesAllProcesses: boolean;
+  warnings?: string[];
 }
 
 export interface Selection {
@@ -41,6 +42,11 @@ export interface Selection {
   /** Only these trees, if any are given. */
   names?: string[];
   keep?: string[];
+  /** Only this repository. */
+  repo?: string;
+  /** The working directory, in a terminal only. */
+  cwd?: string;
+  assumeIdle?: boolean;
 }
 
 interface Found {
@@ -53,7 +59,11 @@ export async function planWorktrees(repos: Repositories, selection: Selection, w
   const paths = found.flatMap(({ trees }) => trees);
   const named = (selection.names ?? []).map((name) => theTreeCalled(name, paths));
   const spared = (selection.keep ?? []).flatMap((name) => treesCalled(name, paths));
-  const rules = { olderThanMs: selection.olderThanMs ?? DEFAULT_OLDER_THAN_MS, named };
+  const rules = {
+    olderThanMs: selection.olderThanMs ?? DEFAULT_OLDER_THAN_MS,
+    named,
+    assumeIdle: selection.assumeIdle,
+  };
 
   const judged = new Map<string, { repo: Repository; tree: Kept | Removable }>();
   for (const { repo, trees } of found) {
@@ -84,7 +94,7 @@ export async function planWorktrees(repos: Repositories, selection: Selection, w
     candidates: candidates.sort((a, b) => b.bytes - a.bytes || a.path.localeCompare(b.path)),
     estimatedBytes: Math.max(0, estimatedBytes),
     rules,
-    repos: repos.paths,
+    repos: allPaths(repos),
     problems,
     seesAllProcesses: seesAllProcesses(),
   };
@@ -101,17 +111,22 @@ export function inOrderOfRemoval<T extends Tree>(trees: T[]): T[] {
 function entryFor(tree: Kept | Removable, repo: string): Omit<Tree, 'bytes'> {
   const { path, verdict, reason, ageMs, branch } = tree;
   const entry = { name: path, path, repo, verdict, reason, ageMs, branch, archiveFiles: 0, archiveBytes: 0 };
-  if (tree.verdict === 'keep') return entry;
+  if (tree.verdict === 'keep') return { ...entry, unlock: tree.unlock, unseen: tree.unseen };
   const { head, standing, loose } = tree;
   return { ...entry, head, standing, archiveFiles: loose.length, archiveBytes: totalBytes(loose) };
+}
+
+function allPaths({ paths, taskTrees = [] }: Repositories): string[] {
+  return [...new Set([...paths, ...taskTrees.map(({ repo }) => repo)])];
 }
 
 async function findTrees(repos: Repositories): Promise<{ found: Found[]; problems: Problem[] }> {
   const found: Found[] = [];
   const problems = [...repos.problems];
-  for (const path of repos.paths) {
+  for (const path of allPaths(repos)) {
     try {
-      const trees = treesOf(path);
+      const ofTasks = (repos.taskTrees ?? []).filter(({ repo }) => repo === path).map((tree) => tree.path);
+      const trees = [...new Set([...(repos.paths.includes(path) ? treesOf(path) : []), ...ofTasks])];
       if (trees.length > 0) found.push({ repo: await openRepository(path), trees });
     } catch (error) {
       problems.push({ path, reason: `was left alone: ${messageOf(error)}` });
@@ -138,5 +153,6 @@ function treesCalled(name: string, paths: string[]): string[] {
 function theTreeCalled(name: string, paths: string[]): string {
   const [path, ...others] = treesCalled(name, paths);
   if (path && others.length === 0) return path;
-  throw new UsageError(`"${name}" could be ${[path, ...others].join(' or ')}. Choose one with --repo.`);
+  const choices = treesCalled(name, paths).map((each) => shortName(each, paths));
+  throw new UsageError(`"${name}" could be ${choices.join(' or ')}. Choose one with --repo.`);
 }

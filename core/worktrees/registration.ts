@@ -1,6 +1,8 @@
 import { lstatSync, readdirSync, readFileSync, realpathSync } from 'node:fs';
-import { dirname, join, resolve } from 'node:path';
+import { basename, dirname, join, resolve } from 'node:path';
 import { unlessMissing } from '../errors.js';
+import { localPath } from '../home/root.js';
+import type { RootSettings } from '../work.js';
 import { configuredPrograms, type Git, gitIn } from './git.js';
 import type { Repository } from './repository.js';
 
@@ -23,7 +25,13 @@ const UNDER_WAY: Record<string, string> = {
 export interface Registration {
   /** Runs in the tree. */
   git: Git;
-  locked: boolean;
+  /** The folder in the repository that holds all this. */
+  admin: string;
+  /** The tree's path as git has it, which differs if it was made on the other side of a container. */
+  gitPath: string;
+  /** Whether either pointer makes sense only through an alias of the data root. Git cannot remove such a tree. */
+  aliased: boolean;
+  lock?: { reason: string; takenAt: number };
   underWay?: string;
   /** Whether its config names a filter other than Git LFS. */
   hasFilters: boolean;
@@ -34,12 +42,17 @@ export interface Registration {
 }
 
 /** Undefined unless the tree and the repository each point to the other. In any other folder, git answers for the parent. */
-export async function readRegistration(repo: Repository, path: string): Promise<Registration | undefined> {
+export async function readRegistration(
+  repo: Repository,
+  path: string,
+  settings: RootSettings,
+): Promise<Registration | undefined> {
   const link = join(path, '.git');
-  if (!unlessMissing(() => lstatSync(link))?.isFile()) return undefined;
-  const admin = follow(link);
-  if (!admin || dirname(admin) !== join(repo.commonDir, 'worktrees')) return undefined;
-  if (follow(join(admin, 'gitdir')) !== link) return undefined;
+  const forth = follow(link, settings);
+  if (!forth || dirname(forth.target) !== join(repo.commonDir, 'worktrees')) return undefined;
+  const admin = forth.target;
+  const back = follow(join(admin, 'gitdir'), settings);
+  if (back?.target !== link) return undefined;
 
   const entries = readdirSync(admin);
   const ownConfig = repo.programs.conditional || entries.includes('config.worktree');
@@ -52,7 +65,10 @@ export async function readRegistration(repo: Repository, path: string): Promise<
   );
   return {
     git,
-    locked: entries.includes('locked'),
+    admin,
+    gitPath: dirname(back.written),
+    aliased: forth.aliased || back.aliased,
+    lock: entries.includes('locked') ? readLock(join(admin, 'locked')) : undefined,
     underWay: Object.entries(UNDER_WAY).find(([marker]) => entries.includes(marker))?.[1],
     hasFilters: Object.keys(overrides).some((key) => /^filter\.(?!lfs\.)/.test(key)),
     hasSubmodules: holds('modules'),
@@ -61,9 +77,27 @@ export async function readRegistration(repo: Repository, path: string): Promise<
   };
 }
 
-function follow(pointer: string): string | undefined {
+function readLock(file: string): Registration['lock'] {
+  return { reason: readFileSync(file, 'utf8').trim(), takenAt: lstatSync(file).mtimeMs };
+}
+
+/** The repository that a folder says it is a linked worktree of. Undefined for a main checkout or a plain folder. */
+export function repositoryOf(tree: string, settings: RootSettings): string | undefined {
+  const admin = follow(join(tree, '.git'), settings)?.target;
+  if (!admin || basename(dirname(admin)) !== 'worktrees') return undefined;
+  const commonDir = dirname(dirname(admin));
+  return basename(commonDir) === '.git' ? dirname(commonDir) : commonDir;
+}
+
+/** Reads one of git's pointer files. Undefined if it is no plain file, or leads nowhere. */
+function follow(
+  pointer: string,
+  settings: RootSettings,
+): { written: string; target: string; aliased: boolean } | undefined {
   return unlessMissing(() => {
-    const target = readFileSync(pointer, 'utf8').replace(/^gitdir: |[\r\n]+$/g, '');
-    return realpathSync.native(resolve(dirname(pointer), target));
+    if (!lstatSync(pointer).isFile()) return undefined;
+    const written = resolve(dirname(pointer), readFileSync(pointer, 'utf8').replace(/^gitdir: |[\r\n]+$/g, ''));
+    const here = localPath(settings, written);
+    return { written, target: realpathSync.native(here), aliased: here !== written };
   });
 }

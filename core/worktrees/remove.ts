@@ -1,9 +1,11 @@
 import { existsSync } from 'node:fs';
-import { basename, join } from 'node:path';
+import { basename, dirname, join } from 'node:path';
 import { isDeepStrictEqual } from 'node:util';
 import { totalBytes } from '../cleaner.js';
 import { messageOf } from '../errors.js';
+import { fenceAround } from '../system/remove.js';
 import { HOUR, SECOND } from '../units.js';
+import { measure } from '../usage/measure.js';
 import type { Work } from '../work.js';
 import { archiveFiles, archiveFolder, discardArchive } from './archive.js';
 import { judge, type Removable, type Rules } from './judge.js';
@@ -21,12 +23,15 @@ export interface Saved {
   ref?: string;
   reflogRefs: string[];
   archive?: string;
+  /** The tree's own blocks, less those that its archive took. */
+  releasedBytes: number;
 }
 
 /** Judges a tree again, saves what only it holds, and removes it. Throws if it does not go. */
 export async function removeTree(tree: Tree, rules: Rules, work: Work): Promise<Saved> {
   const repo = await openRepository(tree.repo);
   const found = await judgeAgain(repo, tree, rules, work);
+  const { freeableBytes } = (await measure([tree.path])).together;
   const label = freshLabel(tree.path, work);
   const [ref, strays] = [headRef(found, label), await reflogRefs(repo, found, label)];
   const refs = [...(ref ? [ref] : []), ...strays];
@@ -50,14 +55,26 @@ export async function removeTree(tree: Tree, rules: Rules, work: Work): Promise<
   }
 
   try {
-    // One --force passes the untracked files, now archived. A lock taken this instant would need two, and still holds.
-    await repo.git(['worktree', 'remove', '--force', tree.path], { timeoutMs: HOUR });
+    await deleteTree(repo, found);
   } catch (error) {
     // Part of the tree may be gone, so what was saved stays.
     const places = [ref?.ref, archive].filter(Boolean).join(' and ');
     throw new Error(`${messageOf(error)}${places && `; its work is saved in ${places}`}`);
   }
-  return { head: found.head, ref: ref?.ref, reflogRefs: strays.map((stray) => stray.ref), archive };
+  const releasedBytes = Math.max(0, freeableBytes - totalBytes(found.loose));
+  return { head: found.head, ref: ref?.ref, reflogRefs: strays.map((stray) => stray.ref), archive, releasedBytes };
+}
+
+async function deleteTree(repo: Repository, { path, admin, aliased }: Removable): Promise<void> {
+  if (!aliased) {
+    // One --force passes the untracked files, now archived. A lock taken this instant would need two, and still holds.
+    await repo.git(['worktree', 'remove', '--force', path], { timeoutMs: HOUR });
+    return;
+  }
+  // Git does not know the tree by this path, so these are its own steps. Mending the pointers instead would need free
+  // space, and would leave a tree that Hermes cannot use if the removal then failed.
+  if (existsSync(join(admin, 'locked'))) throw new Error('it has just been locked');
+  for (const folder of [path, admin]) await fenceAround(dirname(folder)).remove(folder);
 }
 
 async function judgeAgain(repo: Repository, tree: Tree, rules: Rules, work: Work): Promise<Removable> {

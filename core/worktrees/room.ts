@@ -52,7 +52,7 @@ export function forecastRoom(root: string): RoomForecast {
       !(await fits(repo.commonDir, 0, tree)) &&
       (headRef(tree, '') || (await reflogRefs(repo, tree, '')).length > 0)
     ) {
-      return tooLittle(repo.commonDir);
+      return tooLittle('its repository');
     }
     gain(archive, -bytes);
     gain(tree.path, freeableBytes);

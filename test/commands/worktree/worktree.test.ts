@@ -1,10 +1,10 @@
 import { execFileSync } from 'node:child_process';
+import { randomBytes } from 'node:crypto';
 import { existsSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { plainText, terminalSpelling } from '../../../adapters/text.js';
 import { reclaim } from '../../../commands/reclaim.js';
-import { worktreeList } from '../../../commands/worktree/list.js';
+import { planReply, worktreeList } from '../../../commands/worktree/list.js';
 import { worktreePrune } from '../../../commands/worktree/prune.js';
-import { planReply } from '../../../commands/worktree/verdicts.js';
 import { keeper } from '../../support/cli.js';
 import { commit, git, project } from '../../support/git.js';
 import { addInstall } from '../../support/installs.js';
@@ -68,22 +68,24 @@ test('the receipt reports trees and install state, and how to bring each tree ba
   const { context, root, repo } = threeTrees();
   addInstall(root, `${repo}/.worktrees/clean`);
   const reply = await worktreePrune.apply((await worktreePrune.plan(context)).plan, context);
-  expect(text(reply)).toMatch(/^Removed 2 worktrees and freed .*\nDeleted 2 merged branches.\nRemoved 1 install state/);
+  expect(text(reply)).toMatch(/^Freed .* full\).\nRemoved 2 worktrees, 2 merged branches and 1 install state/);
   const record = readFileSync(/are kept in (\S+)/.exec(text({ blocks: reply.footer }))[1], 'utf8');
-  for (const { restore } of reply.data.done) {
-    for (const place of [text(reply), record]) expect(place).toContain(restore);
-  }
+  for (const { restore } of reply.data.done) expect(record).toContain(restore);
   expect(existsSync(`${repo}/.worktrees/dirty`)).toBe(true);
   expect(await worktreePrune.plan(context)).not.toHaveProperty('plan');
 });
 
-test('the receipt names a commit that only the reflog held', async () => {
+test('the record, and the receipt with --all, name a commit that only the reflog held', async () => {
   const { context, tree, repo } = project();
   const task = tree('task');
   const dropped = commit(task, { work: '1' });
   git(task, 'reset', '--hard', 'main');
-  const reply = await worktreePrune.apply((await worktreePrune.plan(context)).plan, context);
-  expect(git(repo, 'rev-parse', /left behind: (\S+)/.exec(text(reply))[1])).toBe(dropped);
+  const reply = await worktreePrune.apply((await worktreePrune.plan(context)).plan, { ...context, flags: ['all'] });
+  const [{ restore, recordedIn }] = reply.data.done;
+  for (const place of [text(reply), readFileSync(recordedIn, 'utf8')]) {
+    expect(place).toContain(restore);
+    expect(git(repo, 'rev-parse', /left behind: (\S+)/.exec(place)[1])).toBe(dropped);
+  }
 });
 
 test('reclaim says that work is saved, and where, in the part of its receipt that chat never cuts', async () => {
@@ -95,9 +97,49 @@ test('reclaim says that work is saved, and where, in the part of its receipt tha
 });
 
 test("the plan says so when the host's processes cannot be seen", async () => {
-  const { plan } = await worktreePrune.plan(threeTrees().context);
-  expect(text(planReply({ ...plan, seesAllProcesses: false }))).toContain("host's processes cannot be seen");
-  expect(text(planReply({ ...plan, seesAllProcesses: true }))).not.toContain('container');
+  const { context } = threeTrees();
+  const { plan } = await worktreePrune.plan(context);
+  expect(text(planReply({ ...plan, seesAllProcesses: false }, context))).toContain("host's processes cannot be seen");
+  expect(text(planReply({ ...plan, seesAllProcesses: true }, context))).not.toContain('container');
+});
+
+test('with many trees, the plan and the receipt fit a phone, and --all has the rest', async () => {
+  const { context, tree } = threeTrees();
+  for (const name of ['a', 'b', 'c', 'd']) tree(name);
+  commit(tree('unique'), { new: '1' });
+  git(tree('locked'), 'worktree', 'lock', '--reason=hermes pid=4194305', '.');
+  const words = (reply) => text(reply).split(/\s+/).length;
+  const { plan, reply } = await worktreePrune.plan(context);
+  expect(text(reply)).toMatch(/^Removing 6 worktrees would free about/);
+  expect(words(reply)).toBeLessThanOrEqual(80);
+  expect(reply.offers).toMatchObject([{ argv: ['worktree', 'list', '--all'] }]);
+  const all = text(await worktreeList.run({ ...context, flags: ['all'] }));
+  for (const { name } of plan.candidates) expect(all).toMatch(new RegExp(`^${name} +3 days`, 'm'));
+  expect(words(await worktreePrune.apply(plan, context))).toBeLessThanOrEqual(80);
+});
+
+test('the receipt gives the blocks of the trees, whatever else writes meanwhile', async () => {
+  const { context, tree, folder } = project();
+  writeFiles(tree('task'), { 'node_modules/big': randomBytes(4 << 20), 'notes.log': randomBytes(1 << 20) });
+  const { plan } = await worktreePrune.plan(context);
+  const progress = () => writeFileSync(`${folder}/other`, randomBytes(8 << 20), { flush: true });
+  const reply = await worktreePrune.apply(plan, { ...context, progress });
+  expect(reply.data.releasedBytes / 2 ** 20).toBeCloseTo(4, 0);
+  expect(text(reply)).toMatch(/^Freed 4(\.\d+)? MiB/);
+});
+
+test('a reply that others can read holds no path outside Hermes', async () => {
+  const [one, two] = [project(), project()];
+  git(two.tree('locked'), 'worktree', 'lock', '--reason=hermes pid=4194305', '.');
+  one.tree('task');
+  const settings = { ...one.context.settings, repos: [two.repo, `${two.folder}/gone`] };
+  const context = { ...one.context, settings, surface: 'slack', private: false, flags: ['all'] };
+  const { plan, reply } = await worktreePrune.plan(context);
+  const refusal = await worktreeList.run({ ...context, values: { repo: 'typo' } }).catch((error) => error.message);
+  for (const said of [text(reply), text(await worktreePrune.apply(plan, context)), refusal]) {
+    expect(said).not.toContain(one.repo);
+    expect(said).not.toContain(two.folder);
+  }
 });
 
 test('with no repository, says how to add one', async () => {
@@ -110,10 +152,12 @@ test('from a terminal, it prunes the repository around the working directory, an
   const run = (...flags) => keeper(root, ['worktree', 'prune', '--older-than', '0', '--json', ...flags], { cwd: repo });
   const left = () => readdirSync(`${repo}/.worktrees`).sort();
   const unconfirmed = await run();
-  expect([unconfirmed.code, left()]).toEqual([2, ['clean', 'dirty', 'squashed']]);
+  expect(unconfirmed.code).toBe(2);
+  expect(left()).toEqual(['clean', 'dirty', 'squashed']);
   expect(unconfirmed.json().estimatedBytes).toBeGreaterThan(0);
   const confirmed = await run('--yes');
-  expect([confirmed.code, left()]).toEqual([0, ['dirty']]);
+  expect(confirmed.code).toBe(0);
+  expect(left()).toEqual(['dirty']);
   expect(confirmed.json().done).toHaveLength(2);
 });
 

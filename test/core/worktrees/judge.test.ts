@@ -200,7 +200,12 @@ test.each([
 test('keeps every tree if processes cannot be listed', async () => {
   const made = project();
   const tree = made.tree('task');
-  const found = await inspect(await openRepository(made.repo), tree, { mounts: [] }, made.context);
+  const found = await inspect(
+    await openRepository(made.repo),
+    tree,
+    { mounts: [], kanban: { tasks: [], problems: [] } },
+    made.context,
+  );
   expect(found).toMatchObject({ verdict: 'keep', reason: 'running processes could not be listed' });
 });
 

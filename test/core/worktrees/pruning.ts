@@ -1,12 +1,12 @@
 import { applyWorktrees } from '../../../core/worktrees/apply.js';
-import { knownRepositories } from '../../../core/worktrees/known.js';
+import { chooseRepositories } from '../../../core/worktrees/known.js';
 import { planWorktrees } from '../../../core/worktrees/plan.js';
 import { onCleanup } from '../../support/cleanup.js';
 
 export const GENERATED = 'hermes-0123abcd';
 
 export const plan = ({ context }, selection = {}) =>
-  planWorktrees(knownRepositories(context.settings), selection, context);
+  planWorktrees(chooseRepositories(context.settings), selection, context);
 
 /** Plans and applies. The plan goes through JSON, as it does between two processes. */
 export async function prune(made, selection, between = () => {}) {

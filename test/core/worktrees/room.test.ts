@@ -65,7 +65,7 @@ describeWith(['mount', 'mkfs.ext4', 'chattr'], 'on small filesystems', () => {
     commit(task, { work: '1' });
     finish(made, task);
     fill(made.folder);
-    expect(await verdict(made)).toBe(`keep: too little room in ${made.repo}/.git to save its work`);
+    expect(await verdict(made)).toBe('keep: too little room in its repository to save its work');
   });
 
   test("archives from another disk leave half of the data root's free space", async () => {
