@@ -1,9 +1,10 @@
 import { UsageError } from '../../core/errors.js';
-import type { ArchivePlan } from '../../core/sessions/archive.js';
+import type { ArchivePlan, Mark, MarkPlan } from '../../core/sessions/archive.js';
 import { count } from '../../core/units.js';
 import type { Context, JobCommand, Proposal } from '../command.js';
-import { type Block, code, line, type Reply, strong } from '../reply.js';
+import { type Block, code, command, line, type Reply, type Span, strong } from '../reply.js';
 import { assertWindow, describeFilters, FILTER_OPTIONS, parseFilters } from './filters.js';
+import { ID_ARGUMENT, nameOf } from './names.js';
 
 const CAVEAT = 'Archiving deletes nothing and frees no space. Auto-prune still takes archived sessions.';
 
@@ -43,9 +44,76 @@ export const sessionsArchive: JobCommand<ArchivePlan> = {
     const archived = await archive(context, context.profile, plan);
     const left = plan.conversations.length - archived;
     const cancelled = left > 0 && context.signal.aborted;
-    const blocks: Block[] = [line`Archived ${strong(count(archived, 'conversation'))}.`, CAVEAT];
+    const blocks: Block[] = [line`Archived ${strong(count(archived, 'conversation'))}. That frees no space.`];
+    if (archived > 0) blocks.push(line`${command('sessions list --archived')} shows them.`);
     if (left > 0)
       blocks.push(`Left ${left}, which ${cancelled ? 'it was cancelled before reaching' : 'changed after the plan'}.`);
     return { blocks, outcome: cancelled ? 'partial' : 'done', data: { freedBytes: 0, archived, skipped: left } };
   },
 };
+
+/** Each is undone by one command and loses nothing, so none asks first. */
+function markCommand(mark: Mark, summary: string, words: { done: string; already: string }): JobCommand<MarkPlan> {
+  const names = (conversations: MarkPlan['changing'], context: Context): Span[] =>
+    conversations.length > 3
+      ? [count(conversations.length, 'conversation')]
+      : conversations.flatMap((each) => [', ', nameOf(each, context)]).slice(1);
+  const idsOf = (conversations: MarkPlan['changing']): string[] => conversations.map(({ id }) => id);
+  const caveats = ({ hermesIgnoresPins }: MarkPlan): Block[] =>
+    mark === 'pin' && hermesIgnoresPins
+      ? [
+          line`This version of Hermes ignores pins when it prunes by itself. ${command('autoprune')} says whether it does.`,
+        ]
+      : [];
+
+  return {
+    name: `sessions ${mark}`,
+    summary,
+    argument: { ...ID_ARGUMENT, required: true },
+    scope: 'profile',
+    role: 'admin',
+    kind: 'job',
+    confirms: () => false,
+
+    async plan(context: Context): Promise<Proposal<MarkPlan>> {
+      const { planMark } = await import('../../core/sessions/archive.js');
+      const { noStore } = await import('./words.js');
+      const plan = await planMark(context.profile, mark, context.args);
+      if (!plan) return { reply: { ...noStore(context.profile), outcome: 'failed' } };
+      const data = { estimatedBytes: 0, ids: idsOf(plan.changing), unchanged: idsOf(plan.already) };
+      if (plan.changing.length === 0) {
+        return {
+          reply: { blocks: [[`${words.already}: `, ...names(plan.already, context), '.'], ...caveats(plan)], data },
+        };
+      }
+      return { reply: { blocks: [[`This would ${mark} `, ...names(plan.changing, context), '.']], data }, plan };
+    },
+
+    async apply(plan: MarkPlan, context: Context): Promise<Reply> {
+      const { applyMark } = await import('../../core/sessions/archive.js');
+      const ids = await applyMark(context, context.profile, mark, idsOf(plan.changing));
+      const done = plan.changing.filter(({ id }) => ids.includes(id));
+      const gone = plan.changing.filter(({ id }) => !ids.includes(id));
+      const blocks: Block[] = [];
+      if (done.length > 0) blocks.push([`${words.done} `, ...names(done, context), '.'], ...caveats(plan));
+      if (gone.length > 0) blocks.push(['Deleted in the meantime: ', ...names(gone, context), '.']);
+      const outcome = gone.length === 0 ? 'done' : ids.length > 0 ? 'partial' : 'failed';
+      return { blocks, outcome, data: { freedBytes: 0, ids, unchanged: idsOf(plan.already) } };
+    },
+  };
+}
+
+export const sessionsPin = markCommand('pin', 'Keep a conversation from being pruned, slimmed or archived', {
+  done: 'Pinned',
+  already: 'Already pinned',
+});
+
+export const sessionsUnpin = markCommand('unpin', 'Let a pinned conversation be pruned again', {
+  done: 'Unpinned',
+  already: 'Not pinned',
+});
+
+export const sessionsUnarchive = markCommand('unarchive', "Show an archived conversation in Hermes's lists again", {
+  done: 'Unarchived',
+  already: 'Not archived',
+});

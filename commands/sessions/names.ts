@@ -1,9 +1,11 @@
 import type { Summary } from '../../core/sessions/conversations.js';
 import { formatBytes, formatDate } from '../../core/units.js';
-import type { Context } from '../command.js';
+import type { Argument, Context } from '../command.js';
 import { code, line, type Span } from '../reply.js';
 
 /** How a reply names a conversation. A title is the user's own text, so only a private reply shows it. */
+
+export const ID_ARGUMENT: Argument = { name: 'ID', summary: "a conversation's id, or the start of it", repeats: true };
 
 const TITLE_SHOWN = 40;
 

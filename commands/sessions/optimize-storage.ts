@@ -28,11 +28,13 @@ export const sessionsOptimizeStorage: JobCommand<Plan> = {
       return { reply: { blocks: ['The search index already has the compact layout. Nothing to do.'], data } };
 
     const gain = line`The compact search index would save about ${strong(formatBytes(gainBytes))}. No history changes.`;
+    if (found.hermesTooOld) {
+      const update = line`This version of Hermes cannot shrink its search index. Update it first, with ${code('hermes update')}.`;
+      return { reply: { blocks: [update, gain], data: { ...data, estimatedBytes: 0 }, outcome: 'failed' } };
+    }
     const first: Block[] = [];
     if (shortBytes > 0) {
-      first.push(
-        line`It needs ${formatBytes(shortBytes)} more free space. Try ${command('reclaim')} or ${command('sessions prune')} first.`,
-      );
+      first.push(line`It needs ${formatBytes(shortBytes)} more free space. Try ${command('reclaim')} first.`);
     }
     if (running) first.push(line`Stop Hermes first: the database is in use by ${code(running)}.`);
     if (!findHermes(context.settings.hermesBin)) {
@@ -60,7 +62,7 @@ export const sessionsOptimizeStorage: JobCommand<Plan> = {
     if (problem) {
       const blocks = [
         `Hermes ${problem}.`,
-        line`To carry on and see its output, run ${code(await byHand(context, vacuum))}`,
+        line`To try again and see its output, run ${code(await byHand(context, vacuum))}`,
       ];
       return { blocks, outcome: 'failed', data: { freedBytes } };
     }

@@ -1,72 +1,122 @@
-import type { Survey } from '../../core/sessions/survey.js';
+import type { Remedy, Stats } from '../../core/sessions/stats.js';
 import type { Size } from '../../core/sqlite/size.js';
 import { count, DAY, formatBytes, MiB } from '../../core/units.js';
 import type { Command, Context, ReadCommand } from '../command.js';
-import { type Block, code, command, line, type Reply, strong } from '../reply.js';
-import { sessionsArchive } from './archive.js';
+import { type Block, code, command, type Line, line, type Offer, type Reply, strong, type Table } from '../reply.js';
+import { sessionsArchive, sessionsPin, sessionsUnarchive, sessionsUnpin } from './archive.js';
+import { sessionsExport, sessionsList } from './list.js';
+import { conversationLine, oneLine, visible } from './names.js';
 
 /** Hermes cuts its log back to this whenever it can. */
 const LARGE_LOG_BYTES = 64 * MiB;
+const LARGEST_SHOWN = 3;
+/** A table with less than this share of the store gets no row of its own. */
+const NAMED_SHARE = { usual: 0.05, all: 0.01 };
 
 export const sessionsStats: ReadCommand = {
   name: 'sessions stats',
-  summary: 'Show what fills the session database, and what a prune would take and keep',
+  summary: 'Show what fills the session database, and the one command that would help',
+  options: [{ name: 'all', summary: 'Add the sizes by source, and what auto-prune would take and keep' }],
   scope: 'profile',
   role: 'viewer',
   kind: 'read',
 
   async run(context: Context): Promise<Reply> {
     const { readStats } = await import('../../core/sessions/stats.js');
-    const { keptLines, noStore, number, sizeLine, sourceTable } = await import('./words.js');
+    const { keptLines, noStore, sizeLine, sourceTable } = await import('./words.js');
     const stats = await readStats(context, context.profile);
     if (!stats) return noStore(context.profile);
-    const { survey, parts, retentionProblem, pinnedBy } = stats;
-    const { conversations: _ids, summaries: _summaries, emptied: _emptied, ...figures } = survey;
+    const { survey, retentionProblem, retentionDays } = stats;
+    const all = context.flags.includes('all');
+    const largest = stats.largest.slice(0, all ? undefined : LARGEST_SHOWN);
+    const next = nextStep(stats);
 
     const blocks: Block[] = [
-      line`${strong(count(survey.all.sessions, 'session'))}, ${number(stats.neverEnded)} never ended.`,
-      sizeLine(survey.size),
-      ...logWarning(survey.size, pinnedBy),
-      {
-        rows: [
-          ['History', formatBytes(parts.historyBytes)],
-          ['Search index', formatBytes(parts.indexBytes)],
-          ['Free pages', formatBytes(parts.freeBytes)],
-          ['Write-ahead log', formatBytes(survey.size.logBytes)],
-        ],
-        right: [1],
-      },
-      ...sourceTable(survey.sources, 'all').flatMap((table) => ['', table]),
-      '',
-      ...(retentionProblem
-        ? [retentionProblem]
-        : [prunable(survey, stats.retentionDays), ...keptLines(survey, stats.retentionDays * DAY)]),
+      line`${count(survey.all.sessions, 'session')} in ${strong(formatBytes(survey.size.diskBytes))}.`,
+      next.words,
+      ...(retentionProblem ? [retentionProblem] : []),
+      ...stats.concerns.map((concern) => line`Auto-prune will not run here: ${code(concern)}.`),
+      contentsTable(stats, all ? NAMED_SHARE.all : NAMED_SHARE.usual),
+      ...(largest.length > 0 ? ['Largest:', ...largest.map((each) => conversationLine(each, context))] : []),
     ];
-    if (parts.freeBytes >= MiB) blocks.push(line`${command('sessions optimize')} returns the free pages.`);
-    if (stats.legacyIndex) {
-      blocks.push(line`The search index has the old, large layout: see ${command('sessions optimize-storage')}.`);
+    if (all) {
+      blocks.push(...sourceTable(survey.sources, 'all').flatMap((table) => ['', table]), '', sizeLine(survey.size));
+      blocks.push(`${count(stats.neverEnded, 'session')} never ended.`);
+      if (!retentionProblem) blocks.push(autoPruneLine(stats), ...keptLines(survey, retentionDays * DAY));
+    } else {
+      blocks.push(line`More: ${command('sessions stats --all')}`);
     }
-    blocks.push(...stats.concerns.map((concern) => line`Auto-prune will not run here: ${code(concern)}.`));
-    return { blocks, data: { ...stats, survey: figures } };
+    const details: Offer[] = all ? [] : [{ label: 'Details', argv: ['sessions', 'stats', '--all'] }];
+    const { conversations: _ids, summaries: _summaries, emptied: _emptied, ...figures } = survey;
+    return {
+      blocks,
+      offers: [...(next.offer ? [next.offer] : []), ...details],
+      data: { ...stats, survey: figures, largest: stats.largest.map((each) => visible(each, context)) },
+    };
   },
 };
 
-function prunable({ going, transcriptBytes }: Survey, retentionDays: number): Block {
-  const age = `With a retention of ${count(retentionDays, 'day')}, auto-prune would take`;
-  if (going.sessions === 0) return `${age} nothing.`;
-  const bytes = formatBytes(going.bytes + transcriptBytes);
-  return line`${age} ${count(going.sessions, 'session')}, about ${bytes}. To prune once: ${command('sessions prune')}.`;
-}
-
-function logWarning({ logBytes, fileBytes }: Size, pinnedBy: string): Block[] {
-  if (logBytes <= Math.min(LARGE_LOG_BYTES, Math.max(8 * MiB, fileBytes))) return [];
-  const large = `The write-ahead log has grown to ${formatBytes(logBytes)}.`;
-  const optimize = command('sessions optimize');
-  return [
-    pinnedBy
-      ? line`${large} It cannot shrink while ${code(pinnedBy)} keeps a transaction open. Restart that, then run ${optimize}.`
-      : line`${large} ${optimize} empties it, unless a reader is pinning it. Never delete it.`,
+/** The rows add up to the store, but for the last, which is a part of the messages above it. */
+function contentsTable({ parts, contents, survey }: Stats, namedShare: number): Table {
+  const { pictureBytes, toolBytes, compactedBytes, tables } = contents;
+  const named = tables.filter(({ bytes }) => bytes >= namedShare * survey.size.usedBytes);
+  const namedBytes = named.reduce((sum, { bytes }) => sum + bytes, 0);
+  const sizes: [string, number][] = [
+    ['Pictures', pictureBytes],
+    ['Tool output', toolBytes],
+    ['Chat and the rest', parts.historyBytes - pictureBytes - toolBytes - namedBytes],
+    ['Search index', parts.indexBytes],
+    ...named.map(({ name, bytes }): [string, number] => [`Table ${oneLine(name, 20)}`, bytes]),
+    ['Unused space', parts.freeBytes],
+    ['Write-ahead log', survey.size.logBytes],
   ];
+  sizes.sort(([, a], [, b]) => b - a).push(['(of all that, compacted)', compactedBytes]);
+  return { rows: sizes.flatMap(([name, bytes]) => (bytes > 0 ? [[name, formatBytes(bytes)]] : [])), right: [1] };
 }
 
-export const BROWSE_COMMANDS: Command[] = [sessionsStats, sessionsArchive];
+function nextStep({ advice, survey, pinnedBy, retentionDays }: Stats): { words: Line; offer?: Offer } {
+  if (pinnedBy && hasLargeLog(survey.size)) {
+    const log = `The write-ahead log has grown to ${formatBytes(survey.size.logBytes)}.`;
+    return {
+      words: line`${log} It cannot shrink while ${code(pinnedBy)} keeps a transaction open. Restart that, then run ${command('sessions optimize')}.`,
+    };
+  }
+  if (!advice) return { words: 'No command would free much here without losing chats that you keep.' };
+  const { kind, days } = advice;
+  const bytes = formatBytes(advice.bytes);
+  if (kind === 'update-hermes') {
+    return { words: `Update Hermes: newer releases can shrink this search index by about ${bytes}.` };
+  }
+  const past = `past your ${count(retentionDays, 'day')}`;
+  const remedies: Record<Exclude<Remedy['kind'], 'update-hermes'>, [label: string, typed: string, does: string]> = {
+    optimize: ['Optimize', 'sessions optimize', 'of unused space, and loses nothing'],
+    'optimize-storage': ['Shrink the index', 'sessions optimize-storage', 'of search index, and loses nothing'],
+    prune: ['Prune', 'sessions prune', `in conversations ${past}`],
+    'prune-open': ['Prune', 'sessions prune --include-open', `in conversations idle ${past}, ended or not`],
+    slim: ['Slim', `sessions slim --older-than ${days}d`, 'of old pictures and tool output, and keeps the chats'],
+  };
+  const [label, typed, does] = remedies[kind];
+  return {
+    words: line`${command(typed)} frees about ${bytes} ${does}.`,
+    offer: { label: `${label}: ${bytes}`, argv: typed.split(' ') },
+  };
+}
+
+function hasLargeLog({ logBytes, fileBytes }: Size): boolean {
+  return logBytes > Math.min(LARGE_LOG_BYTES, Math.max(8 * MiB, fileBytes));
+}
+
+function autoPruneLine({ survey: { going, transcriptBytes }, retentionDays }: Stats): Line {
+  const takes = `${count(going.sessions, 'session')}, about ${formatBytes(going.bytes + transcriptBytes)}`;
+  return `With a retention of ${count(retentionDays, 'day')}, auto-prune would take ${going.sessions > 0 ? takes : 'nothing'}.`;
+}
+
+export const BROWSE_COMMANDS: Command[] = [
+  sessionsStats,
+  sessionsList,
+  sessionsExport,
+  sessionsPin,
+  sessionsUnpin,
+  sessionsArchive,
+  sessionsUnarchive,
+];

@@ -1,20 +1,24 @@
 import { Refusal } from '../errors.js';
 import type { Profile } from '../home/profiles.js';
 import type { Work } from '../work.js';
-import { type Conversation, idsOf } from './conversations.js';
+import { type Conversation, idsOf, type Summary } from './conversations.js';
 import { type Clause, type Filters, matching } from './filters.js';
+import { findSession } from './find.js';
+import { hermesRule } from './hermes-pruner.js';
 import { maintain } from './maintenance.js';
-import { readConversations, rechecker, UNWEIGHED } from './reader.js';
+import { chainFinder, readConversations, rechecker, UNWEIGHED } from './reader.js';
 import { isBotChat } from './rule.js';
 import { hasColumn, sessionColumn } from './schema.js';
 import { assertUnderstood, readStore, type Store } from './store.js';
 
-interface Request {
+/** The marks that a person puts on a conversation: archived and pinned. Each covers its whole chain. */
+
+interface ArchiveRequest {
   filters: Filters;
   includeOpen: boolean;
 }
 
-export interface ArchivePlan extends Request {
+export interface ArchivePlan extends ArchiveRequest {
   /** The session ids of each conversation. */
   conversations: string[][];
 }
@@ -22,7 +26,7 @@ export interface ArchivePlan extends Request {
 const CONVERSATIONS_PER_BATCH = 200;
 
 /** A conversation is judged by where it has got to. Its compressed earlier parts follow, unless one is pinned. */
-function archiveRule(store: Store, { filters, includeOpen }: Request): Clause {
+function archiveRule(store: Store, { filters, includeOpen }: ArchiveRequest): Clause {
   assertUnderstood(store);
   if (!hasColumn(store.schema, 'sessions', 'archived')) throw new Refusal('This version of Hermes has no archive.');
   const { sql, values } = matching(store, filters);
@@ -50,7 +54,7 @@ function archivable(conversation: Conversation | undefined): conversation is Con
 export function planArchive(
   work: Work,
   profile: Profile,
-  request: Request,
+  request: ArchiveRequest,
 ): Promise<{ plan: ArchivePlan; open: number } | undefined> {
   return readStore(profile, async (store) => {
     const conversations: string[][] = [];
@@ -85,5 +89,67 @@ export function archive(work: Work, profile: Profile, plan: ArchivePlan): Promis
       });
     }
     return archived;
+  });
+}
+
+const MARKS = {
+  pin: { column: 'pinned', value: 1 },
+  unpin: { column: 'pinned', value: 0 },
+  unarchive: { column: 'archived', value: 0 },
+} as const;
+
+export type Mark = keyof typeof MARKS;
+
+export interface MarkPlan {
+  /** One session of each conversation that would change, and what to call it. */
+  changing: Pick<Summary, 'id' | 'title'>[];
+  /** Those that are marked so already. */
+  already: Pick<Summary, 'id' | 'title'>[];
+  /** Whether this Hermes's own pruner would take a pinned conversation. */
+  hermesIgnoresPins: boolean;
+}
+
+/** `typed` are ids or unique prefixes. Undefined if there is no store. */
+export function planMark(profile: Profile, mark: Mark, typed: string[]): Promise<MarkPlan | undefined> {
+  return readStore(profile, (store) => {
+    assertUnderstood(store);
+    const { db, schema } = store;
+    const { column, value } = MARKS[mark];
+    if (!hasColumn(schema, 'sessions', column)) {
+      const lacking = column === 'pinned' ? 'pins' : 'archive';
+      throw new Refusal(`This version of Hermes has no ${lacking}. Update Hermes first.`);
+    }
+    const chainOf = chainFinder(store);
+    const parts = db.prepare<[string], { title: string | null; differs: number }>(
+      `SELECT CAST(${sessionColumn(schema, 'title')} AS TEXT) AS title, (${column} IS TRUE) <> ${value} AS differs
+       FROM sessions AS s WHERE id IN (SELECT value FROM json_each(?)) ORDER BY started_at DESC`,
+    );
+    const plan: MarkPlan = { changing: [], already: [], hermesIgnoresPins: hermesRule(schema).ignoresPins };
+    const seen = new Set<string>();
+    for (const id of typed.map((each) => findSession(store, each))) {
+      if (seen.has(id)) continue;
+      const chain = chainOf(id);
+      for (const member of chain) seen.add(member);
+      const rows = parts.all(JSON.stringify(chain));
+      const title = rows.find((row) => row.title !== null)?.title ?? null;
+      plan[rows.some(({ differs }) => differs) ? 'changing' : 'already'].push({ id, title });
+    }
+    return plan;
+  });
+}
+
+/** Marks each session's chain as it is now. Gives the ids that were still there. */
+export function applyMark(work: Work, profile: Profile, mark: Mark, ids: string[]): Promise<string[]> {
+  return maintain(work, profile, { release: false }, (store) => {
+    const has = (column: string): boolean => hasColumn(store.schema, 'sessions', column);
+    const { column, value } = MARKS[mark];
+    const changes = [`${column} = ${value}`];
+    if (mark === 'pin' && has('hidden')) changes.push(`hidden = ${isBotChat(store.schema)}`);
+    if (mark === 'unarchive' && has('auto_archived')) changes.push('auto_archived = 0');
+    const update = store.db.prepare(
+      `UPDATE sessions AS s SET ${changes.join(', ')} WHERE id IN (SELECT value FROM json_each(?))`,
+    );
+    const chainOf = chainFinder(store);
+    return store.writer.transaction(() => ids.filter((id) => update.run(JSON.stringify(chainOf(id))).changes > 0));
   });
 }

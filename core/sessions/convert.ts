@@ -10,7 +10,7 @@ import { HOUR } from '../units.js';
 import type { Work } from '../work.js';
 import { hermesPresence } from './outlook.js';
 import { hasLegacyIndex } from './schema.js';
-import { assertUnderstood, readStore } from './store.js';
+import { assertUnderstood, readStore, type Store } from './store.js';
 import { measureIndexes } from './weights.js';
 
 /** Moving to the compact index layout is left to Hermes, because the layout must match the installed release. */
@@ -18,6 +18,8 @@ import { measureIndexes } from './weights.js';
 export interface Conversion {
   /** False if the layout is compact already. */
   needed: boolean;
+  /** The Hermes that last opened the store has no command for it. */
+  hermesTooOld: boolean;
   gainBytes: number;
   /** With room for the new index but not for a rewrite, the gain is left as free pages. */
   vacuum: boolean;
@@ -30,31 +32,40 @@ export interface Conversion {
 const ROOM_SHARE_WITHOUT_VACUUM = 0.3;
 const DEADLINE_MS = 12 * HOUR;
 
+/** The compact layout, and the command that moves to it, came with this schema. */
+const FIRST_VERSION_THAT_CONVERTS = 23;
+/** What Python's argument parser exits with when it does not know a command. */
+const UNKNOWN_COMMAND = 2;
+
 /** Undefined if there is no store. */
 export function planConversion(work: Work, profile: Profile): Promise<Conversion | undefined> {
-  return readStore(profile, async (store) => {
-    assertUnderstood(store);
-    const { db, schema } = store;
-    const interrupted = [...schema.tables.keys()].some((table) => table.startsWith('fts_v22_trash'));
-    if (!hasLegacyIndex(schema) && !interrupted) return { needed: false, gainBytes: 0, vacuum: false, shortBytes: 0 };
+  return readStore(profile, (store) => conversionOf(store, work));
+}
 
-    const indexes = await measureIndexes(store, work.signal);
-    const toolBytes = await sumOver(db, 'messages', "iif(role = 'tool', octet_length(content), 0)", work.signal);
-    const textBytes = await sumOver(db, 'messages', 'octet_length(content)', work.signal);
-    const size = sizeOf(db);
-    const { freeBytes } = readDisk(store.path);
-    const presence = hermesPresence(work, profile, store.path);
-    return {
-      needed: true,
-      // The compact layout keeps no copy of the text, and leaves tool output out of the trigram index.
-      gainBytes: Math.round(
-        slackBytes(size) + indexes.copyBytes + (indexes.trigramBytes * toolBytes) / (textBytes || 1),
-      ),
-      vacuum: freeBytes >= size.fileBytes,
-      shortBytes: Math.max(0, ROOM_SHARE_WITHOUT_VACUUM * size.fileBytes - freeBytes),
-      running: presence?.kind === 'running' ? presence.who : undefined,
-    };
-  });
+export async function conversionOf(store: Store, work: Work): Promise<Conversion> {
+  assertUnderstood(store);
+  const { db, schema } = store;
+  const interrupted = [...schema.tables.keys()].some((table) => table.startsWith('fts_v22_trash'));
+  const hermesTooOld = schema.version < FIRST_VERSION_THAT_CONVERTS && !interrupted;
+  if (!hasLegacyIndex(schema) && !interrupted) {
+    return { needed: false, hermesTooOld, gainBytes: 0, vacuum: false, shortBytes: 0 };
+  }
+
+  const indexes = await measureIndexes(store, work.signal);
+  const toolBytes = await sumOver(db, 'messages', "iif(role = 'tool', octet_length(content), 0)", work.signal);
+  const textBytes = await sumOver(db, 'messages', 'octet_length(content)', work.signal);
+  const size = sizeOf(db);
+  const { freeBytes } = readDisk(store.path);
+  const presence = hermesPresence(work, store.profile, store.path);
+  return {
+    needed: true,
+    hermesTooOld,
+    // The compact layout keeps no copy of the text, and leaves tool output out of the trigram index.
+    gainBytes: Math.round(slackBytes(size) + indexes.copyBytes + (indexes.trigramBytes * toolBytes) / (textBytes || 1)),
+    vacuum: freeBytes >= size.fileBytes,
+    shortBytes: Math.max(0, ROOM_SHARE_WITHOUT_VACUUM * size.fileBytes - freeBytes),
+    running: presence?.kind === 'running' ? presence.who : undefined,
+  };
 }
 
 /** The profile is always named, or Hermes would pick its active one. */
@@ -102,6 +113,7 @@ export async function runConversion(
   try {
     const [status] = await once(child, 'exit');
     if (status === 0) return undefined;
+    if (status === UNKNOWN_COMMAND) return 'does not know that command. Update Hermes';
     return status === null ? 'was stopped before it finished' : `failed with exit code ${status}`;
   } finally {
     work.signal.removeEventListener('abort', cancel);

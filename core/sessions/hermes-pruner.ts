@@ -1,12 +1,10 @@
-import { DEFAULTS } from '../home/config.js';
-import { readPolicy } from '../home/policy.js';
 import type { Profile } from '../home/profiles.js';
 import { inChunks, sumOver } from '../sqlite/chunks.js';
 import { DAY, SECOND } from '../units.js';
 import type { Work } from '../work.js';
 import { PLAUSIBLE } from './filters.js';
 import { readConversations, UNWEIGHED } from './reader.js';
-import { autoSelection, pruneRule } from './rule.js';
+import { autoSelection, pruneRule, retentionOf } from './rule.js';
 import { hasColumn, type Schema } from './schema.js';
 import { assertUnderstood, readStore, type Store } from './store.js';
 
@@ -32,7 +30,9 @@ export interface HermesPruner {
  * Hermes's rule by schema. Up to 22 (release 0.19.0): ended, and begun before the cutoff. At 26: ended, and no message
  * since the cutoff. With the runtime ledger: our rule. A schema in between counts as the older, which takes more.
  */
-function ruleOf(schema: Schema): Pick<HermesPruner, 'takesMore' | 'cutsChains' | 'ignoresPins' | 'agesByStart'> {
+export function hermesRule(
+  schema: Schema,
+): Pick<HermesPruner, 'takesMore' | 'cutsChains' | 'ignoresPins' | 'agesByStart'> {
   const careful = schema.tables.has('session_admissions') && hasColumn(schema, 'sessions', 'pinned');
   const agesByStart = !careful && (schema.version < 26 || !hasColumn(schema, 'sessions', 'last_activity_at'));
   return { takesMore: !careful, cutsChains: !careful, ignoresPins: !careful, agesByStart };
@@ -43,7 +43,7 @@ export function readHermesPruner(work: Work, profile: Profile): Promise<HermesPr
   return readStore(profile, async (store) => {
     assertUnderstood(store);
     const { db, schema } = store;
-    const rule = ruleOf(schema);
+    const rule = hermesRule(schema);
     const hasPins = hasColumn(schema, 'sessions', 'pinned');
     return {
       ...rule,
@@ -55,7 +55,7 @@ export function readHermesPruner(work: Work, profile: Profile): Promise<HermesPr
 }
 
 async function countExtra(store: Store, work: Work, agesByStart: boolean): Promise<number> {
-  const days = retentionDays(work, store.profile);
+  const days = retentionOf(work.settings, store.profile).days;
   const newestMessage = '(SELECT max(timestamp) FROM messages WHERE session_id = s.id)';
   const old = store.db
     .prepare<object, string>(
@@ -81,15 +81,6 @@ async function countExtra(store: Store, work: Work, agesByStart: boolean): Promi
     UNWEIGHED,
   );
   return extra;
-}
-
-/** A config that cannot be read leaves Hermes on its last good copy, which is unknown here, or on its default. */
-function retentionDays(work: Work, profile: Profile): number {
-  try {
-    return readPolicy(work.settings, profile).retentionDays ?? DEFAULTS.sessions.retention_days;
-  } catch {
-    return DEFAULTS.sessions.retention_days;
-  }
 }
 
 function lastPrunedAt({ db, schema }: Store): number | undefined {

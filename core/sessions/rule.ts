@@ -1,3 +1,7 @@
+import { messageOf } from '../errors.js';
+import { DEFAULTS } from '../home/config.js';
+import { readPolicy } from '../home/policy.js';
+import type { Profile } from '../home/profiles.js';
 import { DAY, HOUR, SECOND } from '../units.js';
 import type { RootSettings } from '../work.js';
 import { type Clause, type Filters, lastActivity, matching } from './filters.js';
@@ -17,6 +21,17 @@ export interface Selection {
 
 /** Why a session stays. */
 export type Hold = 'recent' | 'filtered' | 'pinned' | 'busy' | 'open' | 'archived' | 'linked' | 'emptied';
+
+/** For reports, which a broken config should not stop. With a `problem`, `days` is only Hermes's default: delete nothing by it. */
+export function retentionOf(settings: RootSettings, profile: Profile): { days: number; problem?: string } {
+  const usual = DEFAULTS.sessions.retention_days;
+  try {
+    const { retentionDays = usual, retentionProblem } = readPolicy(settings, profile);
+    return { days: retentionDays, problem: retentionProblem };
+  } catch (error) {
+    return { days: usual, problem: messageOf(error) };
+  }
+}
 
 /** What auto-prune takes. A source's own retention can only shorten its life. */
 export function autoSelection(settings: RootSettings, retentionDays: number, now: number): Selection {

@@ -1,16 +1,39 @@
-import { messageOf } from '../errors.js';
-import { DEFAULTS } from '../home/config.js';
-import { type Policy, readPolicy } from '../home/policy.js';
 import type { Profile } from '../home/profiles.js';
-import { sumOver } from '../sqlite/chunks.js';
+import { inChunks, sumOver } from '../sqlite/chunks.js';
 import { findHolders, nameHolders } from '../sqlite/holders.js';
 import { slackBytes } from '../sqlite/size.js';
+import { DAY, MiB } from '../units.js';
 import type { Work } from '../work.js';
-import { autoSelection } from './rule.js';
-import { hasLegacyIndex } from './schema.js';
-import { readStore } from './store.js';
+import { reachAt, readBulk } from './bulk.js';
+import { LARGE_BYTES } from './content.js';
+import { pruneHold, type Summary, summarize } from './conversations.js';
+import { conversionOf } from './convert.js';
+import { firstOf, ORDERS } from './list.js';
+import { readConversations } from './reader.js';
+import { autoSelection, pruneRule, retentionOf } from './rule.js';
+import { hasColumn, hasLegacyIndex } from './schema.js';
+import { readStore, type Store } from './store.js';
 import { type Survey, survey } from './survey.js';
-import { measureIndexes } from './weights.js';
+import { measureIndexes, sessionWeight } from './weights.js';
+
+/** A way to shrink the store, and about how much it would free. */
+export interface Remedy {
+  kind: 'optimize' | 'optimize-storage' | 'update-hermes' | 'prune' | 'prune-open' | 'slim';
+  bytes: number;
+  /** The age for `slim`. A prune is only ever advised at the user's own retention. */
+  days?: number;
+}
+
+/** What the messages and the other tables hold, in bytes as stored. */
+export interface Contents {
+  /** Large messages with a picture or another attachment. */
+  pictureBytes: number;
+  toolBytes: number;
+  /** Messages that Hermes keeps, but no longer gives to the model. They overlap the two above. */
+  compactedBytes: number;
+  /** Every table but the messages and their search indexes, largest first, each with its own indexes. */
+  tables: { name: string; bytes: number }[];
+}
 
 export interface Stats {
   /** What auto-prune would do, whether or not it is on. */
@@ -20,6 +43,10 @@ export interface Stats {
   retentionProblem?: string;
   /** `freeBytes` counts only the free pages that still take disk. */
   parts: { historyBytes: number; indexBytes: number; freeBytes: number };
+  contents: Contents;
+  largest: Summary[];
+  /** Absent if nothing would really help. */
+  advice?: Remedy;
   neverEnded: number;
   legacyIndex: boolean;
   version: number;
@@ -28,22 +55,33 @@ export interface Stats {
   pinnedBy: string;
 }
 
+const LARGEST = 10;
+const SLIM_AGES_DAYS = [90, 30, 14, 7];
+/** Less than this, in bytes or as a share of the store, is not worth advising. */
+const WORTHWHILE = { bytes: MiB, share: 0.05 };
+
 /** Undefined if there is no store. */
 export function readStats(work: Work, profile: Profile): Promise<Stats | undefined> {
-  const { retentionDays = DEFAULTS.sessions.retention_days, retentionProblem } = retentionOf(work, profile);
+  const retention = retentionOf(work.settings, profile);
   return readStore(profile, async (store) => {
     const { db, schema } = store;
-    const found = await survey(store, autoSelection(work.settings, retentionDays, work.now()), work, {
+    const largest = firstOf(LARGEST, ORDERS.size);
+    const found = await survey(store, autoSelection(work.settings, retention.days, work.now()), work, {
       summaries: false,
+      visit: (conversation) => largest.add(summarize(conversation)),
     });
-    const { size } = found;
+    const { size, bytesPerWeight } = found;
     const indexBytes = (await measureIndexes(store, work.signal)).bytes;
     const freeBytes = Math.min(size.freeBytes, Math.max(0, slackBytes(size) - size.logBytes));
+    const remedies = await weighRemedies(store, work, found, retention.problem ? undefined : retention.days);
     return {
       survey: found,
-      retentionDays,
-      retentionProblem,
+      retentionDays: retention.days,
+      retentionProblem: retention.problem,
       parts: { historyBytes: Math.max(0, size.usedBytes - indexBytes), indexBytes, freeBytes },
+      contents: await readContents(store, work.signal),
+      largest: largest.sorted().map((each) => ({ ...each, bytes: Math.round(each.bytes * bytesPerWeight) })),
+      advice: bestRemedy(remedies, size.diskBytes),
       neverEnded: await sumOver(db, 'sessions', 'ended_at IS NULL', work.signal),
       legacyIndex: hasLegacyIndex(schema),
       version: schema.version,
@@ -53,11 +91,93 @@ export function readStats(work: Work, profile: Profile): Promise<Stats | undefin
   });
 }
 
-/** A broken config hides the retention, but none of the sizes. */
-function retentionOf(work: Work, profile: Profile): Pick<Policy, 'retentionDays' | 'retentionProblem'> {
-  try {
-    return readPolicy(work.settings, profile);
-  } catch (error) {
-    return { retentionProblem: messageOf(error) };
+/** Of remedies in order of least loss, the first that frees at least half as much as any. */
+function bestRemedy(remedies: Remedy[], storeBytes: number): Remedy | undefined {
+  const most = Math.max(...remedies.map(({ bytes }) => bytes));
+  const enough = Math.max(WORTHWHILE.bytes, WORTHWHILE.share * storeBytes, most / 2);
+  return remedies.find(({ bytes }) => bytes >= enough);
+}
+
+/** In order of least loss. What is past the user's retention counts as less of a loss than what is within it. */
+async function weighRemedies(store: Store, work: Work, found: Survey, retentionDays?: number): Promise<Remedy[]> {
+  const remedies: Remedy[] = [{ kind: 'optimize', bytes: slackBytes(found.size) }];
+  const { needed, hermesTooOld, gainBytes } = await conversionOf(store, work);
+  if (needed && !hermesTooOld) remedies.push({ kind: 'optimize-storage', bytes: gainBytes });
+  const inBytes = (weight: number): number => Math.round(weight * found.bytesPerWeight);
+  if (retentionDays !== undefined) {
+    const cutoff = work.now() - retentionDays * DAY;
+    remedies.push({ kind: 'prune', bytes: inBytes(await prunableWeight(store, work, cutoff, false)) });
+    if (found.kept.open) {
+      remedies.push({ kind: 'prune-open', bytes: inBytes(await prunableWeight(store, work, cutoff, true)) });
+    }
   }
+  for (const { days, weight } of await slimmableWeights(store, work)) {
+    remedies.push({ kind: 'slim', days, bytes: inBytes(weight) });
+  }
+  // It loses nothing, but cannot be done from here, so it comes last.
+  if (needed && hermesTooOld && !bestRemedy(remedies, found.size.diskBytes)) {
+    remedies.push({ kind: 'update-hermes', bytes: gainBytes });
+  }
+  return remedies;
+}
+
+/** What a typed `sessions prune` would take, which is less than auto-prune's survey: it leaves archived ones. */
+async function prunableWeight(store: Store, work: Work, cutoff: number, includeOpen: boolean): Promise<number> {
+  const selection = { filters: { 'older-than': cutoff }, sourceCutoffs: {}, includeArchived: false, includeOpen };
+  const rule = pruneRule(store, selection);
+  let weight = 0;
+  await readConversations(
+    store,
+    rule,
+    work,
+    (conversation) => {
+      if (!pruneHold(conversation)) weight += summarize(conversation).bytes;
+    },
+    `iif(${rule.sql} IS NULL, ${sessionWeight(store.schema)}, 0)`,
+  );
+  return weight;
+}
+
+async function slimmableWeights(store: Store, work: Work): Promise<{ days: number; weight: number }[]> {
+  const now = work.now();
+  const ages = SLIM_AGES_DAYS.map((days) => ({ days, weight: 0 }));
+  const reach = reachAt(store, now - Math.min(...SLIM_AGES_DAYS) * DAY);
+  await readBulk(store, work, { search: { filters: {}, ids: [] }, reach }, ({ hold }, bulk) => {
+    if (hold) return;
+    for (const { writtenAt, weight } of bulk) {
+      for (const age of ages) if (writtenAt < now - age.days * DAY) age.weight += weight;
+    }
+  });
+  return ages;
+}
+
+async function readContents({ db, schema }: Store, signal: AbortSignal): Promise<Contents> {
+  const inactive = hasColumn(schema, 'messages', 'active') ? 'active IS 0' : 'FALSE';
+  const sums = db
+    .prepare<object, [number, number, number]>(
+      `SELECT
+         total(CASE WHEN role = 'tool' OR octet_length(content) <= ${LARGE_BYTES} THEN 0
+                    WHEN substr(CAST(content AS BLOB), 1, 1) = x'00' THEN octet_length(content) END),
+         total(iif(role = 'tool', octet_length(content), 0)),
+         total(iif(${inactive}, octet_length(content), 0))
+       FROM messages WHERE rowid BETWEEN :first AND :last`,
+    )
+    .raw();
+  const contents: Contents = { pictureBytes: 0, toolBytes: 0, compactedBytes: 0, tables: [] };
+  await inChunks(db, 'messages', signal, (range) => {
+    const [pictures, tools, compacted] = sums.get(range) as [number, number, number];
+    contents.pictureBytes += pictures;
+    contents.toolBytes += tools;
+    contents.compactedBytes += compacted;
+  });
+
+  const treesOf = db.prepare<[string], string>('SELECT name FROM sqlite_schema WHERE tbl_name = ? AND rootpage > 0');
+  const bytesOf = db.prepare<[string], number>('SELECT pgsize FROM dbstat WHERE name = ? AND aggregate = TRUE');
+  for (const name of schema.tables.keys()) {
+    if (/^(messages$|messages_fts|fts_v22_trash)/.test(name)) continue;
+    const trees = treesOf.pluck().all(name);
+    contents.tables.push({ name, bytes: trees.reduce((sum, tree) => sum + (bytesOf.pluck().get(tree) ?? 0), 0) });
+  }
+  contents.tables.sort((a, b) => b.bytes - a.bytes);
+  return contents;
 }

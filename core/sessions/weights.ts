@@ -67,10 +67,15 @@ export function messageCost(schema: Schema): string {
   return weigh(schema, COST_PER_STORED_BYTE);
 }
 
+/** SQL: the weight of the message `m` of the session `s`. */
+export function messageWeight(schema: Schema): string {
+  return weigh(schema, 1);
+}
+
 /** SQL: the weight of the session `s`, or 0 if it has no messages. */
 export function sessionWeight(schema: Schema): string {
   const own = `${2 * ROW_BYTES} + ifnull(octet_length(${sessionColumn(schema, 'system_prompt')}), 0)`;
-  return `ifnull((SELECT sum(${weigh(schema, 1)}) FROM messages AS m WHERE m.session_id = s.id) + ${own}, 0)`;
+  return `ifnull((SELECT sum(${messageWeight(schema)}) FROM messages AS m WHERE m.session_id = s.id) + ${own}, 0)`;
 }
 
 /** What a weight comes to in bytes, in a store whose sessions together weigh `weight`. */

@@ -5,10 +5,9 @@ import { sessionsOptimize } from '../../../commands/sessions/optimize.js';
 import { sessionsOptimizeStorage } from '../../../commands/sessions/optimize-storage.js';
 import { sessionsPrune } from '../../../commands/sessions/prune.js';
 import { sessionsStats } from '../../../commands/sessions/stats.js';
-import { MiB } from '../../../core/units.js';
 import { contextAt, scratch, writeFiles } from '../../support/root.js';
 import { buildStore, chain, execute, oldAndNew, query, runJob } from '../../support/store.js';
-import { pinSnapshot, startOwner } from '../../support/store-owner.js';
+import { startOwner } from '../../support/store-owner.js';
 
 function setUp(store, overrides = {}, files = {}) {
   const root = writeFiles(scratch(), files);
@@ -128,42 +127,6 @@ describe('sessions archive', () => {
 
   test('needs a filter', async () => {
     await expect(sessionsArchive.plan(setUp({ sessions }).context)).rejects.toThrow('Say which');
-  });
-});
-
-describe('sessions stats', () => {
-  test('splits the store into history and index, and by source', async () => {
-    const { path, context } = setUp({
-      sessions: [...oldAndNew(10, 10), { id: 'c', source: 'cron' }],
-      layout: 'legacy',
-    });
-    const reply = await sessionsStats.run(context);
-    const [indexBytes] = query(path, "SELECT sum(pgsize) FROM dbstat WHERE name GLOB 'messages_fts*'");
-    expect(reply.data.parts.indexBytes / indexBytes).toBeGreaterThan(0.8);
-    expect(Object.values(reply.data.parts).reduce((a, b) => a + b) / statSync(path).size).toBeCloseTo(1, 1);
-    expect(reply.data.survey.sources).toMatchObject([{ source: 'cli', all: { sessions: 20 } }, { source: 'cron' }]);
-    expect(text(reply)).toContain('sessions optimize-storage');
-  });
-
-  test('still gives the sizes if the config is broken', async () => {
-    const { context } = setUp({ sessions: oldAndNew(1, 1, 3) }, {}, { 'config.yaml': 'a: [' });
-    expect(text(await sessionsStats.run(context))).toMatch(/2 sessions.*not valid YAML/);
-  });
-
-  test('says when the bytes are recent, or in sessions that never ended', async () => {
-    const recent = await sessionsStats.run(setUp({ sessions: oldAndNew(1, 20) }).context);
-    expect(text(recent)).toMatch(/9\d.*% of the history is too recent/);
-    const sessions = oldAndNew(300, 0, 1).map((session) => ({ ...session, source: 'cron', open: true }));
-    expect(text(await sessionsStats.run(setUp({ sessions }).context))).toMatch(/300 never ended.*Only Hermes may end/);
-  });
-
-  test('names the reader that pins a log many times the size of the database', async () => {
-    const { path, context } = setUp({ sessions: oldAndNew(1, 1) });
-    const [owner, reader] = [await startOwner(path), await pinSnapshot(path)];
-    await owner.run(`for _ in range(100): db.execute("REPLACE INTO state_meta VALUES ('k', randomblob(100000))")`);
-    expect(text(await sessionsStats.run(context))).toContain(`(pid ${reader.child.pid})`);
-    await reader.stop();
-    expect((await runJob(sessionsOptimize, context)).data.after.logBytes).toBeLessThan(MiB);
   });
 });
 

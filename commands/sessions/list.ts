@@ -1,0 +1,162 @@
+import { resolve } from 'node:path';
+import { codeOf, UsageError } from '../../core/errors.js';
+import type { Exported } from '../../core/sessions/export.js';
+import type { Listed, ListRequest, Search } from '../../core/sessions/list.js';
+import type { Hold } from '../../core/sessions/rule.js';
+import { count, DAY, formatBytes } from '../../core/units.js';
+import type { Context, ReadCommand } from '../command.js';
+import { type Block, code, type Line, line, type Reply, type Span, strong } from '../reply.js';
+import { assertWindow, describeFilters, FILTER_OPTIONS, parseCount, parseFilters } from './filters.js';
+import { conversationLine, ID_ARGUMENT, oneLine, visible } from './names.js';
+
+/** The commands that show conversations and change nothing: `list` and `export`. */
+
+const SHOWN = 10;
+const SORTS = { size: 'largest', newest: 'newest', oldest: 'oldest' } as const;
+
+const KEPT: Record<Hold, string> = {
+  recent: 'recent',
+  filtered: 'part of it does not match',
+  pinned: 'pinned',
+  busy: 'in a turn',
+  open: 'never ended',
+  archived: 'archived',
+  linked: 'linked to another',
+  emptied: 'already emptied',
+};
+
+function parseSearch(context: Context): Search {
+  const filters = parseFilters(context, context.now());
+  assertWindow(filters);
+  return { filters, ids: context.args };
+}
+
+function parseOrder({ values, flags }: Context): Pick<ListRequest, 'order' | 'limit'> {
+  const typed = values.sort?.trim().toLowerCase() ?? 'size';
+  const order = typed === 'age' ? 'oldest' : typed;
+  if (!Object.hasOwn(SORTS, order)) throw new UsageError(`--sort takes size, newest or oldest, not "${values.sort}".`);
+  const usual = flags.includes('all') || flags.includes('json') ? Number.POSITIVE_INFINITY : SHOWN;
+  const limit = values.limit === undefined ? usual : parseCount(values.limit, '--limit');
+  if (limit === 0) throw new UsageError('--limit must be at least 1.');
+  return { order: order as keyof typeof SORTS, limit };
+}
+
+/** Such as ` (source cron)`, or nothing. */
+function inBrackets({ filters }: Search, context: Context): Span[] {
+  const which = describeFilters(filters, context.now());
+  return which.length > 0 ? [' (', ...which, ')'] : [];
+}
+
+function moreLine(shown: number, total: number, order: keyof typeof SORTS): Line[] {
+  return shown < total
+    ? [line`These are the ${shown} ${SORTS[order]}. Add ${code('--limit 50')} or ${code('--all')} for more.`]
+    : [];
+}
+
+export const sessionsList: ReadCommand = {
+  name: 'sessions list',
+  summary: 'List conversations by size or age, and say why a prune keeps each',
+  argument: ID_ARGUMENT,
+  options: [
+    { name: 'sort', value: 'ORDER', summary: 'size (the default), newest or oldest' },
+    { name: 'limit', value: 'N', summary: `Show this many, in place of ${SHOWN}` },
+    { name: 'all', summary: 'Show every one' },
+    { name: 'pinned', summary: 'Only pinned conversations' },
+    { name: 'archived', summary: 'Only archived conversations' },
+    ...FILTER_OPTIONS,
+  ],
+  scope: 'profile',
+  // Its filters would let anybody else find out what the titles say.
+  role: 'admin',
+  kind: 'read',
+
+  async run(context: Context): Promise<Reply> {
+    const [search, { order, limit }] = [parseSearch(context), parseOrder(context)];
+    const { listConversations } = await import('../../core/sessions/list.js');
+    const { retentionOf } = await import('../../core/sessions/rule.js');
+    const { noStore } = await import('./words.js');
+    const { filters } = search;
+    // The same age that a prune with these filters would use.
+    const usualCutoff = context.now() - retentionOf(context.settings, context.profile).days * DAY;
+    const cutoff = filters['older-than'] ?? (filters.before === undefined ? usualCutoff : undefined);
+    const keptAs = (['pinned', 'archived'] as const).filter((flag) => context.flags.includes(flag));
+    const listing = await listConversations(context, context.profile, { ...search, order, limit, cutoff, keptAs });
+    if (!listing) return noStore(context.profile);
+
+    const { conversations, total, totalBytes } = listing;
+    const data = { ...listing, conversations: conversations.map((each) => visible(each, context)) };
+    const noun = `${keptAs.join(' or ')} conversation`.trim();
+    if (total === 0) return { blocks: [[`No ${noun}s`, ...inBrackets(search, context), '.']], data };
+    const verdict = ({ kept }: Listed): string => (kept ? `. Kept: ${KEPT[kept]}.` : '. A prune takes it.');
+    const blocks: Block[] = [
+      [strong(count(total, noun)), ...inBrackets(search, context), `, about ${formatBytes(totalBytes)}.`],
+      // With --json nobody reads these, and there may be very many.
+      ...conversations
+        .slice(0, context.flags.includes('json') ? SHOWN : limit)
+        .map((each) => [...conversationLine(each, context), verdict(each)]),
+    ];
+    const footer = moreLine(conversations.length, total, order);
+    if (conversations.some(({ kept }) => kept === 'archived')) footer.push('Auto-prune takes old archived ones too.');
+    return { blocks, footer, data };
+  },
+};
+
+export const sessionsExport: ReadCommand = {
+  name: 'sessions export',
+  summary: "Write conversations in Hermes's export format, to a file or standard output",
+  argument: ID_ARGUMENT,
+  options: [
+    { name: 'output', value: 'FILE', summary: 'Write to this new file, in place of standard output' },
+    { name: 'include-compacted', summary: 'Also the messages that Hermes has compacted or rewound' },
+    ...FILTER_OPTIONS,
+  ],
+  scope: 'profile',
+  role: 'admin',
+  kind: 'read',
+  terminalOnly: true,
+
+  async run(context: Context): Promise<Reply> {
+    const { exportSessions } = await import('../../core/sessions/export.js');
+    const { noStore } = await import('./words.js');
+    const search = parseSearch(context);
+    const { output = '-' } = context.values;
+    const file = output === '-' ? undefined : resolve(context.cwd ?? '', output);
+    const usedStdout = file === undefined;
+    const request = { ...search, includeCompacted: context.flags.includes('include-compacted') };
+    try {
+      const exported = await exportSessions(context, context.profile, { ...request, to: file ?? process.stdout });
+      // A script that exports and then deletes must not take nothing for a copy.
+      if (!exported) return { ...noStore(context.profile), outcome: 'failed', usedStdout };
+      if (exported.conversations > 0) return { ...exportReceipt(exported, file), usedStdout };
+      const blocks = [['Nothing to export', ...inBrackets(search, context), '.']];
+      return { blocks, outcome: 'failed', data: exported, usedStdout };
+    } catch (error) {
+      if (codeOf(error) !== 'EPIPE') throw error;
+      return { blocks: ['The export stopped, because its reader closed the pipe.'], outcome: 'partial', usedStdout };
+    }
+  },
+};
+
+function exportReceipt(exported: Exported, file?: string): Reply {
+  const { conversations, messages, bytes, compactedLeftOut, tooLargeToImport, changed } = exported;
+  const what = `${count(messages, 'message')}, ${formatBytes(bytes)}`;
+  const blocks: Block[] = [
+    [
+      ...line`Exported ${strong(count(conversations, 'conversation'))} (${what})`,
+      ...(file ? line` to ${code(file)}` : []),
+      '.',
+    ],
+  ];
+  if (compactedLeftOut > 0) {
+    blocks.push(
+      line`Left out ${count(compactedLeftOut, 'compacted message')}, as Hermes does. ${code('--include-compacted')} adds them.`,
+    );
+  }
+  if (tooLargeToImport > 0) {
+    blocks.push(`${count(tooLargeToImport, 'session')} passed what Hermes will import: 5 MiB or 10,000 messages each.`);
+  }
+  for (const id of changed) {
+    blocks.push(line`${code(oneLine(id, 200))} changed meanwhile and may be incomplete. Export it again.`);
+  }
+  return { blocks, outcome: changed.length > 0 ? 'partial' : 'done', data: { ...exported, file } };
+}
