@@ -1,6 +1,23 @@
+/**
+ * `npm test` runs the everyday tier, and `npm run test:slow` the rest. Files named on the command line run whichever
+ * tier they are in. A new file that takes over about 10 seconds is named `*.slow.test.ts`.
+ */
+const SLOW = [
+  '**/*.slow.test.ts',
+  '**/test/core/sessions/{live,space}.test.ts',
+  '**/test/core/worktrees/{property,room}.test.ts',
+  '**/test/deploy/{alerts,redis,units}.test.ts',
+  '**/test/gateway/fleet/{alerts,failures,hosts}.test.ts',
+  '**/test/gateway/hardship.test.ts',
+];
+
+const ALL = '**/*.test.ts';
+const namesFiles = process.argv.slice(2).some((argument) => /(^|\/)test\/|\.test\b/.test(argument));
+const everyday = [ALL, ...SLOW.map((pattern) => `!${pattern}`)];
+
 export default {
   roots: ['<rootDir>/test'],
-  testMatch: ['**/*.test.ts'],
+  testMatch: process.env.TEST_TIER === 'slow' ? SLOW : namesFiles ? [ALL] : everyday,
   extensionsToTreatAsEsm: ['.ts'],
   moduleNameMapper: { '^(\\.{1,2}/.*)\\.js$': '$1' },
   transform: { '\\.ts$': ['@swc/jest', { jsc: { target: 'es2022' } }] },

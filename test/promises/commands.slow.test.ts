@@ -3,6 +3,7 @@ import { existsSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describeWith } from '../support/needs.js';
 import { standIn } from '../support/platforms/index.js';
+import { until } from '../support/processes.js';
 import { startRedis } from '../support/redis.js';
 import { scratch, writeFiles } from '../support/root.js';
 import { settingsFor } from '../support/service.js';
@@ -104,6 +105,7 @@ describeWith(['redis-server'], 'settings', () => {
     const service = await startService(UNDER_TEST, 'serve', quietRoot(), { ...arrange(env), KEEPER_NONSENSE: '1' });
     for (const chat of chats) {
       await chat.connected();
+      if (chat.platform === 'discord') await until(() => chat.state.registered.has('hosts'));
       chat.say('hosts', { user: chat.stranger });
       await chat.next('named');
     }

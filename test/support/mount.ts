@@ -2,10 +2,14 @@ import { execFileSync } from 'node:child_process';
 import { closeSync, fsyncSync, mkdirSync, openSync, statfsSync, writeSync } from 'node:fs';
 import { join } from 'node:path';
 import { onCleanup } from './cleanup.js';
+import { isRoot } from './needs.js';
 import { scratch } from './root.js';
 
 const mounted = new Set();
 const run = (program, ...args) => execFileSync(program, args, { stdio: 'pipe' });
+
+/** The most realistic filesystem that a suite which needs only `tmpfs` can mount. */
+export const ANY_FILESYSTEM = isRoot ? 'ext4' : 'tmpfs';
 
 /** Mounts a new tmpfs, ext4, xfs (300 MB at least) or btrfs until the test ends, and returns where. */
 export function mountFilesystem(type, megabytes) {
