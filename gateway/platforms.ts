@@ -1,12 +1,16 @@
-import type { AdapterOptions, Log } from '../adapters/adapter.js';
+import type { Adapter, AdapterOptions, Log } from '../adapters/adapter.js';
 import { loadAdapter } from '../adapters/load.js';
 import type { Platform } from '../commands/command.js';
 import { COMMANDS } from '../commands/registry.js';
 import { UsageError } from '../core/errors.js';
 import { hermesPlatform } from '../core/home/platforms.js';
 import { listProfiles } from '../core/home/profiles.js';
-import type { Connection } from './chat/poster.js';
 import { type PlatformSettings, type Settings, variableOf } from './settings.js';
+
+export interface Connection {
+  settings: PlatformSettings;
+  adapter: Adapter;
+}
 
 function hermesTokens(settings: Settings, platform: Platform): string[] {
   return listProfiles(settings.root).flatMap((profile) => hermesPlatform(settings, profile, platform).tokens);
