@@ -52,14 +52,15 @@ export interface Inbox {
   receive(incoming: Incoming, responder: Responder): void;
 }
 
-export type Link = { state: 'up' | 'connecting' | 'send-only' } | { state: 'down'; reason: string; fix: string };
+export type ConnectionState =
+  { state: 'up' | 'connecting' | 'send-only' } | { state: 'down'; reason: string; fix: string };
 
-export type Check = { ok: true; name: string; inviteUrl?: string } | { ok: false; reason: string; fix: string };
+export type TokenCheck = { ok: true; name: string; inviteUrl?: string } | { ok: false; reason: string; fix: string };
 
 export interface Adapter {
   /** Begins to receive, and returns at once. It reconnects by itself, and `link` says how that is going. */
   start(inbox: Inbox): void;
-  link(): Link;
+  link(): ConnectionState;
   /**
    * Needs no `start`. Ends within a deadline, and never throws. `key` is the same for each try at one message:
    * Discord drops a repeat that comes within a few minutes. The other platforms cannot.
@@ -68,7 +69,7 @@ export interface Adapter {
   /** For an earlier post or reply. Never throws. On Slack it works only until a restart: the text cannot be read back. */
   removeButtons(target: Target, messageId: string): Promise<void>;
   /** Verifies the tokens without connecting, polling or registering anything. Never throws. */
-  check(): Promise<Check>;
+  check(): Promise<TokenCheck>;
   stop(): Promise<void>;
 }
 
@@ -89,6 +90,8 @@ export interface AdapterOptions {
   slashCommand: string;
   /** Every chat command, with the common options already in `options`. */
   commands: Declaration[];
+  /** Where `HTTPS_PROXY` and `NO_PROXY` are read. This process's environment by default. */
+  env?: Record<string, string | undefined>;
   log: Log;
 }
 

@@ -3,56 +3,119 @@ import type { Declaration, Option, ServiceCommand, Surface } from './command.js'
 import { TERMINAL_OPTIONS } from './input/options.js';
 import { didYouMean } from './input/suggest.js';
 import { LAYERS } from './layers.js';
-import { code, command, type Line, line, strong } from './reply.js';
+import { code, command, type Line, line, type Reply, strong } from './reply.js';
+
+/** The commands that matter most, each with what it is for. */
+const LEADING = new Map([
+  ['status', 'how things stand'],
+  ['disk', 'what fills the disk'],
+  ['reclaim', 'free space now'],
+  ['rules', 'keep it free by itself'],
+]);
+
+/** The leading commands in their own order, and then the others in theirs. */
+export function leadingFirst(declarations: Declaration[]): Declaration[] {
+  const leading = [...LEADING.keys()].flatMap((wanted) => declarations.filter(({ name }) => name === wanted));
+  return [...new Set([...leading, ...declarations])];
+}
 
 export const help: ServiceCommand = {
   name: 'help',
   summary: 'List the commands, or explain one',
-  argument: { name: 'COMMAND', summary: 'the command to explain', repeats: true },
+  argument: { name: 'COMMAND', summary: 'the command to explain, or all', repeats: true },
   kind: 'service',
   scope: 'service',
   role: 'viewer',
-  async run({ args, surface, service: { declarations } }) {
+  async run({ args, surface, service }) {
+    const declarations = service.declarations.filter(({ terminalOnly }) => surface === 'terminal' || !terminalOnly);
     const topic = args.join(' ').toLowerCase().replace(/^\//, '').replaceAll('_', ' ');
-    const shown = topic ? about(topic, declarations) : declarations;
-    const data = {
-      commands: shown.map(({ name, summary, argument, options }) => ({ name, summary, argument, options })),
-    };
-    if (topic) return { blocks: shown.flatMap((declaration) => details(declaration, surface)).slice(1), data };
-    return {
-      blocks: [
-        line`Disk full? ${command('disk')} shows why, and ${command('reclaim')} frees what is safe to.`,
-        '',
-        ...shown.map(({ name, summary }) => line`${command(name)}: ${summary}`),
-        '',
-        [strong('Chat history, from least to most destructive')],
-        ...LAYERS,
-      ],
-      footer: [line`${command('help sessions prune')} shows a command's options.`],
-      data,
-    };
+    const isOverview = topic === '' || topic === 'all';
+    const shown = isOverview ? declarations : about(topic, service.declarations, surface);
+    // A terminal has room for the whole list, and `--help` is expected to give it.
+    const page = isOverview
+      ? overview(shown, surface, topic === 'all' || surface === 'terminal')
+      : explain(shown, surface);
+    const commands = shown.map(({ name, summary, argument, options }) => ({ name, summary, argument, options }));
+    return { ...page, wrap: true, data: { commands } };
   },
 };
 
-function about(topic: string, declarations: Declaration[]): Declaration[] {
-  const shown = declarations.filter(({ name }) => `${name} `.startsWith(`${topic} `));
-  if (shown.length > 0) return shown;
+function about(topic: string, declarations: Declaration[], surface: Surface): Declaration[] {
+  // Telegram's menu has `_` for both a space and a dash.
+  const words = (name: string): string => `${name.replaceAll('-', ' ')} `;
+  const exact = declarations.filter(({ name }) => name.includes(' ') && words(name) === words(topic));
+  const family = declarations.filter(({ name }) => `${name} `.startsWith(`${topic} `));
   const withArgument = declarations.filter(({ name, argument }) => argument && topic.startsWith(`${name} `));
-  if (withArgument.length > 0) return withArgument;
+  const longest = withArgument.sort((a, b) => b.name.length - a.name.length).slice(0, 1);
+  const found = [exact, family, longest].find((some) => some.length > 0) ?? [];
+  const shown = found.filter(({ terminalOnly }) => surface === 'terminal' || !terminalOnly);
+  if (shown.length > 0) return shown;
+  if (found.length > 0) throw new UsageError(`"${topic}" works only in a terminal.`);
   const names = declarations.map(({ name }) => name);
   throw new UsageError(`There is no command "${topic}".${didYouMean(topic, names)}`);
+}
+
+/** Names and their meanings: two columns in a terminal, and in chat a line each, where a command can be tapped. */
+function listing(rows: [string, string][], surface: Surface, inChat = command): Line[] {
+  if (surface !== 'terminal') return rows.map(([name, meaning]) => line`${inChat(name)}: ${meaning}`);
+  const width = Math.max(...rows.map(([name]) => name.length));
+  return rows.map(([name, meaning]) => line`  ${code(name)}${' '.repeat(width - name.length)}  ${meaning}`);
+}
+
+const summaries = (declarations: Declaration[]): [string, string][] =>
+  declarations.map(({ name, summary }) => [name, summary]);
+
+function overview(declarations: Declaration[], surface: Surface, whole: boolean): Reply {
+  const leading = [...LEADING].filter(([wanted]) => declarations.some(({ name }) => name === wanted));
+  const start = [line`${strong('Disk full?')} Start here:`, ...listing(leading, surface)];
+  if (!whole) {
+    const offers = [{ label: 'All commands', argv: ['help', 'all'] }];
+    return { blocks: start, footer: ['', line`${command('help all')} lists every command.`], offers };
+  }
+  const others = summaries(declarations.filter(({ name }) => !LEADING.has(name)));
+  const layers = ['', [strong('Chat history, from least to most destructive')], ...LAYERS];
+  return {
+    blocks: [
+      ...start,
+      '',
+      [strong('Other commands')],
+      // With their summaries they would not fit one message.
+      ...(surface === 'terminal' ? listing(others, surface) : families(others.map(([name]) => name))),
+      ...layers,
+    ],
+    footer: ['', line`${command('help sessions prune')} explains one command.`],
+  };
+}
+
+/** A line for each first word. */
+function families(names: string[]): Line[] {
+  const firstWord = (name: string): string | undefined => name.split(' ')[0];
+  return [...new Set(names.map(firstWord))].map((word) =>
+    names
+      .filter((name) => firstWord(name) === word)
+      .flatMap((name) => [', ', command(name)])
+      .slice(1),
+  );
 }
 
 export function optionUsage({ name, value }: Option): string {
   return value ? `--${name} ${value}` : `--${name}`;
 }
 
-function details({ name, summary, argument, options = [] }: Declaration, surface: Surface): Line[] {
+/** One command with its options, and its subcommands if it has any. A family such as `sessions` is only listed. */
+function explain(shown: Declaration[], surface: Surface): Reply {
+  const main = shown.length === 1 ? shown[0] : shown.find(({ name }) => !name.includes(' '));
+  const related = shown.filter((declaration) => declaration !== main);
+  const footer = related[0] && ['', line`${command(`help ${related[0].name}`)} explains one command.`];
+  if (!main) return { blocks: listing(summaries(related), surface), footer };
+
+  const { name, summary, argument, options = [] } = main;
   const usable = [...options, ...TERMINAL_OPTIONS].filter((option) => surface === 'terminal' || !option.terminalOnly);
-  return [
-    '',
-    line`${command(name)}: ${summary}`,
-    ...(argument ? [line`  ${code(argument.name)}: ${argument.summary}`] : []),
-    ...usable.map((option) => line`  ${code(optionUsage(option))}: ${option.summary}`),
-  ];
+  const rows = usable.map((option): [string, string] => [optionUsage(option), option.summary]);
+  if (argument) rows.unshift([argument.name, argument.summary]);
+  const parts = [listing(rows, surface, code), listing(summaries(related), surface)];
+  return {
+    blocks: [line`${command(name)}: ${summary}`, ...parts.flatMap((part) => (part.length > 0 ? ['', ...part] : []))],
+    footer,
+  };
 }

@@ -33,7 +33,16 @@ export function slashCommandOf(settings: Settings): string {
 export function adapterOptions(settings: Settings, own: PlatformSettings, log: Log): AdapterOptions {
   const { botToken, appToken, apiUrl } = own;
   const receive = own.receive ?? !sharesToken(settings, own);
-  return { botToken, appToken, apiUrl, receive, slashCommand: slashCommandOf(settings), commands: COMMANDS, log };
+  return {
+    botToken,
+    appToken,
+    apiUrl,
+    receive,
+    slashCommand: slashCommandOf(settings),
+    commands: COMMANDS,
+    env: settings.proxy,
+    log,
+  };
 }
 
 /** Loads the SDK of each platform that is configured, and of no other. */

@@ -1,7 +1,9 @@
 import { createHash, randomUUID } from 'node:crypto';
 import {
+  type APIApplication,
   type APIMessage,
   DefaultRestOptions,
+  PermissionFlagsBits as Permission,
   REST,
   type RESTOptions,
   type RESTPostAPIChannelMessageJSONBody,
@@ -14,9 +16,19 @@ import { withDeadline } from '../../core/async.js';
 import { MINUTE } from '../../core/units.js';
 import type { AdapterOptions, Target } from '../adapter.js';
 import { clip } from '../chat/fit.js';
-import type { Image, Send, Sent } from '../chat/service.js';
-import { terminalSpelling } from '../text.js';
+import {
+  ApiError,
+  type Image,
+  type PlatformClient,
+  refused,
+  type Send,
+  type Sent,
+  spellingFor,
+} from '../chat/platform.js';
+import { proxiedFetch } from '../chat/proxy.js';
 import { type Entry, entriesOf, spell } from './commands.js';
+import { explain } from './errors.js';
+import { connector } from './receive.js';
 import { render } from './render.js';
 
 const MAX_NONCE_CHARS = 25;
@@ -29,11 +41,18 @@ function upload({ pngBase64, alt }: Image): RequestData {
   };
 }
 
-/** The SDK's own HTTP client is the faster, but cannot upload once Bolt has made a newer undici the dispatcher. */
-const makeRequest: RESTOptions['makeRequest'] = (url, init) =>
+/** Enough to post a warning and its chart. Answers to commands need none. */
+const PERMISSIONS =
+  Permission.ViewChannel | Permission.SendMessages | Permission.SendMessagesInThreads | Permission.AttachFiles;
+
+/** The SDK's own HTTP client is the faster, but cannot upload once a newer undici has made itself the dispatcher. */
+const directRequest: RESTOptions['makeRequest'] = (url, init) =>
   (init.body instanceof FormData ? (fetch as RESTOptions['makeRequest']) : DefaultRestOptions.makeRequest)(url, init);
 
-export class Client {
+export class Client implements PlatformClient {
+  readonly name = 'Discord';
+  readonly explain = explain;
+  readonly listen = connector(this);
   readonly entries: Entry[];
   readonly token: string;
   private readonly rest: REST;
@@ -41,7 +60,7 @@ export class Client {
   private nonceSalt = randomUUID();
 
   constructor(
-    private readonly options: AdapterOptions,
+    readonly options: AdapterOptions,
     private readonly stopped: AbortSignal,
   ) {
     this.entries = entriesOf(options.commands);
@@ -55,7 +74,7 @@ export class Client {
       handlerSweepInterval: 5 * MINUTE,
       // It counts answers to commands towards Discord's 50 calls a second, from which they are exempt.
       globalRequestsPerSecond: Number.POSITIVE_INFINITY,
-      makeRequest,
+      makeRequest: (proxiedFetch(options, stopped) as RESTOptions['makeRequest'] | undefined) ?? directRequest,
     });
     stopped.addEventListener('abort', () => {
       this.rest.clearHashSweeper();
@@ -69,8 +88,21 @@ export class Client {
     return withDeadline(this.stopped, (signal) => this.rest[method](route, { ...data, signal }) as Promise<T>);
   }
 
+  async identify(): Promise<{ name: string; inviteUrl: string }> {
+    const { id, name, interactions_endpoint_url } = await this.call<APIApplication>('get', Routes.currentApplication());
+    if (this.options.receive && interactions_endpoint_url) {
+      const fix = "Clear Interactions Endpoint URL on the application's General Information page.";
+      throw new ApiError(refused("Discord sends this application's commands to a web address instead.", fix));
+    }
+    const query = `client_id=${id}&scope=bot+applications.commands&permissions=${PERMISSIONS}`;
+    return { name, inviteUrl: `https://discord.com/oauth2/authorize?${query}` };
+  }
+
   render(reply: Reply): RESTPostAPIChannelMessageJSONBody {
-    return render(reply, this.options.receive ? (command) => spell(command, this.entries) : terminalSpelling);
+    return render(
+      reply,
+      spellingFor(this.options, (command) => spell(command, this.entries)),
+    );
   }
 
   /** What can be done with a message, given the routes of its channel or interaction. */

@@ -1,5 +1,5 @@
 import { DiscordAPIError, HTTPError, RateLimitError } from 'discord.js';
-import { type Failure, rateLimited, refused, unavailable } from '../chat/failure.js';
+import { type ApiProblem, rateLimited, refused, unavailable } from '../chat/platform.js';
 
 const BAD_TOKEN = refused(
   'Discord refused the token.',
@@ -15,7 +15,7 @@ const FIXES: [(number | string)[], string][] = [
 
 const AUTHENTICATION_FAILED = 4004;
 
-export function explain(error: unknown): Failure | undefined {
+export function explain(error: unknown): ApiProblem | undefined {
   if (error instanceof RateLimitError) return rateLimited('Discord', Math.max(error.retryAfter, error.timeToReset));
   if (error instanceof HTTPError) return unavailable('Discord', `HTTP ${error.status}`);
   if (!(error instanceof DiscordAPIError)) return undefined;
@@ -26,6 +26,6 @@ export function explain(error: unknown): Failure | undefined {
   return refused(`Discord refused: ${summary} (${error.code ?? error.status}).`, fix ?? 'Run hermes-keeper doctor.');
 }
 
-export function explainClose(code: number): Failure {
+export function explainClose(code: number): ApiProblem {
   return code === AUTHENTICATION_FAILED ? BAD_TOKEN : unavailable('Discord', `connection closed, code ${code}`);
 }

@@ -3,10 +3,19 @@ import { type Logger, LogLevel, WebClient, type WebClientOptions } from '@slack/
 import type { Reply } from '../../commands/reply.js';
 import { withDeadline } from '../../core/async.js';
 import type { AdapterOptions, Target } from '../adapter.js';
-import { Failed, refused, unavailable } from '../chat/failure.js';
 import { clip } from '../chat/fit.js';
-import type { Send } from '../chat/service.js';
-import { type Spelling, terminalSpelling } from '../text.js';
+import {
+  ApiError,
+  type PlatformClient,
+  type Receiver,
+  refused,
+  type Send,
+  spellingFor,
+  unavailable,
+} from '../chat/platform.js';
+import { type Fetch, proxiedFetch } from '../chat/proxy.js';
+import type { Spelling } from '../text.js';
+import { blameAppToken, explain, requireAppToken } from './errors.js';
 import { render } from './render.js';
 
 const MAX_ALT_CHARS = 1000;
@@ -14,7 +23,7 @@ const MAX_ALT_CHARS = 1000;
 const ignore = (): void => {};
 
 /** The SDK's log lines quote whole payloads, and every error that matters is also thrown. */
-export const SILENT: Logger = {
+const SILENT: Logger = {
   debug: ignore,
   info: ignore,
   warn: ignore,
@@ -27,17 +36,23 @@ export const SILENT: Logger = {
 /** Nothing in a message becomes a mention, markup or a preview. */
 const LITERAL = { mrkdwn: false, parse: 'none', unfurl_links: false, unfurl_media: false } as const;
 
-export class Client {
+export class Client implements PlatformClient {
+  readonly name = 'Slack';
+  readonly explain = explain;
   readonly web: WebClient;
   /** The name that the last command came under. */
   slashCommand: string;
+  private readonly request: Fetch;
+  private readonly spelling: Spelling;
 
   constructor(
     readonly options: AdapterOptions,
     private readonly stopped: AbortSignal,
   ) {
+    this.request = proxiedFetch(options, stopped) ?? fetch;
     this.web = new WebClient(options.botToken, this.webOptions());
     this.slashCommand = options.slashCommand;
+    this.spelling = spellingFor(options, (command) => `${this.slashCommand} ${command}`);
   }
 
   /** One request for each call: by default the SDK retries for half an hour, and may post each time. */
@@ -51,10 +66,25 @@ export class Client {
     };
   }
 
-  to(target: Target, slashCommand = this.slashCommand): Send {
+  async identify(): Promise<{ name: string }> {
+    const { user, team } = await this.web.auth.test();
+    if (this.options.receive) {
+      // This only hands out an address. Slack sends nothing to it unless it is opened.
+      const web = new WebClient(requireAppToken(this.options.appToken), this.webOptions());
+      await web.apps.connections.open().catch(blameAppToken);
+    }
+    return { name: `@${user} in ${team}` };
+  }
+
+  async listen(receiver: Receiver): Promise<void> {
+    // Bolt is needed only to receive.
+    return (await import('./receive.js')).listen(this, receiver);
+  }
+
+  to(target: Target): Send {
     const { id, threadId: thread_ts } =
       'channel' in target ? target.channel : { id: target.userId, threadId: undefined };
-    const spell = this.spelling(slashCommand);
+    const spell = this.spelling;
     return async (reply) => {
       // A post to a user lands in a channel that only the answer names.
       const message = { channel: id, thread_ts, ...LITERAL, ...render(reply, spell) };
@@ -85,9 +115,9 @@ export class Client {
   }
 
   /** A response URL works where the bot is not a member, five times in 30 minutes, and returns no message id. */
-  toResponseUrl(url: string, response_type: 'in_channel' | 'ephemeral', slashCommand = this.slashCommand): Send {
+  toResponseUrl(url: string, response_type: 'in_channel' | 'ephemeral'): Send {
     return async (reply) => {
-      const message = render(reply, this.spelling(slashCommand));
+      const message = render(reply, this.spelling);
       await this.respond(url, { response_type, replace_original: false, ...message });
       // Slack has confirmed it, so it must not be sent again. This id names nothing that can be edited.
       return { id: `response-${randomUUID()}` };
@@ -102,17 +132,13 @@ export class Client {
     });
     if (ok) return;
     const expired = refused('The reply handle has expired.', 'Invite the bot to the channel.');
-    throw new Failed(status < 500 ? expired : unavailable('Slack', `HTTP ${status}`));
-  }
-
-  private spelling(slashCommand: string): Spelling {
-    return this.options.receive ? (command) => `${slashCommand} ${command}` : terminalSpelling;
+    throw new ApiError(status < 500 ? expired : unavailable('Slack', `HTTP ${status}`));
   }
 
   /** The body is read here, so that the deadline covers it. */
   private fetch(url: string | URL, init: RequestInit): Promise<Response> {
     return withDeadline(this.stopped, async (signal) => {
-      const response = await fetch(url, { ...init, signal });
+      const response = await this.request(url, { ...init, signal });
       return new Response(await response.arrayBuffer(), response);
     });
   }

@@ -1,6 +1,6 @@
 import { WebAPIHTTPError, WebAPIPlatformError, WebAPIRateLimitedError } from '@slack/web-api';
 import { SECOND } from '../../core/units.js';
-import { Failed, type Failure, rateLimited, refused, unavailable } from '../chat/failure.js';
+import { ApiError, type ApiProblem, rateLimited, refused, unavailable } from '../chat/platform.js';
 
 const APP_TOKEN_FIX = 'Set KEEPER_SLACK_APP_TOKEN to an app-level token (xapp-…) with the connections:write scope.';
 
@@ -19,7 +19,7 @@ const FIXES: [RegExp, string][] = [
   [/restricted_action/, 'Ask a workspace admin to let the bot post in that channel.'],
 ];
 
-export function explain(error: unknown): Failure | undefined {
+export function explain(error: unknown): ApiProblem | undefined {
   if (error instanceof WebAPIRateLimitedError) return rateLimited('Slack', error.retryAfter * SECOND);
   if (error instanceof WebAPIHTTPError) return unavailable('Slack', `HTTP ${error.statusCode}`);
   if (!(error instanceof WebAPIPlatformError)) return undefined;
@@ -32,12 +32,12 @@ export function explain(error: unknown): Failure | undefined {
 }
 
 export function requireAppToken(token: string | undefined): string {
-  if (!token) throw new Failed(refused('Slack commands need an app-level token.', APP_TOKEN_FIX));
+  if (!token) throw new ApiError(refused('Slack commands need an app-level token.', APP_TOKEN_FIX));
   return token;
 }
 
 /** Slack uses the same codes for both tokens, so only the caller knows which one to blame. */
 export function blameAppToken(error: unknown): never {
-  const failure = explain(error);
-  throw failure?.status === 'refused' ? new Failed({ ...failure, fix: APP_TOKEN_FIX }) : error;
+  const problem = explain(error);
+  throw problem?.status === 'refused' ? new ApiError({ ...problem, fix: APP_TOKEN_FIX }) : error;
 }

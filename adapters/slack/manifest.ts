@@ -1,8 +1,12 @@
 import type { Declaration } from '../../commands/command.js';
+import { clip } from '../chat/fit.js';
+import { chatCommands } from '../chat/platform.js';
+
+const MAX_HINT_CHARS = 1000;
 
 /** An app manifest to paste into Slack. It lets the bot hear its command, post and upload charts, and read nothing. */
 export function slackManifest(slashCommand: string, commands: Declaration[]): object {
-  const firstWords = new Set(commands.map(({ name }) => name.split(' ')[0]));
+  const firstWords = new Set(chatCommands(commands).map(({ name }) => name.split(' ')[0]));
   return {
     display_information: {
       name: 'hermes-keeper',
@@ -16,7 +20,7 @@ export function slackManifest(slashCommand: string, commands: Declaration[]): ob
         {
           command: slashCommand,
           description: 'See what fills the disk, and free space',
-          usage_hint: [...firstWords].join(' | '),
+          usage_hint: clip([...firstWords].join(' | '), MAX_HINT_CHARS),
           should_escape: false,
         },
       ],

@@ -4,32 +4,78 @@ import { CALL_DEADLINE_MS, withDeadline } from '../../core/async.js';
 import { SECOND } from '../../core/units.js';
 import type { AdapterOptions, Target } from '../adapter.js';
 import { clip } from '../chat/fit.js';
-import type { Send, Sent } from '../chat/service.js';
-import { type Spelling, terminalSpelling } from '../text.js';
+import { type PlatformClient, type Send, type Sent, spellingFor } from '../chat/platform.js';
+import { type Fetch, proxiedFetch } from '../chat/proxy.js';
+import type { Spelling } from '../text.js';
 import { spell } from './commands.js';
-import { isUnchanged, movedTo } from './errors.js';
+import { explain, isUnchanged, isUnknownTopic, movedTo } from './errors.js';
+import { poller } from './receive.js';
 import { render } from './render.js';
 
 const MAX_CAPTION_CHARS = 1024;
 
-export interface Client {
-  api: Api;
-  spelling: Spelling;
-  to(target: Target): Send;
-  removeButtons(messageId: string): Promise<unknown>;
+/** grammY aborts with a polyfill's signal, which Node's fetch refuses. */
+function withOwnSignal(request: Fetch): Fetch {
+  return (url, init) => {
+    const own = new AbortController();
+    init.signal?.addEventListener('abort', () => own.abort());
+    return request(url, { ...init, signal: own.signal });
+  };
 }
 
-export function openClient(options: AdapterOptions, stopped: AbortSignal): Client {
-  const api = new Api(options.botToken, { apiRoot: options.apiUrl?.replace(/\/+$/, '') });
-  api.config.use((call, method, payload) => {
-    const pollMs = ((payload as { timeout?: number } | undefined)?.timeout ?? 0) * SECOND;
-    // grammY's types name a polyfill's AbortSignal, and it takes Node's just as well.
-    return withDeadline(stopped, (signal) => call(method, payload, signal as never), pollMs + CALL_DEADLINE_MS);
-  });
-  const spelling: Spelling = options.receive ? (command) => spell(command, options.commands) : terminalSpelling;
-  const moved = new Map<string, string>();
+export class Client implements PlatformClient {
+  readonly name = 'Telegram';
+  readonly explain = explain;
+  readonly api: Api;
+  readonly spelling: Spelling;
+  readonly listen: PlatformClient['listen'];
+  /** The new ids of groups that became supergroups. */
+  private readonly moved = new Map<string, string>();
 
-  async function send(chat_id: string, message_thread_id: number | undefined, reply: Reply): Promise<Sent> {
+  constructor(
+    private readonly options: AdapterOptions,
+    stopped: AbortSignal,
+  ) {
+    const proxied = proxiedFetch(options, stopped);
+    const apiRoot = options.apiUrl?.replace(/\/+$/, '');
+    // grammY's types name its polyfills, and it takes Node's fetch and AbortSignal just as well.
+    this.api = new Api(options.botToken, { apiRoot, fetch: proxied && (withOwnSignal(proxied) as never) });
+    this.api.config.use((call, method, payload) => {
+      const pollMs = ((payload as { timeout?: number } | undefined)?.timeout ?? 0) * SECOND;
+      return withDeadline(stopped, (signal) => call(method, payload, signal as never), pollMs + CALL_DEADLINE_MS);
+    });
+    this.spelling = spellingFor(options, (command) => spell(command, options.commands));
+    this.listen = poller(this, options.commands);
+  }
+
+  async identify(): Promise<{ name: string }> {
+    return { name: `@${(await this.api.getMe()).username}` };
+  }
+
+  to(target: Target): Send {
+    const { id, threadId } = 'channel' in target ? target.channel : { id: target.userId, threadId: undefined };
+    // Topic 1 is a forum's General, which Telegram takes only as no topic at all.
+    const topic = threadId && threadId !== '1' ? Number(threadId) : undefined;
+    const isPrivateChat = Number(id) > 0;
+    return (reply) =>
+      this.send(this.moved.get(id) ?? id, topic, reply).catch((error) => {
+        // Each bot has a private chat of its own with a user, so a topic that Hermes's bot made is not in ours.
+        if (topic && isPrivateChat && isUnknownTopic(error)) return this.send(id, undefined, reply);
+        const newId = movedTo(error);
+        if (!newId) throw error;
+        this.moved.set(id, String(newId));
+        this.options.log.warn(`Telegram chat ${id} is now ${newId}. Change the home channel to the new id.`);
+        return this.send(String(newId), topic, reply);
+      });
+  }
+
+  removeButtons(_: Target, messageId: string): Promise<unknown> {
+    const [chat = '', id] = messageId.split(':');
+    return this.api.editMessageReplyMarkup(chat, Number(id), { reply_markup: { inline_keyboard: [] } });
+  }
+
+  private async send(chat_id: string, message_thread_id: number | undefined, reply: Reply): Promise<Sent> {
+    const { api, spelling } = this;
     const sent = await api.raw.sendMessage({ chat_id, message_thread_id, ...render(reply, spelling) });
     const message_id = sent?.message_id;
     if (!(message_id > 0)) return { id: undefined };
@@ -50,25 +96,4 @@ export function openClient(options: AdapterOptions, stopped: AbortSignal): Clien
         }),
     };
   }
-
-  function to(target: Target): Send {
-    const { id, threadId } = 'channel' in target ? target.channel : { id: target.userId, threadId: undefined };
-    // Topic 1 is a forum's General, which Telegram takes only as no topic at all.
-    const topic = threadId && threadId !== '1' ? Number(threadId) : undefined;
-    return (reply) =>
-      send(moved.get(id) ?? id, topic, reply).catch((error) => {
-        const newId = movedTo(error);
-        if (!newId) throw error;
-        moved.set(id, String(newId));
-        options.log.warn(`Telegram chat ${id} is now ${newId}. Change the home channel to the new id.`);
-        return send(String(newId), topic, reply);
-      });
-  }
-
-  function removeButtons(messageId: string): Promise<unknown> {
-    const [chat = '', id] = messageId.split(':');
-    return api.editMessageReplyMarkup(chat, Number(id), { reply_markup: { inline_keyboard: [] } });
-  }
-
-  return { api, spelling, to, removeButtons };
 }

@@ -1,12 +1,22 @@
 import type { BotCommand } from 'grammy/types';
 import type { Declaration } from '../../commands/command.js';
-import { splitCommand } from '../chat/names.js';
+import { leadingFirst } from '../../commands/help.js';
+import { clip } from '../chat/fit.js';
+import { chatCommands, splitCommand } from '../chat/platform.js';
+
+const MAX_MENU_COMMANDS = 100;
+const MAX_NAME_CHARS = 32;
+const MAX_DESCRIPTION_CHARS = 256;
 
 /** Telegram's names allow no space or dash. */
 const menuName = (name: string): string => name.replace(/[ -]/g, '_');
 
+/** One entry past a limit would cost the whole menu. A command that is left out can still be typed. */
 export function menu(commands: Declaration[]): BotCommand[] {
-  return commands.map(({ name, summary }) => ({ command: menuName(name), description: summary }));
+  return leadingFirst(chatCommands(commands))
+    .filter(({ name }) => name.length <= MAX_NAME_CHARS)
+    .slice(0, MAX_MENU_COMMANDS)
+    .map(({ name, summary }) => ({ command: menuName(name), description: clip(summary, MAX_DESCRIPTION_CHARS) }));
 }
 
 export function spell(text: string, commands: Declaration[]): string {

@@ -1,6 +1,6 @@
 import { GrammyError } from 'grammy';
 import { MINUTE, SECOND } from '../../core/units.js';
-import { type Failure, rateLimited, refused, unavailable } from '../chat/failure.js';
+import { type ApiProblem, rateLimited, refused, unavailable } from '../chat/platform.js';
 
 /** Each poll knocks the token's other poller off, and Hermes gives up after five such knocks in a row. */
 const CONFLICT_WAIT_MS = 15 * MINUTE;
@@ -18,7 +18,7 @@ const FIXES: [RegExp, string][] = [
   [/^403|rights/i, 'Add the bot to the chat, and let it send messages and photos.'],
 ];
 
-export function explain(error: unknown): Failure | undefined {
+export function explain(error: unknown): ApiProblem | undefined {
   if (!(error instanceof GrammyError)) return undefined;
   const { error_code: code, description, parameters } = error;
   if (code === 429) return rateLimited('Telegram', (parameters.retry_after ?? 1) * SECOND);
@@ -35,6 +35,10 @@ export function explain(error: unknown): Failure | undefined {
 
 export function isUnchanged(error: unknown): boolean {
   return error instanceof GrammyError && /message is not modified/.test(error.description);
+}
+
+export function isUnknownTopic(error: unknown): boolean {
+  return error instanceof GrammyError && error.error_code === 400 && /thread|topic|forum/i.test(error.description);
 }
 
 /** A group gets a new id when it becomes a supergroup. */

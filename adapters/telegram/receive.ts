@@ -3,7 +3,7 @@ import type { Declaration } from '../../commands/command.js';
 import { pause } from '../../core/async.js';
 import { DAY, SECOND } from '../../core/units.js';
 import type { Channel } from '../adapter.js';
-import type { Send, Session } from '../chat/service.js';
+import type { Receiver, Send } from '../chat/platform.js';
 import { plainText } from '../text.js';
 import type { Client } from './client.js';
 import { commandText, type Listener, menu } from './commands.js';
@@ -19,7 +19,7 @@ function channelOf(message: MaybeInaccessibleMessage): Channel {
   return message.is_topic_message ? { id, threadId: String(message.message_thread_id) } : { id };
 }
 
-function onMessage(message: Message, listener: Listener, client: Client, session: Session): void {
+function onMessage(message: Message, listener: Listener, client: Client, receiver: Receiver): void {
   // A forwarded command is someone else's words, and everyone who posts as a group or channel shares one user id.
   if (!message.text || !message.from || message.forward_origin || message.sender_chat) return;
   const text = commandText(message.text, message.chat.type === 'private', listener);
@@ -27,7 +27,7 @@ function onMessage(message: Message, listener: Listener, client: Client, session
   const channel = channelOf(message);
   const userId = String(message.from.id);
   const id = `${channel.id}:${message.message_id}`;
-  session.receive(
+  receiver.receive(
     {
       id,
       platform: 'telegram',
@@ -41,7 +41,7 @@ function onMessage(message: Message, listener: Listener, client: Client, session
   );
 }
 
-function onPress(press: CallbackQuery, sentAt: number | undefined, client: Client, session: Session): void {
+function onPress(press: CallbackQuery, sentAt: number | undefined, client: Client, receiver: Receiver): void {
   if (!press.message || press.data === undefined) return;
   const { chat, message_id } = press.message;
   const channel = channelOf(press.message);
@@ -59,7 +59,7 @@ function onPress(press: CallbackQuery, sentAt: number | undefined, client: Clien
     void answer();
     return client.to({ channel })(reply);
   };
-  session.receive(
+  receiver.receive(
     {
       id: press.id,
       platform: 'telegram',
@@ -71,7 +71,7 @@ function onPress(press: CallbackQuery, sentAt: number | undefined, client: Clien
     },
     {
       routes: [inChat],
-      removeButtons: () => client.removeButtons(`${chat.id}:${message_id}`),
+      removeButtons: () => client.removeButtons({ channel }, `${chat.id}:${message_id}`),
       async whisper(reply) {
         const text = plainText(reply, client.spelling);
         if (text.length > MAX_POPUP_CHARS || !(await answer(text))) await client.to({ userId })(reply);
@@ -81,17 +81,17 @@ function onPress(press: CallbackQuery, sentAt: number | undefined, client: Clien
 }
 
 /** Long polling. grammY's own loop would delete another program's webhook, and hides its network errors. */
-export function receiver(client: Client, commands: Declaration[]): (session: Session) => Promise<void> {
+export function poller(client: Client, commands: Declaration[]): (receiver: Receiver) => Promise<void> {
   const { api } = client;
   let offset: number | undefined;
   // A press carries no time. One that was waiting is dated as early as it could be, and Telegram keeps them a day.
   let lastHeardAt = Date.now() - DAY;
 
-  return async (session) => {
+  return async (receiver) => {
     const listener = { username: (await api.getMe()).username, commands };
     let backlog = true;
     let hasMenu = false;
-    while (!session.signal.aborted) {
+    while (!receiver.signal.aborted) {
       const began = Date.now();
       const timeout: number = backlog ? 0 : POLL_SECONDS;
       const updates = await api.getUpdates({
@@ -100,21 +100,21 @@ export function receiver(client: Client, commands: Declaration[]): (session: Ses
         limit: POLL_UPDATES,
         allowed_updates: ['message', 'callback_query'],
       });
-      session.up();
+      receiver.up();
       // An offset is sent only until it is confirmed: after a quiet week, ids start again from a random number.
       offset = updates.map((update) => update.update_id + 1).at(-1);
       for (const { message, callback_query: press } of updates) {
-        if (message) onMessage(message, listener, client, session);
-        if (press) onPress(press, backlog ? lastHeardAt : undefined, client, session);
+        if (message) onMessage(message, listener, client, receiver);
+        if (press) onPress(press, backlog ? lastHeardAt : undefined, client, receiver);
       }
       backlog &&= updates.length === POLL_UPDATES;
       if (!backlog) lastHeardAt = Date.now();
 
       // The menu is replaced whole, so it waits for a poll to show that no webhook owns the bot.
-      if (!hasMenu) api.setMyCommands(menu(commands)).catch((error) => session.warn('set the command menu', error));
+      if (!hasMenu) api.setMyCommands(menu(commands)).catch((error) => receiver.warn('set the command menu', error));
       hasMenu = true;
       // A proxy that answers a long poll at once must not make this a busy loop.
-      if (timeout > 0 && updates.length === 0) await pause(Math.max(0, began + SECOND - Date.now()), session.signal);
+      if (timeout > 0 && updates.length === 0) await pause(Math.max(0, began + SECOND - Date.now()), receiver.signal);
     }
   };
 }

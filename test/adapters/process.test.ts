@@ -3,7 +3,7 @@ import { adaptersAlone } from '../support/platforms/alone.js';
 import { standIn } from '../support/platforms/index.js';
 import { until } from '../support/processes.js';
 
-const everyStandIn = () => Promise.all(PLATFORMS.map(standIn));
+const everyStandIn = () => Promise.all(PLATFORMS.map((platform) => standIn(platform)));
 
 /** The process is never told to exit, so it ends only if nothing is left open. An unhandled rejection gives 1. */
 async function expectCleanStop({ child }) {

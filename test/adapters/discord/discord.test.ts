@@ -1,9 +1,8 @@
-import { argvOf, definitions, entriesOf, spell } from '../../../adapters/discord/commands.js';
+import { entriesOf, spell, typedInput } from '../../../adapters/discord/commands.js';
 import { loadAdapter } from '../../../adapters/load.js';
-import { COMMANDS as REGISTRY } from '../../../commands/registry.js';
 import { onCleanup } from '../../support/cleanup.js';
 import { botOn, COMMANDS, runningBotOn, words } from '../../support/platforms/bot.js';
-import { isValid } from '../../support/platforms/discord-commands.js';
+import { serve } from '../../support/platforms/server.js';
 import { until } from '../../support/processes.js';
 
 const entries = entriesOf(COMMANDS);
@@ -14,15 +13,17 @@ test.each([
   ['disk mute 3d', '/disk-mute age:3d'],
   ['sessions prune --older-than 30d --dry-run', '/sessions prune older-than:30d dry-run:True'],
   ['reclaim --include logs --include=dumps', '/reclaim include:logs dumps'],
+  [`reclaim --include 'a b' --include 'bob'\\''s'`, `/reclaim include:"a b" bob's`],
   ['help sessions prune', '/help command:sessions prune'],
 ])('spells %s as %s', (text, spelled) => expect(spell(text, entries)).toBe(spelled));
 
 test.each([
   [{ name: 'include', value: 'logs, dumps “a b”' }, ['--include=logs', '--include=dumps', '--include=a b']],
   [{ name: 'dry-run', value: false }, []],
+  [{ name: 'more', value: '—model “a b” --x' }, ['—model', 'a b', '--x']],
   [{ name: 'retired', value: '--yes' }, ['--retired=--yes']],
 ])('reads the field %j', (field, expected) => {
-  expect(argvOf({ name: 'reclaim', options: [field] }, entries)).toEqual(['reclaim', ...expected]);
+  expect(typedInput({ name: 'reclaim', options: [field] }, entries)).toEqual({ argv: ['reclaim', ...expected] });
 });
 
 test("registers only what has changed, and leaves another program's command alone", async () => {
@@ -100,10 +101,51 @@ test.each([
   cut(chat);
   await linkIs('down');
   await linkIs('up');
-  // The SDK's own reconnection, which has no back-off, would come up sooner and skip this call.
-  expect(chat.calls.filter(({ path }) => path.endsWith('/gateway/bot'))).toHaveLength(2);
   expect(chat.state).toMatchObject({ logins: 1, resumes: 1 });
   expect(chat.sockets.size).toBe(1);
+});
+
+test('goes back to the first address when the resume address fails', async () => {
+  const { chat, start, linkIs, ask } = await botOn('discord');
+  const resumeServer = await serve();
+  resumeServer.sockets.options.verifyClient = (_, answer) => answer(false, 503);
+  chat.state.resumeUrl = resumeServer.socketUrl;
+  start();
+  await linkIs('up');
+  chat.drop();
+  await until(() => chat.state.logins === 2);
+  expect(resumeServer.peers).toHaveLength(1);
+  expect((await ask('disk')).request.input).toEqual({ argv: ['disk'] });
+});
+
+test.each([
+  ['the session is invalid', (socket) => socket.send(JSON.stringify({ op: 9, d: false }))],
+  ['the session has timed out', (socket) => socket.close(4009)],
+])('logs in anew when %s', async (_, cut) => {
+  const { chat } = await runningBotOn('discord');
+  cut(chat.socket());
+  await until(() => chat.state.logins === 2);
+  expect(chat.state.resumes).toBe(0);
+});
+
+test('beats with the last sequence number, and resumes when a beat gets no answer', async () => {
+  const { chat, start, linkIs } = await botOn('discord');
+  chat.state.heartbeatMs = 1000;
+  start();
+  await linkIs('up');
+  await until(() => chat.state.beats.filter((sequence) => sequence === 1).length >= 2);
+  chat.state.acksBeats = false;
+  expect((await linkIs('down')).reason).toContain('heartbeat');
+  await until(() => chat.state.resumes > 0);
+  expect(chat.state.logins).toBe(1);
+});
+
+test('beats at once when asked, and survives a frame that it cannot read', async () => {
+  const { chat } = await runningBotOn('discord');
+  chat.socket().send(JSON.stringify({ op: 1 }));
+  await until(() => chat.state.beats.length > 0, 10_000);
+  chat.socket().send('<html>');
+  await until(() => chat.state.resumes === 1);
 });
 
 test('a token revoked on an open socket shows with its fix', async () => {
@@ -125,8 +167,4 @@ test('the invite link asks only to view, send, send in threads and attach', asyn
   const query = new URL((await adapter.check()).inviteUrl).searchParams;
   expect(query.get('scope')).toBe('bot applications.commands');
   expect(Number(query.get('permissions'))).toBe(2 ** 10 + 2 ** 11 + 2 ** 38 + 2 ** 15);
-});
-
-test("every command in the registry is within Discord's rules", () => {
-  expect(definitions(entriesOf(REGISTRY)).filter((definition) => !isValid(definition))).toEqual([]);
 });

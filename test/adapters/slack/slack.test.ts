@@ -52,6 +52,39 @@ test('opens a new socket when Slack asks for one', async () => {
   expect((await ask('disk')).request.input).toEqual({ text: 'disk' });
 });
 
+const WARNING = JSON.stringify({ type: 'disconnect', reason: 'warning' });
+
+test('at a refresh warning the old socket takes commands until Slack ends it, beside one new socket', async () => {
+  const { chat, ask, adapter, logged } = await runningBotOn('slack');
+  const old = chat.socket();
+  old.send(WARNING);
+  old.send(WARNING);
+  await until(() => chat.socket() !== old);
+  expect(old.readyState).toBe(old.OPEN);
+  await ask('disk', { on: old });
+  await until(() => chat.acks.length === 1);
+
+  old.send(JSON.stringify({ type: 'disconnect', reason: 'refresh_requested' }));
+  await until(() => old.readyState === old.CLOSED);
+  await ask('disk');
+  expect(chat.sockets.size).toBe(1);
+  expect(adapter.link().state).toBe('up');
+  expect(logged).toEqual(['Slack is connected.']);
+});
+
+test('a renewal that fails keeps the old socket, and the bot connects again once that is gone', async () => {
+  const { chat, ask, logged } = await runningBotOn('slack');
+  const old = chat.socket();
+  chat.state.opensSockets = false;
+  old.send(WARNING);
+  await until(() => logged.some((text) => text.includes('Could not renew')));
+  await ask('disk');
+  chat.state.opensSockets = true;
+  old.close();
+  await until(() => chat.socket() !== old);
+  expect((await ask('pm gc')).request.input).toEqual({ text: 'pm gc' });
+});
+
 test('the manifest declares the one command, and no scope that reads', () => {
   expect(slackManifest('/keeper', COMMANDS)).toMatchObject({
     features: {

@@ -85,6 +85,17 @@ test('only a whole command of ours can be tapped', async () => {
   );
 });
 
+test("posts to a private chat without another bot's topic, but keeps its own topics and a group's", async () => {
+  const { chat, adapter } = await botOn('telegram');
+  chat.state.foreignTopics = [7];
+  const alert = { blocks: ['Low.'], image: { pngBase64: 'iVBORw0KGgo=', alt: 'Chart' } };
+  const post = (id, threadId, reply = words('Low.')) => adapter.post({ channel: { id, threadId } }, reply);
+  expect(await post(chat.admin, '7', alert)).toMatchObject({ status: 'delivered' });
+  await post(chat.admin, '8');
+  expect(await post(chat.channel, '7')).toMatchObject({ status: 'refused', fix: expect.stringContaining('topic') });
+  expect(chat.messages.map(({ threadId }) => threadId)).toEqual([undefined, undefined, '8']);
+});
+
 test('follows a group that became a supergroup', async () => {
   const { chat, post, logged } = await botOn('telegram');
   chat.state.moved[chat.channel] = -1009;

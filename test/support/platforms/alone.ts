@@ -15,7 +15,9 @@ for (const [platform, options] of platforms) {
 process.stdin.on('end', () => adapters.forEach((adapter) => adapter.stop())).resume();`;
 
 /** The built adapters in a process of their own. It answers every command, and stops them when its input ends. */
-export function adaptersAlone(chats, nodeFlags = []) {
+export function adaptersAlone(chats, nodeFlags = [], env = {}) {
   const settings = { platforms: chats.map(({ platform, options }) => [platform, options]), commands: COMMANDS };
-  return start(process.execPath, [...nodeFlags, '--input-type=module', '-e', SCRIPT, JSON.stringify(settings)]);
+  return start(process.execPath, [...nodeFlags, '--input-type=module', '-e', SCRIPT, JSON.stringify(settings)], {
+    env,
+  });
 }

@@ -29,7 +29,15 @@ export async function botOn(platform, overrides = {}) {
   const logged = [];
   const note = (text) => logged.push(text);
   const log = { debug: note, info: note, warn: note };
-  const options = { ...chat.options, receive: true, slashCommand: '/hermes', commands: COMMANDS, log, ...overrides };
+  const options = {
+    ...chat.options,
+    receive: true,
+    slashCommand: '/hermes',
+    commands: COMMANDS,
+    env: {},
+    log,
+    ...overrides,
+  };
   const adapter = await loadAdapter(platform, options);
   onCleanup(() => adapter.stop());
   const received = [];

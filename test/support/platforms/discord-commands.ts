@@ -3,12 +3,16 @@
 const SUBCOMMAND = 1;
 const BOOLEAN = 5;
 
+const chars = ({ name, description, options = [] }) =>
+  options.reduce((sum, option) => sum + chars(option), name.length + description.length);
+
 export function isValid({ name, description, options = [] }) {
   const required = options.map((option) => Boolean(option.required));
   return (
     /^[-_a-z0-9]{1,32}$/.test(name) &&
     /^.{1,100}$/.test(description) &&
     options.length <= 25 &&
+    chars({ name, description, options }) <= 8000 &&
     new Set(options.map((option) => option.name)).size === options.length &&
     new Set(options.map((option) => option.type === SUBCOMMAND)).size <= 1 &&
     required.lastIndexOf(true) < (required.includes(false) ? required.indexOf(false) : options.length) &&
@@ -21,6 +25,12 @@ function fill(words, { name: command, options = [] }) {
   while (words.length > 0) {
     const word = words.shift();
     const field = word.startsWith('--') ? options.find(({ name }) => name === word.slice(2)) : options[0];
+    if (!field && options.some(({ name }) => name === 'more')) {
+      const more = options.find(({ name }) => name === 'more');
+      const typed = words[0]?.startsWith('--') === false ? `${word} ${words.shift()}` : word;
+      values.set(more, `${values.get(more) ?? ''} ${typed}`);
+      continue;
+    }
     if (!field) throw new Error(`Discord's /${command} has no field for "${word}"`);
     const value = field.type === BOOLEAN || (word.startsWith('--') ? words.shift() : word);
     values.set(field, values.has(field) ? `${values.get(field)} ${value}` : value);

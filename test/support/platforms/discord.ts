@@ -12,7 +12,7 @@ const placeOf = (channel) => (channel.startsWith('dm') ? { user: channel.slice(2
 const INVALID = no(400, 50035, 'Invalid Form Body');
 
 /** Undefined for a message that Discord would refuse. */
-function read(raw) {
+export function read(raw) {
   if (raw['files[0]']) return { image: raw['files[0]'] };
   const rows = (raw.components ?? []).map((row) => row.components);
   const buttons = rows.flat().map(({ label, custom_id }) => ({ label, data: custom_id }));
@@ -29,7 +29,17 @@ function read(raw) {
 export function discord(server, chat) {
   const interactions = new Map();
   const snowflakes = new Map();
-  const state = { registered: new Map(), logins: 0, resumes: 0, loginsLeft: 1000, silent: false };
+  const state = {
+    registered: new Map(),
+    logins: 0,
+    resumes: 0,
+    loginsLeft: 1000,
+    silent: false,
+    resumeUrl: server.socketUrl,
+    heartbeatMs: 41_250,
+    beats: [],
+    acksBeats: true,
+  };
   let socket;
   let sequence = 0;
 
@@ -103,15 +113,18 @@ export function discord(server, chat) {
 
   server.sockets.on('connection', (opened) => {
     opened.on('message', (data) => {
-      const { op } = JSON.parse(data);
-      if (op === 1) return opened.send(JSON.stringify({ op: 11 }));
+      const { op, d } = JSON.parse(data);
+      if (op === 1) return state.beats.push(d) && state.acksBeats && opened.send(JSON.stringify({ op: 11 }));
+      if (d.token !== TOKEN) return opened.close(4004);
+      if (op === 2 && (d.intents === undefined || !d.properties)) return opened.close(4002);
+      if (op === 6 && (d.session_id !== 's' || d.seq !== sequence)) return opened.close(4007);
       socket = opened;
       state[op === 2 ? 'logins' : 'resumes']++;
       if (op === 6) return dispatch('RESUMED', {});
       const user = { id: APPLICATION, username: 'Keeper' };
-      dispatch('READY', { user, application: user, guilds: [], session_id: 's', resume_gateway_url: server.socketUrl });
+      dispatch('READY', { user, application: user, guilds: [], session_id: 's', resume_gateway_url: state.resumeUrl });
     });
-    if (!state.silent) opened.send(JSON.stringify({ op: 10, d: { heartbeat_interval: 41_250 } }));
+    if (!state.silent) opened.send(JSON.stringify({ op: 10, d: { heartbeat_interval: state.heartbeatMs } }));
   });
 
   function interact(type, data, event) {

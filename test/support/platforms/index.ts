@@ -23,9 +23,9 @@ import { transcript } from './transcript.js';
  * - `expireHandles()` ends the reply handles given out so far.
  * - `outage(true)` resets every request, `drop()` cuts the connections, and `calls` lists the API calls.
  */
-export async function standIn(platform) {
+export async function standIn(platform, { tls } = {}) {
   const chat = transcript();
-  const server = await serve();
+  const server = await serve(tls);
   const { options, say, press, ...own } = { slack, discord, telegram }[platform](server, chat);
   const prefix = `KEEPER_${platform.toUpperCase()}`;
   const env = { [`${prefix}_BOT_TOKEN`]: options.botToken, [`${prefix}_API_URL`]: options.apiUrl };
@@ -50,6 +50,7 @@ export async function standIn(platform) {
     expireHandles: chat.expireHandles,
     holdAnswers: server.holdAnswers,
     calls: server.calls,
+    peers: server.peers,
     outage: server.outage,
     drop: server.drop,
     say: (text, given) => say(text, event(given)),

@@ -1,5 +1,6 @@
 import { once } from 'node:events';
 import { createServer } from 'node:http';
+import { createServer as createSecureServer } from 'node:https';
 import { buffer } from 'node:stream/consumers';
 import { WebSocketServer } from 'ws';
 import { onCleanup } from '../cleanup.js';
@@ -27,10 +28,10 @@ async function bodyOf(request) {
 }
 
 /** HTTP and WebSocket on one loopback port. Set `answer` to a function from a call to `[status, json, headers]`. */
-export async function serve() {
+export async function serve(tls) {
   let isOut = false;
   let hold;
-  const http = createServer(async (request, response) => {
+  const http = (tls ? createSecureServer : createServer)({ ...tls }, async (request, response) => {
     const body = await bodyOf(request).catch(() => undefined);
     if (isOut || !body) return request.socket.destroy();
     const path = decodeURIComponent(request.url.split('?')[0]);
@@ -46,10 +47,12 @@ export async function serve() {
   await once(http.listen({ port: 0, host: '127.0.0.1', backlog: 4096 }), 'listening');
   const address = `127.0.0.1:${http.address().port}`;
   const server = {
-    url: `http://${address}`,
-    socketUrl: `ws://${address}`,
+    url: `${tls ? 'https' : 'http'}://${address}`,
+    socketUrl: `${tls ? 'wss' : 'ws'}://${address}`,
     sockets,
     calls: [],
+    /** The port that each connection came from. */
+    peers: [],
     holdAnswers(text) {
       let release;
       hold = {
@@ -69,6 +72,7 @@ export async function serve() {
       http.closeAllConnections();
     },
   };
+  http.on('connection', ({ remotePort }) => server.peers.push(remotePort));
   onCleanup(() => {
     server.drop();
     return new Promise((resolve) => http.close(resolve));

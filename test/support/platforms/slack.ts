@@ -8,7 +8,7 @@ const ok = (fields) => [200, { ok: true, ...fields }];
 const no = (error) => [200, { ok: false, error }];
 
 /** Undefined for blocks that Slack would refuse. */
-function read(raw) {
+export function read(raw) {
   const blocks = typeof raw.blocks === 'string' ? JSON.parse(raw.blocks) : raw.blocks;
   const elementsOf = (type) => blocks.filter((block) => block.type === type).flatMap((block) => block.elements);
   const parts = elementsOf('rich_text');
@@ -25,6 +25,7 @@ function read(raw) {
 export function slack(server, chat) {
   const handles = [];
   const uploads = [];
+  const state = { opensSockets: true };
   let socket;
   const envelopes = [];
   const placeOf = (channel) => (/^[UD]/.test(channel) ? { user: `U${channel.slice(1)}` } : { channel });
@@ -32,7 +33,7 @@ export function slack(server, chat) {
 
   const methods = {
     'auth.test': () => ok({ user: 'hermes-keeper', team: 'Home Lab', user_id: 'U0BOT', bot_id: 'B0BOT' }),
-    'apps.connections.open': () => ok({ url: server.socketUrl }),
+    'apps.connections.open': () => (state.opensSockets ? ok({ url: server.socketUrl }) : [503, {}]),
     'chat.postMessage'(body) {
       const place = placeOf(body.channel);
       const fault = chat.faultFor(Boolean(place.user));
@@ -96,11 +97,11 @@ export function slack(server, chat) {
     opened.send(JSON.stringify({ type: 'hello' }));
   });
 
-  function send(type, fields, { id, user, channel, message, acknowledge }) {
+  function send(type, fields, { id, user, channel, message, acknowledge, on = socket }) {
     const response_url = `${server.url}/respond/${handles.push({ user, channel, message, uses: 0, expired: chat.newHandle() }) - 1}`;
     const payload = { ...fields, trigger_id: String(id), response_url };
     const envelope_id = String(envelopes.push(acknowledge) - 1);
-    socket.send(JSON.stringify({ type, envelope_id, payload, accepts_response_payload: true }));
+    on.send(JSON.stringify({ type, envelope_id, payload, accepts_response_payload: true }));
   }
 
   return {
@@ -109,8 +110,10 @@ export function slack(server, chat) {
     stranger: 'U09STRANGER',
     channel: 'C01HOMECHAN',
     directChannel: (user) => `D${user.slice(1)}`,
+    state,
     connected: () => until(() => socket?.readyState === 1),
     socket: () => socket,
+    sockets: server.sockets.clients,
     say(typed, event) {
       const text = typed.replaceAll('&', '&amp;').replaceAll('<', '&lt;').replaceAll('>', '&gt;');
       const { user: user_id, channel: channel_id, slashCommand: command = '/hermes' } = event;

@@ -9,7 +9,7 @@ const placeOf = (id) => (Number(id) > 0 ? { user: String(id) } : { channel: Stri
 const chatOf = (id) => ({ id: Number(id), type: Number(id) > 0 ? 'private' : 'supergroup' });
 
 /** Undefined for a message that Telegram would refuse. */
-function read(raw) {
+export function read(raw) {
   const bare = raw.text.replace(/<(b|code|pre)>([^<>]*)<\/\1>/g, '$2');
   const text = bare.replaceAll('&lt;', '<').replaceAll('&gt;', '>').replaceAll('&amp;', '&');
   const buttons = (raw.reply_markup?.inline_keyboard.flat() ?? []).map((b) => ({
@@ -26,8 +26,8 @@ export function telegram(server, chat) {
   let poll;
   const presses = new Map();
   const messageIds = new Map();
-  /** Set `conflict` to a 409's description, or `moved[old]` to a chat's new id. */
-  const state = { menu: undefined, conflict: undefined, moved: {} };
+  /** Set `conflict` to a 409's description, or `moved[old]` to a chat's new id. `foreignTopics` are another bot's. */
+  const state = { menu: undefined, conflict: undefined, moved: {}, foreignTopics: [] };
 
   const methods = {
     getMe: () => ok({ id: 7000000001, is_bot: true, first_name: 'Keeper', username: 'Keeper_Bot' }),
@@ -45,13 +45,14 @@ export function telegram(server, chat) {
     },
     setMyCommands({ commands }) {
       const valid = ({ command, description }) => /^[a-z0-9_]{1,32}$/.test(command) && /^.{1,256}$/.test(description);
-      if (!commands.every(valid)) return no(400, 'Bad Request: BOT_COMMAND_INVALID');
+      if (commands.length > 100 || !commands.every(valid)) return no(400, 'Bad Request: BOT_COMMAND_INVALID');
       state.menu = commands;
       return ok(true);
     },
     sendMessage(body) {
       const migrate_to_chat_id = state.moved[body.chat_id];
       if (migrate_to_chat_id) return no(400, 'Bad Request: group chat was upgraded', { migrate_to_chat_id });
+      if (state.foreignTopics.includes(body.message_thread_id)) return no(400, 'Bad Request: message thread not found');
       const fault = chat.faultFor(Number(body.chat_id) > 0);
       if (fault === 'refused') return no(403, 'Forbidden: bot is not a member of the supergroup chat');
       if (fault === 'rate-limited') return no(429, 'Too Many Requests: retry after 1', { retry_after: 1 });

@@ -3,8 +3,7 @@ import type { Reply } from '../../commands/reply.js';
 import { oneAtATime, pause } from '../../core/async.js';
 import { MINUTE, SECOND } from '../../core/units.js';
 import type { Delivery, Log, Responder } from '../adapter.js';
-import type { Failure } from './failure.js';
-import type { Send, Sent, WayBack } from './service.js';
+import type { ApiProblem, ReplyRoutes, Send, Sent } from './platform.js';
 
 const MAX_RATE_LIMIT_WAIT_MS = 10 * SECOND;
 const MIN_RATE_LIMIT_WAIT_MS = SECOND / 2;
@@ -12,11 +11,11 @@ const MIN_RATE_LIMIT_WAIT_MS = SECOND / 2;
 const STILL_WATCHING_MS = MINUTE;
 const MAX_REMEMBERED = 200;
 
-type Attempt<T> = { value: T; failure?: undefined } | { failure: Failure };
+type Attempt<T> = { value: T; problem?: undefined } | { problem: ApiProblem };
 
-const mayHaveArrived = ({ status, retryAfterMs }: Failure): boolean => status === 'unknown' && !retryAfterMs;
+const mayHaveArrived = ({ status, retryAfterMs }: ApiProblem): boolean => status === 'unknown' && !retryAfterMs;
 
-/** Makes calls to one platform, and turns whatever they throw into a Failure. */
+/** Makes calls to one platform, and turns whatever they throw into a ApiProblem. */
 export class Sender {
   /** Recent messages that have buttons, by id. */
   private readonly withButtons = new LRUCache<string, Sent>({ max: MAX_REMEMBERED });
@@ -24,7 +23,7 @@ export class Sender {
   private readonly staleProgress = new LRUCache<string, Sent>({ max: MAX_REMEMBERED });
 
   constructor(
-    private readonly explain: (error: unknown) => Failure,
+    private readonly explain: (error: unknown) => ApiProblem,
     private readonly stopped: AbortSignal,
     private readonly log: Log,
   ) {}
@@ -34,11 +33,11 @@ export class Sender {
     try {
       return { value: await call() };
     } catch (error) {
-      const failure = this.explain(error);
-      const waitMs = Math.max(failure.retryAfterMs ?? Number.POSITIVE_INFINITY, MIN_RATE_LIMIT_WAIT_MS);
+      const problem = this.explain(error);
+      const waitMs = Math.max(problem.retryAfterMs ?? Number.POSITIVE_INFINITY, MIN_RATE_LIMIT_WAIT_MS);
       if (waitMs > patienceMs) {
-        this.log.debug(failure.reason);
-        return { failure };
+        this.log.debug(problem.reason);
+        return { problem };
       }
       await pause(waitMs, this.stopped);
       return this.attempt(call, patienceMs - waitMs);
@@ -47,21 +46,21 @@ export class Sender {
 
   /** Sends by the first route that accepts it. If none does, a route that may have worked outranks a refusal. */
   async send(routes: Send[], reply: Reply, key?: string): Promise<Attempt<Sent>> {
-    const failures: Failure[] = [];
+    const problems: ApiProblem[] = [];
     for (const route of routes) {
       const result = await this.attempt(() => route(reply, key));
-      if (!result.failure) return result;
-      failures.push(result.failure);
+      if (!result.problem) return result;
+      problems.push(result.problem);
       // A caller with a key tries again by itself, so another route could only make a second copy.
-      if (key && mayHaveArrived(result.failure)) break;
+      if (key && mayHaveArrived(result.problem)) break;
     }
-    return { failure: failures.find(({ status }) => status === 'unknown') ?? (failures[0] as Failure) };
+    return { problem: problems.find(({ status }) => status === 'unknown') ?? (problems[0] as ApiProblem) };
   }
 
   async deliver(routes: Send[], reply: Reply, key?: string): Promise<Delivery> {
     const result = await this.send(routes, reply, key);
-    if (!result.failure) return this.finish(result.value, reply, key);
-    const { status, reason, fix } = result.failure;
+    if (!result.problem) return this.finish(result.value, reply, key);
+    const { status, reason, fix } = result.problem;
     return status === 'refused' ? { status, reason, fix } : { status, reason };
   }
 
@@ -69,8 +68,8 @@ export class Sender {
   async finish(sent: Sent, { image, buttons }: Reply, key?: string): Promise<Delivery> {
     const { id, followWith } = sent;
     if (image && followWith) {
-      const { failure } = await this.attempt(() => followWith(image));
-      if (failure) this.log.warn(`A chart was not posted. ${failure.reason} ${failure.fix}`);
+      const { problem } = await this.attempt(() => followWith(image));
+      if (problem) this.log.warn(`A chart was not posted. ${problem.reason} ${problem.fix}`);
     }
     if (!id) return { status: 'unknown', reason: 'The message was accepted, but no message id came back.' };
     if (buttons?.length) this.withButtons.set(id, sent);
@@ -93,12 +92,12 @@ export class Sender {
   async removeButtons(id: string, byId: () => Promise<unknown>): Promise<void> {
     const remembered = this.withButtons.get(id)?.removeButtons;
     this.withButtons.delete(id);
-    if (!remembered || (await this.attempt(remembered)).failure) await this.attempt(byId);
+    if (!remembered || (await this.attempt(remembered)).problem) await this.attempt(byId);
   }
 }
 
 /** `direct` is a direct message to the asker, which is the last route for an answer. */
-export function responderFor({ routes, whisper, removeButtons }: WayBack, direct: Send, sender: Sender): Responder {
+export function responderFor({ routes, whisper, removeButtons }: ReplyRoutes, direct: Send, sender: Sender): Responder {
   const everyRoute = [...routes, direct];
   let shown: (Sent & { at: number }) | undefined;
 
@@ -106,11 +105,11 @@ export function responderFor({ routes, whisper, removeButtons }: WayBack, direct
     if (shown) {
       const { edit } = shown;
       // Progress is not worth waiting out a rate limit for. A refusal means the message or its handle is gone.
-      if (!edit || (await sender.attempt(() => edit(reply), 0)).failure?.status !== 'refused') return;
+      if (!edit || (await sender.attempt(() => edit(reply), 0)).problem?.status !== 'refused') return;
     }
     const result = await sender.send(routes, reply);
     // A send that failed is not repeated: each try might leave one more message behind.
-    shown = { ...(result.failure ? { id: undefined } : result.value), at: Date.now() };
+    shown = { ...(result.problem ? { id: undefined } : result.value), at: Date.now() };
   }
 
   async function answer(reply: Reply, key?: string): Promise<Delivery> {
@@ -118,7 +117,7 @@ export function responderFor({ routes, whisper, removeButtons }: WayBack, direct
     shown = undefined;
     if (!progress?.edit) return sender.deliver(everyRoute, reply, key);
     const { edit } = progress;
-    const replaced = async (): Promise<boolean> => !(await sender.attempt(() => edit(reply))).failure;
+    const replaced = async (): Promise<boolean> => !(await sender.attempt(() => edit(reply))).problem;
 
     const watching = Date.now() - progress.at < STILL_WATCHING_MS;
     if (watching && (await replaced())) return sender.finish(progress, reply);
