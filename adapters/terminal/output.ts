@@ -2,6 +2,7 @@ import { createInterface } from 'node:readline';
 import type { Outcome, Reply } from '../../commands/reply.js';
 import type { Progress } from '../../core/work.js';
 import { harmless, plainText, terminalSpelling } from '../text.js';
+import { isError, render } from './render.js';
 
 export const EXIT_CODES: Record<Outcome, number> = { done: 0, failed: 1, usage: 2, partial: 3 };
 
@@ -20,13 +21,18 @@ export function showProgress(progress: Progress): void {
   if (process.stderr.isTTY) process.stderr.write(CLEAR_LINE + progressBar(progress, process.stderr.columns || 80));
 }
 
-/** Errors go to standard error, and everything else, JSON included, to standard output. */
+/** A reply goes to standard output, unless the command wrote its result there, or it is an error and not JSON. */
 export function print(reply: Reply, json = false): void {
   if (process.stderr.isTTY) process.stderr.write(CLEAR_LINE);
-  const text = plainText(reply, terminalSpelling);
-  if (json)
-    process.stdout.write(`${JSON.stringify({ outcome: reply.outcome ?? 'done', ...reply.data, text }, null, 2)}\n`);
-  else (reply.data && 'error' in reply.data ? process.stderr : process.stdout).write(`${text}\n`);
+  const stream = reply.usedStdout || (isError(reply) && !json) ? process.stderr : process.stdout;
+  const text = json
+    ? JSON.stringify(
+        { outcome: reply.outcome ?? 'done', ...reply.data, text: plainText(reply, terminalSpelling) },
+        null,
+        2,
+      )
+    : render(reply, terminalSpelling, stream);
+  stream.write(`${text}\n`);
 }
 
 export function hasTerminal(): boolean {

@@ -1,6 +1,7 @@
 import { clearScreenDown, createInterface, cursorTo, type Interface, type Key, moveCursor } from 'node:readline';
 import type { Reply } from '../../commands/reply.js';
-import { harmless, plainText } from '../text.js';
+import { harmless } from '../text.js';
+import { render } from './render.js';
 
 const PROMPT = 'keeper> ';
 
@@ -44,7 +45,7 @@ export class Screen {
 
   say(reply: Reply): void {
     this.erase();
-    this.out.write(`${plainText(reply, consoleSpelling)}\n\n`);
+    this.out.write(`${render(reply, consoleSpelling, this.out)}\n\n`);
     this.draw();
   }
 
