@@ -65,7 +65,8 @@ export class GatewaySocket {
 
     const onEvent = (event: GatewayDispatchPayload): void => {
       if (event.t === GatewayDispatchEvents.Ready) {
-        this.session = { id: event.d.session_id, url: event.d.resume_gateway_url, sequence: event.s };
+        const { session_id: id, resume_gateway_url: url } = event.d;
+        this.session = { id, url: URL.canParse(url) ? url : firstUrl, sequence: event.s };
       }
       if (this.session) this.session.sequence = event.s;
       if (event.t === GatewayDispatchEvents.InteractionCreate) onInteraction(event.d);

@@ -81,7 +81,8 @@ function renewOnWarning(socket: SocketModeReceiver['client'], receiver: Receiver
     const old = socket.websocket;
     renewing = true;
     await withDeadline(receiver.signal, () => socket.start(), CONNECT_DEADLINE_MS).catch(async (error) => {
-      receiver.warn("renew Slack's connection", error);
+      // If Slack has closed the old socket meanwhile, a new connection is already on its way.
+      if (old?.isActive()) receiver.warn("renew Slack's connection", error);
       if (socket.websocket !== old) await socket.disconnect();
     });
     renewing = false;

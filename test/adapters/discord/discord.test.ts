@@ -118,6 +118,16 @@ test('goes back to the first address when the resume address fails', async () =>
   expect((await ask('disk')).request.input).toEqual({ argv: ['disk'] });
 });
 
+test('resumes at the first address if it was given no other', async () => {
+  const { chat, start, linkIs } = await botOn('discord');
+  chat.state.resumeUrl = undefined;
+  start();
+  await linkIs('up');
+  chat.drop();
+  await until(() => chat.state.resumes === 1);
+  expect(chat.state.logins).toBe(1);
+});
+
 test.each([
   ['the session is invalid', (socket) => socket.send(JSON.stringify({ op: 9, d: false }))],
   ['the session has timed out', (socket) => socket.close(4009)],
