@@ -30,6 +30,7 @@ export async function releaseFreePages(writer: Writer, work: Pick<Work, 'progres
 /** Works for one turn, and gives the offset to go on from. */
 function releaseFrom(writer: Writer, offset: number): number | undefined {
   const { fd, path } = writer;
+  const deadline = performance.now() + 0.8 * writer.holdMs;
   // After a power cut, the disk must not show a hole together with the older state that still used the page,
   // nor bring back a log or journal of that state.
   fsyncSync(fd);
@@ -38,7 +39,6 @@ function releaseFrom(writer: Writer, offset: number): number | undefined {
 
   // The owner may have taken any free page since the last turn.
   const freelist = readFreelist(fd, path, pragmaNumber(writer.db, 'page_count'));
-  const deadline = performance.now() + 0.8 * writer.holdMs;
   for (const [start, end] of leafRanges(freelist, blockBytes(fd), offset)) {
     for (let at = nextData(fd, start); at < end; at = nextData(fd, at)) {
       const length = Math.min(end - at, LARGEST_HOLE_BYTES);

@@ -7,10 +7,24 @@ import { connect, type Db, pragmaNumber } from './open.js';
 import { isBusy, stuck } from './refusals.js';
 
 const BUSY_TIMEOUT_MS = 100;
-/** SQLite's busy handler polls up to 100 ms apart, so the owner would miss a shorter gap. */
-const LONGEST_PAUSE_MS = 110;
-const SHORTEST_PAUSE_MS = 25;
-const HOLD_MS = { shared: 50, alone: 400 };
+/**
+ * How long a transaction should hold the lock. Hermes writes a few times in a turn and is then quiet for minutes, and
+ * small transactions cost more for each row, so they are small only while it writes. The longest ones are those in which
+ * FTS5 merges segments of its own accord. That adds 50 to 100 ms however small the transaction is.
+ */
+const HOLD_MS = { active: 55, idle: 200, absent: 400 };
+const ACTIVE_FOR_MS = 3 * SECOND;
+/** SQLite's busy handler: a process that has waited less than the first figure sleeps at most the second. */
+const POLLING_MS = [
+  [18, 10],
+  [53, 20],
+  [128, 25],
+  [228, 50],
+] as const;
+const SLOWEST_POLLING_MS = 100;
+/** For the waiting process to be scheduled once it wakes. */
+const WAKING_MS = 5;
+const LONGEST_PAUSE_MS = SLOWEST_POLLING_MS + 2 * WAKING_MS;
 const LOG_BYTES = 5 * MiB;
 const PATIENCE_MS = 30 * SECOND;
 
@@ -34,7 +48,10 @@ export class Writer {
   /** What the last transaction cost in time or log, where 1 is as much as one should. */
   load = 0;
   private shared = false;
-  private restUntil = 0;
+  /** When another process was last seen to write, or to hold the lock. */
+  private activeAt = Number.NEGATIVE_INFINITY;
+  /** When the lock was last let go, and how long it had been held. */
+  private last = { endedAt: 0, heldMs: 0 };
   private dataVersion?: number;
 
   constructor(
@@ -65,7 +82,11 @@ export class Writer {
 
   /** How long a transaction should hold the lock. */
   get holdMs(): number {
-    return this.shared ? HOLD_MS.shared : HOLD_MS.alone;
+    return this.ownerIsActive ? HOLD_MS.active : this.shared ? HOLD_MS.idle : HOLD_MS.absent;
+  }
+
+  private get ownerIsActive(): boolean {
+    return performance.now() - this.activeAt < ACTIVE_FOR_MS;
   }
 
   /**
@@ -95,46 +116,54 @@ export class Writer {
   }
 
   private async turn<T>(begin: string, body: () => T, end: string): Promise<T> {
-    const inUse = await this.waitForLock(begin);
+    const shutOutAt = await this.waitForLock(begin);
     const started = performance.now();
     try {
       this.assertSameFile();
-      this.noteCompany(inUse);
+      this.noticeCommit();
       const result = body();
       this.db.exec(end);
       return result;
     } finally {
       if (this.db.inTransaction) this.db.exec('ROLLBACK');
-      const heldMs = performance.now() - started;
+      const endedAt = performance.now();
       const logLimit = Math.max(64 * KiB, Math.min(LOG_BYTES, readDisk(this.path).freeBytes / 4));
-      this.load = Math.max(heldMs / this.holdMs, this.logBytes() / logLimit);
-      this.restUntil = performance.now() + Math.max(SHORTEST_PAUSE_MS, Math.min(heldMs + 10, LONGEST_PAUSE_MS));
+      // Getting the lock is left out: a smaller transaction would not make that any quicker.
+      this.load = Math.max((endedAt - started) / this.holdMs, this.logBytes() / logLimit);
+      this.last = { endedAt, heldMs: endedAt - shutOutAt };
     }
   }
 
-  /** Gives whether another process may be using the database. */
-  private async waitForLock(begin: string): Promise<boolean> {
+  /** Gives the moment from which other processes were shut out, which the checkpoint does too. */
+  private async waitForLock(begin: string): Promise<number> {
     const patienceMs = this.neighbours.patienceMs ?? PATIENCE_MS;
     const deadline = performance.now() + patienceMs;
     for (;;) {
-      const inUse = await this.rest();
-      if (this.briefly(() => this.lock(begin))) return inUse;
+      await this.rest();
+      const started = performance.now();
+      if (this.briefly(() => this.lock(begin))) return started;
       if (this.db.inTransaction) this.db.exec('ROLLBACK');
       if (performance.now() > deadline) throw stuck(this.path, patienceMs, this.logBytes());
-      this.shared = true;
-      this.restUntil = performance.now() + LONGEST_PAUSE_MS;
+      this.activeAt = performance.now();
+      this.last = { endedAt: this.activeAt, heldMs: this.activeAt - started };
     }
   }
 
-  /** Leaves the lock to the owner for a moment, if there may be one. Gives whether there may. */
-  private async rest(): Promise<boolean> {
+  /** Leaves the lock free until any process that began to wait during the last turn has tried again. */
+  private async rest(): Promise<void> {
+    const { endedAt, heldMs } = this.last;
+    const until = (ms: number): Promise<void> => {
+      const left = endedAt + ms - performance.now();
+      return left > 0 ? sleep(left) : yieldTurn();
+    };
     this.copyLog();
-    const inUse = this.neighbours.mayBeInUse();
-    const restMs = this.restUntil - performance.now();
-    await ((inUse || this.shared) && restMs > 0 ? sleep(restMs) : yieldTurn());
+    this.shared = this.neighbours.mayBeInUse() || this.ownerIsActive;
+    const pollingMs = POLLING_MS.find(([waited]) => heldMs < waited)?.[1] ?? SLOWEST_POLLING_MS;
+    await until(this.shared ? pollingMs + WAKING_MS : 0);
+    // On a busy machine the owner may have been slow to wake, and would then sleep longer next time.
+    if (!this.noticeCommit() && this.ownerIsActive) await until(Math.min(2 * pollingMs + WAKING_MS, LONGEST_PAUSE_MS));
     // The owner may have committed meanwhile.
     this.copyLog();
-    return inUse;
   }
 
   /** Copies and syncs without the write lock, which leaves little for the checkpoint that takes it. */
@@ -149,11 +178,15 @@ export class Writer {
     return this.logBytes() === 0;
   }
 
-  /** A commit by someone else shows company sooner than a look at the processes does. */
-  private noteCompany(inUse: boolean): void {
-    const version = pragmaNumber(this.db, 'data_version');
-    this.shared = inUse || version !== (this.dataVersion ?? version);
-    this.dataVersion = version;
+  /** Whether another process has committed since this was last asked. It shows company that no list of processes does. */
+  private noticeCommit(): boolean {
+    const committed = this.briefly(() => {
+      const [before, version] = [this.dataVersion, pragmaNumber(this.db, 'data_version')];
+      this.dataVersion = version;
+      return before !== undefined && version !== before;
+    });
+    if (committed) [this.activeAt, this.shared] = [performance.now(), true];
+    return committed;
   }
 
   /** Waiting for one lock means holding another that the owner needs, so it gives up soon, and gives false. */

@@ -10,12 +10,12 @@ db = sqlite3.connect(sys.argv[1], timeout=60, isolation_level=None)
 const WRITER = `${CONNECT}
 db.execute("INSERT OR IGNORE INTO sessions (id, source, started_at) VALUES ('live', 'telegram', ?)", (time.time(),))
 print('ready', flush=True)
-written, worst, failures = [], 0, 0
+written, waits, failures = [], [], 0
 while not select.select([sys.stdin], [], [], float(sys.argv[2]))[0]:
     started = time.monotonic()
     try:
         db.execute('BEGIN IMMEDIATE')
-        worst = max(worst, time.monotonic() - started)
+        waits.append((time.monotonic() - started) * 1000)
         text = 'livewrite %d ' % len(written) + os.urandom(60).hex(' ', 3) * 4
         row = db.execute("INSERT INTO messages (session_id, role, content, timestamp) VALUES ('live', 'user', ?, ?)", (text, time.time()))
         db.execute('COMMIT')
@@ -25,7 +25,7 @@ while not select.select([sys.stdin], [], [], float(sys.argv[2]))[0]:
         if 'full' not in str(error): raise
         failures += 1
         if db.in_transaction: db.execute('ROLLBACK')
-print(json.dumps({'written': written, 'worstWaitMs': worst * 1000, 'failures': failures}), flush=True)
+print(json.dumps({'written': written, 'waitsMs': waits, 'worstWaitMs': max(waits, default=0), 'failures': failures}), flush=True)
 sys.stdin.read()`;
 
 const CONSOLE = `${CONNECT}
@@ -48,7 +48,7 @@ async function python(script, ...args) {
 
 /**
  * Adds messages to the open session `live`, checkpointing as Hermes does. `finish()` ends the writing but keeps the
- * connection, and gives the ids it was told were committed, its longest wait for the lock, and its disk-full errors.
+ * connection, and gives the ids it was told were committed, its waits for the lock, and its disk-full errors.
  */
 export async function startWriter(path, { everyMs = 20 } = {}) {
   const writer = await python(WRITER, path, String(everyMs / 1000));

@@ -55,6 +55,20 @@ test('a commit that lands between the checkpoint and the lock makes it start ove
   expect(await writer.transaction(() => statSync(`${path}-wal`).size)).toBe(0);
 });
 
+test('turns are long beside an owner that is idle, and short once it writes', async () => {
+  const path = store();
+  const [owner, writer] = [await startOwner(path), open(path)];
+  const holdOfNextTurn = () =>
+    writer.transaction(() => {
+      writer.db.exec('INSERT INTO state_meta VALUES (random(), 1)');
+      return writer.holdMs;
+    });
+  await holdOfNextTurn();
+  const idleMs = await holdOfNextTurn();
+  await owner.sql("INSERT INTO state_meta VALUES ('a', 'b')");
+  expect(await holdOfNextTurn()).toBeLessThan(idleMs / 2);
+});
+
 test('closing never deletes the log, even as the last process to hold a lock', async () => {
   const path = store();
   const writer = open(path);
