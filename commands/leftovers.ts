@@ -1,10 +1,16 @@
-/** The words that `pm gc` and `reclaim` share for what they did not remove. */
-import { type Item, type Receipt, totalBytes } from '../core/cleaner.js';
+/** The words that `pm gc`, `reclaim` and `worktree prune` share for their plans and receipts. */
+import { basename } from 'node:path';
+import { type Item, type Receipt, totalBytes, totalItems } from '../core/cleaner.js';
 import type { Install } from '../core/installs/orphans.js';
+import { readDisk } from '../core/system/disk.js';
 import { count, formatBytes } from '../core/units.js';
-import { type Block, code, type Line, line, type Outcome } from './reply.js';
+import type { Context } from './command.js';
+import { percentFull } from './disk/words.js';
+import { type Block, code, isTable, type Line, line, type Outcome, strong } from './reply.js';
 
 const MAX_LISTED = 5;
+/** Of a message's 80 words, the rest is for how to confirm it and where it comes from. */
+const BRIEF_WORDS = 62;
 
 export function largestFirst<I extends { bytes: number }>(items: I[]): I[] {
   return items.toSorted((a, b) => b.bytes - a.bytes);
@@ -16,33 +22,66 @@ export function listed<I>(items: I[], show: (item: I) => Line, limit = MAX_LISTE
   return [...items.slice(0, limit).map(show), ...(rest > 0 ? [`…and ${rest.toLocaleString('en-US')} more`] : [])];
 }
 
+/** What must be said, and then each optional line that still fits a phone. They come most important first. */
+export function inBrief(essential: Block[], optional: (Line | false | undefined)[], footer: Line[] = []): Block[] {
+  const blocks = [...essential];
+  for (const extra of optional) if (extra && wordsIn([...blocks, extra, ...footer]) <= BRIEF_WORDS) blocks.push(extra);
+  return blocks;
+}
+
+function wordsIn(blocks: Block[]): number {
+  const spans = blocks.flatMap((block) => [' ', ...(isTable(block) ? [] : [block].flat())]);
+  const text = spans.map((span) => (typeof span === 'string' ? span : Object.values(span)[0])).join('');
+  return text.match(/\S+/g)?.length ?? 0;
+}
+
+/** A receipt's first line: what the job itself gave back, and then what `df` says. */
+export function freedLine(releasedBytes: number, { settings }: Context): Line {
+  const disk = readDisk(settings.root);
+  return line`Freed ${strong(formatBytes(releasedBytes))}. ${formatBytes(disk.freeBytes)} is free (${percentFull(disk)}% full).`;
+}
+
+/** From the data root. Of a path outside it, only the last part is shown where others may be reading. */
+export function pathIn({ name }: Pick<Item, 'name'>, context: Context): string {
+  const prefix = `${context.settings.root}/`;
+  if (name.startsWith(prefix)) return name.slice(prefix.length);
+  return context.private ? name : basename(name);
+}
+
+/** An install is known by its checkout, which is often outside Hermes. */
+export function checkoutName(install: Install, context: Context): string {
+  return context.private ? (install.checkout.path ?? '') : pathIn(install, context);
+}
+
 /** One line for each reason, largest first. It names the item if there is only one. */
-export function byReason(heading: string, items: Item[], root: string): Block[] {
+export function byReason(heading: string, items: Item[], context: Context | string, limit?: number): Block[] {
   const groups = new Map<string, Item[]>();
   for (const item of items) {
     if (!groups.get(item.reason)?.push(item)) groups.set(item.reason, [item]);
   }
   const rows = [...groups].map(([reason, group]) => ({ reason, group, bytes: totalBytes(group) }));
-  const lines = listed(largestFirst(rows), ({ reason, group, bytes }) => {
-    const [only] = group.length === 1 ? group : [];
-    const what = only ? code(only.name.replace(`${root}/`, '')) : count(group.length, 'item');
+  const show = ({ reason, group, bytes }: (typeof rows)[number]): Line => {
+    const [only] = totalItems(group) === 1 ? group : [];
+    const what = only
+      ? code(typeof context === 'string' ? only.name.replace(`${context}/`, '') : pathIn(only, context))
+      : count(totalItems(group), 'item');
     return line`• ${what} (${formatBytes(bytes)}): ${reason}`;
-  });
-  return items.length > 0 ? ['', heading, ...lines] : [];
+  };
+  return items.length > 0 ? ['', heading, ...listed(largestFirst(rows), show, limit)] : [];
 }
 
-export function unseenBlocks(unseen: Install[], judgedByAge = false): Block[] {
+export function unseenBlocks(unseen: Install[], context: Context, limit?: number): Block[] {
   if (unseen.length === 0) return [];
+  const judgedByAge = context.values['unused-for'] !== undefined;
+  const show = (install: Install): Line => {
+    const why = judgedByAge || install.checkout.state === 'denied' ? `: ${install.reason}` : '';
+    return line`• ${code(checkoutName(install, context))} (${formatBytes(install.bytes)})${why}`;
+  };
   return [
     '',
     `Kept ${formatBytes(totalBytes(unseen))} for ${count(unseen.length, 'checkout')} that cannot be seen from here:`,
-    ...listed(largestFirst(unseen), ({ checkout, bytes, reason }) => {
-      const why = judgedByAge || checkout.state === 'denied' ? `: ${reason}` : '';
-      return line`• ${code(checkout.path ?? '')} (${formatBytes(bytes)})${why}`;
-    }),
-    ...(judgedByAge
-      ? []
-      : [line`If they are gone for good, run ${code('hermes-keeper pm gc --unused-for 14d')} in a terminal.`]),
+    ...listed(largestFirst(unseen), show, limit),
+    ...(judgedByAge ? [] : [line`If gone for good, in a terminal: ${code('hermes-keeper pm gc --unused-for 14d')}`]),
   ];
 }
 

@@ -1,17 +1,11 @@
-import { type Item, removals } from '../core/cleaner.js';
+import { type Item, removals, totalBytes } from '../core/cleaner.js';
 import { UsageError } from '../core/errors.js';
-import {
-  applyOrphans,
-  type OrphanPlan,
-  planOrphans,
-  planOrphansUnsized,
-  unseenInstalls,
-} from '../core/installs/orphans.js';
+import { applyOrphans, type OrphanPlan, planOrphans, unseenInstalls } from '../core/installs/orphans.js';
 import { refuseIfReadOnly } from '../core/system/remove.js';
 import { count, formatBytes, parseDuration } from '../core/units.js';
 import { measure } from '../core/usage/measure.js';
 import type { Context, JobCommand } from './command.js';
-import { byReason, largestFirst, listed, outcomeOf, unseenBlocks } from './leftovers.js';
+import { byReason, checkoutName, freedLine, largestFirst, listed, outcomeOf, unseenBlocks } from './leftovers.js';
 import { type Block, code, line, strong } from './reply.js';
 
 export const pmGc: JobCommand<OrphanPlan> = {
@@ -24,6 +18,7 @@ export const pmGc: JobCommand<OrphanPlan> = {
       summary: 'Also remove state unused this long whose checkout cannot be seen',
       terminalOnly: true,
     },
+    { name: 'all', summary: 'Also list what is kept, and why' },
   ],
   scope: 'root',
   role: 'admin',
@@ -34,12 +29,14 @@ export const pmGc: JobCommand<OrphanPlan> = {
   async plan(context) {
     const since = unusedSince(context);
     refuseIfReadOnly(context.settings.root);
-    const plan = await (context.appliesAtOnce ? planOrphansUnsized : planOrphans)(context, since);
+    const plan = await planOrphans(context, since, context.appliesAtOnce);
     const going = largestFirst(removals(plan));
     const kept = keptBlocks(plan, context);
     if (going.length === 0) {
       const blocks = ['Nothing to remove.', ...kept];
-      return { reply: { blocks, footer: [closing('Removed', 0, 0)], data: { ...plan, freedBytes: 0 } } };
+      return {
+        reply: { blocks, footer: [closing('Removed', 0, 0)], data: { ...plan, freedBytes: 0, releasedBytes: 0 } },
+      };
     }
     const unseen = going.filter(({ checkout }) => checkout.state === 'unseen');
     const blocks = [
@@ -47,8 +44,8 @@ export const pmGc: JobCommand<OrphanPlan> = {
       // What is confirmed on age alone is listed in full: only the user can tell whether those checkouts are gone.
       ...listed(
         [...unseen, ...going.filter((install) => !unseen.includes(install))],
-        ({ checkout, bytes, reason }) => line`• ${code(checkout.path ?? '')} (${formatBytes(bytes)}): ${reason}`,
-        unseen.length + 5,
+        (install) => line`• ${code(checkoutName(install, context))} (${formatBytes(install.bytes)}): ${install.reason}`,
+        unseen.length + (context.flags.includes('all') ? going.length : 2),
       ),
       ...(unseen.length > 0 ? [UNSEEN_WARNING] : []),
       ...kept,
@@ -58,22 +55,23 @@ export const pmGc: JobCommand<OrphanPlan> = {
   },
 
   async apply(plan, context) {
-    const { root } = context.settings;
+    const limit = context.flags.includes('all') ? undefined : 1;
     const receipt = await applyOrphans(plan, context);
     const [failed, skipped] = [await whatIsLeftOf(receipt.failed), await whatIsLeftOf(receipt.skipped)];
     const done = new Set(receipt.done.map((item) => item.name));
     const unseen = plan.candidates.filter(({ name, checkout }) => done.has(name) && checkout.state === 'unseen').length;
     return {
       blocks: [
-        line`Freed ${strong(formatBytes(Math.max(0, receipt.freedBytes)))}.`,
-        ...byReason('Could not remove (run this again once the cause is fixed):', failed, root),
-        ...byReason('Skipped:', skipped, root),
+        freedLine(receipt.releasedBytes ?? 0, context),
+        ...byReason('Could not remove (run this again once the cause is fixed):', failed, context, limit),
+        ...byReason('Skipped:', skipped, context, limit),
         ...keptBlocks(plan, context),
       ],
       footer: [closing('Removed', done.size - unseen, unseen)],
       outcome: outcomeOf(receipt, context.signal),
       data: {
         freedBytes: receipt.freedBytes,
+        releasedBytes: receipt.releasedBytes,
         done: receipt.done.map(({ name, reason }) => ({ name, reason })),
         skipped,
         failed,
@@ -100,10 +98,18 @@ function unusedSince({ values, now }: Context): number | undefined {
   return now() - ms;
 }
 
-function keptBlocks(plan: OrphanPlan, { settings }: Context): Block[] {
+/** In brief: the one thing that holds back most. An install in daily use is no news. */
+function keptBlocks(plan: OrphanPlan, context: Context): Block[] {
   const unseen = unseenInstalls(plan);
   const others = plan.candidates.filter((install) => install.verdict === 'keep' && !unseen.includes(install));
-  return [...byReason('Kept:', others, settings.root), ...unseenBlocks(unseen, plan.unusedSince !== undefined)];
+  if (context.flags.includes('all')) {
+    return [...byReason('Kept:', others, context, Infinity), ...unseenBlocks(unseen, context, Infinity)];
+  }
+  const held = others.filter(({ checkout }) => checkout.state !== 'live');
+  const [byHold, byCheckout] = [byReason('Kept:', held, context, 1), unseenBlocks(unseen, context, 1)];
+  if (held.length === 0 || unseen.length === 0) return [...byHold, ...byCheckout];
+  const [first, rest] = totalBytes(held) > totalBytes(unseen) ? [byHold, unseen] : [byCheckout, held];
+  return [...first, line`${code('--all')} lists ${rest.length} more.`];
 }
 
 function closing(verb: string, deleted: number, unseen: number): string {

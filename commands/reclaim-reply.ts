@@ -1,87 +1,137 @@
-import { removals } from '../core/cleaner.js';
-import { type OrphanPlan, orphansCleaner, unseenInstalls } from '../core/installs/orphans.js';
-import type { HistoryOutlook } from '../core/reclaim/history.js';
-import { type Finding, hasWork, type ReclaimPlan, type ReclaimReceipt, type Step } from '../core/reclaim/reclaim.js';
-import { count, formatBytes } from '../core/units.js';
-import type { Work } from '../core/work.js';
-import { byReason, largestFirst, listed, outcomeOf, unseenBlocks } from './leftovers.js';
+import { type Item, removals, totalBytes } from '../core/cleaner.js';
+import type { PrunableHistory } from '../core/cleaners/history.js';
+import type { Leaves } from '../core/cleaners/leaves.js';
+import { hasWork, type KindTotal, type ReclaimPlan, type ReclaimReceipt } from '../core/cleaners/reclaim.js';
+import { listProfiles } from '../core/home/profiles.js';
+import { type OrphanPlan, unseenInstalls } from '../core/installs/orphans.js';
+import { count, formatBytes, MiB } from '../core/units.js';
+import type { Context } from './command.js';
+import { joinWords } from './input/words.js';
+import { byReason, freedLine, inBrief, largestFirst, listed, outcomeOf, pathIn, unseenBlocks } from './leftovers.js';
 import { type Block, code, command, type Line, line, type Offer, type Reply, strong } from './reply.js';
 import { savedPlaces } from './worktree/prune.js';
 
 /** A plan, and what its replies point to next. */
-export interface Outlook extends ReclaimPlan {
-  history: HistoryOutlook;
+export interface Review extends ReclaimPlan {
+  history: PrunableHistory;
+  /** Kinds that have something to clear only under a lower limit, and the option that sets it. */
+  lowerLimits: (KindTotal & { args: string[] })[];
   /** When the plan was made. */
   freeBytes: number;
   /** The overrides as typed, so that an offer clears what it was sized for. */
   limitArgs: string[];
+  /** The command that made the plan. */
+  argv: string[];
 }
 
-const ABOUT_WORKTREES = line`A worktree's commits and untracked files are saved first. To see each tree, or keep some, use ${command('worktree list')}.`;
+/** Another way to free space. */
+interface NextStep extends Offer {
+  what: string;
+  bytes: number;
+  /** It takes what the user made or said. */
+  costly?: boolean;
+}
 
-export function planReply(outlook: Outlook, root: string): Reply {
-  const { steps, estimatedBytes, targetBytes = 0 } = outlook;
-  const [active, free] = [steps.filter(hasWork), `${formatBytes(outlook.freeBytes)} is free now`];
-  const lossless = active.filter(({ tier }) => tier === 1);
+/** A costly step goes first only if it frees this many times more. */
+const COSTLY_WEIGHT = 4;
+const MAX_OFFERS = 3;
+const KINDS_IN_BRIEF = 3;
+const ABOUT_WORKTREES = line`A worktree's commits and untracked files are saved first; see ${command('worktree list')}.`;
+
+export function planReply(review: Review, context: Context, diskIsShort: boolean): Reply {
+  const { steps, estimatedBytes, targetBytes = 0 } = review;
+  const active = steps.filter(hasWork).sort((a, b) => b.estimatedBytes - a.estimatedBytes);
+  const next = nextSteps(review, context);
+  const [best] = next;
+  const leads = best !== undefined && (active.length === 0 || weightOf(best) > estimatedBytes);
+  const free = `${formatBytes(review.freeBytes)} is free now`;
+  const loss = active.every(({ tier }) => tier === 1) ? ', losing nothing' : '';
   const costly = active.filter(({ tier }) => tier === 2);
-  const lead =
+  const largest = largestFirst(costly.flatMap(({ plan }) => removals(plan)));
+
+  const essential: Block[] = [
+    ...(leads ? [line`Most to gain: ${strong(formatBytes(best.bytes))} of ${best.what}. ${commandOf(best)}`] : []),
     active.length > 0
-      ? line`Would free up to ${strong(formatBytes(estimatedBytes))} (${free}).`
-      : `Nothing to free${offered(outlook).length > 0 ? ' by default' : ''} (${free}).`;
+      ? line`Would free up to ${strong(formatBytes(estimatedBytes))}${loss} (${free}):`
+      : `${best ? 'None of it goes unless you ask' : diskIsShort ? 'Found no leftover file that can go' : 'Nothing to free'} (${free}).`,
+    ...kindLines(
+      active.map((step) => ({ ...step, bytes: step.estimatedBytes })),
+      context,
+    ),
+    ...shortOfTarget(targetBytes - estimatedBytes),
+    ...(costly.some(({ name }) => name === 'worktrees') ? [ABOUT_WORKTREES] : []),
+    ...(best || active.length > 0 ? [] : [line`${command('disk')} shows what else fills the disk.`]),
+  ];
+  const itemLine = (item: Item): Line => line`${code(pathIn(item, context))}: ${item.reason}`;
+  const [first] = largest;
+  const kept = largestFirst(keptIn(review));
+  const blocks = context.flags.includes('all')
+    ? [...essential, ...section('The largest:', listed(largest, itemLine, 10)), ...details(review, next, context)]
+    : inBrief(essential, [
+        first && line`Largest: ${code(pathIn(first, context))}, ${first.reason}.`,
+        !leads && nextLine(best),
+        ...troubleIn(review).slice(0, 1),
+        active.length === 0 && kept[0] && line`Kept ${code(pathIn(kept[0], context))}: ${kept[0].reason}.`,
+        next.length > 1 &&
+          `Also: ${listOf(next.slice(1).map(({ what, bytes }) => `${what} (${formatBytes(bytes)})`))}.`,
+      ]);
+  const hasMore = active.length + next.length + kept.length + troubleIn(review).length > 0;
+  const more = hasMore && !context.flags.includes('all') ? [...review.argv, '--all', '--dry-run'] : undefined;
   return {
-    blocks: [
-      lead,
-      ...(estimatedBytes < targetBytes
-        ? [`That is ${formatBytes(targetBytes - estimatedBytes)} short of the target.`]
-        : []),
-      ...section('Loses nothing:', lossless.map(stepLine)),
-      ...section(
-        'As you asked:',
-        costly.flatMap((step) => [stepLine(step), ...largestIn(step, root)]),
-      ),
-      ...(costly.some(({ name }) => name === 'worktrees') ? ['', ABOUT_WORKTREES] : []),
-      ...nextBlocks(outlook),
-      ...keptBlocks(outlook, root),
-    ],
-    offers: offersOf(outlook),
+    blocks: [...blocks, ...(more ? [line`Details: add ${code('--all')}`] : [])],
+    offers: [...offersOf(next), ...(more ? [{ label: 'Details', argv: more }] : [])],
     outcome: active.length === 0 && steps.some((step) => step.problem) ? 'partial' : 'done',
-    data: outlook,
+    data: {
+      ...review,
+      steps: steps.map((step) => ({
+        ...step,
+        plan: { ...step.plan, candidates: step.plan.candidates.map(withoutIds) },
+      })),
+    },
   };
 }
 
-export function receiptReply(outlook: Outlook, receipt: ReclaimReceipt, work: Work, freeBytes: number): Reply {
-  const { root } = work.settings;
-  const freed = Math.max(0, receipt.freedBytes);
-  const { targetBytes = 0 } = outlook;
-  const outcome = outcomeOf(receipt, work.signal);
+const withoutIds = ({ ids: _, ...candidate }: Leaves): Item => candidate;
+
+export function receiptReply(review: Review, receipt: ReclaimReceipt, context: Context): Reply {
+  const { releasedBytes, failed, skipped } = receipt;
+  const [next, all] = [nextSteps(review, context), context.flags.includes('all')];
+  const outcome = outcomeOf(receipt, context.signal);
+  const cleared = receipt.steps.filter(({ removed }) => removed > 0);
+  const footer = savedPlaces(receipt.done, context.settings.root);
+  const essential = [
+    freedLine(releasedBytes, context),
+    ...kindLines(
+      largestFirst(cleared.map((step) => ({ ...step, items: step.removed, bytes: step.releasedBytes }))),
+      context,
+    ),
+    ...shortOfTarget((review.targetBytes ?? 0) - releasedBytes),
+    ...byReason('Failed (run this again once the cause is fixed):', failed, context, all ? undefined : 1),
+  ];
+  const skips = byReason('Skipped:', skipped, context, all ? undefined : 1);
+  const room =
+    gainedRoomForStores(review, releasedBytes) &&
+    line`Now that there is room, ${command('sessions optimize --profile all')} may free more.`;
+  const restores = context.private ? receipt.done.flatMap(({ restore }) => (restore ? [[code(restore)]] : [])) : [];
   return {
-    blocks: [
-      line`Freed ${strong(formatBytes(freed))} (${formatBytes(freeBytes)} is free now).`,
-      ...(freed < targetBytes ? [`That is ${formatBytes(targetBytes - freed)} short of the target.`] : []),
-      ...receipt.steps
-        .filter(({ removed }) => removed > 0)
-        .map(({ summary, removed, freedBytes }) => amountLine(freedBytes, summary, removed)),
-      ...byReason('Failed (run this again once the cause is fixed):', receipt.failed, root),
-      ...byReason('Skipped:', receipt.skipped, root),
-      ...section(
-        'To bring a worktree back:',
-        receipt.done.flatMap(({ restore }) => (restore ? [[code(restore)]] : [])),
-      ),
-      ...(gainedRoomForStores(outlook, freed)
-        ? ['', line`Now that there is room, ${command('sessions optimize --profile all')} may free more.`]
-        : []),
-      ...nextBlocks(outlook),
-      ...keptBlocks(outlook, root),
-    ],
-    footer: savedPlaces(receipt.done, root),
-    offers: offersOf(outlook),
-    outcome: outcome === 'done' && outlook.steps.some((step) => step.problem) ? 'partial' : outcome,
+    blocks: all
+      ? [
+          ...essential,
+          ...skips,
+          ...section('To bring a worktree back:', restores),
+          ...(room ? [room] : []),
+          ...details(review, next, context),
+        ]
+      : inBrief([...essential, ...skips], [room, nextLine(next[0]), ...troubleIn(review).slice(0, 1)], footer),
+    footer,
+    offers: offersOf(next),
+    outcome: outcome === 'done' && review.steps.some((step) => step.problem) ? 'partial' : outcome,
     data: receipt,
   };
 }
 
 /** Whether the plan passed a store by on a disk that was far fuller than it is now. */
-function gainedRoomForStores({ steps, freeBytes }: Outlook, freed: number): boolean {
+function gainedRoomForStores({ steps, freeBytes }: Review, freed: number): boolean {
   const stores = steps.find(({ name }) => name === 'optimize')?.plan.candidates ?? [];
   return freed > freeBytes && stores.some(({ verdict }) => verdict === 'keep');
 }
@@ -90,70 +140,99 @@ function section(heading: string, lines: Line[]): Block[] {
   return lines.length > 0 ? ['', heading, ...lines] : [];
 }
 
-function amountLine(bytes: number, summary: string, items: number): string {
-  return `• ${formatBytes(Math.max(0, bytes))}: ${summary} (${items.toLocaleString('en-US')})`;
+function listOf(words: string[]): string {
+  return words.slice(0, 2).join(', ') + (words.length > 2 ? ` and ${words.length - 2} more` : '');
 }
 
-function stepLine({ estimatedBytes, summary, items }: Finding): string {
-  return amountLine(estimatedBytes, summary, items);
+function shortOfTarget(bytes: number): Line[] {
+  return bytes > 0 ? [`That is ${formatBytes(bytes)} short of the target.`] : [];
 }
 
-function largestIn({ plan }: Step, root: string): Line[] {
-  return listed(
-    largestFirst(removals(plan)),
-    ({ name, reason }) => line`  ${code(name.replace(`${root}/`, ''))}: ${reason}`,
-    3,
-  );
-}
-
-function offered({ others }: Outlook): Finding[] {
-  return others.filter(hasWork).sort((a, b) => b.estimatedBytes - a.estimatedBytes);
-}
-
-function argvFor({ name }: Finding, { limitArgs }: Outlook): string[] {
-  return ['reclaim', '--include', name, ...limitArgs];
-}
-
-function offersOf(outlook: Outlook): Offer[] {
-  return offered(outlook).map((step) => ({
-    label: `Review ${step.name} (${formatBytes(step.estimatedBytes)})`,
-    argv: argvFor(step, outlook),
-  }));
-}
-
-function nextBlocks(outlook: Outlook): Block[] {
-  const all = [...outlook.steps, ...outlook.others];
-  const offers = offered(outlook).flatMap((step) => [
-    stepLine(step),
-    line`  ${command(argvFor(step, outlook).join(' '))}`,
-  ]);
-  const history = outlook.history.prunable.flatMap(({ profile, sessions, bytes, days }) => [
-    `• about ${formatBytes(bytes)}: ${count(sessions, 'session')} idle over ${count(days, 'day')}, archived ones included`,
-    line`  ${command(`sessions prune --include-archived --profile ${profile}`)}`,
-  ]);
-  const problems = [
-    ...all.flatMap(({ summary, problem }) => (problem ? [`• ${summary}: ${problem}`] : [])),
-    ...outlook.history.unknown.map(({ profile, reason }) => `• history of ${profile}: ${reason}`),
-  ];
+/** Every kind is named, since the user consents to each. In brief, the smaller ones share a line. */
+function kindLines(
+  kinds: { name: string; summary: string; items: number; bytes: number }[],
+  { flags }: Context,
+): Line[] {
+  const rest = flags.includes('all') || kinds.length <= KINDS_IN_BRIEF + 1 ? [] : kinds.slice(KINDS_IN_BRIEF);
   return [
-    ...all.flatMap(({ warnings }) => warnings).flatMap((warning) => ['', warning]),
-    ...section('Only if you ask:', offers),
-    ...section('Chat history, only by its own command:', history),
-    ...section('Could not check:', problems),
-    ...(offers.length + history.length === 0 ? ['', line`${command('disk')} shows what else fills the disk.`] : []),
+    ...kinds
+      .slice(0, kinds.length - rest.length)
+      .map(({ bytes, summary, items }) => `• ${formatBytes(bytes)}: ${summary} (${items.toLocaleString('en-US')})`),
+    ...(rest.length > 0 ? [`• ${formatBytes(totalBytes(rest))}: ${rest.map(({ name }) => name).join(', ')}`] : []),
   ];
 }
 
-function keptBlocks({ steps }: Outlook, root: string): Block[] {
-  const installs = steps.find(({ name }) => name === orphansCleaner.name)?.plan as OrphanPlan | undefined;
-  const unseen = installs ? unseenInstalls(installs) : [];
-  // An install in daily use is no news, and the unseen have their own list.
-  const quiet = new Set<object>([
-    ...unseen,
-    ...(installs?.candidates.filter(({ checkout }) => checkout.state === 'live') ?? []),
+const weightOf = ({ bytes, costly }: NextStep): number => (costly ? bytes / COSTLY_WEIGHT : bytes);
+const commandOf = ({ argv }: NextStep): ReturnType<typeof command> => command(joinWords(argv));
+
+/** Best first: what frees most for least loss. */
+function nextSteps({ others, lowerLimits, history, limitArgs }: Review, { settings }: Context): NextStep[] {
+  const byKind = (kind: KindTotal, args: string[]): NextStep => ({
+    what: args.length > 0 ? `${kind.name}, with a lower limit` : kind.summary,
+    bytes: kind.estimatedBytes,
+    costly: kind.onlyByName,
+    label: `Review ${kind.name} (${formatBytes(kind.estimatedBytes)})`,
+    // A lower limit is for this kind alone.
+    argv: ['reclaim', args.length > 0 ? '--only' : '--include', kind.name, ...limitArgs, ...args],
+  });
+  const several = listProfiles(settings.root).length > 1;
+  const prunes = history.prunable.map(({ profile, sessions, bytes, days }) => ({
+    what: `${count(sessions, 'session')} idle over ${count(days, 'day')}${several ? ` (profile ${profile})` : ''}`,
+    bytes,
+    costly: true,
+    label: `Review old chats (${formatBytes(bytes)})`,
+    argv: ['sessions', 'prune', '--include-archived', ...(several ? ['--profile', profile] : [])],
+  }));
+  return [
+    ...others.filter(hasWork).map((kind) => byKind(kind, [])),
+    ...lowerLimits.map((kind) => byKind(kind, kind.args)),
+    ...prunes,
+  ].sort((a, b) => weightOf(b) - weightOf(a));
+}
+
+function nextLine(step?: NextStep): Line | undefined {
+  return step && line`Next, ${formatBytes(step.bytes)} of ${step.what}: ${commandOf(step)}`;
+}
+
+function offersOf(next: NextStep[]): Offer[] {
+  return next.slice(0, MAX_OFFERS).map(({ label, argv }) => ({ label, argv }));
+}
+
+/** Each problem once, however many kinds or profiles ran into it. */
+function troubleIn({ steps, others, history }: Review): string[] {
+  const kinds = [...steps, ...others];
+  const problems = new Map<string, string>([
+    ...kinds.flatMap(({ summary, problem }) => (problem ? [[problem, summary] as const] : [])),
+    ...history.unknown.map(({ profile, reason }) => [reason, `history of ${profile}`] as const),
   ]);
-  const kept = steps
-    .flatMap(({ plan }) => plan.candidates)
-    .filter((item) => item.verdict === 'keep' && !quiet.has(item));
-  return [...unseenBlocks(unseen), ...byReason('Kept:', kept, root)];
+  return [
+    ...[...problems].map(([problem, what]) => `Could not check ${what}: ${problem}`),
+    ...new Set(kinds.flatMap(({ warnings }) => warnings)),
+  ];
+}
+
+function installsIn({ steps }: Review): OrphanPlan {
+  return (steps.find(({ name }) => name === 'installs')?.plan as OrphanPlan) ?? { candidates: [], estimatedBytes: 0 };
+}
+
+/** An install in daily use is no news, nor is a store with nothing to give back. */
+function keptIn(review: Review): Item[] {
+  const live = new Set<Item>(installsIn(review).candidates.filter(({ checkout }) => checkout.state === 'live'));
+  return review.steps
+    .flatMap(({ name, plan }) => plan.candidates.filter(({ bytes }) => name !== 'optimize' || bytes >= MiB))
+    .filter((item) => item.verdict === 'keep' && !live.has(item));
+}
+
+function details(review: Review, next: NextStep[], context: Context): Block[] {
+  const unseen = unseenInstalls(installsIn(review));
+  const kept = keptIn(review).filter((item) => !(unseen as Item[]).includes(item));
+  return [
+    ...section(
+      'Only if you ask:',
+      next.flatMap((step) => [`• ${formatBytes(step.bytes)}: ${step.what}`, line`  ${commandOf(step)}`]),
+    ),
+    ...troubleIn(review).flatMap((trouble) => ['', trouble]),
+    ...unseenBlocks(unseen, context),
+    ...byReason('Kept:', kept, context, 10),
+  ];
 }

@@ -1,41 +1,54 @@
-import type { Cleaner, Limits } from '../core/cleaner.js';
+import { resolve } from 'node:path';
+import { isLowOnInodes, isShort } from '../core/advisor/warning.js';
+import type { Limits } from '../core/cleaner.js';
+import type { PrunableHistory } from '../core/cleaners/history.js';
+import { LEFTOVERS } from '../core/cleaners/leftovers.js';
+import { logLimit, MAX_TAIL_BYTES } from '../core/cleaners/logs.js';
+import {
+  applyReclaim,
+  hasWork,
+  type KindPlan,
+  outlineKind,
+  planReclaim,
+  type ReclaimOptions,
+  type ReclaimPlan,
+} from '../core/cleaners/reclaim.js';
 import { UsageError } from '../core/errors.js';
-import type { HistoryOutlook } from '../core/reclaim/history.js';
-import { LOG_BYTES, MAX_TAIL_BYTES } from '../core/reclaim/logs.js';
-import { applyReclaim, hasWork, planReclaim, type Step, type Wish } from '../core/reclaim/reclaim.js';
 import { readDisk } from '../core/system/disk.js';
+import { isWithin } from '../core/system/paths.js';
 import { formatBytes, parseDuration, parseSize } from '../core/units.js';
 import type { Work } from '../core/work.js';
-import type { Input, JobCommand, Option } from './command.js';
-import { type Outlook, planReply, receiptReply } from './reclaim-reply.js';
+import type { Context, JobCommand, Option } from './command.js';
+import { planReply, type Review, receiptReply } from './reclaim-reply.js';
 
 const LIMIT_OPTIONS: Option[] = [
-  { name: 'log-size', value: 'SIZE', summary: 'Cut logs larger than this (100MB)' },
+  { name: 'log-size', value: 'SIZE', summary: 'Cut logs larger than this (100MB, less on a small disk)' },
   { name: 'log-tail', value: 'SIZE', summary: 'Keep this much of each log that is cut (5MB)' },
-  {
-    name: 'older-than',
-    value: 'AGE',
-    summary: 'Spare dumps (1d), copies, backups and worktrees (1d at least) newer than this',
-  },
+  { name: 'older-than', value: 'AGE', summary: 'Clear what you include at this age, in place of its usual one' },
 ];
 
-// Loaded late, because both bring SQLite with them.
-const loadCleaners = async (): Promise<Cleaner[]> => (await import('../core/reclaim/cleaners.js')).CLEANERS;
-const lookAtHistory = async (pending: Step[], work: Work): Promise<HistoryOutlook> =>
-  (await import('../core/reclaim/history.js')).lookAtHistory(pending, work);
+/** On a full disk, these are offered for a kind that has nothing to clear at its usual limit. The first that helps wins. */
+const LOWER_LIMITS: Record<string, [option: string, ...values: string[]]> = {
+  logs: ['log-size', '1MB', '64KB'],
+  dumps: ['older-than', '1h', '0'],
+  media: ['older-than', '1h'],
+  spill: ['older-than', '1h'],
+};
 
-export const reclaim: JobCommand<Outlook> = {
+// Loaded late, because it brings SQLite with it.
+const lookAtHistory = async (pending: KindPlan[], work: Work): Promise<PrunableHistory> =>
+  (await import('../core/cleaners/history.js')).lookAtHistory(pending, work);
+
+export const reclaim: JobCommand<Review> = {
   name: 'reclaim',
   summary: 'Free what is safe to free, and offer the rest',
   options: [
-    { name: 'target', value: 'SIZE', summary: 'Stop once this much would be freed, such as 2GB' },
-    {
-      name: 'include',
-      value: 'KIND',
-      repeats: true,
-      summary: 'Also clear logs, dumps, damaged, backups, worktrees or all',
-    },
-    ...LIMIT_OPTIONS,
+    { name: 'target', value: 'SIZE', summary: 'Stop once this much would be freed, such as 2GB', filter: true },
+    { name: 'include', value: 'KIND', repeats: true, summary: 'Also clear this kind, such as logs or media, or all' },
+    { name: 'only', value: 'KIND', repeats: true, summary: 'Clear this kind and no other', filter: true },
+    { name: 'path', value: 'PATH', summary: 'Clear only at or under this path in the data root', filter: true },
+    ...LIMIT_OPTIONS.map((option) => ({ ...option, filter: true })),
+    { name: 'all', summary: 'Show every detail. It clears nothing more' },
   ],
   scope: 'root',
   role: 'admin',
@@ -43,50 +56,100 @@ export const reclaim: JobCommand<Outlook> = {
   confirms: () => true,
 
   async plan(context) {
-    const plan = await planReclaim(await loadCleaners(), wishOf(context), context);
-    const outlook = {
+    const options = optionsOf(context);
+    const plan = await planReclaim(LEFTOVERS, options, context);
+    const disk = readDisk(context.settings.root);
+    const [active, short] = [plan.steps.some(hasWork), isShort(disk) || isLowOnInodes(disk)];
+    const narrow = options.only !== undefined || options.limits?.within !== undefined;
+    const review: Review = {
       ...plan,
-      history: await lookAtHistory(plan.steps, context),
-      freeBytes: readDisk(context.settings.root).freeBytes,
-      limitArgs: LIMIT_OPTIONS.flatMap(({ name }) => {
-        const value = context.values[name];
-        return value === undefined ? [] : [`--${name}`, value.replace(/\s/g, '')];
-      }),
+      history: narrow ? { prunable: [], unknown: [] } : await lookAtHistory(plan.steps, context),
+      lowerLimits: short ? await tryLowerLimits(plan, context) : [],
+      freeBytes: disk.freeBytes,
+      limitArgs: argsFor(LIMIT_OPTIONS, context),
+      argv: ['reclaim', ...argsFor(reclaim.options ?? [], context)],
     };
-    return { plan: plan.steps.some(hasWork) ? outlook : undefined, reply: planReply(outlook, context.settings.root) };
+    return { plan: active ? review : undefined, reply: planReply(review, context, short) };
   },
 
-  async apply(outlook, context) {
-    const receipt = await applyReclaim(await loadCleaners(), outlook, context);
+  async apply(review, context) {
+    const receipt = await applyReclaim(LEFTOVERS, review, context);
     // A store that a full disk kept shut may open now.
-    const again = outlook.history.unknown.length > 0 && !context.signal.aborted;
-    const history = again ? await lookAtHistory([], context).catch(() => outlook.history) : outlook.history;
-    return receiptReply({ ...outlook, history }, receipt, context, readDisk(context.settings.root).freeBytes);
+    const again = review.history.unknown.length > 0 && !context.signal.aborted;
+    const history = again ? await lookAtHistory([], context).catch(() => review.history) : review.history;
+    return receiptReply({ ...review, history }, receipt, context);
   },
 };
 
-function wishOf({ values, lists }: Input): Wish {
-  const read = (name: string, parse: typeof parseSize): number | undefined =>
-    values[name] === undefined ? undefined : parse(values[name], `--${name}`);
-  const targetBytes = read('target', parseSize);
+function argsFor(options: Option[], { values, lists }: Context): string[] {
+  return options.flatMap(({ name }) => {
+    const value = values[name] ?? (lists[name] && kindsIn(lists[name]).join(','));
+    return value ? [`--${name}`, name === 'path' ? value : value.replace(/\s/g, '')] : [];
+  });
+}
+
+async function tryLowerLimits({ steps, others }: ReclaimPlan, context: Context): Promise<Review['lowerLimits']> {
+  const found: Review['lowerLimits'] = [];
+  const empty = [...steps, ...others].filter((total) => !hasWork(total)).map(({ name }) => name);
+  for (const kind of LEFTOVERS.filter(({ name }) => empty.includes(name))) {
+    const [option = '', ...values] = LOWER_LIMITS[kind.name] ?? [];
+    // A limit that the user set is theirs to lower.
+    if (context.values[option] ?? context.values['log-tail']) continue;
+    for (const value of values) {
+      const limits = limitsOf({ ...context, values: { ...context.values, [option]: value } });
+      const total = await outlineKind(kind, limits, context);
+      if (!hasWork(total)) continue;
+      found.push({ ...total, args: [`--${option}`, value] });
+      break;
+    }
+  }
+  return found;
+}
+
+/** A phone may turn the hyphen in `cron-output` into a dash. */
+function kindsIn(lists: string[] = []): string[] {
+  return lists
+    .flatMap((list) =>
+      list
+        .toLowerCase()
+        .replace(/[\p{Pd}_]/gu, '-')
+        .split(/[\s,]+/),
+    )
+    .filter(Boolean);
+}
+
+function optionsOf(context: Context): ReclaimOptions {
+  const { values, lists } = context;
+  const targetBytes = values.target === undefined ? undefined : parseSize(values.target, '--target');
   if (targetBytes === 0) {
     throw new UsageError(
       'A --target of 0 frees nothing. Give a size such as 2GB, or leave it out to free all that is safe.',
     );
   }
+  const [include, only] = [kindsIn(lists.include), lists.only?.length ? kindsIn(lists.only) : undefined];
+  if (only?.length === 0) throw new UsageError('--only takes a kind, such as logs.');
+  if (only && include.length > 0) throw new UsageError('Give --only or --include, not both. Each takes several kinds.');
+  return { include, only, limits: limitsOf(context), targetBytes };
+}
+
+function limitsOf({ values, flags, settings: { root } }: Context): Limits {
+  const read = (name: string, parse: typeof parseSize): number | undefined =>
+    values[name] === undefined ? undefined : parse(values[name], `--${name}`);
   const limits = {
     logBytes: read('log-size', parseSize),
     logTailBytes: read('log-tail', parseSize),
     olderThanMs: read('older-than', parseDuration),
+    within: values.path === undefined ? undefined : resolve(root, values.path),
+    listsAll: flags.includes('json') || undefined,
   };
-  checkLogLimits(limits);
-  const include = (lists.include ?? []).flatMap((list) => list.toLowerCase().split(/[\s,]+/)).filter(Boolean);
-  return { include, limits, targetBytes };
-}
-
-function checkLogLimits({ logBytes = LOG_BYTES, logTailBytes = 0 }: Limits): void {
+  const [logBytes, tailBytes] = [logLimit(root, limits), limits.logTailBytes ?? 0];
   if (logBytes === 0) throw new UsageError('--log-size takes a size above zero, such as 20MB.');
-  if (logTailBytes > MAX_TAIL_BYTES) throw new UsageError(`--log-tail can be at most ${formatBytes(MAX_TAIL_BYTES)}.`);
-  if (logTailBytes >= logBytes)
+  if (tailBytes > MAX_TAIL_BYTES) throw new UsageError(`--log-tail can be at most ${formatBytes(MAX_TAIL_BYTES)}.`);
+  if (tailBytes >= logBytes) {
     throw new UsageError(`--log-tail must be under --log-size, which is ${formatBytes(logBytes)}.`);
+  }
+  if (limits.within !== undefined && (limits.within === root || !isWithin(root, limits.within))) {
+    throw new UsageError('--path takes a path inside the data root, such as logs/agent.log.');
+  }
+  return limits;
 }

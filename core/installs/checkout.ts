@@ -2,8 +2,8 @@
 import { createHash } from 'node:crypto';
 import { lstatSync, readFileSync, realpathSync, statSync } from 'node:fs';
 import { basename, dirname, join, relative, resolve } from 'node:path';
+import { isPresent } from '../cleaners/listing.js';
 import { codeOf, unlessMissing } from '../errors.js';
-import { isPresent } from '../reclaim/listing.js';
 import { isWithin } from '../system/paths.js';
 import { KiB } from '../units.js';
 import type { RootSettings } from '../work.js';

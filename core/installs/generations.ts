@@ -1,21 +1,10 @@
 /** Removes the environments that an install has moved on from, and builds that never finished. */
 import { lstatSync, readFileSync } from 'node:fs';
 import { basename, join } from 'node:path';
-import type { Cleaner, Plan } from '../cleaner.js';
-import { type Guard, guardAt } from '../reclaim/guard.js';
-import { childrenOf, foldersIn, isPresent } from '../reclaim/listing.js';
-import {
-  byAge,
-  type Judged,
-  keep,
-  orKeep,
-  remove,
-  type Sized,
-  sized,
-  sweep,
-  unlessHeld,
-  type Verdict,
-} from '../reclaim/sweep.js';
+import type { Candidate, Cleaner, Plan } from '../cleaner.js';
+import { type Guard, guardAt } from '../cleaners/guard.js';
+import { childrenOf, foldersIn, isPresent } from '../cleaners/listing.js';
+import { byAge, type Judged, keep, orKeep, remove, sized, sweep, unlessHeld, type Verdict } from '../cleaners/sweep.js';
 import { DAY } from '../units.js';
 import type { Work } from '../work.js';
 import { checkoutOf } from './checkout.js';
@@ -49,7 +38,7 @@ interface Place {
   name: string;
 }
 
-export const generationsCleaner: Cleaner<Plan<Place & Sized>> = {
+export const generationsCleaner: Cleaner<Plan<Place & Candidate>> = {
   name: 'generations',
   summary: 'replaced environments',
   tier: 1,
@@ -68,8 +57,7 @@ export const generationsCleaner: Cleaner<Plan<Place & Sized>> = {
   },
 
   apply(plan, work) {
-    const guard = guardAt(work.settings);
-    return sweep(plan, work, 'Removing replaced environments', (place) =>
+    return sweep(plan, work, 'Removing replaced environments', (place, guard) =>
       removeUnderLock({
         lock: lockOf(place),
         judge: () => judge(place, guard, work),
@@ -125,7 +113,9 @@ function judge({ install, series, name }: Place, guard: Guard, work: Work): Verd
   const mark = join(name, LEASE_MARK);
   if (!aborted && !isPresent(mark)) return keep('it takes no leases, so it may be in use');
   return unlessHeld(
-    series === 'environment' ? byAge(mark, DAY, work) : remove(aborted ? 'its build never finished' : 'replaced'),
+    series === 'environment'
+      ? byAge(lstatSync(mark).mtimeMs, DAY, work)
+      : remove(aborted ? 'its build never finished' : 'replaced'),
     () => guard.obstacle(name) ?? guard.blind ?? publicationHold(install) ?? leaseHold(name) ?? guard.inUse(name),
   );
 }

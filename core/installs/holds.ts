@@ -1,18 +1,18 @@
 /** The ways in which Hermes shows that it is using something. Each check gives the reason to keep it, if any. */
 import { mkdirSync } from 'node:fs';
 import { dirname, join } from 'node:path';
+import { childrenOf, isPresent } from '../cleaners/listing.js';
+import { keep, orKeep, type Verdict } from '../cleaners/sweep.js';
 import { codeOf, isDiskFull, isMissing } from '../errors.js';
-import { childrenOf, isPresent } from '../reclaim/listing.js';
-import { keep, orKeep, type Verdict } from '../reclaim/sweep.js';
 import { type Lock, tryLock } from '../system/flock.js';
 
 /** Creates nothing and unlinks nothing, so a survey leaves no trace. */
-export function lockHold(path: string, what = 'lock'): string | undefined {
+export function lockHold(path: string, what = 'lock', holder = 'Hermes'): string | undefined {
   try {
     if (!isPresent(path)) return undefined;
     const lock = tryLock(path, 'existing');
     lock?.release();
-    return lock ? undefined : `Hermes holds its ${what}`;
+    return lock ? undefined : `${holder} holds its ${what}`;
   } catch (error) {
     return isMissing(error) ? undefined : `its ${what} cannot be opened (${codeOf(error)})`;
   }
@@ -30,6 +30,8 @@ export function publicationHold(install: string): string | undefined {
 
 export interface Removal {
   lock: string;
+  /** Who else takes the lock, if not Hermes. */
+  holder?: string;
   judge(): Verdict;
   remove(): Promise<void>;
   /** Removes only a part. Needed where `remove` is not safe without the lock even on a full disk. */
@@ -51,7 +53,7 @@ export async function removeUnderLock(removal: Removal, madeRoom = false): Promi
     await (removal.makeRoom ?? removal.remove)();
     return removal.makeRoom ? removeUnderLock(removal, true) : early;
   }
-  if (!lock) return keep('Hermes holds its lock');
+  if (!lock) return keep(`${removal.holder ?? 'Hermes'} holds its lock`);
   try {
     const verdict = orKeep(removal.judge);
     if (verdict.verdict === 'remove') await removal.remove();

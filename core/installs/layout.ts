@@ -1,8 +1,8 @@
 /** Where Hermes keeps things in `installs/<key>/`, which is called an install here. */
 import { lstatSync } from 'node:fs';
 import { join } from 'node:path';
+import { childrenOf } from '../cleaners/listing.js';
 import { unlessMissing } from '../errors.js';
-import { childrenOf } from '../reclaim/listing.js';
 
 export const INSTALL_LOCK = '.install.lock';
 export const PREPARE_LOCK = 'pm-runtime/.prepare.lock';

@@ -2,10 +2,10 @@
 import { rmdirSync } from 'node:fs';
 import { basename, join } from 'node:path';
 import type { Candidate, Cleaner, Plan, Receipt } from '../cleaner.js';
+import { type Guard, guardAt } from '../cleaners/guard.js';
+import { childrenOf } from '../cleaners/listing.js';
+import { keep, orKeep, remove, sized, sweep, unlessHeld, type Verdict } from '../cleaners/sweep.js';
 import { codeOf } from '../errors.js';
-import { type Guard, guardAt } from '../reclaim/guard.js';
-import { childrenOf } from '../reclaim/listing.js';
-import { keep, orKeep, remove, sized, sweep, unlessHeld, type Verdict } from '../reclaim/sweep.js';
 import { formatDuration } from '../units.js';
 import type { Work } from '../work.js';
 import { type Checkout, checkoutOf } from './checkout.js';
@@ -37,19 +37,9 @@ export const orphansCleaner: Cleaner<OrphanPlan> = {
   apply: applyOrphans,
 };
 
-export async function planOrphans(work: Work, unusedSince?: number): Promise<OrphanPlan> {
-  return { ...(await sized(judgeAll(work, unusedSince), work)), unusedSince };
-}
-
-/** Sizes only what stays. Sizing what goes takes half as long as removing it, and the receipt measures the disk anyway. */
-export async function planOrphansUnsized(work: Work, unusedSince?: number): Promise<OrphanPlan> {
-  const judged = judgeAll(work, unusedSince);
-  const going = judged.filter(({ verdict }) => verdict === 'remove').map((install) => ({ ...install, bytes: 0 }));
-  const staying = await sized(
-    judged.filter(({ verdict }) => verdict === 'keep'),
-    work,
-  );
-  return { candidates: [...going, ...staying.candidates], estimatedBytes: 0, unusedSince };
+/** Sizing what goes takes half as long as removing it. A plan that is applied unread leaves that to the removal. */
+export async function planOrphans(work: Work, unusedSince?: number, unread = false): Promise<OrphanPlan> {
+  return { ...(await sized(judgeAll(work, unusedSince), work, unread)), unusedSince };
 }
 
 function judgeAll(work: Work, unusedSince?: number): Omit<Install, 'bytes'>[] {
@@ -72,8 +62,7 @@ export function unseenInstalls(plan: Plan<Install>): Install[] {
 }
 
 export function applyOrphans(plan: OrphanPlan, work: Work): Promise<Receipt> {
-  const guard = guardAt(work.settings);
-  const clear = ({ name }: Install): Promise<Verdict> => collect(name, guard, work, plan.unusedSince);
+  const clear = ({ name }: Install, guard: Guard): Promise<Verdict> => collect(name, guard, work, plan.unusedSince);
   return sweep(plan, work, 'Removing installs', clear, INSTALLS_AT_ONCE);
 }
 

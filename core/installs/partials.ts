@@ -1,9 +1,10 @@
 /** Removes downloads that Hermes gave up on. The files in `.locks/` always stay. */
+import { lstatSync } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
 import type { Cleaner } from '../cleaner.js';
-import { type Guard, guardAt } from '../reclaim/guard.js';
-import { filesIn, isPresent } from '../reclaim/listing.js';
-import { byAge, keep, orKeep, sized, sweep, unlessHeld, type Verdict } from '../reclaim/sweep.js';
+import { type Guard, guardAt } from '../cleaners/guard.js';
+import { filesIn, isPresent } from '../cleaners/listing.js';
+import { byAge, keep, orKeep, sized, sweep, unlessHeld, type Verdict } from '../cleaners/sweep.js';
 import { HOUR } from '../units.js';
 import type { Work } from '../work.js';
 import { lockHold, removeUnderLock } from './holds.js';
@@ -26,8 +27,7 @@ export const partialsCleaner: Cleaner = {
   },
 
   apply(plan, work) {
-    const guard = guardAt(work.settings);
-    return sweep(plan, work, 'Removing abandoned downloads', ({ name }) =>
+    return sweep(plan, work, 'Removing abandoned downloads', ({ name }, guard) =>
       removeUnderLock({
         lock: lockOf(name),
         judge: () => judge(name, guard, work),
@@ -51,7 +51,7 @@ function lockOf(file: string): string {
 }
 
 function judge(file: string, guard: Guard, work: Work): Verdict {
-  const ages = pairOf(file).map((half) => byAge(half, STALE_AFTER_MS, work));
+  const ages = pairOf(file).map((half) => byAge(lstatSync(half).mtimeMs, STALE_AFTER_MS, work));
   return unlessHeld(
     ages.find(({ verdict }) => verdict === 'keep') ?? ages[0] ?? keep('it is already gone'),
     () => guard.obstacle(file) ?? guard.obstacle(lockOf(file)) ?? guard.blind ?? guard.inUse(file),

@@ -5,6 +5,7 @@ import { setImmediate as nextTurn } from 'node:timers/promises';
 import { codeOf, Refusal, unlessMissing } from '../errors.js';
 import { listMounts } from './mounts.js';
 import { isWithin } from './paths.js';
+import { onDisk } from './tree.js';
 
 const FOLDERS_PER_PROCESS = 16;
 
@@ -27,9 +28,12 @@ export function fenceAround(folder: string): Fence {
     if (mounts.some((point) => isWithin(point, path))) return 'it is on another mount';
     if (mounts.some((point) => isWithin(path, point))) return 'something is mounted inside it';
     const parent = dirname(path);
-    const real = direct.has(parent) ? parent : unlessMissing(() => realpathSync.native(parent));
-    if (real === parent) direct.add(parent);
-    return real === undefined || real === parent ? undefined : 'it lies behind a symlink';
+    if (direct.has(parent)) return undefined;
+    const real = unlessMissing(() => realpathSync.native(onDisk(parent), 'buffer'));
+    if (!real) return undefined;
+    if (!real.equals(Buffer.from(onDisk(parent)))) return 'it lies behind a symlink';
+    direct.add(parent);
+    return undefined;
   };
   return {
     obstacle,
@@ -40,7 +44,7 @@ export function fenceAround(folder: string): Fence {
         if (reason) throw new Refusal(`${path} was left alone: ${reason}.`);
       }
       const folders = paths.filter(isFolder);
-      for (const path of paths) if (!folders.includes(path)) unlessMissing(() => unlinkSync(path));
+      for (const path of paths) if (!folders.includes(path)) unlessMissing(() => unlinkSync(onDisk(path)));
       await Promise.all(folders.map(removeSoon));
       // Alone, a folder that would not go gives an error of its own.
       for (const path of folders.filter(isFolder)) await rm([path]);
@@ -49,7 +53,7 @@ export function fenceAround(folder: string): Fence {
 }
 
 function isFolder(path: string): boolean {
-  return unlessMissing(() => lstatSync(path, { throwIfNoEntry: false }))?.isDirectory() ?? false;
+  return unlessMissing(() => lstatSync(onDisk(path), { throwIfNoEntry: false }))?.isDirectory() ?? false;
 }
 
 let batch: { folders: string[]; done: Promise<void> } | undefined;
@@ -70,11 +74,15 @@ function removeSoon(folder: string): Promise<void> {
 
 /** Unlike `fs.rm`, it descends by descriptor, so a folder that is swapped for a symlink cannot lead it astray. */
 function rm(folders: string[]): Promise<void> {
+  // Node can pass only UTF-8 as an argument.
+  const plain = folders.every((folder) => onDisk(folder) === folder);
+  const [program, args] = plain ? ['rm', ['-rf', '--', ...folders]] : ['xargs', ['-0', 'rm', '-rf', '--']];
   return new Promise((resolve, reject) => {
-    execFile('rm', ['-rf', '--', ...folders], (error, _stdout, stderr) => {
+    const child = execFile(program, args, (error, _stdout, stderr) => {
       if (!error) return resolve();
       reject(new Error(stderr.split('\n')[0]?.split(': ').at(-1) || `rm failed (${error.signal ?? error.code})`));
     });
+    if (!plain) child.stdin?.on('error', () => {}).end(onDisk(`${folders.join('\0')}\0`));
   });
 }
 

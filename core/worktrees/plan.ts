@@ -1,8 +1,8 @@
 import { lstatSync, readdirSync } from 'node:fs';
 import { basename, join } from 'node:path';
 import { type Candidate, type Plan, totalBytes } from '../cleaner.js';
+import { sized } from '../cleaners/sweep.js';
 import { messageOf, Refusal, UsageError, unlessMissing } from '../errors.js';
-import { sized } from '../reclaim/sweep.js';
 import { seesAllProcesses } from '../system/processes.js';
 import { DAY } from '../units.js';
 import type { Work } from '../work.js';

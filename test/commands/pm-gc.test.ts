@@ -1,13 +1,13 @@
 import { execFileSync } from 'node:child_process';
-import { existsSync } from 'node:fs';
+import { existsSync, linkSync } from 'node:fs';
 import { plainText, terminalSpelling } from '../../adapters/text.js';
 import { pmGc } from '../../commands/pm-gc.js';
-import { DAY } from '../../core/units.js';
+import { DAY, MiB } from '../../core/units.js';
 import { addInstall, age } from '../support/installs.js';
 import { mountFilesystem } from '../support/mount.js';
 import { describeWith } from '../support/needs.js';
 import { holdLock } from '../support/processes.js';
-import { contextAt, scratch } from '../support/root.js';
+import { contextAt, scratch, writeFiles } from '../support/root.js';
 
 async function run(root, overrides) {
   const context = contextAt(root, overrides);
@@ -20,11 +20,29 @@ test('says what it kept and why, and ends with the count removed', async () => {
   const [root, away] = [scratch(), scratch()];
   for (const checkout of [`${root}/a`, `${root}/b`, `${away}/two\nlines`]) addInstall(root, checkout);
   await holdLock(`${addInstall(root, `${root}/busy`)}/.install.lock`);
-  const { text } = await run(root, { appliesAtOnce: true });
+  const { text } = await run(root, { appliesAtOnce: true, flags: ['all'] });
   expect(text).toMatch(/installs\/\w{16} \(\d+ KiB\): a running process \(python3.*\) is using it/);
   expect(text).toMatch(/Kept \d+ KiB for 1 checkout that cannot be seen from here:\n• \S+two lines/);
   expect(text.split('\n').at(-1)).toBe('Removed 2 install states of deleted checkouts.');
   expect((await run(root)).text.split('\n').at(-1)).toBe('Removed 0 install states of deleted checkouts.');
+});
+
+test('the receipt counts a file that removed installs share once, and one that stays linked not at all', async () => {
+  const root = scratch();
+  const [a, b] = ['a', 'b'].map((name) => addInstall(root, `${root}/${name}`));
+  writeFiles(a, { shared: Buffer.alloc(MiB, 1), cached: Buffer.alloc(4 * MiB, 1) });
+  linkSync(`${a}/shared`, `${b}/shared`);
+  linkSync(`${a}/cached`, `${root}/cached`);
+  const { text, data } = await run(root, { appliesAtOnce: true });
+  expect(Math.floor(data.releasedBytes / MiB)).toBe(1);
+  expect(text).toMatch(/^Freed 1\.\d+ MiB\. .* is free \(\d+% full\)/);
+});
+
+test('a checkout outside Hermes is named only where the reply is private', async () => {
+  const [root, away] = [scratch(), scratch()];
+  addInstall(root, `${away}/secret`);
+  expect((await run(root)).text).toContain('secret');
+  expect((await run(root, { private: false })).text).not.toContain('secret');
 });
 
 test('--unused-for asks first, and names every checkout that goes on age alone', async () => {

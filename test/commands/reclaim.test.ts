@@ -2,23 +2,28 @@ import { execFileSync } from 'node:child_process';
 import { existsSync, readFileSync, statfsSync, statSync, writeFileSync } from 'node:fs';
 import { plainText, terminalSpelling } from '../../adapters/text.js';
 import { reclaim } from '../../commands/reclaim.js';
-import { MiB } from '../../core/units.js';
+import { DAY, MiB } from '../../core/units.js';
 import { onCleanup } from '../support/cleanup.js';
 import { keeper } from '../support/cli.js';
-import { addInstall, fingerprint } from '../support/installs.js';
+import { addInstall, age, fingerprint } from '../support/installs.js';
 import { fill, freeBytes, mountFilesystem } from '../support/mount.js';
 import { describeWith } from '../support/needs.js';
 import { contextAt, scratch, writeFiles } from '../support/root.js';
 import { buildStore, execute, integrityProblems, oldAndNew, sessionIds } from '../support/store.js';
-import { DOWNLOAD, plant, wastefulRoot } from '../support/waste.js';
+import { DOWNLOAD, database, plant, wastefulRoot } from '../support/waste.js';
 
 const SMALL_LOGS = { 'log-size': '100 KB' };
 
-async function run(root, values = {}, include = []) {
-  const context = contextAt(root, { values, lists: { include } });
+async function run(root, values = {}, include = [], overrides = {}) {
+  const context = contextAt(root, { values, lists: { include }, ...overrides });
   const proposal = JSON.parse(JSON.stringify(await reclaim.plan(context)));
   const reply = proposal.plan ? await reclaim.apply(proposal.plan, context) : proposal.reply;
-  return { ...reply, plan: proposal.plan, text: plainText(reply, terminalSpelling) };
+  return {
+    ...reply,
+    plan: proposal.plan,
+    text: plainText(reply, terminalSpelling),
+    proposed: plainText(proposal.reply, terminalSpelling),
+  };
 }
 
 test('planning changes nothing', async () => {
@@ -33,14 +38,12 @@ test('planning changes nothing', async () => {
 test('takes only what loses nothing, and offers each other kind apart, as it was sized', async () => {
   const root = scratch();
   const waste = wastefulRoot(root);
-  const { offers, text } = await run(root, SMALL_LOGS);
+  const { offers, text } = await run(root, SMALL_LOGS, [], { flags: ['all'] });
   expect([waste.losslessLeft(), waste.costlyLeft()]).toEqual([[], waste.costly]);
   expect(statSync(`${root}/logs/mcp-stderr.log`).size).toBe(400_000);
-  const commands = offers.map(({ argv }) => argv.join(' '));
-  expect(commands.sort()).toEqual(
-    ['backups', 'damaged', 'dumps', 'logs'].map((kind) => `reclaim --include ${kind} --log-size 100KB`),
-  );
-  for (const command of commands) expect(text).toContain(command);
+  expect(offers[0].argv).toEqual(['reclaim', '--include', 'logs', '--log-size', '100KB']);
+  for (const kind of ['backups', 'damaged', 'dumps', 'logs'])
+    expect(text).toContain(`reclaim --include ${kind} --log-size 100KB`);
   expect(text).toMatch(/state\.db damaged/);
 });
 
@@ -51,6 +54,33 @@ test('--include takes the kinds named, however they are typed, and never what is
   expect(waste.costlyLeft()).toEqual(['state.db.malformed-backup-20260102_000000']);
   await run(root, {}, ['all']);
   expect([waste.costlyLeft(), waste.preciousLeft()]).toEqual([[], waste.precious]);
+});
+
+test('--only takes one kind alone, and --path one file of it', async () => {
+  const root = scratch();
+  const waste = wastefulRoot(root);
+  const left = plant(root, ['cache/images/a b.png', 'cache/images/c.png']);
+  const { data } = await run(root, { path: 'cache/images/a b.png' }, [], { lists: { only: ['Media'] } });
+  expect(data.cleared).toEqual(['media']);
+  expect(left()).toEqual(['cache/images/c.png']);
+  await run(root, {}, [], { lists: { only: ['media', 'cron\u2013output'] } });
+  expect(left()).toEqual([]);
+  expect(waste.losslessLeft()).toHaveLength(4);
+  await expect(run(root, {}, [], { lists: { only: ['logs'], include: ['all'] } })).rejects.toThrow(/not both/);
+});
+
+test('leads with what frees most, and fits a phone however much there is', async () => {
+  const root = writeFiles(scratch(), { 'profiles/broken/state.db': 'not a database'.repeat(999) });
+  wastefulRoot(root);
+  plant(root, ['cache/images/a.png'], undefined, 5 * MiB);
+  plant(root, ['cache/spillover/a', 'cache/scratch/a', 'cache/web/a']);
+  const [usual, everything] = [await run(root, SMALL_LOGS), await run(root, SMALL_LOGS, ['all'])];
+  expect(usual.proposed).toMatch(/^Most to gain: 5 MiB of cached media\. hermes-keeper reclaim --include media/);
+  for (const kind of ['media', 'logs', 'dumps', 'damaged', 'backups', 'spill', 'scratch'])
+    expect(everything.proposed).toContain(kind);
+  for (const text of [usual.proposed, usual.text, everything.proposed, everything.text]) {
+    expect(text.match(/\S+/g).length).toBeLessThanOrEqual(70);
+  }
 });
 
 test('--target stops early, and says when it is out of reach', async () => {
@@ -69,6 +99,8 @@ test.each([
   [{ 'log-size': '0' }, [], /above zero/],
   [{ 'log-size': '1MB', 'log-tail': '2MB' }, [], /under --log-size/],
   [{ 'log-size': '9GB', 'log-tail': '2GB' }, [], /at most/],
+  [{ path: '../elsewhere' }, [], /--path takes/],
+  [{ path: '' }, [], /--path takes/],
   [{}, ['log'], /--include takes .*logs.*not "log"/],
 ])('refuses %j %j', async (values, include, message) => {
   await expect(run(scratch(), values, include)).rejects.toThrow(message);
@@ -84,8 +116,8 @@ function slackStore(home) {
 test('history is pointed to and left whole, and a damaged store in one profile stops nothing', async () => {
   const root = writeFiles(scratch(), { 'profiles/broken/state.db': 'not a database'.repeat(999) });
   const store = slackStore(root);
-  const { text, data } = await run(root, {}, ['all']);
-  expect(text).toMatch(/about \d+ KiB: 3 sessions .*\n.*sessions prune --include-archived --profile default/);
+  const { text, data } = await run(root, {}, ['all'], { flags: ['all'] });
+  expect(text).toMatch(/\d+ KiB: 3 sessions .*\n.*sessions prune --include-archived --profile default/);
   expect(text).toMatch(/history of broken: .*damaged/);
   expect([data.done.map(({ name }) => name), sessionIds(store).length]).toEqual([[store], 5]);
 });
@@ -119,6 +151,48 @@ describeWith(['mount', 'mkfs.xfs', 'mkfs.btrfs'], 'on a full disk', () => {
     execFileSync('sync', ['-f', root]);
     expect(data.freedBytes / (freeBytes(root) - before)).toBeCloseTo(1, 1);
     expect(data.freedBytes / plan.estimatedBytes).toBeCloseTo(1, 1);
+    expect(data.releasedBytes / data.freedBytes).toBeCloseTo(1, 1);
+  });
+
+  test('a receipt gives its own blocks when another writer takes the room at once', async () => {
+    const root = mountFilesystem('tmpfs', 16);
+    plant(root, ['cache/images/a.png'], undefined, 4 * MiB);
+    fill(root);
+    const { text, data } = await run(root, {}, ['media'], { progress: ({ done }) => done && fill(root) });
+    expect(text).toMatch(/^Freed 4 MiB\. 0 B is free \(100% full\)\./);
+    expect(data).toMatchObject({ releasedBytes: 4 * MiB, freedBytes: 0 });
+  });
+
+  test.each([
+    ['a log under the limit', 'logs/a.log'],
+    ['a dump from just now', 'sessions/request_dump_a.json'],
+  ])('with only %s, it offers the option that frees it', async (_, name) => {
+    const root = writeFiles(mountFilesystem('tmpfs', 16), { [name]: 'noise\n'.repeat(100_000) });
+    fill(root);
+    const { text, offers } = await run(root);
+    expect(text).not.toMatch(/nothing to free/i);
+    expect((await keeper(root, [...offers[0].argv, '--yes'])).code).toBe(0);
+    expect(freeBytes(root)).toBeGreaterThan(500_000);
+  });
+
+  test('with no byte and no inode, every kind of file goes', async () => {
+    const root = mountFilesystem('ext4', 16);
+    const names = [
+      'cache/images/a',
+      'cache/terminal/a',
+      'cache/scratch/a/b',
+      'cache/uv/a/b',
+      'checkpoints/legacy-1/a',
+      'cache/web/a',
+    ];
+    const snapshots = [1, 2].map((day) => `state-snapshots/2026010${day}-120000-pre-update/state.db`);
+    const left = plant(root, [...names, ...snapshots]);
+    writeFiles(root, { filler: '', ...Object.fromEntries(snapshots.map((name) => [name, database()])) });
+    age(root, 30 * DAY);
+    useUpInodes(root);
+    fill(root);
+    await run(root, {}, ['all', 'tool-files']);
+    expect(left()).toEqual([snapshots[1]]);
   });
 
   test.each([
@@ -152,8 +226,8 @@ describeWith(['mount', 'mkfs.xfs', 'mkfs.btrfs'], 'on a full disk', () => {
     useUpInodes(root);
     fill(root);
     expect(statfsSync(root)).toMatchObject({ ffree: 0, bavail: 0 });
-    const { stdout: text, code } = await keeper(root, ['reclaim', '--yes']);
-    expect([code, waste.losslessLeft()]).toEqual([0, []]);
+    const { stdout: text, code } = await keeper(root, ['reclaim', '--yes', '--all']);
+    expect({ code, left: waste.losslessLeft() }).toEqual({ code: 0, left: [] });
     expect(text).toMatch(/3 sessions/);
     expect(statSync(store).blocks * 512).toBeLessThan(2 * MiB);
     expect([integrityProblems(store), sessionIds(store).length]).toEqual([[], 5]);
@@ -182,7 +256,7 @@ describeWith(['mount', 'bindfs'], 'on a shared mount', () => {
     execFileSync('bindfs', [scratch(), root]);
     onCleanup(() => execFileSync('umount', ['--lazy', root]));
     const waste = wastefulRoot(root);
-    const { reply } = await reclaim.plan(contextAt(root));
+    const { reply } = await reclaim.plan(contextAt(root, { flags: ['all'] }));
     expect(plainText(reply, terminalSpelling)).toMatch(/3 items .*run this on the host/);
     await run(root);
     expect(waste.losslessLeft()).toHaveLength(3);

@@ -1,11 +1,41 @@
+import { execFileSync } from 'node:child_process';
 import { randomBytes } from 'node:crypto';
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
+import Database from 'better-sqlite3';
+import { LEFTOVERS } from '../../core/cleaners/leftovers.js';
 import { DAY } from '../../core/units.js';
 import { addInstall, age, environment } from './installs.js';
 import { contextAt, writeFiles } from './root.js';
 
 export const DOWNLOAD = `cache/partials/${'d'.repeat(64)}`;
+
+export const kind = (name) => LEFTOVERS.find((each) => each.name === name);
+
+/** The bytes of a sound database of about this size. */
+export function database(bytes = 40_000, sql = '') {
+  const db = new Database(':memory:');
+  db.exec(`CREATE TABLE messages AS SELECT randomblob(${bytes}) AS content; ${sql}`);
+  const image = db.serialize();
+  db.close();
+  return image;
+}
+
+const ZIPPER = `
+import base64, io, json, sys, zipfile
+zipfile.ZIP64_LIMIT = int(sys.argv[1])
+packed = io.BytesIO()
+with zipfile.ZipFile(packed, 'w', zipfile.ZIP_DEFLATED) as archive:
+    for name, content in json.load(sys.stdin): archive.writestr(name, base64.b64decode(content))
+sys.stdout.buffer.write(packed.getvalue())`;
+
+/** The bytes of a zip, made by Python as Hermes makes them. `zip64` gives it the form of one over 4 GB. */
+export function zipOf(files, zip64 = false) {
+  const input = JSON.stringify(
+    Object.entries(files).map(([name, bytes]) => [name, Buffer.from(bytes).toString('base64')]),
+  );
+  return execFileSync('python3', ['-c', ZIPPER, String(zip64 ? 1 : 2 ** 31)], { input, maxBuffer: 2 ** 30 });
+}
 
 /** Plans and applies one cleaner, with the plan sent through JSON as it is between processes. */
 export async function clean(cleaner, root, limits = {}, between = () => {}) {
@@ -42,15 +72,18 @@ export function wastefulRoot(root, bytes = 200_000) {
     'state.db.retired-wal-20260102_000000',
     'backups/pre-update-2026-01-02.zip',
     'backups/mine.zip',
-    'cache/uv/wheel',
+    'home/project/notes.md',
     'tools/python/bin',
     'archive/worktree-prune/tree.tar',
   ];
   writeFiles(root, { 'logs/mcp-stderr.log': 'a line of noise\n'.repeat(bytes / 8) });
+  const [costlyLeft, preciousLeft] = [costly, precious].map((names) => plant(root, names, 30 * DAY, bytes));
+  const zip = zipOf({ 'state.db': database(bytes) });
+  writeFiles(root, { 'backups/pre-update-2026-01-01.zip': zip, 'backups/pre-update-2026-01-02.zip': zip });
   return {
     losslessLeft: () => [...lossless(), ...[orphan, `${live}/environments/old`].filter(existsSync)],
-    costlyLeft: plant(root, costly, 30 * DAY, bytes),
-    preciousLeft: plant(root, precious, 30 * DAY, bytes),
+    costlyLeft,
+    preciousLeft,
     precious,
     costly,
   };

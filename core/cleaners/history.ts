@@ -7,18 +7,18 @@ import { estimatePrune } from '../sessions/estimate.js';
 import { hasStore } from '../sessions/store.js';
 import { SECOND } from '../units.js';
 import type { Work } from '../work.js';
-import type { Step } from './reclaim.js';
+import type { KindPlan } from './reclaim.js';
 
 const PATIENCE_MS = 10 * SECOND;
 
-export interface HistoryOutlook {
+export interface PrunableHistory {
   /** `bytes` is beyond what the pending steps return from that store. */
   prunable: { profile: string; sessions: number; days: number; bytes: number }[];
   unknown: { profile: string; reason: string }[];
 }
 
-export async function lookAtHistory(pending: Step[], work: Work): Promise<HistoryOutlook> {
-  const outlook: HistoryOutlook = { prunable: [], unknown: [] };
+export async function lookAtHistory(pending: KindPlan[], work: Work): Promise<PrunableHistory> {
+  const history: PrunableHistory = { prunable: [], unknown: [] };
   const signal = AbortSignal.any([work.signal, AbortSignal.timeout(PATIENCE_MS)]);
   // The shorter lives of some sources belong to auto-prune, not to the command that is pointed to.
   const asPrune = { ...work, signal, settings: { ...work.settings, sourceRetention: {} } };
@@ -29,16 +29,16 @@ export async function lookAtHistory(pending: Step[], work: Work): Promise<Histor
       if (days === undefined) throw new Error(retentionProblem);
       const { prunable: sessions, bytes } = await estimatePrune(asPrune, profile, days);
       const beyond = Math.max(0, bytes - plannedFrom(pending, profile));
-      if (sessions > 0) outlook.prunable.push({ profile: profile.name, sessions, days, bytes: beyond });
+      if (sessions > 0) history.prunable.push({ profile: profile.name, sessions, days, bytes: beyond });
     } catch (error) {
       work.signal.throwIfAborted();
-      outlook.unknown.push({ profile: profile.name, reason: signal.aborted ? 'it took too long' : messageOf(error) });
+      history.unknown.push({ profile: profile.name, reason: signal.aborted ? 'it took too long' : messageOf(error) });
     }
   }
-  return outlook;
+  return history;
 }
 
-function plannedFrom(steps: Step[], profile: Profile): number {
+function plannedFrom(steps: KindPlan[], profile: Profile): number {
   const store = storePath(profile);
   return totalBytes(steps.flatMap(({ plan }) => removals(plan)).filter(({ name }) => name === store));
 }

@@ -1,18 +1,8 @@
-/** Looking at files without changing them. */
+/** Looking at Hermes's own small folders and files, without changing them. */
 import { closeSync, lstatSync, openSync, readdirSync, readSync } from 'node:fs';
-import { basename, join } from 'node:path';
+import { join } from 'node:path';
 import { unlessMissing } from '../errors.js';
-
-/** The time stamp in a name that Hermes made, with any counter or digest after it. It starts with a digit. */
-export const STAMP = String.raw`\d[\da-fTZ_:-]*`;
-
-const byNumbers = new Intl.Collator('en', { numeric: true }).compare;
-
-/** By date and time however they are punctuated, since a series can span Hermes versions; then by counter. */
-export function oldestFirst(stamped: string[]): string[] {
-  const moment = (path: string): string => basename(path).replace(/\D/g, '').slice(0, 'YYYYMMDDhhmmss'.length);
-  return stamped.toSorted((a, b) => moment(a).localeCompare(moment(b), 'en') || byNumbers(a, b));
-}
+import { onDisk } from '../system/tree.js';
 
 export function childrenOf(folder: string): string[] {
   if (!isPresent(folder)) return [];
@@ -24,20 +14,8 @@ export function filesIn(folder: string, name: RegExp): string[] {
   return entriesOf(folder, name, 'isFile');
 }
 
-export function foldersIn(folder: string, name = /^/): string[] {
-  return entriesOf(folder, name, 'isDirectory');
-}
-
-/** A subfolder that cannot be read is passed by, so that it does not shield a runaway beside it. */
-export function filesUnder(folder: string, name: RegExp): string[] {
-  const deeper = foldersIn(folder).flatMap((inner) => {
-    try {
-      return filesUnder(inner, name);
-    } catch {
-      return [];
-    }
-  });
-  return [...filesIn(folder, name), ...deeper];
+export function foldersIn(folder: string): string[] {
+  return entriesOf(folder, /^/, 'isDirectory');
 }
 
 function entriesOf(folder: string, name: RegExp, is: 'isFile' | 'isDirectory'): string[] {
@@ -48,7 +26,7 @@ function entriesOf(folder: string, name: RegExp, is: 'isFile' | 'isDirectory'): 
 
 /** Most of what is asked about is absent, and an exception costs several times what the call does. */
 export function isPresent(path: string): boolean {
-  return unlessMissing(() => lstatSync(path, { throwIfNoEntry: false })) !== undefined;
+  return unlessMissing(() => lstatSync(onDisk(path), { throwIfNoEntry: false })) !== undefined;
 }
 
 export function readRange(fd: number, from: number, to: number): Buffer {
@@ -57,7 +35,7 @@ export function readRange(fd: number, from: number, to: number): Buffer {
 }
 
 export function peek(path: string, from: number, to: number): Buffer {
-  const fd = openSync(path, 'r');
+  const fd = openSync(onDisk(path), 'r');
   try {
     return readRange(fd, from, to);
   } finally {

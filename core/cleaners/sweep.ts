@@ -1,23 +1,17 @@
-/** What all file cleaners share: reaching verdicts, sizing them, and working through a plan. */
-import { lstatSync } from 'node:fs';
+/** Verdicts, and what cleaners with few candidates share: sizing them, and working through a plan. */
 import { setImmediate as nextTurn } from 'node:timers/promises';
-import type { Limits } from '../cleaner.js';
 import { type Candidate, type Plan, type Receipt, removals } from '../cleaner.js';
 import { codeOf, messageOf } from '../errors.js';
 import { measureRemoval } from '../system/freed.js';
 import { formatDuration } from '../units.js';
 import { measure } from '../usage/measure.js';
 import type { Work } from '../work.js';
+import { type Guard, guardAt } from './guard.js';
 
 export type Verdict = Pick<Candidate, 'verdict' | 'reason'>;
 
 /** A verdict on the file or folder whose absolute path is `name`. */
 export type Judged = Verdict & { name: string };
-
-export interface Sized extends Candidate {
-  /** What removing it alone would free, where hard links make that less than `bytes`. */
-  freeableBytes?: number;
-}
 
 export const keep = (reason: string): Verdict => ({ verdict: 'keep', reason });
 export const remove = (reason: string): Verdict => ({ verdict: 'remove', reason });
@@ -35,16 +29,11 @@ export function orKeep(judge: () => Verdict): Verdict {
   }
 }
 
-/** Removes a file that nothing has written to for `ms`. */
-export function byAge(path: string, ms: number, work: Work): Verdict {
-  const old = work.now() - lstatSync(path).mtimeMs > ms;
-  return old ? remove(`over ${formatDuration(ms)} old`) : keep(`under ${formatDuration(ms)} old`);
-}
-
-/** Removes a spare copy of any age, unless the user has named one. */
-export function surplus(path: string, reason: string, work: Work, { olderThanMs }: Limits): Verdict {
-  const aged = olderThanMs ? byAge(path, olderThanMs, work) : undefined;
-  return aged?.verdict === 'keep' ? aged : remove(reason);
+/** Removes what has not changed for `ms`. */
+export function byAge(changedAt: number, ms: number, work: Work): Verdict {
+  return work.now() - changedAt > ms
+    ? remove(`over ${formatDuration(ms)} old`)
+    : keep(`under ${formatDuration(ms)} old`);
 }
 
 /** Turns a removal into a keep if `hold` gives a reason. It is not asked about what stays anyway. */
@@ -53,12 +42,12 @@ export function unlessHeld(verdict: Verdict, hold: () => string | undefined): Ve
   return reason ? keep(reason) : verdict;
 }
 
-/** Adds sizes to verdicts. */
-export async function sized<J extends Judged>(judged: J[], work: Work): Promise<Plan<J & Sized>> {
-  const withBytes = async (verdict: Verdict['verdict']): Promise<Plan<J & Sized>> => {
+/** Adds sizes to verdicts. A plan that nobody reads can leave its `unsized` removals at 0: the receipt counts them. */
+export async function sized<J extends Judged>(judged: J[], work: Work, unsized = false): Promise<Plan<J & Candidate>> {
+  const withBytes = async (verdict: Verdict['verdict']): Promise<Plan<J & Candidate>> => {
     const group = judged.filter((item) => item.verdict === verdict);
     const { each, together } = await measure(
-      group.map((item) => item.name),
+      unsized && verdict === 'remove' ? [] : group.map((item) => item.name),
       work.signal,
     );
     const candidates = group.map((item, index) => ({
@@ -80,11 +69,12 @@ export async function sweep<C extends Candidate>(
   plan: Plan<C>,
   work: Work,
   step: string,
-  clear: (candidate: C) => Promise<Verdict>,
+  clear: (candidate: C, guard: Guard) => Promise<Verdict>,
   atOnce = 1,
 ): Promise<Receipt> {
   const freed = measureRemoval(work.settings.root);
-  const receipt: Receipt = { done: [], skipped: [], failed: [], freedBytes: 0 };
+  const guard = guardAt(work.settings);
+  const receipt: Pick<Receipt, 'done' | 'skipped' | 'failed'> = { done: [], skipped: [], failed: [] };
   const planned = removals(plan);
   const queue = planned.values();
   let done = 0;
@@ -93,7 +83,7 @@ export async function sweep<C extends Candidate>(
       const { name, bytes } = candidate;
       await nextTurn();
       try {
-        const { verdict, reason } = work.signal.aborted ? keep('cancelled') : await clear(candidate);
+        const { verdict, reason } = work.signal.aborted ? keep('cancelled') : await clear(candidate, guard);
         receipt[verdict === 'remove' ? 'done' : 'skipped'].push({ name, bytes, reason });
       } catch (error) {
         receipt.failed.push({ name, bytes, reason: messageOf(error) });
@@ -102,5 +92,5 @@ export async function sweep<C extends Candidate>(
     }
   };
   await Promise.all(Array.from({ length: atOnce }, lane));
-  return { ...receipt, freedBytes: await freed() };
+  return { ...receipt, freedBytes: await freed(), releasedBytes: guard.releasedBytes };
 }

@@ -1,8 +1,10 @@
 import { dirname, join, relative, resolve } from 'node:path';
+import { isMissing } from '../errors.js';
 import { filesystemType, isSharedFilesystem } from '../system/mounts.js';
 import { isWithin } from '../system/paths.js';
-import { listProcessUses } from '../system/processes.js';
+import { listProcessUses, type ProcessUse, unseenProcess } from '../system/processes.js';
 import { type Fence, fenceAround } from '../system/remove.js';
+import { freeableCounter, onDisk, visitTree } from '../system/tree.js';
 import { SECOND } from '../units.js';
 import type { RootSettings } from '../work.js';
 
@@ -14,31 +16,55 @@ export interface Guard extends Fence {
   blind?: string;
   /** Whether a visible process has this path, or one under it, open, as its working directory or on its command line. */
   inUse(path: string): string | undefined;
+  /** For what nothing but `inUse` protects: whether a process that might be using it cannot be seen. */
+  mayBeInUse(): string | undefined;
+  /** The blocks that `remove` has given back so far. */
+  releasedBytes: number;
 }
 
 export function guardAt(settings: RootSettings): Guard {
   const type = filesystemType(settings.root);
-  let users = new Map<string, string>();
-  let listedAt = Number.NEGATIVE_INFINITY;
-  return {
-    ...fenceAround(settings.root),
+  let seen: { at: number; users: Map<string, string>; unseen?: string } | undefined;
+  const processes = (): NonNullable<typeof seen> => {
+    if (seen && performance.now() - seen.at < PROCESSES_FRESH_MS) return seen;
+    const uses = listProcessUses();
+    seen = { users: usersOf(uses, settings), unseen: unseenProcess(uses), at: performance.now() };
+    return seen;
+  };
+  const [fence, freeable] = [fenceAround(settings.root), freeableCounter()];
+  const guard: Guard = {
+    obstacle: fence.obstacle,
+    releasedBytes: 0,
+    async remove(...paths) {
+      let bytes = 0;
+      for (const path of paths) {
+        await visitTree(path, ({ entry }) => (bytes += freeable(entry))).catch((error) => {
+          if (!isMissing(error)) throw error;
+        });
+      }
+      await fence.remove(...paths);
+      guard.releasedBytes += bytes;
+    },
     blind: isSharedFilesystem(type)
       ? `locks cannot be trusted on this ${type} mount, so run this on the host`
       : undefined,
+    mayBeInUse: () => processes().unseen,
     inUse(path) {
-      if (performance.now() - listedAt > PROCESSES_FRESH_MS) [users, listedAt] = [usersOf(settings), performance.now()];
-      return users.has(path) ? `a running process (${users.get(path)}) is using it` : undefined;
+      const { users } = processes();
+      const user = users.size > 0 ? users.get(String(onDisk(path))) : undefined;
+      return user && `a running process (${user}) is using it`;
     },
   };
+  return guard;
 }
 
 /** A process's name for each path in use under the root, and for the folders above it. */
-function usersOf({ root, aliases }: RootSettings): Map<string, string> {
+function usersOf(uses: ProcessUse[], { root, aliases }: RootSettings): Map<string, string> {
   const users = new Map<string, string>();
   // A process in a container knows the root by another name.
   const names = [root, ...aliases.map((alias) => resolve(alias))];
   // Our own `rm` has what it is removing on its command line.
-  for (const use of listProcessUses().filter(({ name }) => name !== 'rm')) {
+  for (const use of uses.filter(({ name }) => name !== 'rm')) {
     for (const name of names) {
       for (const used of [...use.paths, ...(use.args ?? [])].filter(
         (path) => isWithin(name, path) && isWithin(name, resolve(path)),

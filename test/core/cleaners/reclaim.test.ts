@@ -1,7 +1,6 @@
 import fc from 'fast-check';
 import { removals, totalBytes } from '../../../core/cleaner.js';
-import { applyReclaim, planReclaim } from '../../../core/reclaim/reclaim.js';
-import { stopAt } from '../../../core/reclaim/target.js';
+import { applyReclaim, planReclaim, stopAt } from '../../../core/cleaners/reclaim.js';
 import { contextAt, scratch } from '../../support/root.js';
 
 function planOf(sizes) {
@@ -10,12 +9,19 @@ function planOf(sizes) {
 }
 
 function cleaner(name, tier, sizes, overrides = {}) {
-  const apply = async (plan) => ({ done: removals(plan), skipped: [], failed: [], freedBytes: 0 });
-  return { name, summary: name, tier, plan: async () => planOf(sizes), apply, ...overrides };
+  const apply = async (plan) => ({
+    done: removals(plan),
+    skipped: [],
+    failed: [],
+    freedBytes: -5,
+    releasedBytes: plan.estimatedBytes,
+  });
+  const plan = async () => planOf(sizes);
+  return { name, summary: name, tier, plan, outline: plan, apply, ...overrides };
 }
 
-async function run(cleaners, wish = {}, work = contextAt(scratch())) {
-  const plan = await planReclaim(cleaners, { include: ['all'], limits: {}, ...wish }, work);
+async function run(cleaners, options = {}, work = contextAt(scratch())) {
+  const plan = await planReclaim(cleaners, { include: ['all'], limits: {}, ...options }, work);
   return { plan, ...(await applyReclaim(cleaners, plan, work)) };
 }
 
@@ -63,4 +69,31 @@ test('no cleaner starts after a cancellation', async () => {
   });
   const result = await run([cancelling, cleaner('b', 1, [2])], {}, contextAt(scratch(), { signal: controller.signal }));
   expect(result).toMatchObject({ done: [], failed: [], skipped: [{ reason: 'cancelled' }, { reason: 'cancelled' }] });
+});
+
+test('a kind is taken by default, by all, or only by its name', async () => {
+  const kinds = [cleaner('safe', 1, [1]), cleaner('usual', 2, [2]), cleaner('mine', 2, [4], { onlyByName: true })];
+  expect(await run(kinds, { include: [] })).toMatchObject({ cleared: ['safe'], releasedBytes: 1 });
+  expect(await run(kinds)).toMatchObject({ cleared: ['usual', 'safe'], releasedBytes: 3 });
+  expect(await run(kinds, { include: ['mine'] })).toMatchObject({ cleared: ['mine', 'safe'] });
+  expect(await run(kinds, { include: [], only: ['usual'] })).toMatchObject({
+    cleared: ['usual'],
+    plan: { others: [] },
+  });
+});
+
+test('each kind can have an age of its own', async () => {
+  const byAge = { plan: async (_, { olderThanMs }) => planOf([olderThanMs]) };
+  const kinds = [cleaner('a', 2, [], byAge), cleaner('b', 2, [], byAge)];
+  const { steps } = await run(kinds, { limits: { olderThanMs: 7 }, ages: { b: 3 } });
+  expect(steps).toMatchObject([
+    { name: 'a', releasedBytes: 7 },
+    { name: 'b', releasedBytes: 3 },
+  ]);
+});
+
+test('a path spares whatever is not at or under it', async () => {
+  const { done, plan } = await run([cleaner('a', 1, Array(12).fill(5))], { limits: { within: '/1' } });
+  expect(done).toMatchObject([{ name: '/1' }]);
+  expect(plan.estimatedBytes).toBe(5);
 });

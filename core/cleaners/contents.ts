@@ -1,0 +1,205 @@
+/** What a backup holds, and whether each file in it can be read back. Nothing is unpacked, so it needs no room. */
+import { isUtf8 } from 'node:buffer';
+import { execFile } from 'node:child_process';
+import { closeSync, createReadStream, fstatSync, lstatSync, openSync, readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { pipeline, type Readable } from 'node:stream';
+import { crc32, createInflateRaw } from 'node:zlib';
+import { codeOf } from '../errors.js';
+import { isFile } from '../system/folder.js';
+import { breathe, onDisk, visitTree } from '../system/tree.js';
+import { KiB, MiB } from '../units.js';
+import { peek, readRange } from './listing.js';
+import { headerOf, looksLikeDatabase } from './pages.js';
+
+/** One file of the home, as a backup holds it. */
+export interface Member {
+  /** Its path in the home. */
+  name: string;
+  bytes: number;
+  /** Reads all of it. It may also throw for one that cannot be read. */
+  isSound(): Promise<boolean>;
+}
+
+/** Lists one backup. It throws if that could leave a file out. */
+export type Contents = (path: string, signal: AbortSignal) => Promise<Member[]>;
+
+export const isDatabase = (name: string): boolean => name.endsWith('.db');
+const never = async (): Promise<boolean> => false;
+const MAX_TEXT_BYTES = 16 * MiB;
+
+/** A copy of `state.db` alone. */
+export const storeContents: Contents = async (path, signal) => [fileMember('state.db', path, signal)];
+
+/** A folder of copies, with a manifest of those that Hermes made and those that it could not. */
+export const folderContents: Contents = async (folder, signal) => {
+  const paths: string[] = [];
+  if (!(await visitTree(folder, ({ path, entry }) => void (isFile(entry) && paths.push(path)), signal))) {
+    throw new Error('part of it is unreadable');
+  }
+  const { files, failed_dbs, oversized_skipped } = manifestIn(folder);
+  const leftOut = [failed_dbs, oversized_skipped].flat();
+  const members: Member[][] = [];
+  for (const path of paths) {
+    const member = fileMember(path.slice(folder.length + 1), path, signal);
+    const asWritten = !leftOut.includes(member.name) && (files?.[member.name] ?? member.bytes) === member.bytes;
+    if (member.name === 'skills.tar.gz') members.push(await tarContents(path, signal));
+    else members.push([asWritten ? member : { ...member, isSound: never }]);
+  }
+  return members.flat();
+};
+
+function manifestIn(folder: string): {
+  files?: Record<string, number>;
+  failed_dbs?: unknown;
+  oversized_skipped?: unknown;
+} {
+  try {
+    return JSON.parse(readFileSync(join(folder, 'manifest.json'), 'utf8')) ?? {};
+  } catch {
+    // The manifest is a member too, so a backup with a broken one does not stand in for a backup with a good one.
+    return {};
+  }
+}
+
+function fileMember(name: string, path: string, signal: AbortSignal): Member {
+  const { size: bytes } = lstatSync(onDisk(path));
+  const read = (): Readable => createReadStream(onDisk(path), { signal, highWaterMark: MiB });
+  const isSound = async (): Promise<boolean> =>
+    (await isWhatItsNameSays(name, bytes, read())) && (!isDatabase(name) || (await hasEveryPage(path, signal)));
+  return { name, bytes, isSound };
+}
+
+/** A power cut or a failing disk leaves a file of the right length that holds zeros or noise. */
+async function isWhatItsNameSays(name: string, bytes: number, chunks: AsyncIterable<Buffer>): Promise<boolean> {
+  if (isDatabase(name)) return looksLikeDatabase(chunks);
+  const isText = /\.(json|ya?ml|env|md)$/.test(name) && bytes <= MAX_TEXT_BYTES;
+  const text: Buffer[] = [];
+  let blank = bytes > 0;
+  for await (const chunk of chunks) {
+    blank &&= chunk.every((byte) => byte === 0);
+    if (isText) text.push(chunk);
+  }
+  const whole = Buffer.concat(text);
+  return !blank && isUtf8(whole) && !whole.includes(0);
+}
+
+/** Has SQLite walk every table and index. Unlike its integrity check, this needs no tokenizer and can be cancelled. */
+async function hasEveryPage(path: string, signal: AbortSignal): Promise<boolean> {
+  const { connect, pragmaNumber } = await import('../sqlite/open.js');
+  // As immutable, so that no `-shm` or `-wal` is made beside it.
+  const db = connect(`file:${encodeURIComponent(path)}?immutable=1`, 'read');
+  try {
+    let unseen = pragmaNumber(db, 'page_count');
+    for (const type of db.prepare<[], string>('SELECT pagetype FROM dbstat').pluck().iterate()) {
+      if (type === 'corrupted' || --unseen < 0) return false;
+      await breathe(signal);
+    }
+    return unseen <= (headerOf(peek(path, 0, KiB))?.sparePages ?? 0);
+  } finally {
+    db.close();
+  }
+}
+
+/** To list it, tar reads it to its checksum. Of a broken one it lists what comes before the break. */
+function tarContents(path: string, signal: AbortSignal): Promise<Member[]> {
+  const options = { signal, maxBuffer: 64 * MiB, env: { PATH: process.env.PATH, LC_ALL: 'C' } };
+  return new Promise((resolve, reject) => {
+    execFile('tar', ['-tzf', path], options, (error, listing, stderr) => {
+      // These say that tar could not look, not that the file is broken.
+      if (error && (codeOf(error) || error.signal || /cannot (open|exec|read)/i.test(stderr))) return reject(error);
+      const names = listing.split('\n').filter((name) => name !== '' && !name.endsWith('/'));
+      resolve(names.map((name) => ({ name: `skills/${name}`, bytes: 0, isSound: async () => !error })));
+    });
+  });
+}
+
+const ZIP = { entry: 0x04034b50, listed: 0x02014b50, end: 'PK\x05\x06', end64: 'PK\x06\x06', tooLarge: 0xffffffff };
+
+export const zipContents: Contents = async (path, signal) => {
+  const fd = openSync(path, 'r');
+  try {
+    const listed = listedInZip(fd, path, signal);
+    return (listed ?? startedInZip(fd)).filter(({ name }) => !name.endsWith('/'));
+  } finally {
+    closeSync(fd);
+  }
+};
+
+/** From the directory at a zip's end. Undefined if that is missing or broken: nothing can then be restored from it. */
+function listedInZip(fd: number, path: string, signal: AbortSignal): Member[] | undefined {
+  const { size } = fstatSync(fd);
+  const tail = readRange(fd, Math.max(0, size - 65 * KiB), size);
+  const [end, end64] = [tail.lastIndexOf(ZIP.end), tail.lastIndexOf(ZIP.end64)];
+  if (end < 0 || end + 22 > tail.length) return undefined;
+  const [length, start] =
+    end64 >= 0 && end64 + 76 === end
+      ? [Number(tail.readBigUInt64LE(end64 + 40)), Number(tail.readBigUInt64LE(end64 + 48))]
+      : [tail.readUInt32LE(end + 12), tail.readUInt32LE(end + 16)];
+  if (start + length > size) return undefined;
+  const directory = readRange(fd, start, start + length);
+  const members: Member[] = [];
+  for (let at = 0; at < directory.length; ) {
+    if (at + 46 > directory.length || directory.readUInt32LE(at) !== ZIP.listed) return undefined;
+    const extraAt = at + 46 + directory.readUInt16LE(at + 28);
+    const extra = directory.subarray(extraAt, extraAt + directory.readUInt16LE(at + 30));
+    const fields = [24, 20, 42].map((field) => directory.readUInt32LE(at + field));
+    const [bytes = 0, packedBytes = 0, offset = 0] = widened(fields, extra);
+    const name = directory.toString('utf8', at + 46, extraAt);
+    const entry = { deflated: directory.readUInt16LE(at + 10) === 8, crc: directory.readUInt32LE(at + 16) };
+    const isSound = (): Promise<boolean> => unzips(path, { ...entry, name, bytes, packedBytes, offset }, signal);
+    members.push({ name, bytes, isSound });
+    at = extraAt + extra.length + directory.readUInt16LE(at + 32);
+  }
+  return members;
+}
+
+/** The files that a broken zip began to hold. A recovery tool could still get those out. */
+function startedInZip(fd: number): Member[] {
+  const members: Member[] = [];
+  for (let at = 0; ; ) {
+    const header = readRange(fd, at, at + 30);
+    if (header.length < 30 || header.readUInt32LE(0) !== ZIP.entry) return members;
+    const [nameBytes, extraBytes] = [header.readUInt16LE(26), header.readUInt16LE(28)];
+    const rest = readRange(fd, at + 30, at + 30 + nameBytes + extraBytes);
+    const fields = [header.readUInt32LE(22), header.readUInt32LE(18)];
+    const [bytes = 0, packedBytes = 0] = widened(fields, rest.subarray(nameBytes));
+    members.push({ name: rest.toString('utf8', 0, nameBytes), bytes, isSound: never });
+    at += 30 + nameBytes + extraBytes + packedBytes;
+  }
+}
+
+/** A number too large for its field is in the zip64 extra field, in the same order. */
+function widened(fields: number[], extra: Buffer): number[] {
+  let at = 0;
+  while (at + 4 <= extra.length && extra.readUInt16LE(at) !== 1) at += 4 + extra.readUInt16LE(at + 2);
+  let wide = 0;
+  return fields.map((value) => (value === ZIP.tooLarge ? Number(extra.readBigUInt64LE(at + 4 + 8 * wide++)) : value));
+}
+
+interface ZipEntry {
+  name: string;
+  bytes: number;
+  packedBytes: number;
+  offset: number;
+  deflated: boolean;
+  crc: number;
+}
+
+async function unzips(path: string, entry: ZipEntry, signal: AbortSignal): Promise<boolean> {
+  const header = peek(path, entry.offset, entry.offset + 30);
+  if (header.readUInt32LE(0) !== ZIP.entry) return false;
+  if (entry.packedBytes === 0) return entry.bytes === 0;
+  const start = entry.offset + 30 + header.readUInt16LE(26) + header.readUInt16LE(28);
+  const packed = createReadStream(path, { start, end: start + entry.packedBytes - 1, signal });
+  // An error reaches the loop below through the last stream.
+  const unpacked = entry.deflated ? pipeline(packed, createInflateRaw({ chunkSize: 64 * KiB }), () => {}) : packed;
+  let [crc, bytes] = [0, 0];
+  async function* counted(): AsyncGenerator<Buffer> {
+    for await (const chunk of unpacked) {
+      [crc, bytes] = [crc32(chunk, crc), bytes + chunk.length];
+      yield chunk;
+    }
+  }
+  return (await isWhatItsNameSays(entry.name, entry.bytes, counted())) && crc === entry.crc && bytes === entry.bytes;
+}

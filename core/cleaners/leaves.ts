@@ -1,0 +1,262 @@
+/**
+ * Makes a cleaner out of places in a home. A runaway leaves millions of files, so they are judged as they are listed,
+ * and all but the first thousand are summed by folder.
+ */
+import { hash } from 'node:crypto';
+import { join } from 'node:path';
+import { setImmediate as nextTurn } from 'node:timers/promises';
+import { type Candidate, type Item, type Limits, type Plan, type Receipt, removals, totalItems } from '../cleaner.js';
+import { messageOf } from '../errors.js';
+import { listProfiles } from '../home/profiles.js';
+import { isFolder } from '../system/folder.js';
+import { measureRemoval } from '../system/freed.js';
+import { isWithin } from '../system/paths.js';
+import { breathe, type Found, freeableCounter, onDisk, visitTree } from '../system/tree.js';
+import type { Work } from '../work.js';
+import { guardAt } from './guard.js';
+import { foldersOf, type Judge, listIn, type Pass, type Place } from './places.js';
+import { keep, unchecked, type Verdict } from './sweep.js';
+
+const LISTED_SINGLY = 1000;
+/** Small enough that a target is not overshot by much. */
+const FILES_PER_GROUP = 1000;
+/** Among a million planned files, a new one that meets the rule has one chance in 280 million of a match. */
+const ID_BYTES = 6;
+
+export interface Leaves extends Candidate {
+  /** A short digest of each path that is to go, in base64. Applying takes only what is among them. */
+  ids?: string;
+}
+
+export interface LeafPlan extends Plan<Leaves> {
+  limits: Limits;
+}
+
+function startPass(work: Work, limits: Limits, quick: boolean): Pass {
+  const made = new Map<unknown, unknown>();
+  const pass: Pass = {
+    work,
+    limits,
+    quick,
+    guard: guardAt(work.settings),
+    warnings: new Set(),
+    once<T>(make: (pass: Pass) => T): T {
+      if (!made.has(make)) made.set(make, make(pass));
+      return made.get(make) as T;
+    },
+  };
+  return pass;
+}
+
+interface Judged extends Verdict {
+  /** Absent for a folder that could not be listed. */
+  found?: Found;
+  folder: string;
+  place: Place;
+}
+
+/** Hands each entry of the places to `take`, with its verdict as of that moment. */
+async function judgeAll(
+  places: Place[],
+  pass: Pass,
+  take: (judged: Judged) => Promise<void> | undefined,
+): Promise<void> {
+  const { work, limits, guard } = pass;
+  for (const profile of listProfiles(work.settings.root)) {
+    for (const place of places) {
+      for (const folder of foldersOf(profile.home, place.folder)) {
+        const list = (): Iterable<Found> => listIn(folder, place);
+        let judge: Judge | undefined;
+        const start = async (): Promise<Judge> => place.rule({ ...pass, profile, path: folder, list });
+        try {
+          for (const found of list()) {
+            await breathe(work.signal);
+            if (limits.within && !isWithin(limits.within, String(onDisk(found.path)))) continue;
+            judge ??= await start().catch((error) => () => unchecked(error));
+            let verdict: Verdict | undefined;
+            try {
+              verdict = await judge(found);
+              const going = verdict?.verdict === 'remove';
+              const hold = going && (guard.obstacle(found.path) ?? (!place.tailBytes && guard.inUse(found.path)));
+              if (hold) verdict = keep(hold);
+            } catch (error) {
+              verdict = unchecked(error);
+            }
+            work.signal.throwIfAborted();
+            if (verdict) await take({ verdict: verdict.verdict, reason: verdict.reason, found, folder, place });
+          }
+        } catch (error) {
+          work.signal.throwIfAborted();
+          if (!limits.within || isWithin(folder, limits.within)) await take({ ...unchecked(error), folder, place });
+        }
+      }
+    }
+  }
+}
+
+const idOf = (path: string): number => Number.parseInt(hash('sha1', onDisk(path)).slice(0, 2 * ID_BYTES), 16);
+
+function packIds(ids: number[]): string {
+  const packed = Buffer.alloc(ids.length * ID_BYTES);
+  for (const [at, id] of ids.entries()) packed.writeUIntBE(id, at * ID_BYTES, ID_BYTES);
+  return packed.toString('base64');
+}
+
+function unpackIds({ ids = '' }: Leaves): number[] {
+  const packed = Buffer.from(ids, 'base64');
+  return Array.from({ length: packed.length / ID_BYTES }, (_, at) => packed.readUIntBE(at * ID_BYTES, ID_BYTES));
+}
+
+const groupName = ({ folder, place }: Judged): string => String(onDisk(join(folder, place.name)));
+
+/** An outline is `quick`: it has only removals, and cannot be applied. */
+export async function planLeaves(places: Place[], work: Work, limits: Limits, quick = false): Promise<LeafPlan> {
+  const pass = startPass(work, limits, quick);
+  const plan: LeafPlan = { candidates: [], estimatedBytes: 0, limits };
+  const freeable = freeableCounter();
+  const listed = { remove: 0, keep: 0 };
+  /** The groups of the folder in hand that still have room, by reason. */
+  const open = new Map<string, { group: Required<Leaves>; ids: number[] }>();
+  let inHand: Judged | undefined;
+  const close = (): void => {
+    for (const { group, ids } of open.values()) group.ids = packIds(ids);
+    open.clear();
+  };
+
+  const add = (judged: Judged, bytes: number, freeableBytes: number): undefined => {
+    const { verdict, reason, found, folder, place } = judged;
+    const id = verdict === 'remove' && found && !quick ? [idOf(found.path)] : [];
+    plan.estimatedBytes += freeableBytes;
+    if (!found || limits.listsAll || listed[verdict]++ < LISTED_SINGLY) {
+      const name = String(onDisk(found?.path ?? folder));
+      plan.candidates.push({ name, verdict, reason, bytes, freeableBytes, ids: packIds(id) });
+      return;
+    }
+    if (inHand?.folder !== folder || inHand.place !== place || open.get(reason)?.ids.length === FILES_PER_GROUP)
+      close();
+    inHand = judged;
+    let filling = open.get(reason);
+    if (!filling) {
+      const group = { name: groupName(judged), verdict, reason, bytes: 0, freeableBytes: 0, items: 0 };
+      filling = { group: group as Required<Leaves>, ids: [] };
+      open.set(reason, filling);
+      plan.candidates.push(group);
+    }
+    filling.ids.push(...id);
+    filling.group.items++;
+    filling.group.bytes += bytes;
+    filling.group.freeableBytes += freeableBytes;
+  };
+
+  await judgeAll(places, pass, (judged) => {
+    const { found, place } = judged;
+    const going = judged.verdict === 'remove';
+    if (quick && !going) return undefined;
+    if (found && isFolder(found.entry)) {
+      return sizeTree(found.path, going ? freeable : () => 0, work).then((size) => add(judged, ...size));
+    }
+    if (!found || !going) return add(judged, found?.entry.bytes ?? 0, 0);
+    const tail = Math.min(found.entry.bytes, place.tailBytes?.(pass) ?? 0);
+    return add(judged, found.entry.bytes - tail, freeable(found.entry) - tail);
+  });
+  close();
+  plan.candidates.sort((a, b) => Number(a.verdict === 'keep') - Number(b.verdict === 'keep'));
+  return { ...plan, warnings: [...pass.warnings] };
+}
+
+async function sizeTree(
+  path: string,
+  freeable: ReturnType<typeof freeableCounter>,
+  work: Work,
+): Promise<[bytes: number, freeableBytes: number]> {
+  let [bytes, freeableBytes] = [0, 0];
+  const count = ({ entry }: Found): void => {
+    bytes += entry.bytes;
+    freeableBytes += freeable(entry);
+  };
+  await visitTree(path, count, work.signal).catch(() => work.signal.throwIfAborted());
+  return [bytes, freeableBytes];
+}
+
+/** Everything is judged again, because a copy is only surplus while the newer one is still there. */
+export async function applyLeaves(places: Place[], plan: LeafPlan, work: Work, step: string): Promise<Receipt> {
+  const freed = measureRemoval(work.settings.root);
+  const pass = startPass(work, plan.limits, false);
+  const planned = removals(plan);
+  const singles = new Map(planned.filter(({ items }) => !items).map((single) => [unpackIds(single)[0], single]));
+  const groups = planned.filter(({ items }) => items);
+  const isGrouped = idFinder(groups);
+  /** What has not been met yet of each folder's groups. */
+  const unmet = new Map<string, Item>();
+  for (const group of groups) addTo(unmet, group.name, group);
+
+  const singly = { done: [] as Item[], skipped: [] as Item[], failed: [] as Item[] };
+  const summed = { done: new Map<string, Item>(), skipped: new Map<string, Item>(), failed: new Map<string, Item>() };
+  const progress = { step, done: 0, total: totalItems(planned) };
+
+  const take = async (judged: Judged): Promise<void> => {
+    const { found, place } = judged;
+    if (!found) return;
+    const id = idOf(found.path);
+    const single = singles.get(id);
+    if (!singles.delete(id) && !isGrouped(id)) return;
+    let [list, reason]: [keyof typeof singly, string] = ['skipped', judged.reason];
+    try {
+      if (judged.verdict === 'remove') {
+        const held = place.clear ? await place.clear(found, pass) : await pass.guard.remove(found.path);
+        [list, reason] = held?.verdict === 'keep' ? ['skipped', held.reason] : ['done', reason];
+      }
+    } catch (error) {
+      // Node's message ends in the path, which would make each failure a reason of its own.
+      [list, reason] = ['failed', messageOf(error).replace(/, \w+ '.*/s, '')];
+    }
+    if (single) singly[list].push({ name: single.name, bytes: single.bytes, reason });
+    else {
+      const item = { name: groupName(judged), bytes: found.entry.bytes, reason };
+      addTo(summed[list], `${item.name}\0${reason}`, item);
+      addTo(unmet, item.name, { ...item, bytes: -item.bytes, items: -1 });
+    }
+    work.progress({ ...progress, done: ++progress.done });
+    if (single) await nextTurn();
+  };
+  await judgeAll(places, pass, take).catch((error) => {
+    if (!work.signal.aborted) throw error;
+  });
+
+  const reason = work.signal.aborted ? 'cancelled' : 'it is gone, or no longer qualifies';
+  for (const { name, bytes, items } of [...singles.values(), ...unmet.values()]) {
+    if (items !== 0) singly.skipped.push({ name, bytes: Math.max(0, bytes), items, reason });
+  }
+  return {
+    done: [...singly.done, ...summed.done.values()],
+    skipped: [...singly.skipped, ...summed.skipped.values()],
+    failed: [...singly.failed, ...summed.failed.values()],
+    freedBytes: await freed(),
+    releasedBytes: pass.guard.releasedBytes,
+  };
+}
+
+function addTo(sums: Map<string, Item>, key: string, { name, reason, bytes, items = 1 }: Item): void {
+  const sum = sums.get(key);
+  sums.set(key, { name, reason, bytes: bytes + (sum?.bytes ?? 0), items: items + (sum?.items ?? 0) });
+}
+
+/** A sorted array takes 8 bytes for each file, and a Set about five times that. */
+function idFinder(groups: Leaves[]): (id: number) => boolean {
+  const ids = new Float64Array(totalItems(groups));
+  let filled = 0;
+  for (const group of groups) {
+    ids.set(unpackIds(group), filled);
+    filled += group.items ?? 0;
+  }
+  ids.sort();
+  return (id) => {
+    let [low, high] = [0, ids.length];
+    while (low < high) {
+      const middle = (low + high) >>> 1;
+      if ((ids[middle] as number) < id) low = middle + 1;
+      else high = middle;
+    }
+    return ids[low] === id;
+  };
+}

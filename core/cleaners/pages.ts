@@ -1,0 +1,99 @@
+/** Reads a copy of a SQLite database page by page, without SQLite: the copy may be damaged, or inside a zip. */
+import { closeSync, fstatSync, openSync } from 'node:fs';
+import { breathe, onDisk } from '../system/tree.js';
+import { readRange } from './listing.js';
+
+const MAGIC = 'SQLite format 3\0';
+const HEADER_BYTES = 100;
+const USUAL_PAGE_BYTES = 4096;
+/** SQLite never uses the page at this offset. */
+const LOCK_BYTE = 2 ** 30;
+const [BLANK, NOISE, READABLE] = [0, 1, 2];
+const ZEROS = Buffer.alloc(65536);
+
+export interface Header {
+  pageBytes: number;
+  pages: number;
+  /** Free pages may hold anything, and so may those that map pages for auto-vacuum. */
+  sparePages: number;
+  /** Random for each store in newer Hermes releases, and 0 before. */
+  storeId: number;
+}
+
+export function headerOf(start: Buffer): Header | undefined {
+  if (start.length < HEADER_BYTES || start.toString('latin1', 0, MAGIC.length) !== MAGIC) return undefined;
+  const pageBytes = start.readUInt16BE(16) === 1 ? 65536 : start.readUInt16BE(16);
+  if (pageBytes < 512 || (pageBytes & (pageBytes - 1)) !== 0) return undefined;
+  const pages = start.readUInt32BE(28);
+  const mapPages = start.readUInt32BE(52) === 0 ? 0 : Math.ceil(pages / Math.floor(pageBytes / 5));
+  const sparePages = start.readUInt32BE(36) + mapPages + Number(pages * pageBytes > LOCK_BYTE);
+  return { pageBytes, pages, sparePages, storeId: start.readUInt32BE(68) };
+}
+
+/** A page in use starts as a b-tree page does, or with the number of the next page of a long value. */
+function grade(page: Buffer, pages: number): number {
+  if (page.length < HEADER_BYTES || page.equals(ZEROS.subarray(0, page.length))) return BLANK;
+  if (headerOf(page) || page.readUInt32BE(0) <= pages) return READABLE;
+  const [cells, contentAt] = [page.readUInt16BE(3), page.readUInt16BE(5) || 65536];
+  const fits = page.readUInt16BE(1) < page.length && 8 + 2 * cells <= contentAt && contentAt <= page.length;
+  return [2, 5, 10, 13].includes(page.readUInt8(0)) && fits && page.readUInt8(7) <= 60 ? READABLE : NOISE;
+}
+
+/** Whether these bytes are as long as their header says, and every page in use looks like one. */
+export async function looksLikeDatabase(chunks: AsyncIterable<Buffer>): Promise<boolean> {
+  let header: Header | undefined;
+  let [rest, seen, unreadable]: [Buffer, number, number] = [Buffer.alloc(0), 0, 0];
+  for await (const chunk of chunks) {
+    rest = rest.length > 0 ? Buffer.concat([rest, chunk]) : chunk;
+    header ??= headerOf(rest);
+    if (!header && rest.length >= HEADER_BYTES) return false;
+    for (; header && rest.length >= header.pageBytes; rest = rest.subarray(header.pageBytes)) {
+      const inUse = ++seen <= header.pages;
+      if (inUse && grade(rest.subarray(0, header.pageBytes), header.pages) !== READABLE) unreadable++;
+    }
+  }
+  return header !== undefined && seen >= header.pages && unreadable <= header.sparePages;
+}
+
+async function withPages<T>(
+  path: string,
+  pageBytes: number,
+  use: (gradeAt: (page: number) => number, pages: number) => Promise<T>,
+): Promise<T> {
+  const fd = openSync(onDisk(path), 'r');
+  try {
+    const pages = Math.ceil(fstatSync(fd).size / pageBytes);
+    return await use((page) => grade(readRange(fd, page * pageBytes, (page + 1) * pageBytes), pages), pages);
+  } finally {
+    closeSync(fd);
+  }
+}
+
+/**
+ * Reads a damaged copy once. The function that it gives says whether an older copy, which is no longer, has a page in
+ * better shape. That reads only the pages that are bad here, since there can be hundreds of older copies.
+ */
+export async function damageOf(
+  path: string,
+  header: Header | undefined,
+  signal: AbortSignal,
+): Promise<(older: string) => Promise<boolean>> {
+  const pageBytes = header?.pageBytes ?? USUAL_PAGE_BYTES;
+  const grades = await withPages(path, pageBytes, async (gradeAt, pages) => {
+    const all = new Uint8Array(pages);
+    for (let page = 0; page < pages; page++) {
+      all[page] = gradeAt(page);
+      await breathe(signal);
+    }
+    return all;
+  });
+  return (older) =>
+    withPages(older, pageBytes, async (gradeAt, pages) => {
+      for (let page = 0; page < pages; page++) {
+        if (grades[page] === READABLE) continue;
+        if (gradeAt(page) > (grades[page] ?? BLANK)) return true;
+        await breathe(signal);
+      }
+      return false;
+    });
+}

@@ -1,0 +1,100 @@
+/**
+ * Lists folders for the cleaners, an entry at a time. A name need not be UTF-8: each byte above 127 of such a name
+ * becomes a lone surrogate, which no real text holds, so the path still leads to its file.
+ */
+import { isUtf8 } from 'node:buffer';
+import { setImmediate as nextTurn } from 'node:timers/promises';
+import { isMissing } from '../errors.js';
+import { bytesOf, type Entry, folderReader, isFolder, readEntry } from './folder.js';
+
+const ENTRIES_PER_TURN = 2048;
+const ESCAPED = /([\udc80-\udcff])/u;
+const HIGH_BYTES = /[\x80-\xff]/g;
+
+export interface Found {
+  path: string;
+  name: string;
+  entry: Entry;
+}
+
+/** A path as `node:fs` must be given it. `String` of that is the path as it can be shown. */
+export function onDisk(path: string): string | Buffer {
+  if (!ESCAPED.test(path)) return path;
+  const pieces = path.split(ESCAPED);
+  return Buffer.concat(
+    pieces.map((piece, at) => (at % 2 ? Buffer.of(piece.charCodeAt(0) - 0xdc00) : Buffer.from(piece))),
+  );
+}
+
+const rawOf = (path: string): string => Buffer.from(onDisk(path)).toString('latin1');
+
+function nameOf(raw: string): string {
+  if (raw.search(HIGH_BYTES) < 0) return raw;
+  if (isUtf8(bytesOf(raw))) return bytesOf(raw).toString();
+  return raw.replace(HIGH_BYTES, (byte) => String.fromCharCode(0xdc00 + byte.charCodeAt(0)));
+}
+
+export function entryAt(path: string): Entry {
+  return readEntry(rawOf(path));
+}
+
+/** Nothing, if the folder is missing. It may itself be a symlink. An entry that cannot be read is undefined. */
+export function* entriesIn(folder: string): Generator<Found | undefined> {
+  try {
+    for (const entry of folderReader()(`${rawOf(folder)}/`)) {
+      const name = entry ? nameOf(entry.name) : '';
+      yield entry && { path: `${folder}/${name}`, name, entry };
+    }
+  } catch (error) {
+    if (!isMissing(error)) throw error;
+  }
+}
+
+let entriesSeen = 0;
+
+/** Call it for each entry, and await what it gives. Now and then that lets a cancellation through. */
+export function breathe(signal?: AbortSignal): Promise<void> | undefined {
+  return ++entriesSeen % ENTRIES_PER_TURN === 0 ? nextTurn().then(() => signal?.throwIfAborted()) : undefined;
+}
+
+/**
+ * Visits a path and all under it, on its own filesystem and through no symlink. `visit` gives false to stay out of a
+ * folder. The result is whether everything could be read.
+ */
+export async function visitTree(
+  path: string,
+  visit: (found: Found) => unknown,
+  signal?: AbortSignal,
+): Promise<boolean> {
+  const top = { path, name: path.slice(path.lastIndexOf('/') + 1), entry: entryAt(path) };
+  const pending = visit(top) !== false && isFolder(top.entry) ? [path] : [];
+  let whole = true;
+  for (let folder = pending.pop(); folder; folder = pending.pop()) {
+    try {
+      for (const found of entriesIn(folder)) {
+        if (!found) whole = false;
+        else if (visit(found) !== false && isFolder(found.entry) && found.entry.device === top.entry.device)
+          pending.push(found.path);
+        const turn = breathe(signal);
+        if (turn) await turn;
+      }
+    } catch {
+      signal?.throwIfAborted();
+      whole = false;
+    }
+  }
+  return whole;
+}
+
+/** Gives a function that says what removing an entry would free, after all those that it was given before. */
+export function freeableCounter(): (entry: Entry) => number {
+  const linksLeft = new Map<Entry['inode'], number>();
+  return (entry) => {
+    if (isFolder(entry) || (entry.links === 1 && !linksLeft.has(entry.inode))) return entry.bytes;
+    // The count from when the file was first met, since links may be removed while this goes on.
+    const left = (linksLeft.get(entry.inode) ?? entry.links) - 1;
+    if (left > 0) linksLeft.set(entry.inode, left);
+    else linksLeft.delete(entry.inode);
+    return left > 0 ? 0 : entry.bytes;
+  };
+}
