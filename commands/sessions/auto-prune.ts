@@ -30,6 +30,7 @@ export const autoPruneJob: JobCommand<AutoPrunePlan> = {
 
   async plan(context: Context): Promise<Proposal<AutoPrunePlan>> {
     const { readPolicy } = await import('../../core/home/policy.js');
+    const { trashDays } = await import('../../core/rules.js');
     const { autoSelection } = await import('../../core/sessions/rule.js');
     const { readStore } = await import('../../core/sessions/store.js');
     const { proposePrune } = await import('./pruning.js');
@@ -44,10 +45,12 @@ export const autoPruneJob: JobCommand<AutoPrunePlan> = {
       const findings = [...store.schema.blockers, ...store.schema.concerns];
       if (findings.length > 0) return { reply: paused(findings.join('; ')) };
       const selection = autoSelection(context.settings, retentionDays, context.now());
-      const { reply, plan, returnsBytes } = await proposePrune(store, selection, policy.vacuumAfterPrune, context);
-      if (plan.conversations.length > 0 || returnsBytes >= WORTH_RETURNING_BYTES)
+      const manner = { optimize: policy.vacuumAfterPrune, trash: (trashDays(context.settings.root) ?? 0) > 0 };
+      const { reply, plan, returnsBytes, hasWork } = await proposePrune(store, selection, manner, context);
+      if (plan && (hasWork || returnsBytes >= WORTH_RETURNING_BYTES))
         return { reply, plan: { ...plan, retentionDays } };
-      return { reply: { ...reply, data: { ...reply.data, ...NOTHING } } };
+      const held = plan ? {} : { paused: 'there is no room for a copy in the trash' };
+      return { reply: { ...reply, ...held, data: { ...reply.data, ...NOTHING } } };
     });
     return proposal ?? { reply: { ...noStore(context.profile), data: NOTHING } };
   },
@@ -59,6 +62,8 @@ export const autoPruneJob: JobCommand<AutoPrunePlan> = {
     const { settings, profile } = context;
     return pruneReceipt(
       await prune(context, profile, plan, () => objection(readPolicy(settings, profile), plan.retentionDays)),
+      plan,
+      context,
     );
   },
 };
@@ -69,6 +74,7 @@ function paused(reason: string): Reply {
       line`Auto-prune is paused, because Hermes's database has changed: ${code(reason)}.`,
       line`Update hermes-keeper, or look over the plan from ${command('sessions prune')}.`,
     ],
+    paused: reason,
     data: { ...NOTHING, paused: reason },
   };
 }

@@ -1,4 +1,6 @@
 import { Refusal } from '../../core/errors.js';
+import { optimizeStores, planStores, type StorePlan } from '../../core/sessions/cleaner.js';
+import type { SpaceReceipt } from '../../core/sessions/optimize.js';
 import type { Obstacle } from '../../core/sessions/outlook.js';
 import { formatBytes } from '../../core/units.js';
 import type { Context, JobCommand, Proposal } from '../command.js';
@@ -6,6 +8,7 @@ import { line, type Reply, strong } from '../reply.js';
 
 interface Plan {
   vacuum: boolean;
+  stores: StorePlan;
 }
 
 export const sessionsOptimize: JobCommand<Plan> = {
@@ -18,31 +21,30 @@ export const sessionsOptimize: JobCommand<Plan> = {
   confirms: () => false,
 
   async plan(context: Context): Promise<Proposal<Plan>> {
-    const { planOptimize } = await import('../../core/sessions/optimize.js');
     const { noStore, promise, sizeLine } = await import('./words.js');
     const vacuum = context.flags.includes('vacuum');
-    const found = await planOptimize(context, context.profile, vacuum);
+    const stores = await planStores(context, { profile: context.profile, vacuum });
+    const found = stores.candidates[0]?.found;
     if (!found) return { reply: noStore(context.profile) };
     const { outlook, slackBytes, size } = found;
     if (vacuum && outlook.route === 'none') throw cannotVacuum(outlook.obstacle);
 
     const estimatedBytes = outlook.route === 'none' ? 0 : slackBytes;
     const blocks = [
-      'Merge the search indexes, then return free pages. No history changes.',
       promise(outlook, slackBytes),
-      'Merging may free more.',
+      'Tidying the search indexes may free more. No history changes.',
       sizeLine(size),
     ];
     return {
-      plan: { vacuum },
+      plan: { vacuum, stores },
       reply: { blocks, data: { estimatedBytes, laterBytes: slackBytes - estimatedBytes, ...found } },
     };
   },
 
-  async apply({ vacuum }: Plan, context: Context): Promise<Reply> {
-    const { optimize } = await import('../../core/sessions/optimize.js');
+  async apply({ vacuum, stores }: Plan, context: Context): Promise<Reply> {
     const { spaceLines } = await import('./words.js');
-    const receipt = await optimize(context, context.profile, { optimize: true, vacuum });
+    const done = await optimizeStores(stores, context, { profile: context.profile, vacuum });
+    const receipt = done.stores[0] as SpaceReceipt;
     const stopped = receipt.stopped ? [line`${strong('Stopped early.')} ${receipt.stopped}`] : [];
     return {
       blocks: [...stopped, ...spaceLines(receipt), 'No history changed.'],

@@ -4,11 +4,17 @@ import { count, DAY } from '../../core/units.js';
 import type { Command, Context, JobCommand, Proposal } from '../command.js';
 import type { Reply } from '../reply.js';
 import { assertWindow, FILTER_OPTIONS, parseFilters } from './filters.js';
+import { sessionsRestore } from './restore.js';
 
 export const sessionsPrune: JobCommand<PrunePlan> = {
   name: 'sessions prune',
-  summary: 'Delete old, ended conversations for good, and give the space back',
-  options: [...FILTER_OPTIONS, { name: 'include-archived', summary: 'Take archived conversations too' }],
+  summary: 'Remove old conversations, to the trash or for good, and give the space back',
+  options: [
+    { name: 'trash', summary: 'Keep a compressed copy, which sessions restore brings back' },
+    { name: 'include-open', summary: 'Take idle conversations that never ended too' },
+    { name: 'include-archived', summary: 'Take archived conversations too' },
+    ...FILTER_OPTIONS,
+  ],
   scope: 'profile',
   role: 'admin',
   kind: 'job',
@@ -18,6 +24,7 @@ export const sessionsPrune: JobCommand<PrunePlan> = {
     const { readPolicy } = await import('../../core/home/policy.js');
     const { readStore } = await import('../../core/sessions/store.js');
     const { proposePrune } = await import('./pruning.js');
+    const { wantsTrash } = await import('./trash.js');
     const { noStore } = await import('./words.js');
 
     const filters = parseFilters(context, context.now());
@@ -29,19 +36,25 @@ export const sessionsPrune: JobCommand<PrunePlan> = {
       filters['older-than'] = context.now() - retentionDays * DAY;
       assertWindow(filters, `The default age is ${count(retentionDays, 'day')}: give --older-than to change it.`);
     }
-    const selection = { filters, sourceCutoffs: {}, includeArchived: context.flags.includes('include-archived') };
-    const proposal = await readStore(context.profile, (store) =>
-      proposePrune(store, selection, vacuumAfterPrune, context),
-    );
+    const selection = {
+      filters,
+      sourceCutoffs: {},
+      includeArchived: context.flags.includes('include-archived'),
+      includeOpen: context.flags.includes('include-open'),
+    };
+    const manner = { optimize: vacuumAfterPrune, trash: wantsTrash(context) };
+    const proposal = await readStore(context.profile, (store) => proposePrune(store, selection, manner, context));
     if (!proposal) return { reply: noStore(context.profile) };
-    return { reply: proposal.reply, plan: proposal.plan.conversations.length > 0 ? proposal.plan : undefined };
+    const { reply, plan, choices, hasWork } = proposal;
+    return hasWork ? { reply, plan, choices } : { reply };
   },
 
   async apply(plan: PrunePlan, context: Context): Promise<Reply> {
     const { prune } = await import('../../core/sessions/prune.js');
     const { pruneReceipt } = await import('./pruning.js');
-    return pruneReceipt(await prune(context, context.profile, plan));
+    const chosen = { ...plan, trash: plan.trash || context.flags.includes('trash') };
+    return pruneReceipt(await prune(context, context.profile, chosen), chosen, context);
   },
 };
 
-export const PRUNE_COMMANDS: Command[] = [sessionsPrune];
+export const PRUNE_COMMANDS: Command[] = [sessionsPrune, sessionsRestore];

@@ -1,90 +1,203 @@
+/** The plan and the receipt that `sessions prune` and auto-prune share. */
+import { reserveBytes } from '../../core/home/reserve.js';
+import type { Summary } from '../../core/sessions/conversations.js';
 import type { SpaceReceipt } from '../../core/sessions/optimize.js';
-import type { Outlook } from '../../core/sessions/outlook.js';
+import { mayReleaseInPlace, type Outlook } from '../../core/sessions/outlook.js';
 import type { PrunePlan, Removals } from '../../core/sessions/prune.js';
 import type { Selection } from '../../core/sessions/rule.js';
 import { NEWEST_KNOWN_VERSION } from '../../core/sessions/schema.js';
 import { loadTokenizer, type Store } from '../../core/sessions/store.js';
 import { type Survey, survey } from '../../core/sessions/survey.js';
-import { count, formatBytes, MiB } from '../../core/units.js';
+import { findTranscripts, hasFiles, transcriptBytes } from '../../core/sessions/transcripts.js';
+import { keptForMs } from '../../core/trash/cleaner.js';
+import { type CopyEstimate, estimateCopy, shortfall, trashIsBeside } from '../../core/trash/estimate.js';
+import { hasUnfinished } from '../../core/trash/files.js';
+import { count, DAY, formatBytes, MiB } from '../../core/units.js';
 import type { Context, Proposal } from '../command.js';
-import { type Block, code, command, line, type Reply, strong } from '../reply.js';
+import { type Block, code, command, type Line, line, type Offer, type Reply, strong } from '../reply.js';
 import { describeFilters } from './filters.js';
-import { keptLines, number, promise, sourceTable, spaceLines } from './words.js';
+import { conversationLine, oneLine, visible } from './names.js';
+import { FOR_GOOD, forHowLong, recoveryLines, trashChoices, undoParts } from './trash.js';
+import { keptLines, number, promise, spaceLines } from './words.js';
 
-/** The plan and the receipt that `sessions prune` and auto-prune share. */
+export interface PruneProposal extends Proposal<PrunePlan> {
+  /** Whether there is anything to remove, or an interrupted job to finish. */
+  hasWork: boolean;
+  /** What applying the plan would give back at once. */
+  returnsBytes: number;
+}
 
+const SOURCES_NAMED = 3;
+
+/** There is no `plan` only if the trash was asked for and has no room. */
 export async function proposePrune(
   store: Store,
   selection: Selection,
-  optimize: boolean,
+  { optimize, trash }: Pick<PrunePlan, 'optimize' | 'trash'>,
   context: Context,
-): Promise<Proposal<PrunePlan> & { plan: PrunePlan; returnsBytes: number }> {
+): Promise<PruneProposal> {
+  const { settings, profile, appliesAtOnce } = context;
   loadTokenizer(store);
-  const found = await survey(store, selection, context);
-  const { going, storeGainBytes, transcriptBytes, conversations } = found;
+  const found = await survey(store, selection, context, { summaries: !appliesAtOnce });
+  const { going, storeGainBytes } = found;
   const { concerns, version } = store.schema;
   const outlook: Outlook = optimize ? found.outlook : { route: 'none', obstacle: { kind: 'setting' } };
-  const which = describeFilters(selection.filters, context.now());
 
-  const blocks: Block[] = [];
-  if (going.sessions === 0) {
-    blocks.push([`Nothing to prune among ${count(found.all.sessions, 'session')} (`, ...which, ').']);
-    if (storeGainBytes >= MiB) {
-      blocks.push(
-        line`${formatBytes(storeGainBytes)} of the database holds nothing: run ${command('sessions optimize')}.`,
-      );
-    }
-  } else {
-    blocks.push(
-      [...line`Prune ${strong(number(going.sessions))} of ${count(found.all.sessions, 'session')} (`, ...which, ').'],
-      promise(outlook, storeGainBytes, transcriptBytes),
-      "They leave Hermes's resume and search for good, with their transcript files.",
-      ...concerns.map((concern) => line`${strong('Warning:')} ${code(concern)}, so the effect on Hermes is not known.`),
-      ...details(found, version),
-    );
-  }
-  blocks.push(...keptLines(found, context.now() - (selection.filters['older-than'] ?? context.now())));
-  if (found.kept.archived) blocks.push(line`Add ${code('--include-archived')} to take archived sessions too.`);
+  // Hermes's own clear, or a kill, can leave the files of a conversation that has no messages.
+  const leftFiles = findTranscripts(
+    settings,
+    profile,
+    found.emptied.length > 0 ? found.emptied : found.conversations.slice(0, 1),
+  );
+  const leftovers = found.emptied.filter((ids) => hasFiles(leftFiles, ids));
+  const fileBytes = leftovers.reduce((sum, ids) => sum + transcriptBytes(leftFiles, ids), found.transcriptBytes);
+  const conversations = leftovers.length > 0 ? found.conversations.concat(leftovers) : found.conversations;
+  const interrupted = hasUnfinished(settings, profile);
 
-  const returnsBytes = transcriptBytes + (outlook.route === 'none' ? 0 : storeGainBytes);
-  const estimatedBytes = going.sessions > 0 ? returnsBytes : 0;
+  const mayCopy = conversations.length > 0 && (trash || (!appliesAtOnce && keptForMs(settings) > 0));
+  const copy = mayCopy ? await estimateCopy(store, context, conversations, fileBytes) : undefined;
+  const beside = copy !== undefined && trashIsBeside(settings, store.path);
+  const inPlace = optimize && mayReleaseInPlace(context, store.path);
+  // The reserve is spent only once the plan is applied.
+  const shortBytes = copy
+    ? shortfall(settings, store.path, copy.bytes, inPlace) - (beside ? reserveBytes(settings.root) : 0)
+    : 0;
+  const plan: PrunePlan = { selection, conversations, concerns, optimize, trash, copyBytes: copy?.bytes };
+
+  const returnsBytes = fileBytes + (outlook.route === 'none' ? 0 : storeGainBytes);
+  const grossBytes = conversations.length > 0 ? returnsBytes : 0;
   const data = {
-    estimatedBytes,
-    laterBytes: storeGainBytes + transcriptBytes - estimatedBytes,
+    estimatedBytes: Math.max(0, grossBytes - (trash && beside ? (copy?.bytes ?? 0) : 0)),
+    laterBytes: storeGainBytes + fileBytes - grossBytes,
     sessions: going.sessions,
     total: found.all.sessions,
     kept: found.kept,
     warnings: concerns,
+    trashBytes: copy?.bytes,
+    conversations: found.summaries.map((summary) => visible(summary, context)),
   };
-  return { reply: { blocks, data }, plan: { selection, conversations, concerns, optimize }, returnsBytes };
-}
-
-function details({ sources, emptying }: Survey, version: number): Block[] {
-  const blocks = sourceTable(sources, 'going');
-  if (emptying > 0)
-    blocks.push(`${number(emptying)} will stay listed with no messages, because Hermes still refers to them.`);
-  if (version > NEWEST_KNOWN_VERSION) {
-    blocks.push(`Its schema (${version}) is newer than any this release was tested on (${NEWEST_KNOWN_VERSION}).`);
+  if (trash && shortBytes > 0) {
+    const { blocks, offers } = deleteInstead(plan, context);
+    const problem = `Nothing was pruned: the copy in the trash needs ${formatBytes(shortBytes)} more room.`;
+    const reply: Reply = {
+      blocks: [problem, ...blocks],
+      offers,
+      outcome: 'failed',
+      data: { ...data, estimatedBytes: 0 },
+    };
+    return { reply, hasWork: false, returnsBytes: 0 };
   }
-  return blocks;
+
+  const which = describeFilters(selection.filters, context.now());
+  const blocks: Block[] = [];
+  if (going.sessions > 0) {
+    blocks.push([
+      ...line`Prune ${strong(number(going.sessions))} of ${count(found.all.sessions, 'session')} (`,
+      ...which,
+      ').',
+    ]);
+  } else if (leftovers.length > 0) {
+    blocks.push(`Remove the transcript files of ${count(leftovers.length, 'conversation')} with no messages left.`);
+  } else {
+    blocks.push([`Nothing to prune among ${count(found.all.sessions, 'session')} (`, ...which, ').']);
+    if (storeGainBytes >= MiB) {
+      blocks.push(line`${command('sessions optimize')} can return ${formatBytes(storeGainBytes)} of unused space.`);
+    }
+  }
+  if (conversations.length > 0) {
+    blocks.push(promise(outlook, storeGainBytes, fileBytes), copyLine(copy, shortBytes, Boolean(trash), context));
+    for (const concern of concerns)
+      blocks.push(line`${strong('Warning:')} ${code(concern)}, so the effect on Hermes is not known.`);
+    if (version > NEWEST_KNOWN_VERSION)
+      blocks.push(`Its schema (${version}) is newer than any that this release knows.`);
+    blocks.push(...whatGoes(found, context));
+    if (leftFiles.obstacle) blocks.push(`Transcript files stay in their folder, because ${leftFiles.obstacle}.`);
+  }
+  if (interrupted) blocks.push('An earlier prune was interrupted. Anything it left half deleted is put back first.');
+  blocks.push(...keptLines(found), ...widerLines(found));
+  const choices = conversations.length === 0 ? undefined : shortBytes > 0 ? [FOR_GOOD] : trashChoices(context);
+  return { reply: { blocks, data }, plan, choices, hasWork: conversations.length > 0 || interrupted, returnsBytes };
 }
 
-export function pruneReceipt(receipt: Removals & SpaceReceipt): Reply {
+function copyLine(copy: CopyEstimate | undefined, shortBytes: number, trash: boolean, context: Context): Line {
+  if (!copy) return 'They go for good, with no copy.';
+  if (shortBytes > 0) return `They go for good: a copy in the trash needs ${formatBytes(shortBytes)} more room.`;
+  const pictures = copy.pictureBytes > copy.bytes / 2 ? ', mostly pictures' : '';
+  const keeps = `a copy (about ${formatBytes(copy.bytes)}${pictures})${forHowLong(context)}`;
+  return trash ? `The trash keeps ${keeps}.` : line`They go for good, unless ${code('--trash')} keeps ${keeps}.`;
+}
+
+function whatGoes({ summaries, sources, emptying }: Survey, context: Context): Line[] {
+  const most = (measure: (summary: Summary) => number): Summary | undefined =>
+    summaries.reduce<Summary | undefined>(
+      (best, each) => (best && measure(best) >= measure(each) ? best : each),
+      undefined,
+    );
+  const [largest, newest] = [most(({ bytes }) => bytes), most(({ lastActiveAt }) => lastActiveAt ?? 0)];
+  const lines: Line[] = [];
+  if (largest)
+    lines.push([largest === newest ? 'Largest and newest: ' : 'Largest: ', ...conversationLine(largest, context)]);
+  if (newest && newest !== largest) lines.push(['Newest: ', ...conversationLine(newest, context)]);
+
+  const going = sources.filter((each) => each.going.sessions > 0).sort((a, b) => b.going.sessions - a.going.sessions);
+  if (going.length > 1) {
+    const named = going
+      .slice(0, SOURCES_NAMED)
+      .flatMap((each) => line`, ${number(each.going.sessions)} ${code(oneLine(each.source, 14))}`);
+    const others = going.slice(SOURCES_NAMED).reduce((sum, each) => sum + each.going.sessions, 0);
+    lines.push(['Sources: ', ...named.slice(1), others > 0 ? `, ${number(others)} other.` : '.']);
+  }
+  if (emptying > 0) lines.push(`${number(emptying)} stay listed, with no messages: Hermes still refers to them.`);
+  return lines;
+}
+
+/** The flags that would take much more. */
+function widerLines({ kept, all }: Survey): Line[] {
+  return (['open', 'archived'] as const).flatMap((hold) => {
+    const bytes = kept[hold]?.bytes ?? 0;
+    return bytes > all.bytes / 10
+      ? [line`${code(`--include-${hold}`)} would take about ${formatBytes(bytes)} more.`]
+      : [];
+  });
+}
+
+/** The same prune with no copy. Its plan is shown before anything is deleted. */
+function deleteInstead({ selection }: PrunePlan, context: Context): { blocks: Line[]; offers: Offer[] } {
+  const argv = ['sessions', 'prune'];
+  const cutoff = selection.filters['older-than'];
+  // Auto-prune has no request whose filters could be added to this one.
+  if (cutoff !== undefined && context.values['older-than'] === undefined) {
+    argv.push('--older-than', `${Number(((context.now() - cutoff) / DAY).toFixed(2))}d`);
+  }
+  if (selection.includeOpen) argv.push('--include-open');
+  if (selection.includeArchived) argv.push('--include-archived');
+  return {
+    blocks: [line`To delete for good instead: ${command(argv.join(' '))}`],
+    offers: [{ label: FOR_GOOD.label, argv }],
+  };
+}
+
+export function pruneReceipt(receipt: Removals & SpaceReceipt, plan: PrunePlan, context: Context): Reply {
   const { deleted, emptied, skipped, cutShort, files, filesFailed, stopped } = receipt;
   const removed = deleted + emptied;
   const withFiles = files > 0 ? ` and ${count(files, 'transcript file')}` : '';
+  const undo = undoParts(removed + files > 0 ? receipt.trash : undefined, context);
+  const instead = receipt.trashFull ? deleteInstead(plan, context) : { blocks: [], offers: [] };
+
   const blocks: Block[] = [line`Pruned ${strong(count(removed, 'session'))}${withFiles}.`];
-  if (stopped) blocks.push(line`${strong('Stopped early.')} ${stopped}`);
-  blocks.push(...spaceLines(receipt, files > 0));
-  if (emptied > 0) blocks.push(`${number(deleted)} deleted; ${number(emptied)} emptied, for Hermes to retire.`);
+  if (stopped) blocks.push(line`${strong('Stopped early.')} ${stopped}`, ...instead.blocks);
+  const [freed = '', ...advice] = spaceLines(receipt);
+  blocks.push(freed, ...undo.blocks, ...recoveryLines(receipt));
+  if (emptied > 0) blocks.push(`${number(emptied)} of them stay listed, with no messages.`);
   if (skipped > 0) blocks.push(`Left ${count(skipped, 'session')} that changed after the plan.`);
-  for (const id of cutShort)
-    blocks.push(
-      line`${code(id)} lost only its oldest messages. The next prune finishes it, unless it is in use again.`,
-    );
   if (filesFailed > 0)
     blocks.push(`Could not remove ${count(filesFailed, 'transcript file')}: check the folder's permissions.`);
   const troubled = stopped !== undefined || filesFailed > 0 || cutShort.length > 0;
   const outcome = !troubled ? 'done' : removed + files + cutShort.length > 0 ? 'partial' : 'failed';
-  return { blocks, outcome, data: { removed, ...receipt } };
+  return {
+    blocks: [...blocks, ...advice],
+    offers: [...undo.offers, ...instead.offers],
+    outcome,
+    data: { removed, ...receipt },
+  };
 }

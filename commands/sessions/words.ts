@@ -5,7 +5,8 @@ import type { Obstacle, Outlook } from '../../core/sessions/outlook.js';
 import type { Hold } from '../../core/sessions/rule.js';
 import type { Survey, Tally } from '../../core/sessions/survey.js';
 import { type Size, slackBytes } from '../../core/sqlite/size.js';
-import { count, DAY, formatBytes, HOUR, MiB } from '../../core/units.js';
+import { count, formatBytes, MiB } from '../../core/units.js';
+import { percentFull } from '../disk/words.js';
 import { type Block, code, command, type Line, line, type Reply, type Span, strong } from '../reply.js';
 
 /** What the `sessions` commands all have to say. */
@@ -19,6 +20,8 @@ export function noStore(profile: Profile): Reply {
   };
 }
 
+const LITESTREAM = 'Litestream copies this database, and would upload all of it again after a rewrite.';
+
 /** Finishes a sentence that begins with an amount. */
 function whenItReturns(obstacle: Obstacle): Span[] {
   const optimize = command('sessions optimize');
@@ -27,6 +30,8 @@ function whenItReturns(obstacle: Obstacle): Span[] {
       return line`after stopping Hermes and running ${optimize}. In use by ${code(obstacle.who)}.`;
     case 'unseen':
       return line`after stopping Hermes and running ${command('sessions optimize --vacuum')}.`;
+    case 'replicated':
+      return line`after stopping Hermes and running ${command('sessions optimize --vacuum')}. ${LITESTREAM}`;
     case 'room':
       return line`after freeing ${formatBytes(obstacle.shortBytes)} more and running ${optimize}, which has to copy the database.`;
     case 'setting':
@@ -38,7 +43,12 @@ function whenItReturns(obstacle: Obstacle): Span[] {
 
 /** `storeBytes` come from the database, and `fileBytes` from files, which always come back at once. */
 export function promise(outlook: Outlook, storeBytes: number, fileBytes = 0): Line {
-  if (outlook.route !== 'none') return line`Frees about ${strong(formatBytes(storeBytes + fileBytes))}.`;
+  if (outlook.route !== 'none') {
+    const warning = outlook.replicated
+      ? ` ${outlook.route === 'vacuum' ? 'Warning:' : 'It is not rewritten:'} ${LITESTREAM}`
+      : '';
+    return line`Frees about ${strong(formatBytes(storeBytes + fileBytes))}.${warning}`;
+  }
   const now = fileBytes > 0 ? `about ${formatBytes(fileBytes)}` : '0';
   return [...line`Frees ${strong(now)} now; about ${formatBytes(storeBytes)} `, ...whenItReturns(outlook.obstacle)];
 }
@@ -50,24 +60,23 @@ export function sizeLine({ diskBytes, fileBytes, logBytes }: Size, before?: Size
   return `state.db takes ${formatBytes(diskBytes)} on disk${change}.${length}`;
 }
 
-/** `withFiles` if files outside the database were removed too. */
-export function spaceLines({ freedBytes, before, after, outlook }: SpaceReceipt, withFiles = false): Line[] {
-  const freed = line`Freed ${strong(freedBytes > 0 ? formatBytes(freedBytes) : '0')}`;
+/** What a job freed, first, and then what is still to do about the store's size. */
+export function spaceLines({ releasedBytes, disk, after, outlook }: SpaceReceipt): Line[] {
+  const freed = line`Freed ${strong(releasedBytes > 0 ? formatBytes(releasedBytes) : '0')}`;
+  const free = `${formatBytes(disk.freeBytes)} is free (${percentFull(disk)}% full).`;
   const left = slackBytes(after);
-  const lines: Line[] = [];
   if (outlook?.route === 'none' && after.freeBytes > 0 && left > 0) {
-    lines.push([...freed, ` now; ${formatBytes(left)} `, ...whenItReturns(outlook.obstacle)]);
-  } else {
-    lines.push([...freed, '.']);
-    if (!outlook && left >= MiB)
-      lines.push(line`${command('sessions optimize')} can return ${formatBytes(left)} more.`);
+    return [[...freed, ` now; ${formatBytes(left)} `, ...whenItReturns(outlook.obstacle), ` ${free}`]];
   }
-  const grownBytes = after.diskBytes - before.diskBytes;
-  if (grownBytes >= MiB) lines.push(`The database grew by ${formatBytes(grownBytes)} meanwhile.`);
-  else if (freedBytes <= -MiB) lines.push(`Free space fell by ${formatBytes(-freedBytes)} meanwhile.`);
-  else if (!withFiles && freedBytes + grownBytes >= Math.max(MiB, freedBytes / 10))
-    lines.push(`About ${formatBytes(freedBytes + grownBytes)} of that came from elsewhere on the disk.`);
-  return [...lines, sizeLine(after, before)];
+  const lines: Line[] = [[...freed, `. ${free}`]];
+  if (!outlook && left >= MiB) lines.push(line`${command('sessions optimize')} can return ${formatBytes(left)} more.`);
+  // Hermes's snapshot copies the holes too, and fails if there is no room for them.
+  if (outlook?.route === 'in-place' && after.fileBytes - (after.diskBytes - after.logBytes) >= MiB) {
+    const needs = `Hermes's pre-update snapshot still needs the file's whole length, ${formatBytes(after.fileBytes)}.`;
+    lines.push(line`${needs} To shorten it, stop Hermes and run ${command('sessions optimize --vacuum')}.`);
+  }
+  if (outlook && outlook.route !== 'none' && outlook.replicated) lines.push(LITESTREAM);
+  return lines;
 }
 
 const HOLDS: [Hold, string][] = [
@@ -79,23 +88,12 @@ const HOLDS: [Hold, string][] = [
   ['emptied', 'already emptied'],
 ];
 
-const SHORTER_AGES_DAYS = [30, 14, 7, 1];
-
-/** Why sessions older than `ageMs` stay, and what to do if most of the store is out of reach. */
-export function keptLines({ kept, all }: Survey, ageMs: number): Line[] {
+/** Why old sessions stay. It suggests no shorter age: that would go against the age that the user chose. */
+export function keptLines({ kept, all }: Survey, _ageMs?: number): Line[] {
   const reasons = HOLDS.flatMap(([hold, words]) => (kept[hold] ? `${number(kept[hold].sessions)} ${words}` : []));
   const lines: Line[] = reasons.length > 0 ? [`Old but kept: ${reasons.join(', ')}.`] : [];
-  if (kept.open && kept.open.bytes > all.bytes / 10) {
-    lines.push(
-      `Those that never ended hold about ${formatBytes(kept.open.bytes)}. Only Hermes may end a session: ` +
-        'with auto-prune on, recent releases end idle cron and CLI ones, which can go a retention period later.',
-    );
-  }
   if (kept.recent && kept.recent.bytes > 0.8 * all.bytes) {
-    const share = Math.floor((100 * kept.recent.bytes) / all.bytes);
-    const days = SHORTER_AGES_DAYS.find((each) => each * DAY < ageMs - HOUR);
-    const further = days ? line` To go further: ${command(`sessions prune --older-than ${days}d`)}.` : [];
-    lines.push([`${share}% of the history is too recent.`, ...further]);
+    lines.push(`${Math.floor((100 * kept.recent.bytes) / all.bytes)}% of the history is too recent.`);
   }
   return lines;
 }

@@ -1,36 +1,43 @@
 import { quote } from '../sqlite/open.js';
-import { keepingTotals } from '../sqlite/totals.js';
-import { type Conversation, idsOf, pruneHold } from './conversations.js';
+import { LISTED, promptColumns, storedBytes } from '../trash/rows.js';
+import { type Conversation, idsOf } from './conversations.js';
 import { PLAUSIBLE } from './filters.js';
 import { DEPENDENTS, hasColumn } from './schema.js';
 import type { Store } from './store.js';
+import { keepingIndex } from './trigram.js';
 import { messageCost } from './weights.js';
 
 /** One transaction's worth of a prune. */
 export interface Batch {
-  /** The conversations that it finishes. */
-  whole: Conversation[];
+  /** Each conversation that it takes messages from, with those messages. */
+  taken: { conversation: Conversation; messageIds: number[] }[];
   /** Planned conversations that may no longer go. */
   skipped: string[][];
-  messageIds: number[];
   cost: number;
-  /** It takes only the older messages of the next conversation, which is too big for one batch. */
+  /** It takes only the older messages of one conversation, which is too big for one batch. */
   partial: boolean;
+}
+
+/** `cost` bounds the time under the lock, and `bytes` the size of a copy. */
+export interface Budget {
+  cost: number;
+  bytes: number;
 }
 
 /** What checking and deleting a session costs beside its messages. */
 const SESSION_COST = 4000;
-const LISTED = 'IN (SELECT value FROM json_each(?))';
+/** About what the names and short values of a message take in a copy, before it is zipped. */
+const ROW_BYTES = 600;
 
-/** Gives a function that fills a batch from planned conversations, judging each again. Call it under the write lock. */
+/** Gives a function that fills a batch from planned conversations, judging each again. Call it in a transaction. */
 export function batchPicker(
   { db, schema }: Store,
   recheck: (ids: string[]) => Conversation | undefined,
-): (planned: Iterable<string[]>, budget: number) => Batch {
+): (planned: Iterable<string[]>, budget: Budget) => Batch {
   const oldestFirst = db
-    .prepare<[string], [number, number]>(
-      `SELECT m.id, ${messageCost(schema)} FROM sessions AS s JOIN messages AS m ON m.session_id = s.id
-       WHERE s.id = ? ORDER BY m.timestamp`,
+    .prepare<[string], [number, number, number]>(
+      `SELECT m.id, ${messageCost(schema)}, ${storedBytes(schema)}
+       FROM sessions AS s JOIN messages AS m ON m.session_id = s.id WHERE s.id = ? ORDER BY m.timestamp`,
     )
     .raw();
   const newest = db
@@ -40,72 +47,74 @@ export function batchPicker(
     .pluck();
 
   /** Each session's newest message dates it, so those go last: cut short by a kill, it still matches the same rule. */
-  const take = (ids: string[], budget: number): { messageIds: number[]; cost: number; partial: boolean } => {
+  const take = (ids: string[], budget: Budget): Budget & { messageIds: number[]; partial: boolean } => {
     const [older, last]: [number[], number[]] = [[], []];
-    let cost = 0;
+    let [cost, bytes] = [0, 0];
     for (const id of ids) {
       const newestId = newest.get(id);
-      for (const [messageId, itsCost] of oldestFirst.iterate(id)) {
-        if (messageId !== newestId && cost > budget && older.length > 0)
-          return { messageIds: older, cost, partial: true };
+      for (const [messageId, itsCost, itsBytes] of oldestFirst.iterate(id)) {
+        if (messageId !== newestId && (cost > budget.cost || bytes > budget.bytes) && older.length > 0)
+          return { messageIds: older, cost, bytes, partial: true };
         (messageId === newestId ? last : older).push(messageId);
         cost += itsCost;
+        bytes += itsBytes + ROW_BYTES;
       }
     }
-    return { messageIds: older.concat(last), cost: cost + ids.length * SESSION_COST, partial: false };
+    const own = ids.length * SESSION_COST;
+    return { messageIds: older.concat(last), cost: cost + own, bytes: bytes + own, partial: false };
   };
 
   return (planned, budget) => {
-    const batch: Batch = { whole: [], skipped: [], messageIds: [], cost: 0, partial: false };
+    const batch: Batch = { taken: [], skipped: [], cost: 0, partial: false };
+    let batchBytes = 0;
     for (const ids of planned) {
       const conversation = recheck(ids);
-      if (!conversation || pruneHold(conversation)) {
+      if (!conversation || conversation.hold) {
         batch.skipped.push(ids);
         batch.cost += ids.length * SESSION_COST;
       } else {
-        const taken = take(ids, budget - batch.cost);
+        const left = { cost: budget.cost - batch.cost, bytes: budget.bytes - batchBytes };
+        const { messageIds, cost, bytes, partial } = take(ids, left);
         // A conversation is split only if it does not fit in a batch of its own.
-        if (taken.partial) return batch.cost === 0 ? { ...batch, ...taken } : batch;
-        batch.whole.push(conversation);
-        for (const id of taken.messageIds) batch.messageIds.push(id);
-        batch.cost += taken.cost;
+        if (partial)
+          return batch.cost === 0 ? { ...batch, taken: [{ conversation, messageIds }], cost, partial } : batch;
+        batch.taken.push({ conversation, messageIds });
+        batch.cost += cost;
+        batchBytes += bytes;
       }
-      if (batch.cost >= budget) break;
+      if (batch.cost >= budget.cost || batchBytes >= budget.bytes) break;
     }
     return batch;
   };
 }
 
+/** The conversations that a batch finishes. */
+export function finishedBy({ taken, partial }: Batch): Conversation[] {
+  return partial ? [] : taken.map(({ conversation }) => conversation);
+}
+
 export function deleteBatch(store: Store, batch: Batch): void {
   const { db, schema } = store;
   // Messages go before their session, which the trigram index's trigger looks up.
-  deleteMessages(store, batch.messageIds);
+  const ids = batch.taken.flatMap(({ messageIds }) => messageIds);
+  // One statement, which SQLite runs in rowid order: FTS5 writes a new segment at each statement and each step back.
+  keepingIndex(store, ids, () => db.prepare(`DELETE FROM messages WHERE id ${LISTED}`).run(JSON.stringify(ids)));
 
-  const emptied = batch.whole.filter(({ anchored }) => anchored).flatMap(idsOf);
+  const emptied = finishedBy(batch)
+    .filter(({ anchored }) => anchored)
+    .flatMap(idsOf);
   for (const counter of ['message_count', 'tool_call_count']) {
     if (emptied.length === 0 || !hasColumn(schema, 'sessions', counter)) continue;
     db.prepare(`UPDATE sessions SET ${counter} = 0 WHERE id ${LISTED}`).run(JSON.stringify(emptied));
   }
-  const deleted = batch.whole.filter(({ anchored }) => !anchored).flatMap(idsOf);
+  const deleted = finishedBy(batch)
+    .filter(({ anchored }) => !anchored)
+    .flatMap(idsOf);
   if (deleted.length > 0) deleteSessions(store, JSON.stringify(deleted));
 }
 
-function deleteMessages({ db, schema }: Store, ids: number[]): void {
-  const list = JSON.stringify(ids);
-  // One statement, which SQLite runs in rowid order: FTS5 writes a new segment at each statement and each step back.
-  const remove = (): unknown => db.prepare(`DELETE FROM messages WHERE id ${LISTED}`).run(list);
-  // Hermes begins a message that holds an image with a NUL.
-  const hasNul = db.prepare(`SELECT 1 FROM messages WHERE id ${LISTED} AND instr(CAST(content AS BLOB), x'00')`);
-  const trigram = schema.indexes.find(({ name }) => name === 'messages_fts_trigram');
-  if (trigram && hasNul.get(list)) keepingTotals(db, trigram.name, ids, remove);
-  else remove();
-}
-
 function deleteSessions({ db, schema }: Store, ids: string): void {
-  const promptColumns = ['system_prompt_hash', 'tool_names'].filter(
-    (column) => schema.tables.has('system_prompts') && hasColumn(schema, 'sessions', column),
-  );
-  const hashes = promptColumns.flatMap((column) =>
+  const hashes = promptColumns(schema).flatMap((column) =>
     db.prepare(`SELECT DISTINCT ${column} FROM sessions WHERE id ${LISTED}`).pluck().all(ids),
   );
 
@@ -117,7 +126,7 @@ function deleteSessions({ db, schema }: Store, ids: string): void {
 
   if (hashes.length === 0) return;
   const unused = [
-    ...promptColumns.map((column) => ({ table: 'sessions', column })),
+    ...promptColumns(schema).map((column) => ({ table: 'sessions', column })),
     ...schema.foreignKeys.filter(({ parent }) => parent === 'system_prompts'),
   ].map(
     ({ table, column }) => `NOT EXISTS (SELECT 1 FROM ${quote(table)} WHERE ${quote(column)} = system_prompts.hash)`,

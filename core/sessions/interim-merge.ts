@@ -12,17 +12,22 @@ const GROWTH = { bytes: 8 * MiB, shareOfStore: 0.02, shareOfRoom: 0.25, furtherI
  */
 const THINNING = { shareAlive: 0.15, harmlessTokens: 250_000 };
 
-/** Gives a function to call before each batch of a prune. `midway` is inside a conversation that was split. */
-export function interimMerger(maintenance: Maintenance): (midway: boolean) => Promise<void> {
+/**
+ * Gives a function to call before each batch of a prune. `midway` is inside a conversation that was split.
+ * `copyBytes` is what the job's copies take on the same disk.
+ */
+export function interimMerger(
+  maintenance: Maintenance,
+  copyBytes = (): number => 0,
+): (midway: boolean) => Promise<void> {
   const { writer, work, schema } = maintenance;
   const usedBytes = (): number => sizeOf(writer.reader).usedBytes;
   const tokens = (): number[] => schema.indexes.map(({ name }) => countTokens(writer.reader, name));
   const { diskBytes, logBytes, usedBytes: atStart } = sizeOf(writer.reader);
-  const allowance = Math.min(
-    Math.max(GROWTH.bytes, GROWTH.shareOfStore * atStart),
-    Math.max(MiB, GROWTH.shareOfRoom * readDisk(writer.path).freeBytes),
-  );
+  const room = Math.max(MiB, GROWTH.shareOfRoom * readDisk(writer.path).freeBytes);
+  const allowance = Math.min(Math.max(GROWTH.bytes, GROWTH.shareOfStore * atStart), room);
   let ceiling = Math.max(atStart, diskBytes - logBytes) + allowance;
+  let ceilingWithCopy = ceiling - allowance + room;
   let merged = tokens();
   const isThin = (alive: number, index: number): boolean => {
     const total = merged[index] ?? 0;
@@ -31,7 +36,8 @@ export function interimMerger(maintenance: Maintenance): (midway: boolean) => Pr
 
   return async (midway) => {
     // A merge is slow, and a conversation should not be left half deleted for longer than it must.
-    const grown = usedBytes() > ceiling + (midway ? GROWTH.furtherIfMidway * allowance : 0);
+    const used = usedBytes() - (midway ? GROWTH.furtherIfMidway * allowance : 0);
+    const grown = used > ceiling || (maintenance.inPlace && used + copyBytes() > ceilingWithCopy);
     const thinned = writer.hasCompany && tokens().some((alive, index) => isThin(midway ? 2 * alive : alive, index));
     if (!grown && !thinned) return;
     // A cancellation waits for the end of the conversation.
@@ -41,5 +47,6 @@ export function interimMerger(maintenance: Maintenance): (midway: boolean) => Pr
     merged = tokens();
     // What Hermes itself has added meanwhile cannot be merged away.
     ceiling = Math.max(ceiling, usedBytes() + allowance);
+    ceilingWithCopy = Math.max(ceilingWithCopy, usedBytes() + copyBytes() + room);
   };
 }

@@ -1,3 +1,4 @@
+import { Refusal, unlessMissing } from '../errors.js';
 import { type Profile, storePath } from '../home/profiles.js';
 import { mergeIndex } from '../sqlite/merge.js';
 import { vet } from '../sqlite/open.js';
@@ -7,10 +8,9 @@ import { sizeOf, slackBytes } from '../sqlite/size.js';
 import { verifyPages } from '../sqlite/verify.js';
 import { Writer } from '../sqlite/writer.js';
 import { readDisk } from '../system/disk.js';
-import type { Lock } from '../system/flock.js';
+import { type Lock, tryLock } from '../system/flock.js';
 import { MiB, SECOND } from '../units.js';
 import type { Work } from '../work.js';
-import { lockMaintenance } from './locks.js';
 import { hermesPresence, mayReleaseInPlace } from './outlook.js';
 import { readSchema } from './schema.js';
 import type { Store } from './store.js';
@@ -65,6 +65,25 @@ export async function maintain<T>(
     writer?.close();
     lock?.release();
   }
+}
+
+const OTHER_WORK = { '.repair.lock': 'repairing', '.fts_rebuild.lock': 'rebuilding the search index of' };
+
+/** Takes the lock that Hermes's own pruner tries before it starts, unless Hermes is at work on the store. */
+function lockMaintenance(profile: Profile): Lock {
+  const path = storePath(profile);
+  const busy = (doing: string): Refusal =>
+    new Refusal(`Hermes is ${doing} ${path} right now. Try again when it is done.`);
+  for (const [suffix, doing] of Object.entries(OTHER_WORK)) {
+    unlessMissing(() => {
+      const lock = tryLock(path + suffix, 'existing');
+      if (!lock) throw busy(doing);
+      lock.release();
+    });
+  }
+  const lock = tryLock(`${path}.auto-maintenance.lock`, 'create');
+  if (!lock) throw busy('doing its own maintenance on');
+  return lock;
 }
 
 /** Remembers a slow answer: for half a second, or longer if asking would take over a twentieth of the time. */

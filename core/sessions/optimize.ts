@@ -4,10 +4,10 @@ import { isBusy } from '../sqlite/refusals.js';
 import { releaseFreePages } from '../sqlite/release.js';
 import { type Size, sizeOf, slackBytes } from '../sqlite/size.js';
 import { vacuum } from '../sqlite/vacuum.js';
-import { measureFreed } from '../system/disk.js';
+import { type Disk, measureFreed, readDisk } from '../system/disk.js';
 import type { Work } from '../work.js';
 import { type Maintenance, maintain, mergeIndexes } from './maintenance.js';
-import { mayReleaseInPlace, type Outlook, outlookFor } from './outlook.js';
+import { meansFor, type Outlook, outlookFor } from './outlook.js';
 import { loadTokenizer, readStore, type Store } from './store.js';
 
 export interface OptimizePlan {
@@ -20,6 +20,10 @@ export interface OptimizePlan {
 export interface SpaceReceipt {
   /** The change in free space, as measured. */
   freedBytes: number;
+  /** The blocks that the job itself gave back, whatever else wrote meanwhile. */
+  releasedBytes: number;
+  /** The disk afterwards. */
+  disk: Disk;
   before: Size;
   after: Size;
   /** Absent if the job stopped before it came to returning space. */
@@ -28,17 +32,11 @@ export interface SpaceReceipt {
   stopped?: string;
 }
 
-export interface Wishes {
-  /** Whether to merge the indexes and return free pages. */
-  optimize: boolean;
-  vacuum?: boolean;
-}
-
-/** What is done to a store before it is optimized. */
-export interface Change {
-  /** Frees room outside the store, and gives whether it removed anything. */
-  findRoom(store: Store): boolean;
-  apply(maintenance: Maintenance): Promise<void>;
+export interface Preparation {
+  /** Whether free pages are to go back to the disk. */
+  release: boolean;
+  /** Frees room outside the store when there is too little to start, and gives whether it removed anything. */
+  findRoom?(store: Store): boolean;
 }
 
 const CANCELLED = 'It was cancelled.';
@@ -48,44 +46,50 @@ export function planOptimize(work: Work, profile: Profile, askedToVacuum = false
   return readStore(profile, (store) => {
     loadTokenizer(store);
     const [path, size] = [store.path, sizeOf(store.db)];
-    const means = { inPlace: mayReleaseInPlace(work, path), vacuum: askedToVacuum };
-    return { size, slackBytes: slackBytes(size), outlook: outlookFor(work, profile, path, size, means) };
+    const outlook = outlookFor(work, profile, path, size, meansFor(work, store, askedToVacuum));
+    return { size, slackBytes: slackBytes(size), outlook };
   });
 }
 
 /**
- * Applies `change`, if given, then merges the indexes and returns free pages. Once it has begun to write it always gives
- * a receipt, with `stopped` if something went wrong.
+ * Opens a store for `job`, which ends with `compact`, and measures what that frees. Once the job has begun there is
+ * always a receipt, with `stopped` if something went wrong.
  */
-export async function optimize(work: Work, profile: Profile, wishes: Wishes, change?: Change): Promise<SpaceReceipt> {
+export async function withReceipt(
+  work: Work,
+  profile: Profile,
+  { release, findRoom: removeFiles }: Preparation,
+  job: (maintenance: Maintenance) => Promise<Outlook>,
+): Promise<SpaceReceipt> {
   const freed = measureFreed(storePath(profile));
   const before = (await readStore(profile, ({ db }) => sizeOf(db))) as Size;
   let [begun, outlook, stopped]: [boolean, Outlook?, string?] = [false];
   const findRoom = (store: Store): void => {
     loadTokenizer(store);
-    begun = change?.findRoom(store) ?? false;
+    begun = removeFiles?.(store) ?? false;
   };
   try {
-    await maintain(work, profile, { release: wishes.optimize, findRoom }, async (maintenance) => {
+    outlook = await maintain(work, profile, { release, findRoom }, (maintenance) => {
       loadTokenizer(maintenance);
       begun = true;
-      await change?.apply(maintenance);
-      outlook = wishes.optimize
-        ? await returnSpace(maintenance, wishes)
-        : { route: 'none', obstacle: { kind: 'setting' } };
+      return job(maintenance);
     });
   } catch (error) {
     if (!begun && !work.signal.aborted) throw error;
     stopped = work.signal.aborted ? CANCELLED : messageOf(error);
   }
-  const after = await readStore(profile, ({ db }) => sizeOf(db)).catch(() => undefined);
-  return { freedBytes: freed(), before, after: after ?? before, outlook, stopped };
+  const after = (await readStore(profile, ({ db }) => sizeOf(db)).catch(() => undefined)) ?? before;
+  const releasedBytes = Math.max(0, before.diskBytes - after.diskBytes);
+  return { freedBytes: freed(), releasedBytes, disk: readDisk(profile.home), before, after, outlook, stopped };
 }
 
-async function returnSpace(maintenance: Maintenance, wishes: Wishes): Promise<Outlook> {
+/** Merges the indexes and returns free pages. With `release` false it does nothing. A rewrite closes the store. */
+export async function compact(maintenance: Maintenance, release: boolean, askedToVacuum = false): Promise<Outlook> {
+  if (!release) return { route: 'none', obstacle: { kind: 'setting' } };
   const { work, profile, writer, inPlace } = maintenance;
   await mergeIndexes(maintenance);
-  const outlook = outlookFor(work, profile, writer.path, sizeOf(writer.reader), { inPlace, vacuum: wishes.vacuum });
+  const means = { ...meansFor(work, maintenance, askedToVacuum), inPlace };
+  const outlook = outlookFor(work, profile, writer.path, sizeOf(writer.reader), means);
   // This is quick, and the space is then back even if a rewrite fails.
   if (inPlace) await releaseFreePages(writer, work);
   if (outlook.route !== 'vacuum') return outlook;
@@ -95,7 +99,11 @@ async function returnSpace(maintenance: Maintenance, wishes: Wishes): Promise<Ou
     vacuum(writer.path);
     return outlook;
   } catch (error) {
-    if (!isBusy(error) || wishes.vacuum) throw error;
+    if (!isBusy(error) || askedToVacuum) throw error;
     return inPlace ? { route: 'in-place' } : { route: 'none', obstacle: { kind: 'unseen' } };
   }
+}
+
+export function optimize(work: Work, profile: Profile, askedToVacuum = false): Promise<SpaceReceipt> {
+  return withReceipt(work, profile, { release: true }, (maintenance) => compact(maintenance, true, askedToVacuum));
 }

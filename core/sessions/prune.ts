@@ -1,20 +1,33 @@
-import { isDiskFull, Refusal } from '../errors.js';
+import { isDeepStrictEqual } from 'node:util';
+import { codeOf, Refusal } from '../errors.js';
 import type { Profile } from '../home/profiles.js';
+import { pragmaNumber } from '../sqlite/open.js';
 import { Pace } from '../sqlite/pace.js';
 import { LEAST_ROOM_BYTES, WORKING_ROOM_BYTES } from '../sqlite/refusals.js';
+import { releaseFreePages } from '../sqlite/release.js';
 import { readDisk } from '../system/disk.js';
+import { Copier, type Copy, NoRoomForCopy } from '../trash/copy.js';
+import { assertRoomForCopy } from '../trash/estimate.js';
+import { noRecovery, type Recovery, recover } from '../trash/recover.js';
 import { KiB, MiB } from '../units.js';
 import type { Work } from '../work.js';
-import { type Batch, batchPicker, deleteBatch } from './batch.js';
+import { type Batch, batchPicker, deleteBatch, finishedBy } from './batch.js';
 import { idsOf, pruneHold } from './conversations.js';
 import { interimMerger } from './interim-merge.js';
 import { keepRoom, type Maintenance } from './maintenance.js';
-import { type Change, optimize, type SpaceReceipt } from './optimize.js';
+import { compact, type SpaceReceipt, withReceipt } from './optimize.js';
 import { rechecker } from './reader.js';
 import { pruneRule, type Selection } from './rule.js';
 import { schemaWatcher } from './schema.js';
 import { assertUnderstood, type Store, unfamiliar } from './store.js';
-import { listTranscripts, removeTranscripts, type Transcripts, transcriptBytes } from './transcripts.js';
+import {
+  filesOf,
+  findTranscripts,
+  hasFiles,
+  removeTranscripts,
+  type Transcripts,
+  transcriptBytes,
+} from './transcripts.js';
 
 export interface PrunePlan {
   selection: Selection;
@@ -23,36 +36,51 @@ export interface PrunePlan {
   /** What was unfamiliar about the store when the plan was shown. */
   concerns: string[];
   optimize: boolean;
+  /** Whether a copy goes to the trash. */
+  trash?: boolean;
+  /** About what that copy would take. */
+  copyBytes?: number;
 }
 
 /** Counts of sessions, but for the files. */
-export interface Removals {
+export interface Removals extends Recovery {
   deleted: number;
   emptied: number;
   /** Planned, but back in use or changed when checked again. */
   skipped: number;
-  /** The first session of each conversation that lost its older messages and was then left. */
-  cutShort: string[];
-  files: number;
-  filesFailed: number;
+  trash?: Copy;
+  /** It stopped because the trash had no room. */
+  trashFull?: true;
 }
 
-const BATCH_COST = { least: 64 * KiB, most: 32 * MiB };
+/** Is asked between conversations, and stops the prune by giving a reason. */
+type Objection = () => string | undefined;
 
-/** `objection` is asked between conversations, and stops the prune by giving a reason. */
+const BATCH_COST = { least: 64 * KiB, most: 32 * MiB };
+/** A batch's copy is held in memory, and has to fit on the disk before its rows make room. */
+const BATCH_BYTES = { least: 256 * KiB, most: 6 * MiB, shareOfRoom: 0.25 };
+/** A conversation that changes this often between its copy and its delete is in use, whatever its dates say. */
+const MOST_RETRIES = 5;
+
 export async function prune(
   work: Work,
   profile: Profile,
   plan: PrunePlan,
-  objection: () => string | undefined = () => undefined,
+  objection: Objection = () => undefined,
 ): Promise<Removals & SpaceReceipt> {
-  const removals: Removals = { deleted: 0, emptied: 0, skipped: 0, cutShort: [], files: 0, filesFailed: 0 };
-  const change: Change = {
-    findRoom: (store) => !objection() && removeFilesFirst(store, work, plan, removals),
-    apply: (maintenance) => removeConversations(maintenance, plan, removals, objection),
-  };
-  const space = await optimize(work, profile, { optimize: plan.optimize }, change);
-  return { ...removals, ...space };
+  const removals: Removals = { deleted: 0, emptied: 0, skipped: 0, ...noRecovery() };
+  const findRoom = (store: Store): boolean =>
+    !plan.trash && !objection() && removeFilesFirst(store, work, plan, removals);
+
+  const space = await withReceipt(work, profile, { release: plan.optimize, findRoom }, async (maintenance) => {
+    assertAsPlanned(maintenance, plan);
+    await recover(maintenance, removals);
+    await new Deletion(maintenance, plan, removals).run(objection);
+    return compact(maintenance, plan.optimize);
+  });
+
+  const netBytes = space.releasedBytes + removals.fileBytes - (removals.trash?.besideStoreBytes ?? 0);
+  return { ...removals, ...space, releasedBytes: Math.max(0, netBytes) };
 }
 
 function assertAsPlanned(store: Store, plan: PrunePlan): void {
@@ -61,93 +89,185 @@ function assertAsPlanned(store: Store, plan: PrunePlan): void {
   if (surprises.length > 0) throw new Refusal(`${unfamiliar(store.profile, surprises)} Ask for a new plan.`);
 }
 
+function sessionFinder({ db }: Store): (id: string) => boolean {
+  const find = db.prepare('SELECT 1 FROM sessions WHERE id = ?');
+  return (id) => find.get(id) !== undefined;
+}
+
 /**
  * Removing a file needs no room, so on a full disk the transcripts of the first conversations go ahead of their rows.
  * None goes unless together they free enough for the rows to follow.
  */
 function removeFilesFirst(store: Store, work: Work, plan: PrunePlan, removals: Removals): boolean {
   assertAsPlanned(store, plan);
-  const transcripts = listTranscripts(work.settings, store.profile);
+  const transcripts = findTranscripts(work.settings, store.profile, plan.conversations);
   const recheck = rechecker(store, pruneRule(store, plan.selection), work);
   const going: string[] = [];
   let roomBytes = readDisk(store.path).freeBytes;
   for (const ids of plan.conversations) {
     if (roomBytes >= WORKING_ROOM_BYTES) break;
-    const bytes = ids.reduce((sum, id) => sum + transcriptBytes(transcripts, id), 0);
+    const bytes = transcriptBytes(transcripts, ids);
     const conversation = bytes > 0 ? recheck(ids) : undefined;
-    if (!conversation || pruneHold(conversation)) continue;
+    if (!conversation || conversation.hold) continue;
     going.push(...ids);
     roomBytes += bytes;
   }
-  if (roomBytes >= LEAST_ROOM_BYTES) fileRemover(store, transcripts, removals)(going);
+  if (roomBytes >= LEAST_ROOM_BYTES) removeTranscripts(transcripts, going, removals, sessionFinder(store));
   return removals.files > 0;
 }
 
-async function removeConversations(
-  maintenance: Maintenance,
-  plan: PrunePlan,
-  removals: Removals,
-  objection: () => string | undefined,
-): Promise<void> {
-  const { work, writer, db, profile } = maintenance;
-  assertAsPlanned(maintenance, plan);
-  const pick = batchPicker(maintenance, rechecker(maintenance, pruneRule(maintenance, plan.selection), work));
-  const sameLayout = schemaWatcher(db, maintenance.schema);
-  const removeFiles = fileRemover(maintenance, listTranscripts(work.settings, profile), removals);
-  const mergeIfDue = interimMerger(maintenance);
-  const pace = new Pace(BATCH_COST.least, BATCH_COST.most);
-  const { conversations } = plan;
-  let [next, midway] = [0, false];
-  function* upcoming(): Generator<string[]> {
-    // A split conversation ends its batch, so that there is a chance to stop after it.
-    const end = midway ? next + 1 : conversations.length;
-    for (let index = next; index < end; index++) yield conversations[index] as string[];
+/**
+ * Deletes a plan's conversations, a batch at a time. Whenever it is killed, each one is whole in the store, or in the
+ * store and a copy together, or gone. When deleting for good, only one that spans batches is copied, until it is gone.
+ */
+class Deletion {
+  private readonly pick: ReturnType<typeof batchPicker>;
+  private readonly sameLayout: () => boolean;
+  private readonly transcripts: Transcripts;
+  private readonly copier: Copier;
+  private readonly pace = new Pace(BATCH_COST.least, BATCH_COST.most);
+  private next = 0;
+  /** The next conversation has lost its older messages. */
+  private midway = false;
+
+  constructor(
+    private readonly maintenance: Maintenance,
+    private readonly plan: PrunePlan,
+    private readonly removals: Removals,
+  ) {
+    const { work, profile, db, schema } = maintenance;
+    this.pick = batchPicker(maintenance, rechecker(maintenance, pruneRule(maintenance, plan.selection), work));
+    this.sameLayout = schemaWatcher(db, schema);
+    this.transcripts = findTranscripts(work.settings, profile, plan.conversations);
+    this.copier = plan.trash ? new Copier(maintenance, 'prune', this.transcripts) : new Copier(maintenance, 'undo');
   }
 
-  while (next < conversations.length) {
-    work.progress({ step: 'Deleting conversations', done: next, total: conversations.length });
-    if (!midway) {
-      work.signal.throwIfAborted();
-      const reason = objection();
-      if (reason) throw new Refusal(reason);
-    }
-    await mergeIfDue(midway);
-    await keepRoom(maintenance);
-    let batch: Batch;
+  async run(objection: Objection): Promise<void> {
+    const { maintenance, plan, removals, copier } = this;
     try {
-      batch = await writer.transaction(() => {
-        if (!sameLayout()) {
-          throw new Refusal('Hermes changed the layout of its database during the prune. Ask for a new plan.');
-        }
-        const picked = pick(upcoming(), pace.size);
-        deleteBatch(maintenance, picked);
-        return picked;
-      });
+      // Otherwise the trash would get only the half that is left.
+      if (plan.trash && removals.cutShort.length > 0) throw new NoRoomForCopy(removals.recoveryProblem);
+      if (plan.trash) assertRoomForCopy(maintenance, plan.copyBytes ?? 0);
+      await this.deleteAll(objection);
+      copier.finish();
+      if (removals.cutShort.length > 0) await recover(maintenance, removals);
     } catch (error) {
-      if (!isDiskFull(error) || pace.size === BATCH_COST.least) throw error;
-      pace.size = BATCH_COST.least;
-      continue;
+      if (plan.trash && error instanceof NoRoomForCopy) removals.trashFull = true;
+      await this.putBack();
+      throw error;
+    } finally {
+      removals.trash = copier.finish();
     }
-    if (batch.partial && !midway) removals.cutShort.push(conversations[next]?.[0] as string);
-    if (midway && batch.whole.length > 0) removals.cutShort.pop();
-    // The tail of a split conversation says little about what a full batch costs.
-    if (batch.cost > pace.size / 2 || writer.load > 1) pace.learn(batch.cost, writer.load);
-    midway = batch.partial;
-    next += batch.whole.length + batch.skipped.length;
-    removals.skipped += batch.skipped.flat().length;
-    for (const { anchored, sessions } of batch.whole) removals[anchored ? 'emptied' : 'deleted'] += sessions.length;
-    removeFiles(batch.whole.flatMap(idsOf));
   }
-}
 
-/** Gives a function that removes and counts the transcript files of some sessions. */
-function fileRemover({ db }: Store, transcripts: Transcripts, removals: Removals): (ids: string[]) => void {
-  const find = db.prepare('SELECT 1 FROM sessions WHERE id = ?');
-  return (ids) => {
-    for (const id of ids) {
-      const { removed, failed } = removeTranscripts(transcripts, id, (other) => find.get(other) !== undefined);
-      removals.files += removed;
-      removals.filesFailed += failed;
+  private async putBack(): Promise<void> {
+    this.copier.abandon();
+    this.midway = false;
+    await recover(this.maintenance, this.removals);
+  }
+
+  private async deleteAll(objection: Objection): Promise<void> {
+    const { maintenance, plan, pace } = this;
+    const { work, writer } = maintenance;
+    const mergeIfDue = interimMerger(maintenance, () => this.copier.besideStoreBytes);
+    let [retries, cramped] = [0, false];
+    while (this.next < plan.conversations.length) {
+      work.progress({ step: 'Deleting conversations', done: this.next, total: plan.conversations.length });
+      if (!this.midway) {
+        work.signal.throwIfAborted();
+        const reason = objection();
+        if (reason) throw new Refusal(reason);
+      }
+      await mergeIfDue(this.midway);
+      await keepRoom(maintenance);
+      let batch: Batch | undefined;
+      try {
+        batch = await this.deleteNext(retries > MOST_RETRIES, cramped);
+      } catch (error) {
+        if (cramped || !(error instanceof NoRoomForCopy || codeOf(error) === 'SQLITE_FULL')) throw error;
+        if (maintenance.inPlace) await releaseFreePages(writer, work);
+        [cramped, pace.size] = [true, BATCH_COST.least];
+        continue;
+      }
+      [retries, cramped] = [batch ? 0 : retries + 1, false];
+      if (!batch) {
+        pace.size = BATCH_COST.least;
+        continue;
+      }
+      // The tail of a split conversation says little about what a full batch costs.
+      if (batch.cost > pace.size / 2 || writer.load > 1) pace.learn(batch.cost, writer.load);
+      if (this.midway && batch.skipped.length > 0) await this.putBack();
+      this.afterCommit(batch);
     }
-  };
+  }
+
+  /** The conversations for the next batch. In the trash, their files count towards its size too. */
+  private *upcoming(bytes: number): Generator<string[]> {
+    const { conversations, trash } = this.plan;
+    // A split conversation ends its batch, so that there is a chance to stop after it.
+    const end = this.midway ? this.next + 1 : conversations.length;
+    for (let [index, fileBytes] = [this.next, 0]; index < end && fileBytes < bytes; index++) {
+      const ids = conversations[index] as string[];
+      yield ids;
+      if (trash) for (const { stat } of filesOf(this.transcripts, ids)) fileBytes += stat.size;
+    }
+  }
+
+  /** Picks and copies a batch without the write lock, then deletes it. Undefined if it changed in between. */
+  private async deleteNext(skip: boolean, cramped: boolean): Promise<Batch | undefined> {
+    const { maintenance, plan, copier, midway, next } = this;
+    const { db, writer } = maintenance;
+    if (skip) return { taken: [], skipped: plan.conversations.slice(next, next + 1), cost: 0, partial: false };
+    const roomBytes = cramped ? 0 : BATCH_BYTES.shareOfRoom * readDisk(writer.path).freeBytes;
+    const budget = { cost: this.pace.size, bytes: Math.max(BATCH_BYTES.least, Math.min(BATCH_BYTES.most, roomBytes)) };
+    const version = (): number => {
+      if (this.sameLayout()) return pragmaNumber(db, 'data_version');
+      throw new Refusal('Hermes changed the layout of its database during the prune. Ask for a new plan.');
+    };
+    const [picked, batch] = db.transaction(
+      () => [version(), this.pick(this.upcoming(budget.bytes), budget)] as const,
+    )();
+    if (batch.taken.length === 0) return batch;
+
+    const deleteIfUnchanged = (): boolean => {
+      const same = plan.conversations.slice(next, next + batch.taken.length + batch.skipped.length);
+      if (version() !== picked && !isDeepStrictEqual(this.pick(same, budget), batch)) return false;
+      deleteBatch(maintenance, batch);
+      return true;
+    };
+    const split = midway || batch.partial;
+    if (plan.trash || split) {
+      const manner = { split, more: batch.partial, withSessions: !midway || !batch.partial };
+      const shares = batch.taken.map((each) => ({ ...each, ...manner }));
+      return (await copier.change(shares, deleteIfUnchanged)) ? batch : undefined;
+    }
+    const withFiles = finishedBy(batch).filter((conversation) => hasFiles(this.transcripts, idsOf(conversation)));
+    if (withFiles.length > 0) copier.note(withFiles);
+    if (await writer.transaction(deleteIfUnchanged)) return batch;
+    copier.clear();
+    return undefined;
+  }
+
+  /** Files go only now, so that a batch that fails loses nothing. */
+  private afterCommit(batch: Batch): void {
+    const { removals, copier, plan } = this;
+    const finished = finishedBy(batch);
+    this.midway = batch.partial;
+    this.next += finished.length + batch.skipped.length;
+    removals.skipped += batch.skipped.flat().length;
+    for (const conversation of finished) {
+      // One that was emptied before is here only for its files.
+      if (pruneHold(conversation)) continue;
+      removals[conversation.anchored ? 'emptied' : 'deleted'] += conversation.sessions.length;
+    }
+    const exists = sessionFinder(this.maintenance);
+    removeTranscripts(
+      this.transcripts,
+      finished.flatMap(idsOf),
+      removals,
+      exists,
+      (file) => !plan.trash || copier.holds(file),
+    );
+    if (!plan.trash && !batch.partial) copier.clear();
+  }
 }

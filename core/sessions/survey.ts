@@ -1,11 +1,11 @@
 import { type Size, sizeOf, slackBytes } from '../sqlite/size.js';
 import type { Work } from '../work.js';
 import { type Conversation, idsOf, pruneHold, type Summary, summarize } from './conversations.js';
-import { mayReleaseInPlace, type Outlook, outlookFor } from './outlook.js';
+import { meansFor, type Outlook, outlookFor } from './outlook.js';
 import { readConversations } from './reader.js';
 import { type Hold, pruneRule, type Selection } from './rule.js';
 import { assertUnderstood, type Store } from './store.js';
-import { listTranscripts, transcriptBytes } from './transcripts.js';
+import { measureTranscripts } from './transcripts.js';
 import { bytesPerWeight } from './weights.js';
 
 export interface Tally {
@@ -83,7 +83,6 @@ export async function survey(store: Store, selection: Selection, work: Work, wan
   for (const tally of [all, going, ...Object.values(kept), ...bySource]) tally.bytes *= scale;
   for (const summary of summaries) summary.bytes = Math.round(summary.bytes * scale);
 
-  const transcripts = listTranscripts(work.settings, store.profile);
   const after = { ...size, usedBytes: size.usedBytes - going.bytes, freeBytes: size.freeBytes + going.bytes };
   const path = store.path;
   return {
@@ -96,9 +95,9 @@ export async function survey(store: Store, selection: Selection, work: Work, wan
     emptying,
     kept,
     sources: [...sources.values()].sort((a, b) => b.all.bytes - a.all.bytes),
-    transcriptBytes: conversations.flat().reduce((sum, id) => sum + transcriptBytes(transcripts, id), 0),
+    transcriptBytes: measureTranscripts(work.settings, store.profile, conversations),
     storeGainBytes: Math.round(slackBytes(size) + going.bytes),
     size,
-    outlook: outlookFor(work, store.profile, path, after, { inPlace: mayReleaseInPlace(work, path) }),
+    outlook: outlookFor(work, store.profile, path, after, meansFor(work, store)),
   };
 }

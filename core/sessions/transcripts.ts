@@ -1,83 +1,234 @@
+/** The files that Hermes keeps beside a session's rows: snapshots of its transcript, and dumps of failed requests. */
 import { createHash } from 'node:crypto';
-import { lstatSync, readdirSync, unlinkSync } from 'node:fs';
-import { isAbsolute, join } from 'node:path';
-import { isMissing } from '../errors.js';
+import { existsSync, lstatSync, opendirSync, realpathSync, type Stats, statSync, unlinkSync } from 'node:fs';
+import { isAbsolute, join, relative } from 'node:path';
+import { codeOf, isMissing, unlessMissing } from '../errors.js';
 import { readConfig, setting } from '../home/config.js';
-import type { Profile } from '../home/profiles.js';
+import { listProfiles, type Profile, unreadableProfiles } from '../home/profiles.js';
+import { isWithin } from '../system/paths.js';
+import { fenceAround } from '../system/remove.js';
 import type { RootSettings } from '../work.js';
+import { hasStore, openStore } from './store.js';
 
-/** The transcript files in one folder, by the session name in theirs. No path is ever built from a session id. */
-export interface Transcripts {
-  folder: string;
-  byStem: Map<string, string[]>;
-}
-
-const NAMES = [/^(.+)\.jsonl?$/s, /^session_(.+)\.json$/s, /^request_dump_(.+)_\d{8}_\d{6}_\d+\.json$/s];
+const DUMP = /^request_dump_(.+)_(\d{8})_(\d{6})_(\d{1,14})\.json$/s;
+const NAMES = [/^(.+)\.jsonl?$/s, /^session_(.+)\.json$/s, DUMP];
 /** Hermes's routing table, which is no session's transcript. */
 const ROUTES_FILE = 'sessions.json';
 
-/** Reads the folder once. One that is a symlink or cannot be read has nothing to remove. */
-export function listTranscripts(settings: RootSettings, profile: Profile): Transcripts {
-  const byStem = new Map<string, string[]>();
-  let folder = join(profile.home, 'sessions');
-  try {
-    const configured = setting(readConfig(settings, profile), 'gateway.sessions_dir').value;
-    if (typeof configured === 'string' && isAbsolute(configured)) folder = localPath(settings, configured);
-    const entries = lstatSync(folder).isDirectory() ? readdirSync(folder, { withFileTypes: true }) : [];
-    for (const { name } of entries.filter((entry) => entry.isFile() && entry.name !== ROUTES_FILE)) {
-      for (const stem of stemsOf(name)) if (!byStem.get(stem)?.push(name)) byStem.set(stem, [name]);
-    }
-  } catch {
-    byStem.clear();
-  }
-  return { folder, byStem };
+export interface TranscriptFolder {
+  path: string;
+  /** Why nothing in it may be touched, if that is so. It looks afresh each time. */
+  obstacle(): string | undefined;
 }
 
-function localPath(settings: RootSettings, path: string): string {
+/** The transcript files of some sessions. A path is built only from a name that was seen in the folder. */
+export interface Transcripts {
+  folder: TranscriptFolder;
+  /** Each session name that was seen, with its dumps as pairs of numbers: a million names would fill the memory. */
+  stems: Map<string, number[] | undefined>;
+  /** The sessions of other profiles that use the same folder. */
+  foreign: Set<string>;
+  /** Why any files that there are must stay. */
+  obstacle?: string;
+}
+
+function configuredFolder(settings: RootSettings, profile: Profile): string {
+  const path = setting(readConfig(settings, profile), 'gateway.sessions_dir').value;
+  if (typeof path !== 'string' || !isAbsolute(path)) return join(profile.home, 'sessions');
   const alias = settings.aliases.find((root) => path.startsWith(`${root}/`));
-  return join(alias ? join(settings.root, path.slice(alias.length)) : path, '.');
+  return join(alias ? join(settings.root, path.slice(alias.length)) : path, '.').replace(/(?<=.)\/$/, '');
 }
 
-function stemsOf(name: string): string[] {
+/** Throws if the profile's config cannot be read. */
+export function transcriptFolder(settings: RootSettings, profile: Profile): TranscriptFolder {
+  const given = configuredFolder(settings, profile);
+  // A profile may live on another disk, so its own home is the fence where the folder is inside that.
+  const home = isWithin(profile.home, given) ? profile.home : settings.root;
+  const fence = realpathSync(home);
+  if (!isWithin(home, given)) return { path: given, obstacle: () => "it is outside Hermes's folder" };
+  const path = join(fence, relative(home, given));
+  return { path, obstacle: () => fenceAround(fence).obstacle(join(path, ROUTES_FILE)) };
+}
+
+/** Reads the folder once, and remembers only what belongs to these conversations. */
+export function findTranscripts(settings: RootSettings, profile: Profile, conversations: string[][]): Transcripts {
+  const none = (obstacle?: string): Transcripts => ({
+    folder: { path: '', obstacle: () => obstacle },
+    stems: new Map(),
+    foreign: new Set(),
+    obstacle,
+  });
+  try {
+    const folder = transcriptFolder(settings, profile);
+    if (conversations.length === 0 || !existsSync(folder.path)) return none();
+    const obstacle = folder.obstacle();
+    if (obstacle) return none(obstacle);
+    const stems = readStems(folder.path, conversations);
+    return { folder, stems, foreign: stems.size > 0 ? foreignSessions(settings, profile, folder.path) : new Set() };
+  } catch {
+    return none('it, or a profile that may share it, cannot be read');
+  }
+}
+
+function readStems(path: string, conversations: string[][]): Transcripts['stems'] {
+  const stems: Transcripts['stems'] = new Map();
+  let wanted: Set<string> | undefined;
+  const folder = opendirSync(path, { bufferSize: 256 });
+  try {
+    for (let entry = folder.readSync(); entry; entry = folder.readSync()) {
+      if (!entry.isFile() || entry.name === ROUTES_FILE) continue;
+      wanted ??= new Set(spellingsOfAll(conversations));
+      for (const stem of stemsOf(entry.name)) if (wanted.has(stem) && !stems.has(stem)) stems.set(stem, undefined);
+      const [, stem = '', day, time, micros] = DUMP.exec(entry.name) ?? [];
+      if (!day || !stems.has(stem)) continue;
+      // The 1 in front keeps any leading zeros.
+      const pair = [Number(`1${day}${time}`), Number(`1${micros}`)];
+      if (!stems.get(stem)?.push(...pair)) stems.set(stem, pair);
+    }
+  } finally {
+    folder.closeSync();
+  }
+  return stems;
+}
+
+/** A link that leads nowhere, or round in a loop, is nobody's home. */
+function mayBeHome(path: string): boolean {
+  try {
+    return statSync(path).isDirectory();
+  } catch (error) {
+    return !isMissing(error) && codeOf(error) !== 'ELOOP';
+  }
+}
+
+/** Two profiles may share a folder and a session id, and then the file is the other's too. */
+function foreignSessions(settings: RootSettings, own: Profile, path: string): Set<string> {
+  const mayShare = (other: Profile): boolean => {
+    try {
+      return unlessMissing(() => realpathSync(configuredFolder(settings, other))) === path;
+    } catch {
+      return true;
+    }
+  };
+  if (unreadableProfiles(settings.root).some(({ path: entry }) => mayBeHome(entry))) {
+    throw new Error('A profile cannot be read');
+  }
+  const ids = new Set<string>();
+  for (const other of listProfiles(settings.root)) {
+    if (other.name === own.name || !mayShare(other) || !hasStore(other)) continue;
+    const { db } = openStore(other);
+    try {
+      const unemptied = `SELECT CAST(id AS TEXT) FROM sessions AS s
+        WHERE ended_at IS NULL OR EXISTS (SELECT 1 FROM messages WHERE session_id = s.id)`;
+      for (const id of db.prepare<[], string>(unemptied).pluck().iterate()) ids.add(id);
+    } finally {
+      db.close();
+    }
+  }
+  return ids;
+}
+
+/** The sessions that a file could be named for. */
+export function stemsOf(name: string): string[] {
   return NAMES.map((pattern) => pattern.exec(name)?.[1]).filter((stem) => stem !== undefined);
 }
 
-/** How Hermes spells an id in the name of a snapshot or a request dump. */
-function sanitised(id: string): string {
+export function isTranscriptName(name: string): boolean {
+  return !/[/\0]/.test(name) && name !== ROUTES_FILE && stemsOf(name).length > 0;
+}
+
+/** An id as it is, and as Hermes spells it in the name of a snapshot or a request dump. */
+export function spellings(id: string): string[] {
   const trimmed = id.trim();
   const plain = trimmed.replace(/[^\p{L}\p{N}_-]/gu, '_').replace(/^_+|_+$/g, '');
   const short = (plain.length > 96 ? [...plain].slice(0, 96).join('') : plain) || 'session';
-  return short === trimmed ? id : `${short}_${createHash('sha256').update(trimmed).digest('hex').slice(0, 12)}`;
+  return short === trimmed ? [id] : [id, `${short}_${createHash('sha256').update(trimmed).digest('hex').slice(0, 12)}`];
 }
 
-function namesFor({ byStem }: Transcripts, id: string): string[] {
-  if (byStem.size === 0) return [];
-  const [names = [], other] = [byStem.get(id), sanitised(id)];
-  return other === id ? names : names.concat(byStem.get(other) ?? []);
+function* spellingsOfAll(conversations: string[][]): Generator<string> {
+  for (const ids of conversations) for (const id of ids) yield* spellings(id);
 }
 
-export function transcriptBytes(transcripts: Transcripts, id: string): number {
-  return namesFor(transcripts, id).reduce((sum, name) => {
-    const stat = lstatSync(join(transcripts.folder, name), { throwIfNoEntry: false });
-    return sum + (stat?.nlink === 1 ? stat.blocks * 512 : 0);
-  }, 0);
-}
-
-/** `session_a.json` could be session `a`'s or session `session_a`'s, so it stays while the other one exists. */
-export function removeTranscripts(
-  transcripts: Transcripts,
-  id: string,
-  exists: (id: string) => boolean,
-): { removed: number; failed: number } {
-  const result = { removed: 0, failed: 0 };
-  for (const name of namesFor(transcripts, id)) {
-    if (stemsOf(name).some((stem) => stem !== id && exists(stem))) continue;
-    try {
-      unlinkSync(join(transcripts.folder, name));
-      result.removed++;
-    } catch (error) {
-      if (!isMissing(error)) result.failed++;
+function* namesOf({ stems, foreign }: Transcripts, id: string): Generator<string> {
+  if (stems.size === 0 || foreign.has(id)) return;
+  for (const stem of spellings(id).filter((each) => stems.has(each))) {
+    yield* [`${stem}.json`, `${stem}.jsonl`, `session_${stem}.json`].filter((name) => name !== ROUTES_FILE);
+    const dumps = stems.get(stem) ?? [];
+    for (let at = 0; at < dumps.length; at += 2) {
+      const [moment, micros] = [String(dumps[at]), String(dumps[at + 1])];
+      yield `request_dump_${stem}_${moment.slice(1, 9)}_${moment.slice(9)}_${micros.slice(1)}.json`;
     }
   }
-  return result;
+}
+
+export interface TranscriptFile {
+  /** The session that it is named for. */
+  id: string;
+  name: string;
+  path: string;
+  stat: Stats;
+}
+
+/** The files of some sessions that are there now. */
+export function* filesOf(transcripts: Transcripts, ids: string[]): Generator<TranscriptFile> {
+  for (const id of ids) {
+    for (const name of namesOf(transcripts, id)) {
+      const path = `${transcripts.folder.path}/${name}`;
+      const stat = Buffer.byteLength(name) <= 255 ? lstatSync(path, { throwIfNoEntry: false }) : undefined;
+      if (stat?.isFile()) yield { id, name, path, stat };
+    }
+  }
+}
+
+export function hasFiles(transcripts: Transcripts, ids: string[]): boolean {
+  return !filesOf(transcripts, ids).next().done;
+}
+
+const releasedBy = ({ nlink, blocks }: Stats): number => (nlink === 1 ? blocks * 512 : 0);
+
+/** What removing the files of some sessions would free. */
+export function transcriptBytes(transcripts: Transcripts, ids: string[]): number {
+  let bytes = 0;
+  for (const { stat } of filesOf(transcripts, ids)) bytes += releasedBy(stat);
+  return bytes;
+}
+
+export function measureTranscripts(settings: RootSettings, profile: Profile, conversations: string[][]): number {
+  const transcripts = findTranscripts(settings, profile, conversations);
+  return conversations.reduce((sum, ids) => sum + transcriptBytes(transcripts, ids), 0);
+}
+
+export interface FileTally {
+  files: number;
+  filesFailed: number;
+  fileBytes: number;
+}
+
+/**
+ * Removes the files of some sessions, and adds them to `tally`. `session_a.json` could be session `a`'s or session
+ * `session_a`'s, so it stays while the other one exists. So does a file that `mayGo` turns down.
+ */
+export function removeTranscripts(
+  transcripts: Transcripts,
+  ids: string[],
+  tally: FileTally,
+  exists: (id: string) => boolean,
+  mayGo: (file: TranscriptFile) => boolean = () => true,
+): void {
+  let fenced: boolean | undefined;
+  for (const file of filesOf(transcripts, ids)) {
+    if (stemsOf(file.name).some((stem) => stem !== file.id && (exists(stem) || transcripts.foreign.has(stem))))
+      continue;
+    fenced ??= transcripts.folder.obstacle() === undefined;
+    if (!fenced || !mayGo(file)) {
+      tally.filesFailed++;
+      continue;
+    }
+    try {
+      unlinkSync(file.path);
+      tally.files++;
+      tally.fileBytes += releasedBy(file.stat);
+    } catch (error) {
+      if (!isMissing(error)) tally.filesFailed++;
+    }
+  }
 }

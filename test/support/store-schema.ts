@@ -50,7 +50,9 @@ BEGIN SELECT RAISE(ABORT, 'the ledger refers to this session'); END;`;
 function triggers(name, { when = () => 'TRUE', add, remove }) {
   return `
     CREATE TRIGGER ${name}_insert AFTER INSERT ON messages WHEN ${when('new')} BEGIN ${add}; END;
-    CREATE TRIGGER ${name}_delete AFTER DELETE ON messages WHEN ${when('old')} BEGIN ${remove}; END;`;
+    CREATE TRIGGER ${name}_delete AFTER DELETE ON messages WHEN ${when('old')} BEGIN ${remove}; END;
+    CREATE TRIGGER ${name}_update AFTER UPDATE OF content, tool_name ON messages WHEN ${when('old')}
+      AND (old.content IS NOT new.content OR old.tool_name IS NOT new.tool_name) BEGIN ${remove}; ${add}; END;`;
 }
 
 /** An index that holds its own copy of every message. */

@@ -128,3 +128,19 @@ export function keptHistory(path) {
     trigrams: search('messages_fts_trigram', 'tea'),
   };
 }
+
+/** Every row that a prune could touch, as text that tells types and bytes apart. `without` names columns to leave out. */
+export function dump(path, without = []) {
+  const tables = ['sessions', 'messages', 'system_prompts', 'session_model_usage', 'telegram_dm_topic_bindings'];
+  return withStore(path, (db) => {
+    const rowsOf = (table) => {
+      const names = db.prepare('SELECT name FROM pragma_table_info(?)').pluck().all(table);
+      const values = names
+        .filter((name) => !without.includes(name))
+        .map((name) => `'${name}=' || iif(typeof(${name}) = 'text', hex(${name}), quote(${name}))`);
+      const sql = `SELECT concat_ws(' ', ${values}) FROM ${table} ORDER BY ${names.includes('id') ? 'id' : '1'}`;
+      return names.length > 0 ? db.prepare(sql).pluck().all() : [];
+    };
+    return Object.fromEntries(tables.map((table) => [table, rowsOf(table)]));
+  });
+}

@@ -78,21 +78,31 @@ describe('sessions prune', () => {
   });
 
   test.each([
-    ['90d', '--older-than 30d'],
-    ['14d', '--older-than 7d'],
-    ['1d', undefined],
-  ])('with recent history and an age of %s, suggests only a shorter age: %s', async (age, advice) => {
-    const { context } = setUp({ sessions: [{ id: 'a', age: 0.5 }] }, { values: { 'older-than': age } });
-    const said = text((await sessionsPrune.plan(context)).reply);
-    expect(said).toContain('too recent');
-    expect(/--older-than \w+/.exec(said)?.[0]).toBe(advice);
+    [{}, 'sessions: {retention_days: 365}'],
+    [{ source: 'cli' }, ''],
+    [{ 'older-than': '14d' }, ''],
+  ])('with %j and config "%s", suggests no shorter age than was chosen', async (values, config) => {
+    const { context } = setUp({ sessions: [{ id: 'a', age: 10 }] }, { values }, { 'config.yaml': config });
+    const { reply } = await sessionsPrune.plan(context);
+    expect(text(reply)).toContain('too recent');
+    expect(JSON.stringify(reply)).not.toContain('sessions prune');
   });
 
-  test("the plan's table counts every session, however many sources there are", async () => {
+  test("the plan's sources count every session, however many there are", async () => {
     const { context } = setUp({ sessions: Array.from({ length: 12 }, (_, n) => ({ id: `s${n}`, source: `s${n}` })) });
-    const { rows } = (await sessionsPrune.plan(context)).reply.blocks.find((block) => block.rows);
-    expect(rows.slice(1).map(([, sessions]) => sessions)).toEqual([...'1111111', '5']);
-    expect(rows.at(-1)[0]).toBe('5 others');
+    expect(text((await sessionsPrune.plan(context)).reply)).toMatch(/Sources: .*s0.*s1.*s2.*, 9 other\./);
+  });
+
+  test.each([true, false])('names its largest and newest conversations, by title only if private: %j', async (seen) => {
+    const sessions = [
+      { id: 'big', title: 'Tax notes', messages: 60 },
+      { id: 'late', title: 'Trip', age: 91 },
+      { id: 'plain', title: 'Third' },
+    ];
+    const { reply } = await sessionsPrune.plan(setUp({ sessions }, { private: seen }).context);
+    expect(text(reply)).toMatch(/Largest: .*"big".*Newest: .*"late"/);
+    expect(reply.data.conversations.map(({ id }) => id)).toEqual(['big', 'late', 'plain']);
+    expect(/Tax notes|Trip|Third/.test(JSON.stringify(reply))).toBe(seen);
   });
 
   test('warns of an unknown trigger, and refuses where it cannot tell what has ended', async () => {

@@ -6,6 +6,7 @@ import { sessionsPrune } from '../../../commands/sessions/prune.js';
 import { batchPicker } from '../../../core/sessions/batch.js';
 import { rechecker } from '../../../core/sessions/reader.js';
 import { readStore } from '../../../core/sessions/store.js';
+import { listTrash } from '../../../core/trash/list.js';
 import { describeWith } from '../../support/needs.js';
 import { contextAt, scratch, writeFiles } from '../../support/root.js';
 import {
@@ -16,6 +17,7 @@ import {
   integrityProblems,
   oldAndNew,
   query,
+  dump as rowsOf,
   runJob,
   sessionIds,
   withStore,
@@ -58,7 +60,8 @@ test.each([
   const sessions = [...chain({ id: 'root' }, { id: 'tip', tool_call_count: 2 }), { id: 'plain' }];
   const { root, path, context } = setUp({ sessions, sql }, { 'sessions/tip.jsonl': '' });
   expect((await runJob(sessionsPrune, context)).data).toMatchObject({ deleted: 1, emptied: 2, removed: 3 });
-  expect([sessionIds(path), withMessages(path)]).toEqual([['root', 'tip'], []]);
+  expect(sessionIds(path)).toEqual(['root', 'tip']);
+  expect(withMessages(path)).toEqual([]);
   expect(query(path, 'SELECT message_count + tool_call_count FROM sessions')).toEqual([0, 0]);
   expect(readdirSync(join(root, 'sessions'))).toEqual([]);
   expect((await sessionsPrune.plan(context)).plan).toBeUndefined();
@@ -67,7 +70,8 @@ test.each([
 test('an id is not mistaken for the part of it before a NUL', async () => {
   const { path, context } = setUp({ sessions: [{ id: 'a', age: 1, messages: 0 }, { id: 'a\0b' }] });
   await runJob(sessionsPrune, context);
-  expect([sessionIds(path), withMessages(path)]).toEqual([['a'], []]);
+  expect(sessionIds(path)).toEqual(['a']);
+  expect(withMessages(path)).toEqual([]);
 });
 
 test('a batch is filled by the work of deleting, in which text that no index holds counts for little', async () => {
@@ -81,8 +85,8 @@ test('a batch is filled by the work of deleting, in which text that no index hol
       (sessions) =>
         pick(
           sessions.map(({ id }) => [id]),
-          200_000,
-        ).whole.length,
+          { cost: 200_000, bytes: 4_000_000 },
+        ).taken.length,
     );
   });
   expect(taken).toEqual([10, 1]);
@@ -130,7 +134,10 @@ describe('after the plan', () => {
 });
 
 describe('a conversation too big for one batch', () => {
-  const sessions = [...chain({ id: 'root', started_at: daysAgo(1) }, { id: 'tip', messages: 300 }), { id: 'next' }];
+  const sessions = [
+    ...chain({ id: 'root', started_at: daysAgo(1) }, { id: 'tip', messages: 300 }),
+    ...chain({ id: 'next' }, { id: 'next2' }),
+  ];
   function midway(act) {
     const made = setUp({ sessions });
     let batches = 0;
@@ -143,26 +150,53 @@ describe('a conversation too big for one batch', () => {
     const { path, context } = midway(() => cancel.abort());
     const reply = await runJob(sessionsPrune, { ...context, signal: cancel.signal });
     expect(reply).toMatchObject({ outcome: 'partial', data: { deleted: 2, cutShort: [] } });
-    expect(sessionIds(path)).toEqual(['next']);
+    expect(sessionIds(path)).toEqual(['next', 'next2']);
   });
 
-  test('is still eligible if the job dies midway, and the next run finishes it', async () => {
+  test('is put back whole if the job fails midway, and the next run takes it', async () => {
     const { root, path, context } = midway(() => {
-      throw new Error('killed');
+      throw new Error('failed');
     });
-    expect((await runJob(sessionsPrune, context)).data.cutShort).toEqual(['root']);
-    expect(query(path, "SELECT count(*) FROM messages WHERE session_id = 'root'")).toEqual([1]);
+    const before = rowsOf(path);
+    expect((await runJob(sessionsPrune, context)).data).toMatchObject({ putBack: ['tip'], cutShort: [], removed: 0 });
+    expect(rowsOf(path)).toEqual(before);
     await runJob(sessionsPrune, contextAt(root));
     expect(sessionIds(path)).toEqual([]);
   });
 
-  test('keeps what it has left if it is resumed midway, and the receipt says so', async () => {
-    const { path, context } = midway((made) =>
-      execute(made.path, "UPDATE sessions SET ended_at = NULL WHERE id = 'tip'"),
-    );
-    expect(await runJob(sessionsPrune, context)).toMatchObject({ outcome: 'partial', data: { cutShort: ['root'] } });
-    expect(withMessages(path)).toEqual(['root', 'tip']);
+  test.each([[[]], [['trash']]])('with flags %j, is put back whole if it is resumed midway', async (flags) => {
+    const { root, path, context } = midway((made) => {
+      expect(query(made.path, 'SELECT count(*) FROM messages')[0]).toBeLessThan(309);
+      execute(made.path, "UPDATE sessions SET ended_at = NULL WHERE id = 'tip'");
+    });
+    const { messages } = rowsOf(path);
+    const reply = await runJob(sessionsPrune, { ...context, flags });
+    expect(reply).toMatchObject({ outcome: 'done', data: { putBack: ['tip'], skipped: 2, deleted: 2 } });
+    expect(rowsOf(path).messages).toEqual(messages.slice(0, 303));
+    expect(query(path, 'SELECT message_count + pinned FROM sessions ORDER BY id')).toEqual([3, 300]);
+    expect(integrityProblems(path)).toEqual([]);
+    const { conversations } = listTrash(context.settings, context.profile);
+    expect(conversations.map(({ id }) => id)).toEqual(flags.length > 0 ? ['next2'] : []);
+    expect(readdirSync(join(root, 'keeper'), { recursive: true }).filter((name) => name.includes('.open'))).toEqual([]);
   });
+
+  test('leaves no copy once it is deleted for good', async () => {
+    const { root, context } = setUp({ sessions });
+    await runJob(sessionsPrune, context);
+    expect(readdirSync(join(root, 'keeper'), { recursive: true })).toEqual(['undo', 'undo/default']);
+  });
+});
+
+test('--include-open deletes idle runs, and empties an idle chat without closing it', async () => {
+  const open = (id, source, age = 200) => ({ id, source, age, open: true });
+  const { path, context } = setUp({
+    sessions: [open('run', 'cron'), open('chat', 'telegram'), open('now', 'cron', 0)],
+  });
+  expect((await sessionsPrune.plan(context)).plan).toBeUndefined();
+  const { data } = await runJob(sessionsPrune, { ...context, flags: ['include-open'] });
+  expect(data).toMatchObject({ deleted: 1, emptied: 1 });
+  expect(query(path, 'SELECT id FROM sessions WHERE ended_at IS NULL ORDER BY 1')).toEqual(['chat', 'now']);
+  expect(withMessages(path)).toEqual(['now']);
 });
 
 describe('transcript files', () => {
@@ -189,6 +223,48 @@ describe('transcript files', () => {
     symlinkSync(join(root, 'elsewhere'), join(root, 'sessions'));
     await runJob(sessionsPrune, context);
     expect(readdirSync(join(root, 'elsewhere'))).toEqual(['a.json']);
+  });
+
+  test.each([
+    ['in the middle of its path', (root) => join(root, 'link', 'chats')],
+    ['outside the data root', (_, outside) => join(outside, 'chats')],
+  ])('stay in a configured folder with a link %s, and the plan says so', async (_, folderIn) => {
+    const outside = writeFiles(scratch(), { 'chats/a.json': 'x' });
+    const { root, context } = setUp({ sessions: named('a') });
+    symlinkSync(outside, join(root, 'link'));
+    writeFiles(root, { 'config.yaml': `gateway: {sessions_dir: ${folderIn(root, outside)}}` });
+    expect(JSON.stringify((await sessionsPrune.plan(context)).reply.blocks)).toContain('Transcript files stay');
+    expect((await runJob(sessionsPrune, context)).data.deleted).toBe(1);
+    expect(readdirSync(join(outside, 'chats'))).toEqual(['a.json']);
+  });
+
+  test('stay if another profile has the same folder and the same id, or may have', async () => {
+    const { root, context } = setUp(
+      { sessions: named('same', 'own', 'later') },
+      inSessions(['same.jsonl', 'own.jsonl', 'later.jsonl']),
+    );
+    const work = writeFiles(join(root, 'profiles', 'work'), {
+      'config.yaml': `gateway: {sessions_dir: ${root}/sessions/}`,
+    });
+    buildStore(work, { sessions: [{ id: 'same', age: 1 }] });
+    const { plan } = await sessionsPrune.plan(context);
+    await sessionsPrune.apply({ ...plan, conversations: [['same'], ['own']] }, context);
+    expect(readdirSync(join(root, 'sessions')).sort()).toEqual(['later.jsonl', 'same.jsonl']);
+
+    writeFiles(work, { 'state.db': 'not a database' });
+    expect((await runJob(sessionsPrune, context)).data).toMatchObject({ deleted: 1, files: 0 });
+  });
+
+  test('of a conversation that was emptied before go with the next prune', async () => {
+    const sql = "INSERT INTO session_admissions VALUES ('a', 'terminal', '')";
+    const { root, path, context } = setUp(
+      { sessions: [{ id: 'a', messages: 0 }], sql },
+      inSessions(['a.jsonl', dump('a')]),
+    );
+    expect((await runJob(sessionsPrune, context)).data).toMatchObject({ removed: 0, files: 2 });
+    expect(readdirSync(join(root, 'sessions'))).toEqual([]);
+    expect(sessionIds(path)).toEqual(['a']);
+    expect((await sessionsPrune.plan(context)).plan).toBeUndefined();
   });
 
   test('are found in the folder that the config names, under an alias of the root', async () => {

@@ -1,0 +1,156 @@
+import { UsageError } from '../../core/errors.js';
+import type { Trashed } from '../../core/trash/list.js';
+import type { Restored, Wanted } from '../../core/trash/restore.js';
+import { count, formatBytes } from '../../core/units.js';
+import type { Context, JobCommand, Proposal } from '../command.js';
+import { type Block, code, command, type Line, line, type Reply, type Span, strong } from '../reply.js';
+import { nameOf, visible } from './names.js';
+
+interface Plan {
+  wanted: Wanted;
+  /** Hermes's own pruner takes pinned conversations too. */
+  ignoresPins: boolean;
+}
+
+export const sessionsRestore: JobCommand<Plan> = {
+  name: 'sessions restore',
+  summary: 'Bring conversations back from the trash',
+  argument: { name: 'ID', summary: "A conversation's id, or the start of it", repeats: true },
+  options: [{ name: 'job', value: 'ID', summary: 'Bring back all that this job took' }],
+  scope: 'profile',
+  role: 'admin',
+  kind: 'job',
+  confirms: () => false,
+
+  async plan(context: Context): Promise<Proposal<Plan>> {
+    const { hermesRule } = await import('../../core/sessions/hermes-pruner.js');
+    const { assertUnderstood, readStore } = await import('../../core/sessions/store.js');
+    const { hasUnfinished } = await import('../../core/trash/files.js');
+    const { assertRoom } = await import('../../core/trash/put-back.js');
+    const { dueConversations, findInTrash, resolveIds } = await import('../../core/trash/restore.js');
+    const { noStore } = await import('./words.js');
+
+    const { settings, profile, args } = context;
+    const job = parseJob(context);
+    const wanted: Wanted = job ? { job } : { ids: resolveIds(settings, profile, args) };
+    const proposal = await readStore(profile, (store): Proposal<Plan> => {
+      assertUnderstood(store);
+      const plan = { wanted, ignoresPins: hermesRule(store.schema).ignoresPins };
+      // Applying it looks at the trash and the room again.
+      if (context.appliesAtOnce) return { reply: { blocks: [] }, plan };
+      const found = findInTrash(settings, profile, wanted);
+      const due = dueConversations(store, found);
+      const bytes = due.reduce((sum, each) => sum + each.bytes, 0);
+      const data = { estimatedBytes: 0, neededBytes: bytes, conversations: due.map((each) => visible(each, context)) };
+      if (due.length === 0 && !hasUnfinished(settings, profile))
+        return { reply: { ...nothingDue(found.problems), data } };
+      assertRoom(store, bytes);
+      const blocks = [['Restore ', ...naming(due, context), `, about ${formatBytes(bytes)}.`], ...found.problems];
+      return { reply: { blocks, data }, plan };
+    });
+    if (proposal) return proposal;
+    const { blocks, data } = noStore(profile);
+    return { reply: { blocks: [...blocks, 'Start Hermes once, so that it makes one.'], outcome: 'failed', data } };
+  },
+
+  async apply({ wanted, ignoresPins }: Plan, context: Context): Promise<Reply> {
+    const { restore } = await import('../../core/trash/restore.js');
+    const { recoveryLines } = await import('./trash.js');
+    const restored = await restore(context, context.profile, wanted);
+    const { conversations, stopped, retitled, absent } = restored;
+    const problems = [...restored.problems, ...(stopped ? [`Stopped early. ${stopped} Run it again to finish.`] : [])];
+    const blocks: Block[] = [];
+    if (conversations.length > 0) {
+      blocks.push(['Restored ', ...naming(conversations, context), '.'], ...problems);
+      blocks.push(await pinLine(restored, ignoresPins, context));
+    } else if (absent.length === 0) blocks.push(...nothingDue(problems).blocks);
+    if (retitled > 0) blocks.push(`${count(retitled, 'title')} had been taken since, so "(restored)" was added.`);
+    if (absent[0]) {
+      blocks.push(
+        line`${count(absent.length, 'slimmed conversation')}, such as ${code(absent[0])}, had been pruned since. Restore each by its id.`,
+      );
+    }
+    const troubled = problems.length + absent.length + restored.cutShort.length > 0;
+    return {
+      blocks: [...blocks, ...recoveryLines(restored)],
+      outcome: !troubled ? 'done' : conversations.length > 0 ? 'partial' : 'failed',
+      data: {
+        ...restored,
+        restored: conversations.length,
+        conversations: conversations.map((each) => visible(each, context)),
+        freedBytes: 0,
+      },
+    };
+  },
+};
+
+function parseJob({ args, values }: Context): string | undefined {
+  const job = values.job?.trim().toLowerCase();
+  if ((job === undefined) === (args.length === 0)) {
+    throw new UsageError('Give the ids of conversations, or else --job ID. "sessions list --trash" shows them.');
+  }
+  if (job !== undefined && !/^[0-9a-f]{8}$/.test(job)) {
+    throw new UsageError('--job takes the 8 letters and digits that the receipt gave.');
+  }
+  return job;
+}
+
+function nothingDue(problems: string[]): Reply {
+  if (problems.length > 0) return { blocks: [`Nothing was restored. ${problems.join(' ')}`], outcome: 'failed' };
+  return { blocks: ['Nothing to restore: it is all back already.'] };
+}
+
+function naming(conversations: Trashed[], context: Context): Span[] {
+  const [only] = conversations;
+  return [
+    only && conversations.length === 1 ? nameOf(only, context) : strong(count(conversations.length, 'conversation')),
+  ];
+}
+
+/** Whether what came back would go again. */
+async function pinLine({ pinned, conversations }: Restored, ignoresPins: boolean, context: Context): Promise<Line> {
+  const { readPolicy } = await import('../../core/home/policy.js');
+  const [is, it] = conversations.length === 1 ? ['It is', 'it'] : ['They are', 'them'];
+  if (pinned && !ignoresPins) return `${is} pinned, so no prune takes ${it} again.`;
+  const cause = pinned ? `${is} pinned, but this Hermes's own prune ignores pins` : 'This Hermes has no pins';
+  let off = false;
+  try {
+    off = ['off', 'unset'].includes(readPolicy(context.settings, context.profile).autoPrune);
+  } catch {
+    // With a config that cannot be read, the warning is the safer answer.
+  }
+  if (off) return `${cause}, so a later prune could take ${it} again.`;
+  return line`${cause}, so auto-prune will take ${it} again. ${command('autoprune off')} stops that.`;
+}
+
+/** Not typed by anyone: the service runs it daily, and after a job was killed. */
+export const trashUpkeepJob: JobCommand<true> = {
+  name: 'trash-upkeep',
+  summary: 'Finish what an interrupted prune left, and remove expired copies from the trash',
+  scope: 'profile',
+  role: 'admin',
+  kind: 'job',
+  confirms: () => false,
+  needsNoRoom: true,
+
+  async plan(): Promise<Proposal<true>> {
+    return { reply: { blocks: [], data: { estimatedBytes: 0 } }, plan: true };
+  },
+
+  async apply(_plan: true, context: Context): Promise<Reply> {
+    const { expireTrash } = await import('../../core/trash/cleaner.js');
+    const { recoverStore } = await import('../../core/trash/recover.js');
+    const { recoveryLines } = await import('./trash.js');
+    const { done, failed, freedBytes, releasedBytes = 0 } = await expireTrash(context);
+    const recovery = await recoverStore(context, context.profile);
+    const blocks = recoveryLines(recovery);
+    if (done.length > 0) blocks.push(`Freed ${formatBytes(releasedBytes)} of expired copies from the trash.`);
+    if (failed[0])
+      blocks.push(`Could not remove ${count(failed.length, 'expired copy', 'expired copies')}: ${failed[0].reason}`);
+    return {
+      blocks: blocks.length > 0 ? blocks : ['Nothing in the trash has expired.'],
+      outcome: failed.length > 0 || recovery.recoveryProblem ? 'partial' : 'done',
+      data: { ...recovery, expired: done.length, freedBytes, releasedBytes },
+    };
+  },
+};

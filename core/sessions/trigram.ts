@@ -1,0 +1,67 @@
+/**
+ * Hermes begins a message that holds a picture with a NUL. Older releases of SQLite's trigram tokenizer stop at a NUL,
+ * and ours reads on. So a change that we make to such a message must leave the index as the owner's SQLite would have,
+ * or the owner's integrity check fails.
+ */
+import { quote } from '../sqlite/open.js';
+import { keepingTotals } from '../sqlite/totals.js';
+import type { Store } from './store.js';
+
+const INDEX = 'messages_fts_trigram';
+const LISTED = 'IN (SELECT value FROM json_each(?))';
+
+/** Those of some messages that hold a NUL and are in the index, and whether the index stopped at it. */
+function withNul({ db, schema }: Store, ids: number[]): { id: number; stopped: boolean }[] {
+  if (ids.length === 0 || !schema.indexes.some(({ name }) => name === INDEX)) return [];
+  return db
+    .prepare<[string], { id: number; sz: Buffer; characters: number }>(
+      `SELECT m.id, sz, length(content) AS characters FROM messages AS m JOIN ${INDEX}_docsize USING (id)
+       WHERE m.id ${LISTED} AND instr(CAST(content AS BLOB), x'00')`,
+    )
+    .all(JSON.stringify(ids))
+    .map(({ id, sz, characters }) => ({ id, stopped: firstVarint(sz) <= Math.max(0, characters - 2) }));
+}
+
+function firstVarint(bytes: Buffer): number {
+  let value = 0;
+  for (const byte of bytes) {
+    value = value * 128 + (byte & 127);
+    if (byte < 128) break;
+  }
+  return value;
+}
+
+export function indexStopsAtNul(store: Store, ids: number[]): boolean {
+  return withNul(store, ids).some(({ stopped }) => stopped);
+}
+
+/** Runs `write`, which deletes or updates some messages. Call it under the write lock. */
+export function keepingIndex(store: Store, ids: number[], write: () => void): void {
+  const found = withNul(store, ids);
+  if (found.length > 0) keepingTotals(store.db, INDEX, ids, write);
+  else write();
+  stopIndexAtNul(
+    store,
+    found.filter(({ stopped }) => stopped).map(({ id }) => id),
+  );
+}
+
+/** Indexes some messages again, only as far as their first NUL. */
+export function stopIndexAtNul(store: Store, ids: number[]): void {
+  const { db, schema } = store;
+  const overshot = withNul(store, ids).filter(({ stopped }) => !stopped);
+  if (overshot.length === 0) return;
+  const list = JSON.stringify(overshot.map(({ id }) => id));
+  // length() counts up to the first NUL.
+  const beforeNul = 'substr(content, 1, length(content))';
+  if (schema.tables.has(`${INDEX}_content`)) {
+    db.prepare(`UPDATE ${INDEX} SET content = ${beforeNul} WHERE rowid ${LISTED}`).run(list);
+    return;
+  }
+  const names = db.prepare<[], string>(`SELECT name FROM pragma_table_info('${INDEX}')`).pluck().all();
+  const columns = names.map(quote);
+  const cut = names.map((name) => (name === 'content' ? beforeNul : quote(name)));
+  const rows = `FROM messages WHERE id ${LISTED}`;
+  db.prepare(`INSERT INTO ${INDEX} (${INDEX}, rowid, ${columns}) SELECT 'delete', id, ${columns} ${rows}`).run(list);
+  db.prepare(`INSERT INTO ${INDEX} (rowid, ${columns}) SELECT id, ${cut} ${rows}`).run(list);
+}

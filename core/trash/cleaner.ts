@@ -1,0 +1,80 @@
+/** Empties the trash, or removes the files in it that are past an age. */
+import { lstatSync, readdirSync, realpathSync } from 'node:fs';
+import { join } from 'node:path';
+import { type Candidate, type Cleaner, type Plan, type Receipt, removals, totalBytes } from '../cleaner.js';
+import { messageOf, unlessMissing } from '../errors.js';
+import { listProfiles } from '../home/profiles.js';
+import { trashDays } from '../rules.js';
+import { measureFreed } from '../system/disk.js';
+import { fenceAround } from '../system/remove.js';
+import { DAY, formatDuration } from '../units.js';
+import type { RootSettings, Work } from '../work.js';
+import { filesIn, marksPath, type TrashFile, trashFolder } from './files.js';
+
+const DEFAULT_DAYS = 30;
+
+/** 0 if the trash is turned off, and infinite while the rules cannot be read. */
+export function keptForMs({ root }: RootSettings): number {
+  return (trashDays(root) ?? DEFAULT_DAYS) * DAY;
+}
+
+/** The files of every profile, also of one that has been deleted since. */
+function allFiles(folder: string): (TrashFile & { profile: string })[] {
+  return readdirSync(folder, { withFileTypes: true })
+    .filter((entry) => entry.isDirectory())
+    .flatMap(({ name }) => filesIn(join(folder, name)).map((file) => ({ ...file, profile: name })));
+}
+
+function realFolder(settings: RootSettings): string | undefined {
+  return unlessMissing(() => realpathSync(trashFolder(settings)));
+}
+
+export const trashCleaner: Cleaner = {
+  name: 'trash',
+  summary: 'copies of pruned conversations',
+  tier: 2,
+
+  async plan({ settings, now }, { olderThanMs = Number.NEGATIVE_INFINITY }): Promise<Plan> {
+    const folder = realFolder(settings);
+    const profiles = new Set(listProfiles(settings.root).map(({ name }) => name));
+    const candidates = (folder ? allFiles(folder) : []).flatMap((file): Candidate[] => {
+      const stat = lstatSync(file.path, { throwIfNoEntry: false });
+      if (!stat) return [];
+      const item = { name: file.path, bytes: stat.blocks * 512 };
+      // It may hold the other half of a conversation that is still in the store.
+      if (!file.finished && profiles.has(file.profile)) {
+        return [{ ...item, verdict: 'keep', reason: 'its job has not finished' }];
+      }
+      const ageMs = now() - Math.max(file.trashedAt, stat.mtimeMs);
+      if (!(ageMs >= olderThanMs)) return [{ ...item, verdict: 'keep', reason: 'it is too recent' }];
+      return [{ ...item, verdict: 'remove', reason: `in the trash for ${formatDuration(Math.max(0, ageMs))}` }];
+    });
+    return { candidates, estimatedBytes: totalBytes(candidates.filter(({ verdict }) => verdict === 'remove')) };
+  },
+
+  async apply(plan: Plan, { settings, signal }: Work): Promise<Receipt> {
+    const folder = realFolder(settings);
+    const freed = measureFreed(settings.root);
+    const files = new Map((folder ? allFiles(folder) : []).map((file) => [file.path, file]));
+    const receipt: Omit<Receipt, 'freedBytes'> = { done: [], skipped: [], failed: [] };
+    for (const { name, bytes, reason } of removals(plan)) {
+      const file = files.get(name);
+      if (!folder || !file || signal.aborted) {
+        receipt.skipped.push({ name, bytes, reason: file ? 'cancelled' : 'it is gone' });
+        continue;
+      }
+      try {
+        await fenceAround(folder).remove(file.path, marksPath(file));
+        receipt.done.push({ name, bytes, reason });
+      } catch (error) {
+        receipt.failed.push({ name, bytes, reason: messageOf(error) });
+      }
+    }
+    return { ...receipt, freedBytes: freed(), releasedBytes: totalBytes(receipt.done) };
+  },
+};
+
+/** Removes the files that have been kept for as long as the `trash` rule says. */
+export async function expireTrash(work: Work): Promise<Receipt> {
+  return trashCleaner.apply(await trashCleaner.plan(work, { olderThanMs: keptForMs(work.settings) }), work);
+}

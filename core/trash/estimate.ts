@@ -1,0 +1,113 @@
+/** How large a copy would be, and whether there is room for it. */
+import { existsSync, statSync } from 'node:fs';
+import { dirname } from 'node:path';
+import { setImmediate as yieldTurn } from 'node:timers/promises';
+import type { Maintenance } from '../sessions/maintenance.js';
+import { rechecker } from '../sessions/reader.js';
+import type { Store } from '../sessions/store.js';
+import { LEAST_ROOM_BYTES } from '../sqlite/refusals.js';
+import { readDisk } from '../system/disk.js';
+import { formatBytes, KiB, MiB } from '../units.js';
+import type { RootSettings, Work } from '../work.js';
+import { NoRoomForCopy, SPARE_BYTES } from './copy.js';
+import { trashFolder } from './files.js';
+import { pack } from './format.js';
+import { LISTED, partReader, type Share, storedBytes } from './rows.js';
+
+export interface CopyEstimate {
+  bytes: number;
+  /** The part of that which is pictures. They hardly compress. */
+  pictureBytes: number;
+}
+
+const SAMPLE = { conversations: 48, bytesEach: 32 * KiB };
+/** What a row weighs beside its long values. */
+const ROW_BYTES = { message: 60, session: 400 };
+/** Base64 has six bits to a byte. */
+const PICTURE_SHARE = 0.76;
+const LEAST_PICTURE_BYTES = 16 * KiB;
+/** Transcript files are JSON that repeats its keys and prompts. */
+const FILE_SHARE = 0.3;
+
+/** Adds up the rows' sizes, and zips a sample of them to learn how well they compress. */
+export async function estimateCopy(
+  store: Store,
+  work: Work,
+  conversations: string[][],
+  fileBytes: number,
+): Promise<CopyEstimate> {
+  const stored = storedBytes(store.schema);
+  const isPicture = `(octet_length(content) > ${LEAST_PICTURE_BYTES} AND instr(CAST(content AS BLOB), CAST(';base64,' AS BLOB))) IS TRUE`;
+  const messages = `FROM messages AS m WHERE session_id ${LISTED}`;
+  const totals = store.db
+    .prepare<[string], [number, number]>(
+      `SELECT total(${stored} + ${ROW_BYTES.message}), total(iif(${isPicture}, octet_length(content), 0)) ${messages}`,
+    )
+    .raw();
+  const weights = new Float64Array(conversations.length);
+  let [weight, pictures, yieldAt] = [0, 0, 0];
+  for (const [index, ids] of conversations.entries()) {
+    const [all = 0, picture = 0] = totals.get(JSON.stringify(ids)) ?? [];
+    weights[index] = all - picture + ids.length * ROW_BYTES.session;
+    weight += weights[index] as number;
+    pictures += picture;
+    if (performance.now() < yieldAt) continue;
+    await yieldTurn();
+    work.signal.throwIfAborted();
+    yieldAt = performance.now() + 50;
+  }
+
+  const texts = store.db
+    .prepare<[string], [number, number]>(`SELECT id, ${stored} + ${ROW_BYTES.message} ${messages} AND NOT ${isPicture}`)
+    .raw();
+  const read = rechecker(store, { sql: 'NULL', values: {} }, work);
+  const shares: Share[] = [];
+  const step = weight / SAMPLE.conversations;
+  let [sampled, passed] = [0, step / 2];
+  for (const [index, ids] of conversations.entries()) {
+    // Each conversation's part in the sample follows its size.
+    const own = weights[index] as number;
+    const picks = Math.floor((passed + own) / step) - Math.floor(passed / step);
+    passed += own;
+    const conversation = picks > 0 ? read(ids) : undefined;
+    if (!conversation) continue;
+    const messageIds: number[] = [];
+    let bytes = ids.length * ROW_BYTES.session;
+    for (const [id, size] of texts.iterate(JSON.stringify(ids))) {
+      if (size > 4 * MiB) continue;
+      messageIds.push(id);
+      bytes += size;
+      if (bytes >= picks * SAMPLE.bytesEach) break;
+    }
+    sampled += bytes;
+    shares.push({ conversation, messageIds, withSessions: true });
+  }
+  const { pieces, lines } = partReader(store)(shares);
+  const share = sampled > 0 ? pack(pieces, lines).length / sampled : 0;
+  const pictureBytes = Math.round(PICTURE_SHARE * pictures);
+  return { bytes: Math.round(share * weight + FILE_SHARE * fileBytes) + pictureBytes, pictureBytes };
+}
+
+/** The trash's folder, or the nearest one above it that exists. */
+function nearestFolder(settings: RootSettings): string {
+  let folder = trashFolder(settings);
+  while (!existsSync(folder)) folder = dirname(folder);
+  return folder;
+}
+
+export function trashIsBeside(settings: RootSettings, storePath: string): boolean {
+  return statSync(nearestFolder(settings)).dev === statSync(storePath).dev;
+}
+
+/** How much more room a copy needs. Where each batch gives its pages back at once, that pays for the next one's copy. */
+export function shortfall(settings: RootSettings, storePath: string, copyBytes: number, inPlace: boolean): number {
+  const beside = trashIsBeside(settings, storePath);
+  if (beside && inPlace) return 0;
+  const neededBytes = copyBytes + (beside ? LEAST_ROOM_BYTES : SPARE_BYTES);
+  return Math.max(0, neededBytes - readDisk(nearestFolder(settings)).freeBytes);
+}
+
+export function assertRoomForCopy({ work, path, inPlace }: Maintenance, copyBytes: number): void {
+  const shortBytes = shortfall(work.settings, path, copyBytes, inPlace);
+  if (shortBytes > 0) throw new NoRoomForCopy(`The copy in the trash needs ${formatBytes(shortBytes)} more room.`);
+}

@@ -1,0 +1,108 @@
+/** Where copies are kept, and what their names say. Each job writes its own file, in a folder for the profile. */
+import { appendFileSync, closeSync, fsyncSync, openSync, readdirSync, readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { unlessMissing } from '../errors.js';
+import type { Profile } from '../home/profiles.js';
+import type { RootSettings } from '../work.js';
+
+/**
+ * `prune` holds whole conversations, and `slim` the originals of messages that were shortened. `undo` is no part of
+ * the trash: it lasts only while a conversation is being deleted for good.
+ */
+export type Kind = 'prune' | 'slim' | 'undo';
+
+export interface TrashFile {
+  /** The path up to its first extension. */
+  base: string;
+  path: string;
+  kind: Kind;
+  job: string;
+  trashedAt: number;
+  /** False while its job runs, and after a kill until `recover` has dealt with it. */
+  finished: boolean;
+}
+
+const NAME = /^((\d{4})(\d\d)(\d\d)T(\d\d)(\d\d)(\d\d)(\d{3})Z-([0-9a-f]{8})-(prune|slim|undo))(\.open)?\.jsonl\.gz$/;
+
+export function trashFolder({ root, trashDir }: RootSettings): string {
+  return trashDir ?? join(root, 'keeper', 'trash');
+}
+
+/** An `undo` file stays in the data root, so that deleting for good works whatever is wrong with the trash. */
+export function folderFor(settings: RootSettings, profile: Pick<Profile, 'name'>, kind: Kind): string {
+  return join(kind === 'undo' ? join(settings.root, 'keeper', 'undo') : trashFolder(settings), profile.name);
+}
+
+export function newFile(folder: string, kind: Kind, job: string, now: number): TrashFile {
+  const base = join(folder, `${new Date(now).toISOString().replace(/[-:.]/g, '')}-${job}-${kind}`);
+  return { base, path: `${base}.open.jsonl.gz`, kind, job, trashedAt: now, finished: false };
+}
+
+export function finishedPath({ base }: TrashFile): string {
+  return `${base}.jsonl.gz`;
+}
+
+/** Newest first. */
+export function filesIn(folder: string): TrashFile[] {
+  const entries = unlessMissing(() => readdirSync(folder, { withFileTypes: true })) ?? [];
+  return entries
+    .flatMap((entry) => {
+      const match = entry.isFile() && NAME.exec(entry.name);
+      if (!match) return [];
+      const [name, base = '', year, month, day, hour, minute, second, ms, job = '', kind, open] = match;
+      const trashedAt = Date.parse(`${year}-${month}-${day}T${hour}:${minute}:${second}.${ms}Z`);
+      return {
+        base: join(folder, base),
+        path: join(folder, name),
+        kind: kind as Kind,
+        job,
+        trashedAt,
+        finished: !open,
+      };
+    })
+    .sort((a, b) => b.trashedAt - a.trashedAt);
+}
+
+/** The files of a job that is running, or that was killed. A folder that cannot be read gives none. */
+export function unfinishedFiles(settings: RootSettings, profile: Profile): TrashFile[] {
+  return (['undo', 'prune'] as const).flatMap((kind) => {
+    try {
+      return filesIn(folderFor(settings, profile, kind)).filter(({ finished }) => !finished);
+    } catch {
+      return [];
+    }
+  });
+}
+
+export function hasUnfinished(settings: RootSettings, profile: Profile): boolean {
+  return unfinishedFiles(settings, profile).length > 0;
+}
+
+/** Beside a trash file: the conversations in it that are in the store again, each as a line of JSON. */
+export function marksPath({ base }: TrashFile): string {
+  return `${base}.restored`;
+}
+
+export function readMarks(file: TrashFile): Set<string> {
+  const lines = (unlessMissing(() => readFileSync(marksPath(file), 'utf8')) ?? '').split('\n');
+  // A line that was cut short marks nothing, and the conversation is then only listed once too often.
+  return new Set(lines.filter((line) => /^"([^"\\]|\\.)*"$/s.test(line)).map((line) => JSON.parse(line) as string));
+}
+
+/** Call it only once the rows are safely on disk. */
+export function addMarks(file: TrashFile, keys: string[]): void {
+  if (keys.length === 0) return;
+  const lines = keys.map((key) => JSON.stringify(key)).join('\n');
+  appendFileSync(marksPath(file), `\n${lines}\n`, { mode: 0o600, flush: true });
+}
+
+/** Never give it `state.db` or its `-shm`: closing a descriptor of those drops SQLite's locks. */
+export function syncPath(path: string): void {
+  const fd = unlessMissing(() => openSync(path, 'r'));
+  if (fd === undefined) return;
+  try {
+    fsyncSync(fd);
+  } finally {
+    closeSync(fd);
+  }
+}

@@ -1,0 +1,268 @@
+/**
+ * Puts saved rows back in a store, in short transactions. Each step adds only what is missing, so it is harmless to
+ * run it twice, or again after a kill.
+ */
+import { keepRoom, type Maintenance } from '../sessions/maintenance.js';
+import { hasColumn } from '../sessions/schema.js';
+import { keepingIndex, stopIndexAtNul } from '../sessions/trigram.js';
+import { type Db, quote } from '../sqlite/open.js';
+import { Pace } from '../sqlite/pace.js';
+import { KiB, MiB } from '../units.js';
+import type { Entry } from './list.js';
+import { asArray, LISTED, SAVED_LINES, savedValue, TEXT_COLUMNS, tableOf } from './rows.js';
+
+/** One conversation on its way back. */
+export interface Arrival {
+  entry: Entry;
+  /** Other messages have taken its ids, as in a store that was rebuilt, so its own get new ones. */
+  newIds: boolean;
+  /** The store has none of its messages, so any session rows that are there were emptied, and count none of them. */
+  uncounted: boolean;
+  /** Whether anything of it was missing. */
+  changed: boolean;
+}
+
+interface SavedSession {
+  id: string;
+  title?: unknown;
+  parent_session_id: string | null;
+  message_count?: number;
+  tool_call_count?: number;
+}
+
+const BATCH_BYTES = { least: 32 * KiB, most: 2 * MiB };
+/** Hermes's triggers fill these in where a new message has none, and reset the last two when its text changes. */
+const DERIVED = ['message_uid', 'display_identity', 'display_order'];
+const TITLE_CHARACTERS = 100;
+
+/** SQL: whether the store has the saved message, under any id. */
+export const HAS_SAME_MESSAGE = `EXISTS (SELECT 1 FROM messages AS m
+  WHERE m.session_id = ${savedValue('session_id')} AND m.timestamp = ${savedValue('timestamp')}
+    AND m.role = ${savedValue('role')} AND m.content IS ${savedValue('content')})`;
+
+/** The rows of one trash file, gathered into transactions. */
+export class Inserter {
+  /** Sessions that came back under another title, because theirs was taken. */
+  retitled = 0;
+  private readonly db: Db;
+  private readonly pace = new Pace(BATCH_BYTES.least, BATCH_BYTES.most);
+  private readonly columns = new Map<string, string[]>();
+  private readonly statements = new Map<string, ReturnType<Db['prepare']>>();
+  private pending = new Map<Arrival, { messages: Buffer[]; others: Buffer[] }>();
+  private pendingBytes = 0;
+
+  constructor(
+    private readonly maintenance: Maintenance,
+    private readonly pin: boolean,
+  ) {
+    this.db = maintenance.db;
+  }
+
+  /** `lines` has the conversation's sessions before its messages. */
+  async add(arrival: Arrival, lines: Iterable<Buffer>): Promise<void> {
+    // A conversation that fits in one transaction is not spread over two.
+    const bytes = arrival.entry.pieces.reduce((sum, { files, lines: [from, to] }) => sum + (files ? 0 : to - from), 0);
+    if (this.pendingBytes + bytes > this.pace.size) await this.flush();
+    for (const line of lines) {
+      const rows = this.pending.get(arrival) ?? { messages: [], others: [] };
+      this.pending.set(arrival, rows);
+      const isMessage = tableOf(line) === 'messages';
+      // A copy of the line, so that it does not keep its whole part in memory.
+      (isMessage ? rows.messages : rows.others).push(Buffer.from(line));
+      this.pendingBytes += line.length;
+      if (isMessage && this.pendingBytes > this.pace.size && bytes > this.pace.size) {
+        await this.flush();
+      }
+    }
+  }
+
+  async flush(): Promise<void> {
+    const { pending, pendingBytes, maintenance } = this;
+    if (pending.size === 0) return;
+    [this.pending, this.pendingBytes] = [new Map(), 0];
+    await keepRoom(maintenance);
+    const changed = await maintenance.writer.transaction(() => {
+      const done = new Set<Arrival>();
+      for (const [arrival, { others }] of pending) if (this.addSessions(arrival, others)) done.add(arrival);
+      for (const arrival of this.addMessages([...pending].map(([each, { messages }]) => [each, messages]))) {
+        done.add(arrival);
+      }
+      if (this.pin && hasColumn(maintenance.schema, 'sessions', 'pinned')) {
+        const ids = [...done].flatMap(idsOfArrival);
+        this.sql(`UPDATE sessions SET pinned = 1 WHERE id ${LISTED}`).run(JSON.stringify(ids));
+      }
+      return done;
+    });
+    for (const arrival of changed) arrival.changed = true;
+    for (const arrival of pending.keys()) arrival.uncounted = false;
+    const { load } = maintenance.writer;
+    if (pendingBytes > this.pace.size / 2 || load > 1) this.pace.learn(pendingBytes, load);
+  }
+
+  private sql(text: string): ReturnType<Db['prepare']> {
+    const statement = this.statements.get(text) ?? this.db.prepare(text);
+    this.statements.set(text, statement);
+    return statement;
+  }
+
+  /** The columns that both the copy and the store have. Those that the store has gained since get their defaults. */
+  private columnsOf(line: Buffer): string[] {
+    const table = tableOf(line);
+    if (!this.columns.has(table)) {
+      const saved = Object.keys(JSON.parse(line.toString()).row);
+      this.columns.set(
+        table,
+        saved.filter((column) => hasColumn(this.maintenance.schema, table, column)),
+      );
+    }
+    return this.columns.get(table) as string[];
+  }
+
+  /** SQL that inserts `:lines`, which are like `line`. `instead` has SQL for some columns, or null to leave one out. */
+  private insertion(line: Buffer, instead: Record<string, string | null> = {}): string {
+    const columns = this.columnsOf(line).filter((column) => instead[column] !== null);
+    return `INTO ${quote(tableOf(line))} (${columns.map(quote)})
+      SELECT ${columns.map((column) => instead[column] ?? savedValue(column))} FROM ${SAVED_LINES}`;
+  }
+
+  /** Gives whether any session was missing. */
+  private addSessions({ uncounted }: Arrival, lines: Buffer[]): boolean {
+    const { schema } = this.maintenance;
+    const exists = (id: string): boolean => this.sql('SELECT 1 FROM sessions WHERE id = ?').get(id) !== undefined;
+    const parsed = lines
+      .filter((line) => tableOf(line) === 'sessions')
+      .map((line) => ({ line, row: JSON.parse(line.toString()).row as SavedSession }));
+    // A split conversation has its sessions in its first piece and in its last.
+    const sessions = [...new Map(parsed.map((each) => [each.row.id, each])).values()];
+    const missing = sessions.filter(({ row }) => !exists(row.id));
+    for (const { row } of sessions.filter((each) => uncounted && !missing.includes(each))) {
+      for (const counter of ['message_count', 'tool_call_count'] as const) {
+        if (typeof row[counter] !== 'number' || !hasColumn(schema, 'sessions', counter)) continue;
+        this.sql(`UPDATE sessions SET ${counter} = ifnull(${counter}, 0) + ? WHERE id = ?`).run([row[counter], row.id]);
+      }
+    }
+    if (missing.length === 0) return false;
+
+    // What is there already is newer: the same prompt, or a topic that has since been bound to another session.
+    const addUnlessTaken = (wanted: (table: string) => boolean): void => {
+      for (const line of lines.filter((each) => wanted(tableOf(each)) && schema.tables.has(tableOf(each)))) {
+        this.sql(`INSERT OR IGNORE ${this.insertion(line)}`).run({ lines: asArray([line]) });
+      }
+    };
+    addUnlessTaken((table) => table === 'system_prompts');
+    for (const { line, row } of missing) {
+      const instead = { parent_session_id: null, title: `ifnull(:title, ${savedValue('title')})` };
+      this.sql(`INSERT ${this.insertion(line, instead)}`).run({ lines: asArray([line]), title: this.freeTitle(row) });
+    }
+    for (const { row } of missing) if (row.parent_session_id !== null) this.link(row.id, row.parent_session_id);
+    addUnlessTaken((table) => table !== 'system_prompts' && table !== 'sessions');
+    return true;
+  }
+
+  /** Gives a session its parent again, if both are there. Call it under the write lock. */
+  link(child: string, parent: string): void {
+    this.sql(
+      `UPDATE sessions SET parent_session_id = :parent
+       WHERE id = :child AND parent_session_id IS NULL AND EXISTS (SELECT 1 FROM sessions WHERE id = :parent)`,
+    ).run({ child, parent });
+  }
+
+  /** Hermes's titles are unique. Null if the session can keep its own. */
+  private freeTitle({ title }: SavedSession): string | null {
+    if (typeof title !== 'string' || !hasColumn(this.maintenance.schema, 'sessions', 'title')) return null;
+    const taken = (text: string): boolean => this.sql('SELECT 1 FROM sessions WHERE title = ?').get(text) !== undefined;
+    if (!taken(title)) return null;
+    this.retitled++;
+    for (let attempt = 1; ; attempt++) {
+      const suffix = attempt === 1 ? ' (restored)' : ` (restored ${attempt})`;
+      const other = [...title].slice(0, TITLE_CHARACTERS - suffix.length).join('') + suffix;
+      if (!taken(other)) return other;
+    }
+  }
+
+  /** Gives the conversations that changed. Few statements, because FTS5 writes a new segment for each. */
+  private addMessages(groups: [Arrival, Buffer[]][]): Arrival[] {
+    const changed = new Set<string>();
+    for (const newIds of [false, true]) {
+      const chosen = groups.filter(([arrival, lines]) => arrival.newIds === newIds && lines.length > 0);
+      const [first] = chosen[0] ?? [];
+      if (!first) continue;
+      const lines = chosen.flatMap(([, each]) => each);
+      const rows = first.entry.file.kind === 'slim' ? this.unslim(lines) : this.insert(lines, newIds);
+      for (const { session } of rows) changed.add(session);
+      if (chosen.some(([{ entry }]) => entry.pieces.some(({ indexStopsAtNul }) => indexStopsAtNul))) {
+        stopIndexAtNul(
+          this.maintenance,
+          rows.map(({ id }) => id),
+        );
+      }
+    }
+    return groups.map(([arrival]) => arrival).filter((each) => idsOfArrival(each).some((id) => changed.has(id)));
+  }
+
+  private insert(lines: Buffer[], newIds: boolean): Changed[] {
+    const [first, values] = [lines[0] as Buffer, { lines: asArray(lines) }];
+    const present = newIds
+      ? HAS_SAME_MESSAGE
+      : `EXISTS (SELECT 1 FROM messages WHERE id = ${savedValue('id')} AND session_id = ${savedValue('session_id')})`;
+    const rows = this.sql(
+      `INSERT ${this.insertion(first, newIds ? { id: null, display_order: null } : {})}
+       WHERE NOT ${present} ORDER BY ${savedValue('id')} RETURNING id, session_id AS session`,
+    ).all(values) as Changed[];
+    if (rows.length === 0 || newIds) return rows;
+    this.setDerived(first, values, rows);
+    if (!['display_order', 'display_identity'].every((column) => this.columnsOf(first).includes(column))) return rows;
+    // Hermes shows a message and its compacted twins once, at the oldest one's place. Deleting that one moved the rest.
+    this.sql(
+      `UPDATE messages AS twin SET display_order = back.display_order FROM messages AS back
+       WHERE back.id ${LISTED} AND (back.active = 1 OR back.compacted = 1)
+         AND twin.session_id = back.session_id AND twin.display_identity = back.display_identity
+         AND (twin.active = 1 OR twin.compacted = 1) AND twin.display_order > back.display_order`,
+    ).run(idList(rows));
+    return rows;
+  }
+
+  /** Slimming only ever shortens a value, so a saved one goes back wherever it is the longer. */
+  private unslim(lines: Buffer[]): Changed[] {
+    const [first, values] = [lines[0] as Buffer, { lines: asArray(lines) }];
+    const columns = TEXT_COLUMNS.filter((column) => this.columnsOf(first).includes(column));
+    const longer = (column: string): string =>
+      `octet_length(${savedValue(column)}) > ifnull(octet_length(m.${column}), -1)`;
+    const shortened = `m.id = ${savedValue('id')} AND m.session_id = ${savedValue('session_id')}
+      AND m.timestamp = ${savedValue('timestamp')} AND (${columns.map(longer).join(' OR ')})`;
+    const rows = this.sql(
+      `SELECT m.id, m.session_id AS session FROM ${SAVED_LINES} CROSS JOIN messages AS m WHERE ${shortened}`,
+    ).all(values) as Changed[];
+    if (rows.length === 0) return rows;
+    const changes = columns.map((column) => `${column} = iif(${longer(column)}, ${savedValue(column)}, m.${column})`);
+    const update = this.sql(`UPDATE messages AS m SET ${changes} FROM ${SAVED_LINES} WHERE ${shortened}`);
+    keepingIndex(
+      this.maintenance,
+      rows.map(({ id }) => id),
+      () => update.run(values),
+    );
+    this.setDerived(first, values, rows);
+    return rows;
+  }
+
+  private setDerived(line: Buffer, values: { lines: Buffer }, rows: Changed[]): void {
+    const columns = DERIVED.filter((column) => this.columnsOf(line).includes(column));
+    if (columns.length === 0) return;
+    this.sql(
+      `UPDATE messages AS m SET ${columns.map((column) => `${column} = ${savedValue(column)}`)} FROM ${SAVED_LINES}
+       WHERE m.id = ${savedValue('id')} AND +m.id IN (SELECT value FROM json_each(:ids))
+         AND (${columns.map((column) => `m.${column} IS NOT ${savedValue(column)}`).join(' OR ')})`,
+    ).run({ ...values, ids: idList(rows) });
+  }
+}
+
+interface Changed {
+  id: number;
+  session: string;
+}
+
+const idList = (rows: Changed[]): string => JSON.stringify(rows.map(({ id }) => id));
+
+function idsOfArrival({ entry }: Arrival): string[] {
+  return entry.pieces.at(-1)?.ids ?? [];
+}

@@ -1,0 +1,120 @@
+/** Makes a store whole again after a prune that was killed, or that stopped in the middle of a conversation. */
+import { renameSync, rmSync, truncateSync } from 'node:fs';
+import { messageOf } from '../errors.js';
+import type { Profile } from '../home/profiles.js';
+import { type Maintenance, maintain } from '../sessions/maintenance.js';
+import { assertUnderstood, hasStore, loadTokenizer } from '../sessions/store.js';
+import { type FileTally, findTranscripts, removeTranscripts } from '../sessions/transcripts.js';
+import type { Work } from '../work.js';
+import { syncStore } from './copy.js';
+import { addMarks, finishedPath, hasUnfinished, type TrashFile, unfinishedFiles } from './files.js';
+import { type Place, readLines, readParts } from './format.js';
+import { describeEntry, type Entry, readEntries } from './list.js';
+import { assertRoom, hasMessages, putBack } from './put-back.js';
+
+export interface Recovery extends FileTally {
+  /** The conversations that had lost their older messages, and have them again. */
+  putBack: string[];
+  /** Those that could not be given them. The copy stays, and the next job tries again. */
+  cutShort: string[];
+  /** Why not. */
+  recoveryProblem?: string;
+}
+
+export const noRecovery = (): Recovery => ({ putBack: [], cutShort: [], files: 0, filesFailed: 0, fileBytes: 0 });
+
+/** Adds what it does to `recovery`. The maintenance lock proves that the jobs which wrote these files have ended. */
+export async function recover(maintenance: Maintenance, recovery: Recovery): Promise<void> {
+  [recovery.cutShort, recovery.recoveryProblem] = [[], undefined];
+  for (const file of unfinishedFiles(maintenance.work.settings, maintenance.profile)) {
+    try {
+      await recoverFile(maintenance, file, recovery);
+    } catch (error) {
+      recovery.recoveryProblem = messageOf(error);
+    }
+  }
+}
+
+/** The same as a job of its own. It opens the store only if there is something to do. */
+export async function recoverStore(work: Work, profile: Profile): Promise<Recovery> {
+  const recovery = noRecovery();
+  if (!hasUnfinished(work.settings, profile) || !hasStore(profile)) return recovery;
+  await maintain(work, profile, { release: false }, (maintenance) => {
+    assertUnderstood(maintenance);
+    loadTokenizer(maintenance);
+    return recover(maintenance, recovery);
+  });
+  return recovery;
+}
+
+async function recoverFile(maintenance: Maintenance, file: TrashFile, recovery: Recovery): Promise<void> {
+  const length = dropTornEnd(file);
+  const { entries, problem } = file.kind === 'slim' ? { entries: [], problem: undefined } : readEntries(file);
+  if (problem) throw new Error(problem);
+  const fates = fateReader(maintenance);
+  const by = { half: [] as Entry[], untouched: [] as Entry[], removed: [] as Entry[] };
+  for (const entry of entries) if (!entry.marked) by[fates(entry)].push(entry);
+
+  const halves = by.half.map(describeEntry);
+  recovery.cutShort.push(...halves.map(({ id }) => id));
+  if (halves.length > 0) {
+    assertRoom(
+      maintenance,
+      halves.reduce((sum, { bytes }) => sum + bytes, 0),
+    );
+    const { changed, problems } = await putBack(maintenance, file, by.half, { restoring: false });
+    if (problems[0]) throw new Error(problems[0]);
+    recovery.cutShort.splice(-halves.length);
+    recovery.putBack.push(...changed.map((entry) => describeEntry(entry).id));
+  }
+
+  syncStore(maintenance);
+  removeLeftFiles(maintenance, file, by.removed, recovery);
+  if (file.kind === 'undo' || length === 0) return rmSync(file.path);
+  addMarks(
+    file,
+    by.untouched.map(({ key }) => key),
+  );
+  renameSync(file.path, finishedPath(file));
+}
+
+/** Cuts off what follows the last whole part: that was never synced, so its rows were never deleted. Gives the length. */
+function dropTornEnd(file: TrashFile): number {
+  const places: Place[] = [];
+  for (const part of readParts(file.path)) if (part) places.push(part.place);
+  const last = places.findLast((place) => readLines(file.path, place) !== undefined);
+  const length = last ? last.offset + last.length : 0;
+  truncateSync(file.path, length);
+  return length;
+}
+
+/** Gives a function that tells, from what the store has now, how far the job got with a conversation. */
+function fateReader(maintenance: Maintenance): (entry: Entry) => 'half' | 'untouched' | 'removed' {
+  const find = maintenance.db.prepare(
+    'SELECT 1 FROM messages WHERE id = ? AND session_id IN (SELECT value FROM json_each(?))',
+  );
+  return ({ pieces }) => {
+    const { ids, last, newestMessage } = pieces.at(-1) as Entry['pieces'][number];
+    // The last piece's rows went in one transaction, so one of them speaks for all.
+    const ended = last && (newestMessage === undefined || find.get(newestMessage, JSON.stringify(ids)) === undefined);
+    if (ended) return 'removed';
+    return pieces.some(({ split }) => split) && hasMessages(maintenance, ids) ? 'half' : 'untouched';
+  };
+}
+
+/** A kill between a commit and the removal of its transcript files leaves those behind. */
+function removeLeftFiles(maintenance: Maintenance, file: TrashFile, removed: Entry[], tally: FileTally): void {
+  const { db, work, profile } = maintenance;
+  const find = db.prepare('SELECT 1 FROM sessions WHERE id = ?');
+  const exists = (id: string): boolean => find.get(id) !== undefined;
+  const conversations = removed.map(({ pieces }) => pieces.at(-1)?.ids ?? []).filter((ids) => !ids.some(exists));
+  const transcripts = findTranscripts(work.settings, profile, conversations);
+  // The trash has no copy of a file that was written after its job began.
+  removeTranscripts(
+    transcripts,
+    conversations.flat(),
+    tally,
+    exists,
+    ({ stat }) => file.kind === 'undo' || stat.ctimeMs < file.trashedAt,
+  );
+}

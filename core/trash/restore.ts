@@ -1,0 +1,178 @@
+/** Brings conversations back from the trash: some by their ids, or all that one job took. */
+import { messageOf, Refusal, UsageError } from '../errors.js';
+import type { Profile } from '../home/profiles.js';
+import { matchId } from '../sessions/find.js';
+import { type Maintenance, maintain } from '../sessions/maintenance.js';
+import { hasColumn } from '../sessions/schema.js';
+import { assertUnderstood, loadTokenizer, type Store } from '../sessions/store.js';
+import type { RootSettings, Work } from '../work.js';
+import type { TrashFile } from './files.js';
+import type { Piece } from './format.js';
+import { Inserter } from './insert.js';
+import { describeEntry, type Entry, readEntries, scanFile, type Trashed, trashFiles } from './list.js';
+import { assertRoom, hasMessages, putBack } from './put-back.js';
+import { noRecovery, type Recovery, recover } from './recover.js';
+
+/** Plain JSON. `ids` are whole session ids. */
+export type Wanted = { job: string } | { ids: string[] };
+
+export interface Found {
+  /** Newest first, which is the order that undoes them: a prune, and then the slimming before it. */
+  files: { file: TrashFile; entries: Entry[] }[];
+  /** Each child that a conversation in the trash has lost, with its parent. */
+  children: [string, string][];
+  problems: string[];
+}
+
+export interface Restored extends Recovery {
+  conversations: Trashed[];
+  /** Transcript files. */
+  filesRestored: number;
+  retitled: number;
+  /** False where the store has no pins. */
+  pinned: boolean;
+  /** Slimmed conversations that have since left the store, so that their originals had nowhere to go. */
+  absent: string[];
+  problems: string[];
+  stopped?: string;
+}
+
+const LINKS_PER_BATCH = 500;
+
+/** Turns what was typed, each an id or a unique prefix, into the ids of whole conversations in the trash. */
+export function resolveIds(settings: RootSettings, profile: Profile, typed: string[]): string[] {
+  const prefixes = typed.map((each) => each.trim().toLowerCase());
+  const similar = new Map<string, string[]>();
+  const problems = trashFiles(settings, profile).flatMap(
+    (file) =>
+      scanFile(file, ({ ids }) => {
+        for (const id of ids) {
+          const lower = id.toLowerCase();
+          if (prefixes.some((prefix) => lower.startsWith(prefix)))
+            similar.set(id, [...new Set([...(similar.get(id) ?? []), ...ids])]);
+        }
+      }) ?? [],
+  );
+  return typed.flatMap((each, index) => {
+    const matches = [...similar.keys()].filter((id) => id.toLowerCase().startsWith(prefixes[index] as string));
+    if (matches.length === 0 && problems[0]) throw new Refusal(`${problems[0]} No other file holds that id.`);
+    // Several ids may be parts of one conversation.
+    const first = similar.get(matches[0] ?? '');
+    if (first && prefixes[index] && matches.every((id) => first.includes(id))) return first;
+    return similar.get(matchId(each, matches, 'in the trash')) ?? [];
+  });
+}
+
+export function findInTrash(settings: RootSettings, profile: Profile, wanted: Wanted): Found {
+  const found: Found = { files: [], children: [], problems: [] };
+  const ids = new Set('ids' in wanted ? wanted.ids : []);
+  const isWanted = (piece: Piece): boolean => {
+    for (const pair of piece.children ?? []) found.children.push(pair);
+    return 'job' in wanted || piece.ids.some((id) => ids.has(id));
+  };
+  const files = trashFiles(settings, profile).filter(({ job }) => !('job' in wanted) || job === wanted.job);
+  if ('job' in wanted && files.length === 0) {
+    throw new UsageError(
+      `The trash has nothing from job ${wanted.job}. Its copy may have expired, or be another profile's.`,
+    );
+  }
+  for (const file of files) {
+    const { entries, problem } = readEntries(file, isWanted);
+    if (entries.length > 0) found.files.push({ file, entries });
+    if (problem && ('job' in wanted || entries.length > 0)) found.problems.push(problem);
+  }
+  return found;
+}
+
+/**
+ * Whether an entry is still to be restored. One that came back before is left alone, because Hermes may have rewritten
+ * it since, unless the conversation has been deleted again.
+ */
+export function isDue(store: Store, { marked, file, pieces }: Entry): boolean {
+  if (!marked) return true;
+  const { ids, last, newestMessage } = pieces.at(-1) as Piece;
+  if (file.kind === 'slim' || !last) return false;
+  return newestMessage === undefined ? !hasSession(store, ids) : !hasMessages(store, ids);
+}
+
+function hasSession({ db }: Store, ids: string[]): boolean {
+  return ids.some((id) => db.prepare('SELECT 1 FROM sessions WHERE id = ?').get(id) !== undefined);
+}
+
+/** One for each conversation, however many files hold some of it. */
+export function describeAll(entries: Entry[]): Trashed[] {
+  const byKey = new Map<string, Trashed>();
+  for (const entry of entries) {
+    const [known, described] = [byKey.get(entry.key), describeEntry(entry)];
+    if (known) known.bytes += described.bytes;
+    else byKey.set(entry.key, described);
+  }
+  return [...byKey.values()];
+}
+
+export function dueConversations(store: Store, { files }: Found): Trashed[] {
+  return describeAll(files.flatMap(({ entries }) => entries.filter((entry) => isDue(store, entry))));
+}
+
+export function restore(work: Work, profile: Profile, wanted: Wanted): Promise<Restored> {
+  return maintain(work, profile, { release: false }, async (maintenance) => {
+    assertUnderstood(maintenance);
+    loadTokenizer(maintenance);
+    const pinned = hasColumn(maintenance.schema, 'sessions', 'pinned');
+    const restored: Restored = {
+      ...noRecovery(),
+      conversations: [],
+      filesRestored: 0,
+      retitled: 0,
+      pinned,
+      absent: [],
+      problems: [],
+    };
+    await recover(maintenance, restored);
+    const found = findInTrash(work.settings, profile, wanted);
+    const due = dueConversations(maintenance, found);
+    assertRoom(
+      maintenance,
+      due.reduce((sum, { bytes }) => sum + bytes, 0),
+    );
+
+    const changed: Entry[] = [];
+    const problems = new Set(found.problems);
+    let done = 0;
+    const next = (): boolean => {
+      work.progress({ step: 'Restoring conversations', done: Math.min(done++, due.length), total: due.length });
+      return !work.signal.aborted;
+    };
+    try {
+      for (const { file, entries } of found.files) {
+        const absent = new Set(
+          entries.filter(({ pieces }) => file.kind === 'slim' && !hasMessages(maintenance, pieces[0]?.ids ?? [])),
+        );
+        for (const entry of absent) restored.absent.push(describeEntry(entry).id);
+        const chosen = entries.filter((entry) => !absent.has(entry) && isDue(maintenance, entry));
+        const result = await putBack(maintenance, file, chosen, { restoring: true, next });
+        for (const entry of result.changed) changed.push(entry);
+        for (const problem of result.problems) problems.add(problem);
+        restored.filesRestored += result.files;
+        restored.retitled += result.retitled;
+      }
+      await adoptChildren(maintenance, found);
+      if (work.signal.aborted) restored.stopped = 'It was cancelled.';
+    } catch (error) {
+      restored.stopped = messageOf(error);
+    }
+    return { ...restored, conversations: describeAll(changed), problems: [...problems] };
+  });
+}
+
+/** Deleting a session detached its branches and delegates. Either of the two may be the one that has just come back. */
+async function adoptChildren(maintenance: Maintenance, { files, children }: Found): Promise<void> {
+  const back = new Set(files.flatMap(({ entries }) => entries.flatMap(({ pieces }) => pieces[0]?.ids ?? [])));
+  const pairs = children.filter((pair) => pair.some((id) => back.has(id)));
+  const inserter = new Inserter(maintenance, false);
+  for (let at = 0; at < pairs.length; at += LINKS_PER_BATCH) {
+    await maintenance.writer.transaction(() => {
+      for (const [child, parent] of pairs.slice(at, at + LINKS_PER_BATCH)) inserter.link(child, parent);
+    });
+  }
+}

@@ -1,0 +1,162 @@
+/**
+ * Rows as lines of JSON, and back. SQLite does both, so that nothing passes through a JavaScript value: a NUL, text
+ * that is not UTF-8 and a 64-bit integer all come back as they were. A blob is written as `{"hex": "…"}`.
+ */
+import { type Conversation, idsOf, summarize } from '../sessions/conversations.js';
+import { DEPENDENTS, hasColumn, hasLegacyIndex, type Schema } from '../sessions/schema.js';
+import type { Store } from '../sessions/store.js';
+import { indexStopsAtNul } from '../sessions/trigram.js';
+import { messageCost } from '../sessions/weights.js';
+import { quote } from '../sqlite/open.js';
+import type { Piece, Range } from './format.js';
+
+/** The rows of one conversation that one transaction is about to change. */
+export interface Share {
+  conversation: Conversation;
+  messageIds: number[];
+  /** Its sessions too, and the rows that go with them. */
+  withSessions?: boolean;
+  /** Deleting it takes several transactions. */
+  split?: boolean;
+  /** More of it follows in a later transaction. */
+  more?: boolean;
+}
+
+export interface Part {
+  pieces: Piece[];
+  lines: Buffer;
+}
+
+export const LISTED = 'IN (SELECT value FROM json_each(?))';
+
+/** The columns of `messages` that can be long. */
+export const TEXT_COLUMNS = [
+  'content',
+  'tool_calls',
+  'api_content',
+  'reasoning',
+  'reasoning_content',
+  'reasoning_details',
+  'codex_reasoning_items',
+  'codex_message_items',
+];
+
+const literal = (text: string): string => `'${text.replaceAll("'", "''")}'`;
+
+/** SQL: the bytes that the message `m` stores. */
+export function storedBytes(schema: Schema): string {
+  const columns = TEXT_COLUMNS.filter((column) => hasColumn(schema, 'messages', column));
+  return `(${columns.map((column) => `ifnull(octet_length(m.${column}), 0)`).join(' + ')})`;
+}
+
+/** The columns of `sessions` that name a row of `system_prompts`. */
+export function promptColumns(schema: Schema): string[] {
+  return ['system_prompt_hash', 'tool_names'].filter(
+    (column) => schema.tables.has('system_prompts') && hasColumn(schema, 'sessions', column),
+  );
+}
+
+/** SQL: all the rows `m` that a query selects from a table, as lines in one blob. */
+function asLines(schema: Schema, table: string): string {
+  const fields = (schema.tables.get(table) ?? []).map((name) => {
+    const value = `m.${quote(name)}`;
+    return `${literal(name)}, iif(typeof(${value}) = 'blob', json_object('hex', hex(${value})), ${value})`;
+  });
+  return `CAST(group_concat('{"table":"${table}","row":' || json_object(${fields}) || '}' || char(10), '') AS BLOB)`;
+}
+
+/** SQL: a column's value in the line `saved`, which is a row of `jsonb_each`. */
+export function savedValue(column: string): string {
+  const path = `$.row.${JSON.stringify(column)}`;
+  return `iif(json_type(saved.value, ${literal(path)}) = 'object',
+    unhex(saved.value ->> ${literal(`${path}.hex`)}), saved.value ->> ${literal(path)})`;
+}
+
+/** SQL: the lines that `asArray` has joined, as the parameter `:lines`. */
+export const SAVED_LINES = 'jsonb_each(CAST(:lines AS TEXT)) AS saved';
+
+export function asArray(lines: Buffer[]): Buffer {
+  const [open, comma] = [Buffer.from('['), Buffer.from(',')];
+  return Buffer.concat([open, ...lines.flatMap((line, index) => (index ? [comma, line] : line)), Buffer.from(']')]);
+}
+
+export function tableOf(line: Buffer): string {
+  const start = '{"table":"'.length;
+  return line.toString('latin1', start, line.indexOf('"', start));
+}
+
+/** A piece with nothing in it yet. */
+export function emptyPiece(conversation: Conversation): Piece {
+  return { ...summarize(conversation), ids: idsOf(conversation), bytes: 0, number: 0, lines: [0, 0] };
+}
+
+/** Gives a function that reads shares into a part. The same rows always give the same bytes. */
+export function partReader(store: Store): (shares: Share[]) => Part {
+  const { db, schema } = store;
+  const rowsOf = (table: string, column: string): ((keys: string) => Buffer | null | undefined) => {
+    const sql = `SELECT ${asLines(schema, table)} FROM ${table} AS m WHERE ${column} ${LISTED}`;
+    const query = db.prepare<[string], Buffer | null>(sql).pluck();
+    return (keys) => query.get(keys);
+  };
+  const sessionRows = [['sessions', 'id'] as const, ...DEPENDENTS]
+    .filter(([table]) => schema.tables.has(table))
+    .map(([table, column]) => rowsOf(table, column));
+  const hashQueries = promptColumns(schema).map((column) =>
+    db.prepare<[string], string>(`SELECT ${column} FROM sessions WHERE id ${LISTED} AND ${column} NOT NULL`).pluck(),
+  );
+  const promptRow = hashQueries.length > 0 ? rowsOf('system_prompts', 'hash') : undefined;
+  const childrenOf = db
+    .prepare<[string], [string, string]>(`SELECT id, parent_session_id FROM sessions WHERE parent_session_id ${LISTED}`)
+    .raw();
+  const copies = hasLegacyIndex(schema) ? 1 + schema.indexes.length : 1;
+  const messageRows = db
+    .prepare<[string], [Buffer | null, number, number | null]>(
+      `SELECT ${asLines(schema, 'messages')}, total(${messageCost(schema)} + ${copies} * ${storedBytes(schema)}), max(m.id)
+       FROM messages AS m CROSS JOIN sessions AS s ON s.id = m.session_id WHERE m.id ${LISTED}`,
+    )
+    .raw();
+
+  return (shares) => {
+    const chunks: Buffer[] = [];
+    let length = 0;
+    const add = (...rows: (Buffer | null | undefined)[]): Range => {
+      const start = length;
+      for (const chunk of rows) {
+        if (!chunk) continue;
+        chunks.push(chunk);
+        length += chunk.length;
+      }
+      return [start, length];
+    };
+    const prompts = new Map<string, Range>();
+    const promptOf = (hash: string): Range => {
+      if (!prompts.has(hash)) prompts.set(hash, add(promptRow?.(JSON.stringify([hash]))));
+      return prompts.get(hash) as Range;
+    };
+    const stopsAtNul = indexStopsAtNul(
+      store,
+      shares.flatMap(({ messageIds }) => messageIds),
+    );
+
+    const pieces = shares.map(({ conversation, messageIds, withSessions, split, more }): Piece => {
+      const piece = emptyPiece(conversation);
+      const ids = JSON.stringify(piece.ids);
+      const own = withSessions ? sessionRows.map((rows) => rows(ids)) : [];
+      if (withSessions) {
+        const hashes = new Set(hashQueries.flatMap((query) => query.all(ids)));
+        if (hashes.size > 0) piece.prompts = [...hashes].map(promptOf);
+        const children = childrenOf.all(ids).filter(([child]) => !piece.ids.includes(child));
+        if (children.length > 0) piece.children = children;
+      }
+      const [messages, bytes = 0, newest] = messageRows.get(JSON.stringify(messageIds)) ?? [];
+      piece.lines = add(...own, messages);
+      piece.bytes = Math.round(bytes + (own[0]?.length ?? 0));
+      if (typeof newest === 'number') piece.newestMessage = newest;
+      if (split) piece.split = true;
+      if (!more) piece.last = true;
+      if (stopsAtNul) piece.indexStopsAtNul = true;
+      return piece;
+    });
+    return { pieces, lines: Buffer.concat(chunks, length) };
+  };
+}
