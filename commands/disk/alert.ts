@@ -1,11 +1,18 @@
-import { join } from 'node:path';
+/** The warning that the watcher posts: how bad it is, whose fault, and the one step that helps most. */
+import { realpathSync } from 'node:fs';
 import type { Notice } from '../../core/advisor/warning.js';
+import { type Disk, readDisk } from '../../core/system/disk.js';
+import { count } from '../../core/units.js';
+import type { Usage } from '../../core/usage/survey.js';
 import type { ReadCommand } from '../command.js';
-import { warningReply } from './warning.js';
+import { command, type Line, line, type Offer, type Reply, strong } from '../reply.js';
+import { blame, freeSpace, howFull, nextStep } from './words.js';
 
-export { warningReply };
+/** An alert's buttons carry their own command, so that they outlive a restart. This is the room for it. */
+const MAX_OFFER_CHARACTERS = 26;
+const MUTE: Offer = { label: 'Mute for a day', argv: ['disk', 'mute', '1d'] };
 
-/** Words the Notice in `args[0]` for the filesystem of the profile. The watcher runs it. */
+/** Words the Notice in `args[0]`, for the filesystem of the profile. `data.culprit` may be a path outside Hermes. */
 export const diskAlert: ReadCommand = {
   name: 'disk alert',
   summary: 'Word a disk warning, with its culprit and the best fix',
@@ -15,12 +22,39 @@ export const diskAlert: ReadCommand = {
   usesHistory: true,
   async run(context) {
     const notice = JSON.parse(context.args[0] ?? '') as Notice;
-    const usage = await (await import('../../core/usage/survey.js')).survey(context, context.history);
-    const largest = usage.consumers[0]?.largest;
-    return {
-      ...warningReply(notice, usage.disk, usage),
-      offers: [{ label: 'Reclaim space', argv: ['reclaim'] }],
-      data: { ...notice, culprit: largest && { ...largest, path: join(context.settings.root, largest.path) } },
-    };
+    const base = realpathSync(context.profile.home);
+    if (notice.level === 'recovered') return warningReply(notice, readDisk(base));
+    const { survey } = await import('../../core/usage/survey.js');
+    const { resource } = notice;
+    const { usage, culprit } = await survey(context, context.history, {
+      effort: 'alert',
+      private: context.private,
+      base,
+      resource,
+    });
+    return { ...warningReply(notice, usage.disk, usage, context.profile.name), data: { ...notice, culprit } };
   },
 };
+
+/** With no `usage`, as when the look failed or took too long, it names no culprit. */
+export function warningReply(notice: Notice, disk: Disk, usage?: Usage, profile = 'default'): Reply {
+  const { level, resource, fullInMs } = notice;
+  if (level === 'recovered') {
+    const left = resource === 'bytes' ? freeSpace(disk) : `room for ${count(disk.freeInodes, 'more file')}`;
+    return { blocks: [line`${strong('The disk has recovered:')} ${left}.`], data: notice };
+  }
+  const step = usage && nextStep(usage, profile);
+  const first = step && step.offer.argv.join(' ').length <= MAX_OFFER_CHARACTERS ? [step.offer] : [];
+  const blocks: Line[] = [
+    [strong(`${level === 'critical' ? 'Critical: disk' : 'Disk'} ${howFull(disk, resource, fullInMs)}`)],
+    ...(usage ? blame(usage) : [line`${command('disk')} shows what fills it.`]),
+    step?.line ?? line`${command('reclaim')} shows what can go.`,
+  ];
+  const offers: Offer[] = [
+    ...first,
+    { label: first.length > 0 ? 'Other ways' : 'Free space', argv: ['reclaim'] },
+    ...(first.length > 0 ? [] : [{ label: 'What fills it', argv: ['disk'] }]),
+    MUTE,
+  ];
+  return { blocks, offers, data: notice };
+}

@@ -1,126 +1,209 @@
-import { isLowOnInodes } from '../../core/advisor/warning.js';
+/** The reply to `disk`, and the part of a summary that is about the disk. */
+import { realpathSync } from 'node:fs';
+import { basename } from 'node:path';
+import { isLowOnInodes, isShort } from '../../core/advisor/warning.js';
 import { count, DAY, formatBytes, MiB } from '../../core/units.js';
-import type { Detour } from '../../core/usage/homes.js';
-import { DAMAGED_COPIES, HISTORY, isUnlisted, WAL } from '../../core/usage/kinds.js';
-import type { Usage } from '../../core/usage/survey.js';
-import { code, command, type Line, line, type Reply, strong, type Table } from '../reply.js';
-import { crowder, lookOutside } from './culprit.js';
-import { breakdown, freeInodes, freeSpace, isMostlyOutside, mainFile, since, within } from './words.js';
+import type { Named } from '../../core/usage/culprit.js';
+import { type Detour, locateHomes, sharesFilesystem } from '../../core/usage/homes.js';
+import { type Survey, type SurveyOptions, survey, type Usage } from '../../core/usage/survey.js';
+import type { Context } from '../command.js';
+import { type Block, code, command, type Line, line, type Offer, type Reply, strong, type Table } from '../reply.js';
+import { amountOf, barsOf, blame, howFull, inAbout, nameOf, nextStep, shorten, since, stepsFor } from './words.js';
 
 const BAR_CELLS = 24;
-const MAX_DETOURS = 3;
-const LARGE_WAL_BYTES = 64 * MiB;
+/** How much is listed: as a rule, and with `--all`. */
+const BRIEF = { rows: 4, places: 2 };
+const WHOLE = { rows: 20, places: 20, detours: 10 };
 
-export function usageReply(usage: Usage, { bars }: { bars: boolean }): Reply {
-  const [largest] = usage.consumers;
-  const canFree = usage.reclaim && usage.reclaim.safeBytes + usage.reclaim.optionalBytes > 0;
-  return {
-    blocks: [
-      ...headline(usage),
-      '',
-      table(usage, bars),
-      '',
-      ...(largest && !isMostlyOutside(usage) ? mainFile(largest) : []),
-      ...growth(usage),
-      ...nextSteps(usage),
-      ...caveats(usage),
-    ],
-    offers: canFree ? [{ label: 'Reclaim space', argv: ['reclaim'] }] : undefined,
-    data: usage,
+/** The filesystem of a profile that is not on the root's. */
+interface Other {
+  profile: string;
+  usage: Usage;
+}
+
+export async function report(context: Context): Promise<Reply> {
+  const all = context.flags.includes('all');
+  const options: SurveyOptions = {
+    effort: context.unattended ? 'sizes' : all ? 'all' : 'usual',
+    private: context.private,
   };
+  const found = await survey(context, context.history, options);
+  const { usage } = found;
+  const others = context.unattended ? [] : await surveyOthers(context, options);
+  // The first line is the answer, so a profile whose own disk is in trouble goes first.
+  const urgent = inTrouble(usage) ? undefined : others.find((other) => inTrouble(other.usage));
+  const step = nextStep((urgent ?? { usage }).usage, context.profile.name);
+
+  const blocks: Block[] = [
+    ...(urgent ? [...otherLines(urgent), ''] : []),
+    [strong(`Disk ${fullness(usage)}`)],
+    ...(all ? outlook(usage) : []),
+    ...blame(usage),
+    '',
+    table(usage, all, context.surface === 'terminal'),
+    '',
+    ...places(usage, all),
+    ...(all ? growth(usage) : []),
+    ...deletedText(usage),
+    ...gaps(usage, all),
+    ...others.filter((other) => other !== urgent).flatMap(otherLines),
+    ...(all ? [...detours(usage), ...fixes(usage)] : []),
+  ];
+  const canFree = (urgent ?? { usage }).usage.reclaim?.fixes.length;
+  const offers: Offer[] = [
+    ...(step ? [step.offer] : []),
+    ...(canFree ? [{ label: step ? 'Other ways' : 'Free space', argv: ['reclaim'] }] : []),
+    ...(all ? [] : [{ label: 'Details', argv: ['disk', '--all'] }]),
+  ];
+  const next = step?.line ?? line`${command('reclaim')} found ${canFree ? 'little' : 'nothing'} to free.`;
+  const footer = usage.reclaim ? [all ? next : [...next, ...line` ${command('disk --all')} shows more.`]] : [];
+  const data = { ...usage, ...(others.length > 0 && { otherFilesystems: others }) };
+  return withChart({ blocks, footer, offers, data }, found, context);
 }
 
-function headline(usage: Usage): Line[] {
-  const { disk, outside, hermesBytes, bytesFullInMs, inodesFullInMs } = usage;
-  const lines: Line[] = [];
-  if (isMostlyOutside(usage)) {
-    const shares = `${formatBytes(outside.bytes)}, against Hermes's ${formatBytes(hermesBytes)}`;
-    lines.push(line`${strong('Most of the used space is outside Hermes:')} ${shares}.`);
+/** Free space and its trend, what grew in that time, and the chart. It never looks outside Hermes. */
+export async function diskSummary(context: Context, overMs: number): Promise<Reply> {
+  const found = await survey(context, context.history, { effort: 'sizes', private: false, overMs });
+  const { usage, samples } = found;
+  const first = samples.findLast(({ at }) => at <= usage.at - overMs) ?? samples[0];
+  const change = usage.disk.freeBytes - (first?.freeBytes ?? 0);
+  const amount =
+    Math.abs(change) < MiB ? 'held steady' : `${change < 0 ? 'fell' : 'rose'} by ${formatBytes(Math.abs(change))}`;
+  const trend = first && first.at < usage.at ? [`Free space ${amount} ${since(first.at, usage.at)}.`] : [];
+  const blocks = [[strong(`Disk ${fullness(usage)}`)], ...trend, ...growth(usage)];
+  return withChart({ blocks, data: usage }, found, context);
+}
+
+async function withChart(reply: Reply, { usage, samples }: Survey, { surface }: Context): Promise<Reply> {
+  if (surface === 'terminal') return reply;
+  try {
+    const { drawChart } = await import('./chart.js');
+    return { ...reply, image: await drawChart(usage, samples) };
+  } catch {
+    // The words are the answer, and a host short of memory may be unable to add the picture.
+    return { ...reply, blocks: [...reply.blocks, 'The chart could not be drawn.'] };
   }
-  lines.push([strong(freeSpace(disk))]);
-  if (disk.freeBytes > 0) lines.push(outlook(bytesFullInMs, usage.watchedMs));
-  if (disk.totalInodes > 0) {
-    lines.push(`${freeInodes(disk)}${inodesFullInMs === undefined ? '' : `, running out ${within(inodesFullInMs)}`}.`);
-    if (isLowOnInodes(disk)) lines.push(...crowder(usage).lines);
+}
+
+async function surveyOthers(context: Context, options: SurveyOptions): Promise<Other[]> {
+  const others: (Other & { base: string })[] = [];
+  for (const home of locateHomes(context.settings.root).away) {
+    if (others.some(({ base }) => sharesFilesystem(base, home))) continue;
+    const base = realpathSync(home);
+    const { usage } = await survey(context, { samples: [], snapshots: [] }, { ...options, base });
+    others.push({ profile: basename(home), usage, base });
   }
-  return lines;
+  return others.map(({ profile, usage }) => ({ profile, usage }));
 }
 
-function outlook(fullInMs: number | undefined, watchedMs: number): Line {
-  if (fullInMs !== undefined) return line`At this rate it is ${strong(`full ${within(fullInMs)}`)}.`;
-  if (watchedMs >= DAY) return 'No steady growth that would fill it soon.';
-  return watchedMs > 0 ? 'No forecast yet: under a day of readings.' : 'No forecast: that needs the service running.';
+function inTrouble({ disk, bytesFullInMs = Infinity }: Usage): boolean {
+  return isShort(disk) || isLowOnInodes(disk) || bytesFullInMs <= DAY;
 }
 
-function table(usage: Usage, bars: boolean): Table {
-  const rows = breakdown(usage);
-  const longest = Math.max(1, ...rows.map((row) => row.bytes));
+function fullness({ disk, resource, bytesFullInMs, inodesFullInMs }: Usage): string {
+  return howFull(disk, resource, resource === 'bytes' ? bytesFullInMs : inodesFullInMs);
+}
+
+function otherLines({ profile, usage }: Other): Line[] {
+  return [line`Profile ${code(profile)} is on another disk, ${fullness(usage)}`, ...blame(usage)];
+}
+
+function outlook({ disk, bytesFullInMs, inodesFullInMs, watchedMs }: Usage): Line[] {
+  const inodes = disk.totalInodes > 0 ? `, with room for ${count(disk.freeInodes, 'more file')}` : '';
+  const runsOut = inodesFullInMs === undefined ? '' : ` (none ${inAbout(inodesFullInMs)})`;
+  const size = `Its size is ${formatBytes(disk.totalBytes)}${inodes}${runsOut}.`;
+  if (bytesFullInMs !== undefined || disk.freeBytes === 0) return [size];
+  if (watchedMs >= DAY) return [size, 'No steady growth that would fill it soon.'];
+  return [
+    size,
+    watchedMs > 0 ? 'No forecast yet: under a day of readings.' : 'No forecast: that needs the service running.',
+  ];
+}
+
+function table(usage: Usage, all: boolean, inTerminal: boolean): Table {
+  const bars = barsOf(usage, (all ? WHOLE : BRIEF).rows);
+  const longest = Math.max(1, ...bars.map((bar) => bar.bytes));
   const cells = (bytes: number): number => Math.round((BAR_CELLS * bytes) / longest);
-  const body = rows.map(({ name, bytes, freeableBytes = 0 }) => [
-    name,
+  const body = bars.map(({ name, bytes, freeableBytes = 0 }) => [
+    shorten(name, inTerminal ? 32 : 15),
     formatBytes(bytes),
     freeableBytes > 0 ? formatBytes(freeableBytes) : '-',
-    ...(bars ? ['█'.repeat(cells(bytes) - cells(freeableBytes)) + '░'.repeat(cells(freeableBytes))] : []),
+    ...(inTerminal ? ['█'.repeat(cells(bytes) - cells(freeableBytes)) + '░'.repeat(cells(freeableBytes))] : []),
   ]);
-  return { rows: [['What', 'Size', 'Can free'], ...body], right: [1, 2] };
+  return { rows: body.length > 0 ? [['What', 'Size', 'Can free'], ...body] : [], right: [1, 2] };
 }
 
-function growth(usage: Usage): Line[] {
-  if (usage.comparedWith === undefined) return [];
-  const grown = [...usage.consumers, usage.outside]
+/** The largest things after the culprit, each by its path. */
+function places(usage: Usage, all: boolean): Line[] {
+  const { consumers, beyond, deleted, culprit, resource, disk } = usage;
+  const by = resource === 'bytes' ? 'bytes' : 'files';
+  const used = by === 'bytes' ? disk.usedBytes : disk.totalInodes - disk.freeInodes;
+  const least = all ? Math.min(used, by === 'bytes' ? usage.hermesBytes : used) / 200 : used / 10;
+  const isCulprit = (named: Named): boolean =>
+    named.row === culprit?.row && named.path === culprit.path && named.bytes === culprit.bytes;
+  const listed = [...consumers.flatMap(({ main }) => main ?? []), ...(beyond?.places ?? []), ...deleted]
+    .filter((named) => named[by] >= least && !isCulprit(named))
+    .sort((a, b) => b[by] - a[by])
+    .slice(0, (all ? WHOLE : BRIEF).places);
+  const said = new Set((culprit ? stepsFor(culprit, usage) : []).map((advice) => JSON.stringify(advice)));
+  const isNew = (advice: Line): boolean => said.size < said.add(JSON.stringify(advice)).size;
+  return listed.flatMap((named) => [
+    [...nameOf(named), `: ${amountOf(named, resource)}`],
+    ...stepsFor(named, usage).filter(isNew),
+  ]);
+}
+
+function growth({ consumers, outside, comparedWith, at }: Usage): Line[] {
+  if (comparedWith === undefined) return [];
+  const grown = [...consumers, outside]
     .map(({ name, grewBytes = 0 }) => ({ name, grewBytes }))
     .filter(({ grewBytes }) => grewBytes >= MiB)
     .sort((a, b) => b.grewBytes - a.grewBytes)
     .slice(0, 3);
-  if (grown.length === 0) return [`Nothing grew much ${since(usage)}.`];
+  if (grown.length === 0) return [`Nothing grew much ${since(comparedWith, at)}.`];
   const list = grown.flatMap(({ name, grewBytes }) => line`, ${code(name)} +${formatBytes(grewBytes)}`).slice(1);
-  return [[`Grew ${since(usage)}: `, ...list, '.']];
+  return [[`Grew ${since(comparedWith, at)}: `, ...list, '.']];
 }
 
-function nextSteps(usage: Usage): Line[] {
-  const bytesOf = (name: string): number => usage.consumers.find((row) => row.name === name)?.bytes ?? 0;
-  const lines = reclaimable(usage);
-  const [largest] = usage.consumers;
-  if (largest && isUnlisted(largest.name) && largest.bytes > usage.disk.usedBytes / 5) {
-    lines.push(line`hermes-keeper never touches ${code(largest.name)}: look through it by hand.`);
-  }
-  if (bytesOf(HISTORY) > usage.hermesBytes / 5) {
-    lines.push(line`For old chats, ${command('sessions stats')} shows what a prune would free.`);
-  }
-  if (bytesOf(WAL) > Math.max(LARGE_WAL_BYTES, bytesOf(HISTORY))) {
-    lines.push('The WAL has outgrown its database: a reader may be pinning it. Restart Hermes; never delete the WAL.');
-  }
-  if (bytesOf(DAMAGED_COPIES) > 0)
-    lines.push('Hermes has found a store damaged, and copies it at each restart until it is repaired.');
-  if (isMostlyOutside(usage)) lines.push(lookOutside(usage, 'bytes'));
-  return lines;
+function deletedText({ reclaim }: Usage): Line[] {
+  const stores = reclaim?.deletedText ?? [];
+  if (stores.length === 0) return [];
+  const stuck = stores.some(({ canGo }) => !canGo) ? line` ${command('sessions optimize')} says how to free it.` : [];
+  return [['The search index still holds the text of deleted chats.', ...stuck]];
 }
 
-function reclaimable({ reclaim }: Usage): Line[] {
-  if (!reclaim) return [];
-  const { safeBytes, optionalBytes } = reclaim;
-  const [safe, optional] = [formatBytes(safeBytes), formatBytes(optionalBytes)];
-  if (safeBytes > 0) {
-    const more = optionalBytes > 0 ? `, and up to ${optional} more if you choose` : '';
-    return [line`${command('reclaim')} can free up to ${strong(safe)} with nothing lost${more}.`];
+/** What the figures leave out. Where that is the culprit, it has been said. */
+function gaps({ beyond, culprit, unreadable, reclaim, disk }: Usage, all: boolean): Line[] {
+  const lines: Line[] = [];
+  const unseen = formatBytes(beyond?.unseenBytes ?? 0);
+  if (beyond?.partial) lines.push(`The look outside Hermes was partial${culprit ? `: it missed ${unseen}` : ''}.`);
+  else if (culprit && beyond && beyond.unseenBytes > (all ? MiB : disk.usedBytes / 10)) {
+    const why = beyond.unreadable > 0 ? 'could not be read by this user' : 'is in no file that can be seen from here';
+    const [program] = beyond.closed;
+    const guess =
+      program?.name && program.command ? line` If that is ${program.name}, run ${code(program.command)}.` : [];
+    lines.push([`${unseen} outside Hermes ${why}.`, ...guess]);
   }
-  if (optionalBytes > 0) return [line`${command('reclaim')} can free up to ${strong(optional)}; you choose what goes.`];
-  return [line`${command('reclaim')} found nothing to free.`];
-}
-
-function caveats({ reclaim, unreadable, detours }: Usage): Line[] {
-  const lines = detours.slice(0, MAX_DETOURS).map(detour);
-  if (detours.length > MAX_DETOURS)
-    lines.push(`Nor counted: ${count(detours.length - MAX_DETOURS, 'more link or mount', 'more links or mounts')}.`);
   if (unreadable > 0)
-    lines.push(`Could not read ${count(unreadable, 'path')}; what is there counts as outside Hermes.`);
-  if (reclaim?.unknown.length)
-    lines.push(line`Could not estimate ${reclaim.unknown.join(', ')}; ${command('reclaim')} tries again.`);
+    lines.push(`${count(unreadable, 'path')} in Hermes could not be read, and counted as outside it.`);
+  if (reclaim?.unknown.length) lines.push(`Could not estimate ${reclaim.unknown.join(', ')}.`);
   return lines;
 }
 
-function detour({ path, freeBytes }: Detour): Line {
-  return freeBytes === undefined
-    ? line`${code(path)} leads elsewhere on this disk, and counts as outside Hermes.`
-    : line`${code(path)} is on another filesystem (${formatBytes(freeBytes)} free), and is not counted.`;
+function detours({ detours: passed }: Usage): Line[] {
+  const detour = ({ path, freeBytes }: Detour): Line =>
+    freeBytes === undefined
+      ? line`${code(path)} leads elsewhere on this disk, and counts as outside Hermes.`
+      : line`${code(path)} is on another filesystem (${formatBytes(freeBytes)} free), and is not counted.`;
+  const more = passed.length - WHOLE.detours;
+  return [
+    ...passed.slice(0, WHOLE.detours).map(detour),
+    ...(more > 0 ? [`Nor counted: ${count(more, 'more link or mount', 'more links or mounts')}.`] : []),
+  ];
+}
+
+function fixes({ reclaim }: Usage): Line[] {
+  if (!reclaim || reclaim.fixes.length < 2) return [];
+  const [safe, optional] = [formatBytes(reclaim.safeBytes), formatBytes(reclaim.optionalBytes)];
+  return [line`In all, ${command('reclaim')} can free ${safe} with nothing lost, and ${optional} more if you choose.`];
 }

@@ -10,8 +10,8 @@ import { MiB } from '../units.js';
 export const RESERVE_BYTES = 32 * MiB;
 /** What a prune needs to start. */
 const LEAST_BYTES = 8 * MiB;
-/** A store needs two files beside it to open, and a job a lock and a temporary file or two. */
-const SPARE_INODES = 8;
+/** A prune needs a lock, two files beside the store, and folders and a file in the trash. */
+const SPARE_INODES = 12;
 /** A reserve is built only from this many times its size, so that building it never causes the shortage. */
 const ROOM_TO_BUILD = 8;
 

@@ -14,31 +14,49 @@ export interface Detour {
   freeBytes?: number;
 }
 
+/** Where the profiles lie, seen from one filesystem. */
 export interface Homes {
-  /** The real path of each profile's home on the root's filesystem, the root first. */
-  here: string[];
+  root: string;
+  /** A real path on that filesystem. */
+  base: string;
+  /** The real path of each profile's home on it, the root first, with the path that Hermes knows it by. */
+  here: Map<string, string>;
   /** The homes on other filesystems, as Hermes names them. */
   away: string[];
 }
 
-export function locateHomes(root: string): Homes {
+export function locateHomes(root: string, base = root): Homes {
+  const homes: Homes = { root, base, here: new Map(), away: [] };
   try {
-    const homes = listProfiles(root).map((profile) => profile.home);
-    const here = homes.filter((home) => sharesFilesystem(root, home));
-    // A profile that links to a folder around the root would make all of that folder Hermes's.
-    const real = here.map((home) => realpathSync(home)).filter((home) => !isWithin(home, root));
-    return { here: [...new Set([root, ...real])], away: homes.filter((home) => !here.includes(home)) };
+    for (const { home } of listProfiles(root)) {
+      const real = realpathSync(home);
+      if (!sharesFilesystem(base, home)) homes.away.push(home);
+      // A profile that links to a folder around the root would make all of that folder Hermes's.
+      else if (!homes.here.has(real) && (real === root || !isWithin(real, root))) homes.here.set(real, home);
+    }
+    return homes;
   } catch {
     // The scan then meets `profiles` as a plain folder, and counts what it cannot read there.
-    return { here: [root], away: [] };
+    return { root, base, here: new Map([[base, base]]), away: [] };
   }
 }
 
+/** The real path of the nearest home around a real path. */
+export function homeOf({ here }: Homes, path: string): string | undefined {
+  return [...here.keys()].filter((home) => isWithin(home, path)).sort((a, b) => b.length - a.length)[0];
+}
+
+/** A real path as it is shown: from the root, and through `profiles/NAME` even where that is a link. */
+export function pathFromRoot(homes: Homes, path: string): string | undefined {
+  const home = homeOf(homes, path);
+  return home && relative(homes.root, join(homes.here.get(home) ?? home, relative(home, path)));
+}
+
 /** A bind mount shares the device but not the mount point, and a Btrfs subvolume the reverse. */
-export function sharesFilesystem(root: string, path: string): boolean {
+export function sharesFilesystem(base: string, path: string): boolean {
   const device = unlessMissing(() => statSync(path).dev);
   if (device === undefined) return false;
-  return device === statSync(root).dev || mountPointOf(realpathSync(path)) === mountPointOf(root);
+  return device === statSync(base).dev || mountPointOf(realpathSync(path)) === mountPointOf(base);
 }
 
 export function mountPointOf(realPath: string): string {
@@ -47,16 +65,17 @@ export function mountPointOf(realPath: string): string {
 }
 
 /** Of these mounts and symlinks, the ones that lead to a folder or a store that the scan has not counted. */
-export function detoursAmong(paths: string[], root: string, { here }: Homes): Detour[] {
+export function detoursAmong(paths: string[], homes: Homes): Detour[] {
+  const { root, base, here } = homes;
   return [...new Set(paths)].sort().flatMap((path): Detour[] => {
     try {
       const target = realpathSync(path);
       // Each profile is counted, or reported, by itself.
-      if (here.includes(target) || path === join(root, 'profiles')) return [];
+      if (here.has(target) || path === join(root, 'profiles')) return [];
       if (!(statSync(target).isDirectory() || basename(path) === 'state.db')) return [];
-      const shown = isWithin(root, path) ? relative(root, path) : path;
-      if (!sharesFilesystem(root, target)) return [{ path: shown, freeBytes: readDisk(target).freeBytes }];
-      const counted = target !== path && here.some((home) => isWithin(home, target));
+      const shown = pathFromRoot(homes, path) ?? relative(root, path);
+      if (!sharesFilesystem(base, target)) return [{ path: shown, freeBytes: readDisk(target).freeBytes }];
+      const counted = target !== path && homeOf(homes, target) !== undefined;
       return counted ? [] : [{ path: shown }];
     } catch {
       // A link that leads nowhere holds nothing.

@@ -1,8 +1,7 @@
 import { realpathSync } from 'node:fs';
 import { basename, dirname, join, resolve } from 'node:path';
 import type { Entry } from '../system/folder.js';
-import { linkCounter } from './links.js';
-import { walker } from './walk.js';
+import { linkCounter, walker } from './walk.js';
 
 export interface Size {
   /** Allocated bytes, with hard links counted once. */
@@ -37,7 +36,7 @@ export async function measure(paths: string[], signal?: AbortSignal): Promise<Me
       own.add(entry);
       if (outermost) together.add(entry);
     };
-    own.size.unreadable = await walk(path, visit);
+    own.size.unreadable = (await walk([[path, { visit }]])).unreadable;
     if (outermost) together.size.unreadable += own.size.unreadable;
     sizes.set(path, own.size);
   }

@@ -1,86 +1,161 @@
-import { relative } from 'node:path';
-import { type Entry, fromRaw, isFolder, isSymlink } from '../system/folder.js';
+/** Sizes all that Hermes keeps on one filesystem, in one pass. */
+import { realpathSync } from 'node:fs';
+import { join } from 'node:path';
+import { type Entry, fromRaw, isFolder, isSymlink, type Raw, toRaw } from '../system/folder.js';
 import { listMounts } from '../system/mounts.js';
-import { isWithin } from '../system/paths.js';
-import { type Detour, detoursAmong, locateHomes } from './homes.js';
-import { kindOf, MIXED_FOLDERS, SMALL_FILES } from './kinds.js';
-import { linkCounter } from './links.js';
-import { type Visitor, walker } from './walk.js';
+import { MiB } from '../units.js';
+import { type Detour, detoursAmong, type Homes, homeOf, sharesFilesystem } from './homes.js';
+import { ROW_RULES, type RowRule, SMALL_FILES, TRASH, WORKTREES } from './rows.js';
+import { type Part, Tally, Totals } from './tree.js';
+import { type Visitor, type Walked, type WalkOptions, walker } from './walk.js';
 
-/** One kind of thing, summed over all profiles. */
-export interface Consumer {
-  name: string;
-  bytes: number;
-  files: number;
-  /** Its largest file. The path is relative to the root, if it lies under it. */
-  largest?: { path: string; bytes: number };
-}
+/** A single file in a home gets a row of its own from this size. */
+const OWN_ROW_BYTES = 10 * MiB;
 
-export interface Scan {
-  /** Largest first. */
-  consumers: Consumer[];
-  unreadable: number;
+export interface Scan extends Walked {
+  /** By row: a tree for each place where it was found. */
+  rows: Map<string, Part[]>;
   detours: Detour[];
+  /** The real paths that were walked. */
+  covered: string[];
 }
 
-/** Sizes all that Hermes keeps on the root's filesystem, in one pass. `onProgress` gets the files counted so far. */
-export async function scan(root: string, signal?: AbortSignal, onProgress?: (files: number) => void): Promise<Scan> {
-  const homes = locateHomes(root);
-  const consumers = new Map<string, Consumer>();
-  const symlinks: string[] = [];
-  const linkOf = linkCounter();
-  let files = 0;
+export interface ScanOptions extends Pick<WalkOptions, 'signal' | 'deadline'> {
+  /** Files written after this count as new. */
+  since: number;
+  trashDir?: string;
+  /** Gets the files counted so far. */
+  onProgress?(files: number): void;
+}
 
-  const named = (name: string): Consumer => {
-    const consumer = consumers.get(name) ?? { name: fromRaw(name), bytes: 0, files: 0 };
-    consumers.set(name, consumer);
-    return consumer;
+export async function scan(homes: Homes, { since, trashDir, onProgress, ...options }: ScanOptions): Promise<Scan> {
+  const rows = new Map<string, Part[]>();
+  const plant = (row: string, tree: Part): void => {
+    rows.set(row, [...(rows.get(row) ?? []), tree]);
   };
-
-  const add = (consumer: Consumer, entry: Entry, folder: string): void => {
-    const link = linkOf(entry);
-    if (link !== 'only' && link !== 'first') return;
-    files++;
-    consumer.files++;
-    consumer.bytes += entry.bytes;
-    if (entry.bytes <= (consumer.largest?.bytes ?? 0) || isFolder(entry)) return;
-    const path = fromRaw(`${folder}/${entry.name}`);
-    consumer.largest = { path: isWithin(root, path) ? relative(root, path) : path, bytes: entry.bytes };
+  const apart = (row: string, part: Part, folder: Raw): Tally => {
+    part.name = join(folder, part.name);
+    plant(row, part);
+    return new Tally(part, totals);
   };
+  const totals: Totals = new Totals(since, (part, folder) =>
+    part.name === '.worktrees' ? apart(WORKTREES, part, folder) : undefined,
+  );
+  const shared: Shared = { totals, sorters: [], symlinks: [] };
 
-  const allOf =
-    (consumer: Consumer): Visitor =>
-    (entry, folder) => {
-      add(consumer, entry, folder);
-      return entry.name === '.worktrees' && isFolder(entry) ? allOf(named(kindOf(entry.name))) : undefined;
+  const tops = [...homes.here.keys()].map((home) => new Sorter(shared, toRaw(home), ROW_RULES, SMALL_FILES));
+  const starts = tops.map((top): [string, Visitor] => [fromRaw(top.name), { visit: (entry) => top.enter(entry) }]);
+  const trash = realPathOn(homes.base, trashDir ?? join(homes.root, 'keeper', 'trash'));
+  if (trash && !homes.here.has(trash)) {
+    const visit: Visitor['visit'] = (entry, folder) => {
+      const part = totals.count(entry);
+      return part && apart(TRASH, part, folder);
     };
+    starts.push([trash, { visit }]);
+  }
 
-  /** Visits a home, or one of its mixed folders, where each entry's name decides its kind. */
-  const sorting =
-    (prefix: string): Visitor =>
-    (entry, folder) => {
-      const path = prefix + entry.name;
-      const consumer = named(kindOf(isFolder(entry) ? `${path}/` : path, entry.bytes));
-      add(consumer, entry, folder);
-      if (isSymlink(entry)) symlinks.push(fromRaw(`${folder}/${entry.name}`));
-      if (!isFolder(entry)) return undefined;
-      return MIXED_FOLDERS.includes(path) ? sorting(`${path}/`) : allOf(consumer);
-    };
+  // Each is walked by itself, and left out of any walk that would pass through it.
+  const covered = starts.map(([path]) => path);
+  const walked = await walker({ ...options, onTurn: () => onProgress?.(totals.files), leaveOut: covered })(starts);
+  for (const sorter of shared.sorters) sorter.close();
+  for (const { tallies } of tops) {
+    for (const [row, { part }] of tallies) {
+      for (const [name, tree] of row === SMALL_FILES ? ownRows(part) : [[row, part] as const]) plant(name, tree);
+    }
+  }
 
-  const home: Visitor = (entry, folder) => {
-    add(named(SMALL_FILES), entry, folder);
-    return sorting('');
+  const mounts = listMounts().flatMap(({ point }) => (homeOf(homes, point) ? [point] : []));
+  return { ...walked, rows, covered, detours: detoursAmong([...homes.away, ...mounts, ...shared.symlinks], homes) };
+}
+
+function realPathOn(base: string, path: string): string | undefined {
+  try {
+    return sharesFilesystem(base, path) ? realpathSync(path) : undefined;
+  } catch {
+    return undefined;
+  }
+}
+
+/** Of what no rule claims in a home, each folder, large file and set of look-alikes is a row. The rest is one more. */
+function ownRows(home: Part): (readonly [string, Part])[] {
+  const own = home.parts.filter((part) => part.is !== 'file' || part.bytes >= OWN_ROW_BYTES);
+  const left = (key: 'bytes' | 'files' | 'newBytes'): number => own.reduce((sum, part) => sum - part[key], home[key]);
+  const parts = home.parts.filter((part) => !own.includes(part));
+  const [largest] = parts.toSorted((a, b) => b.bytes - a.bytes);
+  const rest: Part = {
+    ...home,
+    parts,
+    bytes: left('bytes'),
+    files: left('files'),
+    newBytes: left('newBytes'),
+    ...(own.length > 0 && { largestIn: largest, largestBytes: largest?.bytes ?? 0 }),
   };
+  const rowOf = ({ name, is }: Part): string => fromRaw(is === 'file' || is === 'alike' ? name : `${name}/`);
+  return [
+    ...own.map((part) => [rowOf(part), { ...part, name: `${home.name}/${part.name}` }] as const),
+    [SMALL_FILES, rest],
+  ];
+}
 
-  // Each home is walked by itself, and left out of any walk that would pass through it.
-  const walk = walker({ signal, onTurn: () => onProgress?.(files), leaveOut: homes.here });
-  let unreadable = 0;
-  for (const path of homes.here) unreadable += await walk(path, home);
+interface Shared {
+  totals: Totals;
+  sorters: Sorter[];
+  symlinks: string[];
+}
 
-  const mounts = listMounts().flatMap(({ point }) => (homes.here.some((path) => isWithin(path, point)) ? [point] : []));
-  return {
-    consumers: [...consumers.values()].sort((a, b) => b.bytes - a.bytes),
-    unreadable,
-    detours: detoursAmong([...homes.away, ...mounts, ...symlinks], root, homes),
-  };
+/** Visits a home, or a folder in it where each entry's name decides its row. */
+class Sorter implements Visitor {
+  /** By row. */
+  readonly tallies = new Map<string, Tally>();
+  private readonly depth: number;
+
+  constructor(
+    private readonly shared: Shared,
+    readonly name: Raw,
+    /** Those that match the path so far, and go deeper. */
+    private readonly rules: RowRule[],
+    /** For the entries that no rule claims. */
+    private readonly row: string,
+    private readonly parent?: Sorter,
+  ) {
+    this.depth = parent ? parent.depth + 1 : 0;
+    shared.sorters.push(this);
+  }
+
+  /** Counts the folder's own blocks. */
+  enter(entry: Entry): Sorter {
+    const { part } = this.tallyFor(this.row);
+    this.shared.totals.count(entry);
+    part.bytes += entry.bytes;
+    part.files++;
+    return this;
+  }
+
+  visit(entry: Entry, folder: Raw): Visitor | undefined {
+    const { depth, rules } = this;
+    const matches = (rule: RowRule): boolean => rule.names[depth]?.test(entry.name) ?? false;
+    const row = rules.find((rule) => rule.names.length === depth + 1 && matches(rule))?.row ?? this.row;
+    if (isSymlink(entry)) this.shared.symlinks.push(fromRaw(`${folder}/${entry.name}`));
+    if (!isFolder(entry)) return this.tallyFor(row).visit(entry, folder);
+    const deeper = rules.filter((rule) => rule.names.length > depth + 1 && matches(rule));
+    if (deeper.length === 0) return this.tallyFor(row).visit(entry, folder);
+    return new Sorter(this.shared, entry.name, deeper, row, this).enter(entry);
+  }
+
+  /** Called once the whole walk is over, since a folder further down may still add a row until then. */
+  close(): void {
+    for (const tally of this.tallies.values()) {
+      if (this.parent && this.tallies.size === 1) tally.part.is = 'folder';
+      tally.end();
+    }
+  }
+
+  private tallyFor(row: string): Tally {
+    let tally = this.tallies.get(row);
+    if (!tally) {
+      tally = Tally.ofSome(this.name, this.shared.totals, this.parent?.tallyFor(row));
+      this.tallies.set(row, tally);
+    }
+    return tally;
+  }
 }

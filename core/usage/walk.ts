@@ -1,74 +1,159 @@
 import { basename, dirname } from 'node:path';
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { isMissing } from '../errors.js';
-import { type Entry, folderReader, isFolder, readEntry, toRaw } from '../system/folder.js';
+import { type Entry, folderReader, isFolder, type Raw, readEntry, toRaw } from '../system/folder.js';
 import { listMounts } from '../system/mounts.js';
 
 const ENTRIES_PER_TURN = 4096;
+const ENTRIES_PER_CLOCK_CHECK = 64;
+/** Past this many waiting folders, a walk against a deadline finishes some before it starts more. It bounds memory. */
+const MAX_WAITING = 10_000;
+/** Against a deadline, a folder waits for the others after this many entries. */
+const ENTRIES_PER_VISIT = 4 * ENTRIES_PER_TURN;
 
-/** Visits one entry of the folder at a raw path. For a folder, it may return another visitor for what is inside. */
-export type Visitor = (entry: Entry, folder: string) => Visitor | undefined;
-
-/** Visits a path that has no symlink above it, and all under it. Gives the number of entries it could not read. */
-export type Walk = (path: string, visitor: Visitor) => Promise<number>;
+/** Takes the entries of one folder. */
+export interface Visitor {
+  /** For a folder, it may give another visitor for what is inside. */
+  visit(entry: Entry, folder: Raw): Visitor | undefined;
+  /** No more entries will come from the folder that it was given for, though its subfolders may still be waiting. */
+  end?(): void;
+}
 
 export interface WalkOptions {
   signal?: AbortSignal;
+  /** When to stop, by `performance.now()`. Shallow folders then go first, so that one huge tree hides no other. */
+  deadline?: number;
   /** Runs whenever a walk yields to the event loop. */
   onTurn?(): void;
+  /** Told of each path that cannot be read, or of its folder. */
+  onUnreadable?(path: Raw): void;
   /** Paths to pass by, unless a walk starts at one. */
   leaveOut?: string[];
 }
 
+export interface Walked {
+  /** Entries that could not be read. */
+  unreadable: number;
+  /** The deadline came first. */
+  partial: boolean;
+}
+
+/** Visits paths that have no symlink above them, and all that is under them. */
+export type Walk = (starts: [path: string, visitor: Visitor][]) => Promise<Walked>;
+
+interface Waiting {
+  path: Raw;
+  visitor: Visitor;
+  /** Set once it is being read. */
+  entries?: Generator<Entry | undefined>;
+}
+
 /** Its walks follow no symlink and enter no mount. */
-export function walker({ signal, onTurn, leaveOut = [] }: WalkOptions): Walk {
+export function walker({ signal, deadline, onTurn, onUnreadable, leaveOut = [] }: WalkOptions): Walk {
   const readFolder = folderReader();
   // From the mount table, because a bind mount has the device number of its surroundings.
   const skips = namesByFolder([...listMounts().map((mount) => mount.point), ...leaveOut]);
+  const timed = deadline !== undefined;
   let seen = 0;
 
-  return async (path, first) => {
+  return async (starts) => {
     signal?.throwIfAborted();
-    const pending: [string, Visitor][] = [];
-    let unreadable = 0;
-    try {
-      const top = readEntry(toRaw(path), toRaw(basename(path)));
-      const inner = first(top, toRaw(dirname(path)));
-      if (isFolder(top)) pending.push([toRaw(path), inner ?? first]);
-    } catch (error) {
-      if (!isMissing(error)) unreadable++;
-    }
-    for (let next = pending.pop(); next; next = pending.pop()) {
-      const [folder, visit] = next;
-      const skip = skips.get(folder);
-      const found: typeof pending = [];
+    const walked: Walked = { unreadable: 0, partial: false };
+    const waiting: Waiting[] = [];
+    const unreadable = (path: Raw): void => {
+      walked.unreadable++;
+      onUnreadable?.(path);
+    };
+
+    /** Reads on in a folder. Says whether it reached the end, and not just a point at which to yield or stop. */
+    const read = (folder: Waiting, found: Waiting[]): boolean => {
+      const { path, visitor } = folder;
+      const skip = skips.get(path);
+      const prefix = path === '/' ? path : `${path}/`;
       try {
-        for (const entry of readFolder(folder)) {
-          if (!entry) unreadable++;
+        folder.entries ??= readFolder(path);
+        for (let next = folder.entries.next(); !next.done; next = folder.entries.next()) {
+          const entry = next.value;
+          if (!entry) unreadable(path);
           else if (!skip?.has(entry.name)) {
-            const inner = visit(entry, folder);
-            if (isFolder(entry)) found.push([`${folder === '/' ? '' : folder}/${entry.name}`, inner ?? visit]);
+            const inner = visitor.visit(entry, path);
+            if (isFolder(entry)) found.push({ path: prefix + entry.name, visitor: inner ?? visitor });
           }
-          if (++seen % ENTRIES_PER_TURN > 0) continue;
-          onTurn?.();
-          await nextTurn();
-          signal?.throwIfAborted();
+          if (++seen % ENTRIES_PER_CLOCK_CHECK > 0) continue;
+          walked.partial = timed && performance.now() >= deadline;
+          if (walked.partial || seen % ENTRIES_PER_TURN === 0) return false;
         }
       } catch (error) {
-        signal?.throwIfAborted();
-        if (!isMissing(error)) unreadable++;
+        if (!isMissing(error)) unreadable(path);
+      }
+      return true;
+    };
+
+    for (const [path, visitor] of starts.toReversed()) {
+      try {
+        const top = readEntry(toRaw(path), toRaw(basename(path)));
+        const inner = visitor.visit(top, toRaw(dirname(path)));
+        if (isFolder(top)) waiting.push({ path: toRaw(path), visitor: inner ?? visitor });
+      } catch (error) {
+        if (!isMissing(error)) unreadable(toRaw(path));
+      }
+    }
+
+    while (!walked.partial && !signal?.aborted) {
+      const folder = timed && waiting.length < MAX_WAITING ? waiting.shift() : waiting.pop();
+      if (!folder) break;
+      const found: Waiting[] = [];
+      const pauseAt = timed ? seen + ENTRIES_PER_VISIT : Infinity;
+      let ended = read(folder, found);
+      while (!ended && !walked.partial && !signal?.aborted) {
+        onTurn?.();
+        await nextTurn();
+        if (seen >= pauseAt) break;
+        ended = read(folder, found);
       }
       // In name order, so that a file linked from two folders is met in the same one first every day.
-      for (const child of found.sort(([a], [b]) => (a < b ? 1 : -1))) pending.push(child);
+      if (found.length > 1) found.sort((a, b) => (a.path < b.path ? 1 : -1));
+      for (const inner of found) waiting.push(inner);
+      if (ended) folder.visitor.end?.();
+      else waiting.push(folder);
     }
-    return unreadable;
+
+    for (const { entries, visitor } of waiting) {
+      entries?.return(undefined);
+      visitor.end?.();
+    }
+    signal?.throwIfAborted();
+    return walked;
   };
 }
 
-function namesByFolder(paths: string[]): Map<string, Set<string>> {
-  const names = new Map<string, Set<string>>();
+function namesByFolder(paths: string[]): Map<Raw, Set<Raw>> {
+  const names = new Map<Raw, Set<Raw>>();
   for (const path of paths.map(toRaw)) {
-    names.set(dirname(path), (names.get(dirname(path)) ?? new Set<string>()).add(basename(path)));
+    names.set(dirname(path), (names.get(dirname(path)) ?? new Set<Raw>()).add(basename(path)));
   }
   return names;
+}
+
+/** Which of its inode's names an entry is. Bytes count at the first, and are freed only with the last. */
+export type Link = 'only' | 'first' | 'another' | 'last';
+
+/** Remembers an inode only until its last link is met, so memory follows the links outstanding, not the files. */
+export function linkCounter(): (entry: Entry) => Link {
+  const devices = new Map<number, Map<Entry['inode'], number>>();
+  return (entry) => {
+    if (entry.links <= 1 || isFolder(entry)) return 'only';
+    let inodes = devices.get(entry.device);
+    if (!inodes) {
+      inodes = new Map();
+      devices.set(entry.device, inodes);
+    }
+    const met = (inodes.get(entry.inode) ?? 0) + 1;
+    if (met >= entry.links) {
+      inodes.delete(entry.inode);
+      return 'last';
+    }
+    inodes.set(entry.inode, met);
+    return met === 1 ? 'first' : 'another';
+  };
 }

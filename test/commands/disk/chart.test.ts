@@ -1,6 +1,5 @@
 import { Resvg } from '@resvg/resvg-wasm';
-import { drawChart } from '../../../commands/disk/chart.js';
-import { COLOURS } from '../../../commands/disk/svg.js';
+import { COLOURS, drawChart } from '../../../commands/disk/chart.js';
 import { sampleDisk } from './sample.js';
 
 /** How many pixels of each colour the PNG has in a band of rows. */
@@ -24,6 +23,8 @@ test('draws the text, the history, its projection and what can be freed', async 
   expect(trend.blue).toBeGreaterThan(1000);
   expect(trend.red).toBeGreaterThan(50);
   expect(coloursIn(image, 570, 620).orange).toBeGreaterThan(5000);
+  // The path of the first row, under its bar.
+  expect(coloursIn(image, 610, 636).faint).toBeGreaterThan(200);
 });
 
 test('projects nothing for a disk that is not filling', async () => {

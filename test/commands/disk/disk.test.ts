@@ -1,35 +1,24 @@
 import { execFileSync } from 'node:child_process';
-import { linkSync, mkdirSync, readdirSync, symlinkSync } from 'node:fs';
-import { join } from 'node:path';
+import { chmodSync, linkSync, mkdirSync, readdirSync, symlinkSync } from 'node:fs';
+import { dirname, join } from 'node:path';
 import { plainText } from '../../../adapters/text.js';
 import { disk } from '../../../commands/disk/disk.js';
+import { diskSummary } from '../../../commands/disk/report.js';
 import { DAY, HOUR, MINUTE, MiB } from '../../../core/units.js';
 import { onCleanup } from '../../support/cleanup.js';
+import { keeper } from '../../support/cli.js';
 import { fill, mountFilesystem } from '../../support/mount.js';
 import { describeWith } from '../../support/needs.js';
 import { contextAt, writeFiles } from '../../support/root.js';
+import { deleteWhileOpen, keepWriting, many, mib, rootWith, withText } from './scene.js';
 
-const mib = (size) => Buffer.alloc(size * MiB, 1);
+const ALL = { flags: ['all'] };
+const IN_CHANNEL = { private: false };
+const ask = async (root, overrides) => withText(await disk.run(contextAt(root, overrides)));
 const sizes = (data, key = 'bytes') =>
   Object.fromEntries(
     data.consumers.filter((row) => row[key] >= MiB).map((row) => [row.name, Math.round(row[key] / MiB)]),
   );
-
-/** A root on a filesystem of its own, from `{ path: MiB }`. */
-function rootWith(files, megabytes = 256) {
-  const point = mountFilesystem('tmpfs', megabytes);
-  const root = join(point, 'hermes');
-  mkdirSync(root);
-  return {
-    point,
-    root: writeFiles(root, Object.fromEntries(Object.entries(files).map(([path, size]) => [path, mib(size)]))),
-  };
-}
-
-async function ask(root, overrides) {
-  const reply = await disk.run(contextAt(root, overrides));
-  return { ...reply, text: plainText(reply, (command) => `/${command}`) };
-}
 
 describeWith(['mount'], 'disk', () => {
   test('sums each kind across profiles, and accounts for all that the disk has in use', async () => {
@@ -37,7 +26,7 @@ describeWith(['mount'], 'disk', () => {
       'state.db': 3,
       'profiles/work/state.db': 4,
       'profiles/work/state.db-wal': 1,
-      'profiles/work/logs/agent.log': 20,
+      'profiles/work/logs/agent.log': 12,
       'sessions/a.jsonl': 2,
       'sessions/request_dump_a.json': 5,
       'state.db.malformed-backup-1': 6,
@@ -51,7 +40,7 @@ describeWith(['mount'], 'disk', () => {
     linkSync(join(root, 'cache/uv/wheel'), join(root, 'installs/wheel'));
     const { data, text, image } = await ask(root);
     expect(sizes(data)).toEqual({
-      logs: 20,
+      logs: 12,
       'export.tar': 11,
       worktrees: 9,
       'package cache': 8,
@@ -62,50 +51,144 @@ describeWith(['mount'], 'disk', () => {
       'database WAL': 1,
       'mes photos é/': 1,
     });
-    expect(data).toMatchObject({ hermesBytes: 70 * MiB, outside: { bytes: 10 * MiB }, mountPoint: point });
-    expect(text).toMatch(/^176 MiB free of 256 MiB \(32% full\)/);
-    expect(text).toMatch(/logs +20 MiB +- +█{24}\n/);
-    expect(text).toMatch(/rest of Hermes +9 MiB/);
-    expect(text).toContain('profiles/work/logs/agent.log alone is 20 MiB');
+    expect(data).toMatchObject({ hermesBytes: 62 * MiB, outside: { bytes: 10 * MiB }, mountPoint: point });
+    expect(data.consumers[0].largest).toEqual({ path: 'profiles/work/logs/agent.log', bytes: 12 * MiB });
+    expect(text).toMatch(/^Disk 29% full: 184 MiB left.\nprofiles\/work\/logs\/agent.log is 12 MiB./);
+    expect(text).toMatch(/rest of Hermes +22 MiB .*[█░]{5}\n/);
     expect(image).toBeUndefined();
     expect(readdirSync(root)).not.toContain('keeper');
   });
 
-  test('leads with what lies outside Hermes when that is most of it', async () => {
-    const { point, root } = rootWith({ 'state.db': 2, '../docker/layer': 30 });
-    const { text } = await ask(root);
-    expect(text).toMatch(/^Most of the used space is outside Hermes: 30 MiB, against Hermes's 2 MiB/);
-    expect(text).toContain(`du -xh -d2 ${point} |`);
+  test.each([
+    [
+      'profiles/work/home/.bun',
+      { ...many(4, 5, (n) => `profiles/work/home/.bun/${'abcd'[n]}/x`), 'profiles/work/home/a': 2 },
+    ],
+    [
+      'skills/.curator_backups',
+      { ...many(5, 4, (n) => `skills/.curator_backups/2026-01-0${n + 1}/s.tgz`), 'skills/a/b': 1 },
+    ],
+    ['kanban.db.corrupt.*.bak (400)', many(400, 0.05, (n) => `kanban.db.corrupt.${(n * 7919).toString(16)}.bak`)],
+    ['core.* (20)', many(20, 1, (n) => `core.${4000 + n}`)],
+    ['export-* (8)', many(8, 2.5, (n) => `export-2026-03-0${n + 1}/data`)],
+    ['sessions/request_dump_*.json (2,560)', many(2560, 1 / 128, (n) => `sessions/request_dump_2026_${n}.json`)],
+  ])('names %s itself, in one row', async (name, files) => {
+    const { text, data } = await ask(rootWith(files).root);
+    expect(text).toContain(`\n${name} is 20`);
+    expect(data.consumers[0].bytes).toBeGreaterThanOrEqual(20 * MiB);
+  });
+
+  test('a giant among look-alikes goes by its own name', async () => {
+    const { data } = await ask(rootWith({ ...many(9, 1, (n) => `data/part-${n}.bin`), 'data/part-9.bin': 30 }).root);
+    expect(data.culprit).toMatchObject({ path: 'data/part-9.bin', count: undefined });
   });
 
   test.each([
     ['state.db', '/sessions stats shows'],
-    ['state.db-wal', 'never delete the WAL'],
-    ['state.db.malformed-backup-1', 'found a store damaged'],
-    ['videos/a', 'never touches videos/'],
+    ['profiles/work/state.db', '/sessions stats --profile work shows'],
+    ['state.db-wal', 'never delete this file'],
+    ['state.db.malformed-backup-1', 'found a database damaged'],
+    ['sandboxes/docker/my task/home/a', /no longer need it, run sudo rm -r '\/.*\/sandboxes\/docker\/my task'\./],
+    ['../var/lib/docker/overlay2/a/diff', /Docker's data \(\/.*\/var\/lib\/docker\) is 30 MiB.\n.*docker system prune/],
+    ['../var/lib/docker/containers/ab12/ab12-json.log', /sudo truncate -s 0 \/.*\/ab12-json.log/],
+    ['../var/log/journal/id/system.journal', 'journalctl --vacuum-size'],
+    ['../var/cache/apt/archives/a.deb', 'apt-get clean'],
   ])('says what to do about a large %s', async (path, advice) => {
-    expect((await ask(rootWith({ [path]: 70 }).root)).text).toContain(advice);
+    expect((await ask(rootWith({ [path]: 30 }).root)).text).toMatch(advice);
   });
 
-  test('shows what the cleaners could free, unless no one is waiting for it', async () => {
-    const { root } = rootWith({ 'logs/mcp-stderr.log': 110 });
+  test('names the largest things outside Hermes, look-alikes as one', async () => {
+    const suffixes = ['abcdefgh', 'a_k29xq1', 'zz_yy_xx', '0k3m9a7c', 'qwertyui', '_1abcdef'];
+    const { point, root } = rootWith({
+      'state.db': 2,
+      '../home/me/.web-ui/logs/server.log': 30,
+      ...many(6, 3, (n) => `../tmp/tirith-install-${suffixes[n]}/tirith`),
+    });
+    const { text } = await ask(root);
+    expect(text).toContain(`\n${point}/home/me/.web-ui/logs/server.log is 30 MiB.`);
+    expect(text).toContain(`\n${point}/tmp/tirith-install-* (6): 18 MiB`);
+  });
+
+  test('in a channel, gives sizes outside Hermes and no path, in the words or in the data', async () => {
+    const { point, root } = rootWith({ '../secret/a': 40, '../var/lib/docker/containers/secret/secret-json.log': 20 });
+    await deleteWhileOpen(join(point, 'secret/gone'), 10);
+    const reply = await ask(root, { ...IN_CHANNEL, ...ALL });
+    expect(JSON.stringify(reply)).not.toContain('secret');
+    expect(reply.text).toContain('Something outside Hermes is 40 MiB.');
+    expect(reply.text).toContain("A container's log: 20 MiB");
+    expect(reply.text.match(/sending \/disk in a direct message/g)).toHaveLength(1);
+  });
+
+  test('says how much its user may not read, and whose that may be', async () => {
+    const { point, root } = rootWith({ 'logs/a': 2, '../var/lib/docker/layer': 40 });
+    chmodSync(join(point, 'var/lib/docker'), 0o700);
+    chmodSync(dirname(point), 0o755);
+    execFileSync('chown', ['-R', '65534:65534', root]);
+    const { stdout } = await keeper(root, ['disk']);
+    expect(stdout.replace(/\s+/g, ' ')).toContain(
+      "40 MiB outside Hermes cannot be read by this user. If that is Docker's data, run docker system prune.",
+    );
+  });
+
+  test('names a deleted file that is still open, with its process, even in a channel', async () => {
+    const { root } = rootWith({ 'logs/agent.log': 2 });
+    const pid = await deleteWhileOpen(join(root, 'logs/agent.log.3'), 30);
+    await deleteWhileOpen(join(mountFilesystem('tmpfs', 64), 'elsewhere'), 40);
+    const { text, data } = await ask(root, IN_CHANNEL);
+    expect(text).toContain(`A deleted file (logs/agent.log.3) is 30 MiB.\nsh (pid ${pid}) still has it open. Restart`);
+    expect(text).toMatch(/deleted, open +30 MiB/);
+    expect(data.deleted).toHaveLength(1);
+  });
+
+  test('never advises a restart that would lose a deleted database', async () => {
+    const { root } = rootWith({});
+    const pid = await deleteWhileOpen(join(root, 'state.db'), 30);
+    expect((await ask(root)).text).toContain(`Copy it from /proc/${pid}/fd before any restart.`);
+  });
+
+  test.each([
+    ['in the root', 'keeper/trash', false],
+    ['where a setting puts it', '../bin', true],
+  ])('shows the trash %s, and none of its file names', async (_, folder, isSet) => {
+    const { root } = rootWith({ [`${folder}/default/chat-id.jsonl.gz`]: 9, 'keeper/reserve': 10 });
+    const { data, text } = await ask(root, { settings: { trashDir: isSet ? join(root, folder) : undefined } });
+    expect(sizes(data)).toEqual({ 'hermes-keeper': 10, trash: 9 });
+    expect(text).toMatch(/\nThe trash .*is 9 MiB/);
+    expect(text).not.toContain('chat-id');
+  });
+
+  test('offers the fix that frees most, unless no one is waiting for it', async () => {
+    const { root } = rootWith({ 'logs/mcp-stderr.log': 110, 'sessions/request_dump_a.json': 9 });
     const { data, text, offers } = await ask(root);
     expect(sizes(data, 'freeableBytes').logs).toBeGreaterThan(90);
-    expect(text).toMatch(/\/reclaim can free up to \d+ MiB; you choose/);
-    expect(offers).toMatchObject([{ argv: ['reclaim'] }]);
+    expect(text).toMatch(/\/reclaim --only logs frees up to \d+ MiB/);
+    expect(offers.map(({ argv }) => argv.join(' '))).toEqual(['reclaim --only logs', 'reclaim', 'disk --all']);
     expect((await ask(root, { unattended: true })).data.reclaim).toBeUndefined();
   });
 
   test('says what grew since the snapshot nearest to yesterday', async () => {
     const { root } = rootWith({ 'logs/a': 2, 'state.db': 20 });
-    const { snapshot } = JSON.parse(JSON.stringify((await ask(root)).data));
+    const { snapshot } = JSON.parse(JSON.stringify((await ask(root, { unattended: true })).data));
     writeFiles(root, { 'logs/b': mib(9), 'new/a': mib(3), '../other': mib(5) });
     const snapshots = [3 * DAY, DAY, 2 * HOUR].map((age) => ({
+      ...(age === DAY ? snapshot : { bytes: {} }),
       at: snapshot.at - age,
-      bytes: age === DAY ? snapshot.bytes : {},
     }));
-    const { text } = await ask(root, { history: { samples: [], snapshots } });
+    const { text } = await ask(root, { ...ALL, history: { samples: [], snapshots } });
     expect(text).toContain('Grew since yesterday: logs +9 MiB, outside Hermes +5 MiB, new/ +3 MiB.');
+  });
+
+  test('a row that a snapshot of the first release does not have has not grown for that', async () => {
+    const { root } = rootWith({ 'logs/a': 9, ...many(20, 1, (n) => `core.${n}`) });
+    const snapshots = [{ at: Date.now() - DAY, bytes: { logs: 2 * MiB, 'small files': 20 * MiB } }];
+    const { data } = await ask(root, { history: { samples: [], snapshots } });
+    expect(sizes(data, 'grewBytes')).toEqual({ logs: 7 });
+  });
+
+  test('sees what is growing now, with no history at all', async () => {
+    const { root } = rootWith({ 'models/large': 60, 'logs/a.log': 5 });
+    await keepWriting(join(root, 'logs/a.log'));
+    expect((await ask(root)).text).toMatch(/\nlogs\/a.log is .*, and is growing by .*iB a second./);
   });
 
   test('forecasts from the readings of the watcher and its own', async () => {
@@ -117,7 +200,7 @@ describeWith(['mount'], 'disk', () => {
       freeInodes: 0,
     }));
     const { text } = await ask(root, { now: () => now, history: { samples, snapshots: [] } });
-    expect(text).toContain('full in about 60 minutes');
+    expect(text).toMatch(/^Disk 77% full: 60 MiB left, full in about 60 minutes./);
   });
 
   test('counts a profile linked on this filesystem, and names what is on another or behind a link', async () => {
@@ -136,15 +219,24 @@ describeWith(['mount'], 'disk', () => {
     symlinkSync(join(root, 'profiles/a'), join(root, 'shortcut'));
     execFileSync('mount', ['--bind', join(point, 'data'), join(root, 'models')]);
     onCleanup(() => execFileSync('umount', [join(root, 'models')]));
-    const { data, text } = await ask(root, { unattended: true });
+    const { data, text } = await ask(root, ALL);
     expect(sizes(data)).toEqual({ 'chat history': 7 });
+    expect(data.culprit.path).toBe('profiles/near/state.db');
     expect(data.detours).toEqual([{ path: 'logs' }, { path: 'models' }, { path: 'profiles/far', freeBytes: 12 * MiB }]);
-    expect(text).toContain('profiles/far is on another filesystem (12 MiB free)');
+    expect(text).toContain('Profile far is on another disk, 25% full: 12 MiB left.');
     expect(text).toContain('logs leads elsewhere on this disk');
   });
 
+  test('leads with a profile whose own disk is short, and names its culprit', async () => {
+    const { root } = rootWith({ 'profiles/a/x': 1 });
+    symlinkSync(writeFiles(mountFilesystem('tmpfs', 16), { 'videos/a.mp4': mib(15) }), join(root, 'profiles/far'));
+    expect((await ask(root)).text).toMatch(
+      /^Profile far is on another disk, 94% full.*\nprofiles\/far\/videos\/a.mp4 is 15/,
+    );
+  });
+
   test('answers with the free space before it scans, and reports progress', async () => {
-    const { root } = rootWith(Object.fromEntries(Array.from({ length: 5000 }, (_, n) => [`sessions/${n}`, 0])));
+    const { root } = rootWith(many(5000, 0, (n) => `sessions/${n}`));
     const steps = [];
     const running = ask(root, { progress: (step) => steps.push(step) });
     expect(steps).toEqual([{ step: '256 MiB free of 256 MiB. Counting files' }]);
@@ -153,12 +245,15 @@ describeWith(['mount'], 'disk', () => {
   });
 
   test('in chat it fits a phone and has a chart, with no byte free and a hostile folder name', async () => {
-    const { point, root } = rootWith({ '<!channel>&\n\u0001`@everyone and more/a': 12 }, 16);
+    const { point, root } = rootWith(
+      { '<!channel>&\n\u0001`@everyone and more/a': 4, ...many(12, 0.5, (n) => `${'abcdefghijkl'[n]}/x`) },
+      16,
+    );
     fill(point);
     const { blocks, image, text } = await ask(root, { surface: 'slack' });
     const table = plainText({ blocks: blocks.filter((block) => block.rows) }, String).split('\n');
-    expect(text).toMatch(/^0 B free of 16 MiB \(100% full\)/);
-    expect(table).toHaveLength(3);
+    expect(text).toMatch(/^Disk 100% full: 0 B left./);
+    expect(text.split('\n').length).toBeLessThanOrEqual(15);
     expect(Math.max(...table.map((row) => row.length))).toBeLessThanOrEqual(36);
     expect(Buffer.from(image.pngBase64, 'base64').toString('latin1', 1, 4)).toBe('PNG');
   });
@@ -168,16 +263,32 @@ describeWith(['mount'], 'disk', () => {
     expect(text).toContain('/reclaim found nothing to free');
     expect(text + image.alt).not.toMatch(/NaN|undefined/);
   });
+
+  test('a summary gives the trend, what grew in that time, and the chart', async () => {
+    const { root } = rootWith({ 'logs/a': 30 });
+    const at = Date.now() - 7 * DAY;
+    const history = {
+      samples: [{ at, freeBytes: 246 * MiB, freeInodes: 1 }],
+      snapshots: [
+        { at, bytes: { logs: 10 * MiB } },
+        { at: at + 6 * DAY, bytes: { logs: 29 * MiB } },
+      ],
+    };
+    const { text, image } = withText(await diskSummary(contextAt(root, { history, surface: 'slack' }), 7 * DAY));
+    expect(text).toContain('Free space fell by 20 MiB in the last 7 days.\nGrew in the last 7 days: logs +20 MiB.');
+    expect(image.alt).toContain('226 MiB free');
+  });
 });
 
 describeWith(['mount', 'mkfs.btrfs'], 'on Btrfs', () => {
-  test('a profile in a subvolume is on this disk, and inodes go unmentioned', async () => {
+  test('a profile in a subvolume is on this disk, as is its deleted log, and inodes go unmentioned', async () => {
     const root = mountFilesystem('btrfs', 256);
     mkdirSync(join(root, 'profiles'));
     execFileSync('btrfs', ['subvolume', 'create', join(root, 'profiles/work')]);
-    const { data, text } = await ask(writeFiles(root, { 'profiles/work/logs/a': mib(5) }));
+    await deleteWhileOpen(join(root, 'profiles/work/old.log'), 2);
+    const { data, text } = await ask(writeFiles(root, { 'profiles/work/logs/a': mib(5) }), ALL);
     expect(sizes(data)).toEqual({ logs: 5 });
-    expect(data.detours).toEqual([]);
-    expect(text).not.toContain('inode');
+    expect(data).toMatchObject({ detours: [], deleted: [{ path: 'profiles/work/old.log' }] });
+    expect(text).not.toMatch(/inode|more file/);
   });
 });

@@ -37,12 +37,12 @@ describeWith(['mount'], 'the reserve', () => {
 
   test('gives enough inodes to open a store when none is free', () => {
     const root = mountFilesystem('tmpfs', 80);
-    execFileSync('mount', ['-o', 'remount,nr_inodes=100', root]);
+    execFileSync('mount', ['-o', 'remount,nr_inodes=200', root]);
     buildReserve(root);
     for (let n = statfsSync(root).ffree; n > 0; n--) writeFileSync(join(root, `${n}`), '');
     makeRoom(root, 0);
     buildReserve(root);
-    expect(statfsSync(root).ffree).toBe(9);
+    expect(statfsSync(root).ffree).toBe(13);
     expect(existsSync(join(root, 'keeper/reserve'))).toBe(false);
   });
 });

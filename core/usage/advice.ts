@@ -1,0 +1,59 @@
+/** What is known of the places that hermes-keeper names but does not clear. */
+import { shellWord } from '../system/shell.js';
+import { DAMAGED_COPIES, HISTORY, TRASH, WAL } from './rows.js';
+
+export interface Advice {
+  /** What the place is. It holds no path, so it may be said anywhere. */
+  name?: string;
+  /** The shell command that frees it. */
+  command?: string;
+  /** That command deletes something that cannot be had again. */
+  loses?: true;
+  /** A sentence, where there is no command. */
+  note?: string;
+}
+
+const PROGRAMS: [RegExp, name: string, command: string][] = [
+  [/\/(var\/lib|var\/snap|\.local\/share)\/(docker|containerd)$/, "Docker's data", 'docker system prune'],
+  [/\/(var\/lib|\.local\/share)\/containers$/, "Podman's data", 'podman system prune'],
+  [/\/log\/journal$/, 'the system journal', 'sudo journalctl --vacuum-size=100M'],
+  [/\/cache\/apt$/, "apt's cache", 'sudo apt-get clean'],
+  [/\/cache\/(dnf|libdnf5)$/, "dnf's cache", 'sudo dnf clean all'],
+  [/\/\.npm$/, "npm's cache", 'npm cache clean --force'],
+  [/\/\.cache\/pip$/, "pip's cache", 'pip cache purge'],
+  [/\/\.cache\/uv$/, "uv's cache", 'uv cache clean'],
+];
+
+/** No prune of Docker's touches the log of a container that runs. */
+export const CONTAINER_LOG = /\/docker\/containers\/\w+\/\w+-json\.log$/;
+/** Hermes keeps one for each backend and task. */
+export const SANDBOX = /^sandboxes\/[^/]+\/[^/]+$/;
+
+export function adviceOutside(path: string, showsPaths: boolean): Advice | undefined {
+  if (CONTAINER_LOG.test(path)) {
+    return {
+      name: "a container's log",
+      loses: true,
+      command: showsPaths ? onPath('sudo truncate -s 0', path) : undefined,
+    };
+  }
+  const [, name, command] = PROGRAMS.find(([pattern]) => pattern.test(path)) ?? [];
+  return name ? { name, command } : undefined;
+}
+
+const BY_ROW = new Map<string, Advice>([
+  [HISTORY, { name: 'chat history' }],
+  [TRASH, { name: 'the trash' }],
+  [WAL, { note: 'A reader may be keeping it from shrinking. Restart Hermes, and never delete this file.' }],
+  [DAMAGED_COPIES, { note: 'Hermes found a database damaged, and copies it until it is repaired.' }],
+]);
+
+export function adviceInside(row: string, pathInHome: string, path: string): Advice | undefined {
+  if (SANDBOX.test(pathInHome)) return { name: 'a sandbox', loses: true, command: onPath('sudo rm -r', path) };
+  return BY_ROW.get(row);
+}
+
+/** No command is given for a pattern, or for a name that would not be shown as it is. */
+function onPath(command: string, path: string): string | undefined {
+  return /[*\ufffd\p{C}]/u.test(path) ? undefined : `${command} ${shellWord(path)}`;
+}
