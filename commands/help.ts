@@ -1,3 +1,4 @@
+import { LEFTOVERS } from '../core/cleaners/leftovers.js';
 import { UsageError } from '../core/errors.js';
 import type { Declaration, Option, ServiceCommand, Surface } from './command.js';
 import { TERMINAL_OPTIONS } from './input/options.js';
@@ -62,8 +63,8 @@ function listing(rows: [string, string][], surface: Surface, inChat = command): 
   return rows.map(([name, meaning]) => line`  ${code(name)}${' '.repeat(width - name.length)}  ${meaning}`);
 }
 
-const summaries = (declarations: Declaration[]): [string, string][] =>
-  declarations.map(({ name, summary }) => [name, summary]);
+const summaries = (named: { name: string; summary: string }[]): [string, string][] =>
+  named.map(({ name, summary }) => [name, summary]);
 
 function overview(declarations: Declaration[], surface: Surface, whole: boolean): Reply {
   const leading = [...LEADING].filter(([wanted]) => declarations.some(({ name }) => name === wanted));
@@ -102,6 +103,19 @@ export function optionUsage({ name, value }: Option): string {
   return value ? `--${name} ${value}` : `--${name}`;
 }
 
+/** What `reclaim` can clear, from least to most loss. */
+function kinds(surface: Surface): Line[][] {
+  const groups = {
+    'Always cleared': LEFTOVERS.filter(({ tier }) => tier === 1),
+    'With --include all, or by name': LEFTOVERS.filter(({ tier, onlyByName }) => tier === 2 && !onlyByName),
+    'Only by name': LEFTOVERS.filter(({ tier, onlyByName }) => tier === 2 && onlyByName),
+  };
+  return Object.entries(groups).map(([heading, group]) => [
+    [strong(heading)],
+    ...listing(summaries(group), surface, code),
+  ]);
+}
+
 /** One command with its options, and its subcommands if it has any. A family such as `sessions` is only listed. */
 function explain(shown: Declaration[], surface: Surface): Reply {
   const main = shown.length === 1 ? shown[0] : shown.find(({ name }) => !name.includes(' '));
@@ -113,7 +127,11 @@ function explain(shown: Declaration[], surface: Surface): Reply {
   const usable = [...options, ...TERMINAL_OPTIONS].filter((option) => surface === 'terminal' || !option.terminalOnly);
   const rows = usable.map((option): [string, string] => [optionUsage(option), option.summary]);
   if (argument) rows.unshift([argument.name, argument.summary]);
-  const parts = [listing(rows, surface, code), listing(summaries(related), surface)];
+  const parts = [
+    listing(rows, surface, code),
+    ...(name === 'reclaim' ? kinds(surface) : []),
+    listing(summaries(related), surface),
+  ];
   return {
     blocks: [line`${command(name)}: ${summary}`, ...parts.flatMap((part) => (part.length > 0 ? ['', ...part] : []))],
     footer,

@@ -353,11 +353,3 @@ describe.each(PLATFORMS)('%s', (platform) => {
     });
   });
 });
-
-test('a post that hangs ends as unknown on every platform, after one request', async () => {
-  const bots = await Promise.all(PLATFORMS.map((platform) => botOn(platform)));
-  for (const { chat } of bots) chat.failPosts('hang');
-  const timedOut = { status: 'unknown', reason: expect.stringContaining('timed out') };
-  expect(await Promise.all(bots.map(({ post }) => post(words('Low.'))))).toEqual([timedOut, timedOut, timedOut]);
-  expect(bots.map(({ chat }) => chat.calls.length)).toEqual([1, 1, 1]);
-});

@@ -1,6 +1,7 @@
 import { PLATFORMS } from '../../commands/command.js';
 import { help } from '../../commands/help.js';
 import { COMMANDS } from '../../commands/registry.js';
+import { LEFTOVERS } from '../../core/cleaners/leftovers.js';
 import { shownEverywhere, shownOn } from '../support/platforms/shown.js';
 
 const declare = (name, more) => ({ name, summary: `Does ${name}`, ...more });
@@ -84,4 +85,9 @@ test('a family is listed, and one command explained', async () => {
   expect(await read('sessions_optimize_storage')).toContain('Does sessions optimize-storage');
   expect(await read('disk')).toMatch(/^\/disk: Does disk\n\n\/disk_mute: Does disk mute/);
   await expect(ask('reclam')).rejects.toThrow('Did you mean "reclaim"?');
+});
+
+test('"help reclaim" names every kind', async () => {
+  const text = await read('reclaim');
+  for (const { name, summary } of LEFTOVERS) expect(text).toContain(`\n${name}: ${summary}`);
 });

@@ -1,19 +1,18 @@
 import { execFileSync } from 'node:child_process';
-import { mkdtempSync, readFileSync, rmSync } from 'node:fs';
-import { tmpdir } from 'node:os';
+import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { PLATFORMS } from '../../commands/command.js';
-import { onCleanup } from '../support/cleanup.js';
 import { describeWith } from '../support/needs.js';
 import { adaptersAlone } from '../support/platforms/alone.js';
 import { runningBotOn, words } from '../support/platforms/bot.js';
 import { standIn } from '../support/platforms/index.js';
 import { httpProxy, socksProxy } from '../support/platforms/proxy.js';
 import { until } from '../support/processes.js';
+import { scratch, writeFiles } from '../support/root.js';
+import { ask, serveOn } from '../support/service.js';
 
 function certificate() {
-  const folder = mkdtempSync(join(tmpdir(), 'keeper-tls-'));
-  onCleanup(() => rmSync(folder, { recursive: true }));
+  const folder = scratch();
   const request = 'req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout key -out cert -subj /CN=test';
   execFileSync('openssl', [...request.split(' '), '-addext', 'subjectAltName=IP:127.0.0.1'], {
     cwd: folder,
@@ -46,14 +45,28 @@ describeWith(['openssl'], 'over TLS', () => {
 });
 
 describe.each(PLATFORMS)('%s', (platform) => {
+  test('the service takes its proxy from the settings file, and answers help and its button', async () => {
+    const [proxy, chat] = [await httpProxy(), await standIn(platform)];
+    const root = writeFiles(scratch(), {
+      'config.yaml': 'model: test\n',
+      'no-home/.config/hermes-keeper/env': `HTTPS_PROXY=${proxy.url}\n`,
+    });
+    await serveOn(chat, root);
+    await ask(chat, 'help', 'Start here');
+    chat.press('All commands');
+    await chat.next('Other commands');
+    expect(proxy.ports).toEqual(expect.arrayContaining(chat.peers));
+  });
+
   test.each([
     [{ NO_PROXY: 'example.org, 127.0.0.1' }, false],
     [{ no_proxy: '*' }, false],
     [{ NO_PROXY: 'example.org' }, true],
   ])('with %j, the proxy is used: %s', async (exemption, used) => {
     const proxy = await httpProxy();
-    const { chat, ask } = await runningBotOn(platform, { env: { https_proxy: proxy.url, ...exemption } });
-    await (await ask('disk')).responder.reply(words('Fine.'));
+    const bot = await runningBotOn(platform, { env: { https_proxy: proxy.url, ...exemption } });
+    const { chat } = bot;
+    await (await bot.ask('disk')).responder.reply(words('Fine.'));
     expect(chat.messages).toHaveLength(1);
     expect(chat.peers.filter((port) => proxy.ports.includes(port))).toEqual(used ? chat.peers : []);
   });
