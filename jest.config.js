@@ -1,3 +1,6 @@
+// The program sets this itself, but under Jest it would set it in a copy of the environment, which SQLite never sees.
+process.env.SQLITE_USE_URI = '1';
+
 /**
  * `npm test` runs the everyday tier, and `npm run test:slow` the rest. Files named on the command line run whichever
  * tier they are in. A new file that takes over about 10 seconds is named `*.slow.test.ts`.
