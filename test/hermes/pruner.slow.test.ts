@@ -1,0 +1,62 @@
+/** Our judgements of Hermes's own maintenance, against what it really does. */
+import { copyFileSync } from 'node:fs';
+import { keeper } from '../support/cli.js';
+import { scratch } from '../support/root.js';
+import { configOf } from '../support/service.js';
+import { integrityProblems, query, sessionIds } from '../support/store.js';
+import { exchange, oldChats } from './chats.js';
+import { describeEachHermes, hermesAt, PINNED } from './hermes.js';
+
+const SESSIONS = [
+  { id: 'old' },
+  { id: 'old-cron', source: 'cron' },
+  { id: 'just-past', age: 91 },
+  { id: 'just-within', age: 89 },
+  { id: 'never-ended', open: true },
+  { id: 'old-chain-1', reason: 'compression' },
+  { id: 'old-chain-2', parent: 'old-chain-1', age: 150 },
+  { id: 'live-chain-1', reason: 'compression' },
+  { id: 'live-chain-2', parent: 'live-chain-1', age: 1 },
+  { id: 'begun-long-ago', began: 200, age: 1 },
+].map((session) => ({ ...session, messages: exchange('walrus') }));
+
+describeEachHermes([PINNED.at(-1).bin], "Hermes's own maintenance", (release) => {
+  test('we prune nothing that its prune keeps, and ask first because it takes more', async () => {
+    const [ours, theirs] = [await hermesAt(release, scratch()), await hermesAt(release, scratch())];
+    await ours.seed(SESSIONS);
+    copyFileSync(ours.store, theirs.store);
+    const all = sessionIds(ours.store);
+    const takenFrom = ({ store }) => all.filter((id) => !sessionIds(store).includes(id));
+    const on = await keeper(ours.root, ['autoprune', 'on', '--json']);
+
+    expect((await keeper(ours.root, ['sessions', 'prune', '--older-than', '90d', '--yes'])).code).toBe(0);
+    await theirs.run('sessions', 'prune', '--older-than', '90', '--yes');
+    expect(takenFrom(ours)).toEqual(['just-past', 'old', 'old-chain-1', 'old-chain-2', 'old-cron']);
+    expect(takenFrom(theirs)).toEqual(expect.arrayContaining(takenFrom(ours)));
+    const extra = takenFrom(theirs).filter((id) => !takenFrom(ours).includes(id));
+    expect(['begun-long-ago', 'live-chain-1']).toEqual(expect.arrayContaining(extra));
+    expect(on.code).toBe(extra.length > 0 ? 2 : 0);
+    expect(configOf(ours.root).includes('auto_prune')).toBe(extra.length === 0);
+  });
+
+  test('optimize-storage converts a legacy index, or says to update a Hermes that cannot', async () => {
+    // Only a Hermes that lacks the command makes a legacy index, so the oldest pinned release writes the store.
+    const root = scratch();
+    await (await hermesAt(PINNED.at(-1), root)).seed([...oldChats(10), { id: 'wanted', messages: exchange('walrus') }]);
+    const hermes = await hermesAt(release, root);
+    await hermes.run('sessions', 'stats');
+    const hasIt = (await hermes.run('sessions', '--help')).includes('optimize-storage');
+    const env = { KEEPER_HERMES_BIN: hermes.script() };
+    const messages = () => query(hermes.store, 'SELECT id || content FROM messages ORDER BY id');
+    const before = messages();
+
+    const reply = (await keeper(root, ['sessions', 'optimize-storage', '--yes', '--json'], { env })).json();
+    expect(reply).toMatchObject(
+      hasIt ? { outcome: 'done' } : { outcome: 'failed', text: expect.stringContaining('hermes update') },
+    );
+    expect((await keeper(root, ['sessions', 'stats', '--json'])).json().legacyIndex).toBe(!hasIt);
+    expect(messages()).toEqual(before);
+    expect(integrityProblems(hermes.store)).toEqual([]);
+    if (hasIt) expect(await hermes.search('walrus')).toEqual(['wanted']);
+  });
+});
