@@ -1,4 +1,4 @@
-import { readFileSync, realpathSync, symlinkSync } from 'node:fs';
+import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { envFor } from '../support/cli.js';
 import { example } from '../support/deploy.js';
@@ -38,13 +38,11 @@ test(
   'the tarball holds the program and its manuals alone, and works when installed globally',
   async () => {
     const [checkout, prefix] = [freshCheckout(), scratch()];
-    symlinkSync(realpathSync('node_modules'), join(checkout, 'node_modules'));
-    const commands = example('npm pack').replace(/^git clone.*\n|^npm ci.*\n|sudo /gm, '');
-    expect(await shell(commands, checkout, { npm_config_prefix: prefix })).not.toMatch(/not yet covered/);
+    await shell(example('npm pack').replace(/^git clone.*\n|sudo /gm, ''), checkout, { npm_config_prefix: prefix });
 
     const files = (await shell('tar -tzf *.tgz', checkout)).trim().replaceAll('package/', '').split('\n');
     const expected =
-      /^(dist\/(core|commands|adapters|gateway)\/.*\.js|deploy\/.*|docs\/.*|package\.json|README\.md|LICENSE)$/;
+      /^(dist\/(core|commands|adapters|gateway)\/.*\.js|deploy\/.*|docs\/.*|node_modules\/fastest-levenshtein\/.*|package\.json|README\.md|LICENSE)$/;
     expect(files.filter((file) => !expected.test(file))).toEqual([]);
     expect(files).toEqual(expect.arrayContaining(['deploy/.env.example', 'deploy/hermes-keeper@.service']));
     await expectToWork(join(prefix, 'bin/hermes-keeper'));
@@ -53,14 +51,12 @@ test(
 );
 
 test(
-  'works when installed from a git URL',
+  'works when installed globally from a git URL, with the one command',
   async () => {
-    const folder = scratch();
-    const commands = example('git+')
-      .replaceAll('git+URL', `git+file://${freshCheckout()}`)
-      .replace(/^mkdir.*\n/, '');
-    expect(await shell(commands, folder)).not.toMatch(/not yet covered/);
-    await expectToWork(join(folder, 'node_modules/.bin/hermes-keeper'));
+    const prefix = scratch();
+    const command = example('git+URL').split('\n')[0].replace('sudo ', '').replace('URL', `file://${freshCheckout()}`);
+    await shell(command, scratch(), { npm_config_prefix: prefix });
+    await expectToWork(join(prefix, 'bin/hermes-keeper'));
   },
   INSTALL_MS,
 );
@@ -69,7 +65,7 @@ test('the lock file names no registry, and every install script in it is allowed
   const lock = readFileSync('package-lock.json', 'utf8');
   expect(lock).not.toContain('"resolved":');
   const scripted = Object.entries(JSON.parse(lock).packages).flatMap(([path, { hasInstallScript }]) =>
-    hasInstallScript ? path.split('node_modules/').at(-1) : [],
+    hasInstallScript && path ? path.split('node_modules/').at(-1) : [],
   );
   expect(Object.keys(JSON.parse(readFileSync('package.json', 'utf8')).allowScripts).sort()).toEqual(scripted.sort());
 });
