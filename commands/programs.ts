@@ -15,6 +15,21 @@ const program = (name: string, summary: string, options?: Declaration['options']
 });
 
 export const PROGRAMS = [
+  program('setup', 'Set up the bot and its service, or change that set-up', [
+    { name: 'platform', value: 'NAME', summary: 'telegram, discord or slack' },
+    { name: 'token', value: 'TOKEN', summary: "The bot's token. Other users of this host can see a command line" },
+    { name: 'token-file', value: 'FILE', summary: "Read the bot's token from this file" },
+    { name: 'app-token', value: 'TOKEN', summary: "Slack's app-level token" },
+    { name: 'app-token-file', value: 'FILE', summary: "Read Slack's app-level token from this file" },
+    { name: 'slack-command', value: 'NAME', summary: 'The slash command of the Slack app, such as /keeper' },
+    { name: 'api-url', value: 'URL', summary: 'A self-hosted API server' },
+    { name: 'admin', value: 'ID', summary: 'Add this user as an admin, with no one-time code', repeats: true },
+    { name: 'channel', value: 'ID', summary: 'Where alerts go. "hermes" means Hermes\'s home channel' },
+    { name: 'test-alert', value: 'WORD', summary: 'on or off. Usually one is sent for a new bot or channel' },
+    { name: 'alias', value: 'DIR', summary: "The data root's path in Hermes's container", repeats: true },
+    { name: 'rules', value: 'WORD', summary: 'recommended or none' },
+    { name: 'service', value: 'WORD', summary: 'install, or print the steps' },
+  ]),
   program('serve', 'Run the bot: watch the disk, answer in chat, and run jobs'),
   program('worker', "Serve this host's data root for a bot on another host"),
   program('start', 'Run "serve" if a chat platform is set up, and "console" otherwise'),

@@ -134,7 +134,8 @@ function pathIn(env: Env): Kind<string> {
     .transform((path) => expandPath(path, env));
 }
 
-function readSecret(file: string): string {
+/** Its errors read on from the name of the variable or option. */
+export function readSecret(file: string): string {
   let text: string;
   try {
     text = readFileSync(file, 'utf8').trim();

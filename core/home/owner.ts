@@ -86,7 +86,7 @@ function isDenied(folder: string): boolean {
 }
 
 /** Runs `look` with a user's rights, and is root again afterwards. */
-function asUser<T>(uid: number, gid: number, look: () => T): T {
+export function asUser<T>(uid: number, gid: number, look: () => T): T {
   const [ownGroup, ownGroups] = [process.getegid?.() ?? 0, process.getgroups?.() ?? []];
   joinGroups(uid, gid);
   process.setegid?.(gid);
