@@ -30,11 +30,7 @@ export const sessionsOptimize: JobCommand<Plan> = {
     if (vacuum && outlook.route === 'none') throw cannotVacuum(outlook.obstacle);
 
     const estimatedBytes = outlook.route === 'none' ? 0 : slackBytes;
-    const blocks = [
-      promise(outlook, slackBytes),
-      'Tidying the search indexes may free more. No history changes.',
-      sizeLine(size),
-    ];
+    const blocks = [promise(outlook, slackBytes), 'No history changes.', sizeLine(size)];
     return {
       plan: { vacuum, stores },
       reply: { blocks, data: { estimatedBytes, laterBytes: slackBytes - estimatedBytes, ...found } },

@@ -36,9 +36,10 @@ export async function planStores(work: Work, chosen?: Chosen): Promise<StorePlan
     try {
       const found = await planOptimize(work, profile, chosen?.vacuum);
       if (!found) continue;
-      const { slackBytes: bytes, outlook } = found;
+      const { slackBytes: bytes, indexBytes, outlook } = found;
       const obstacle = bytes < WORTH_BYTES ? 'no-need' : outlook.route === 'none' && outlook.obstacle.kind;
-      const reason = 'unused space only; no history changes';
+      const waste = indexBytes > bytes / 2 ? 'deleted text that its search index still holds' : 'unused space only';
+      const reason = `${waste}; no history changes`;
       if (chosen) candidates.push({ name, bytes, verdict: 'remove', reason, found });
       else if (obstacle) candidates.push({ name, bytes, verdict: 'keep', reason: OBSTACLES[obstacle] });
       else candidates.push({ name, bytes, verdict: 'remove', reason });

@@ -6,14 +6,17 @@ import { type Size, sizeOf, slackBytes } from '../sqlite/size.js';
 import { vacuum } from '../sqlite/vacuum.js';
 import { type Disk, measureFreed, readDisk } from '../system/disk.js';
 import type { Work } from '../work.js';
+import { deletedTextBytes } from './deleted-text.js';
 import { type Maintenance, maintain, mergeIndexes } from './maintenance.js';
 import { meansFor, type Outlook, outlookFor } from './outlook.js';
 import { loadTokenizer, readStore, type Store } from './store.js';
 
 export interface OptimizePlan {
   size: Size;
-  /** Free pages that still take disk. Merging the indexes may add to them. */
+  /** Free pages that still take disk, and those that merging the indexes would free. */
   slackBytes: number;
+  /** The second part of that: deleted text that the indexes still hold. */
+  indexBytes: number;
   outlook: Outlook;
 }
 
@@ -46,8 +49,10 @@ export function planOptimize(work: Work, profile: Profile, askedToVacuum = false
   return readStore(profile, (store) => {
     loadTokenizer(store);
     const [path, size] = [store.path, sizeOf(store.db)];
-    const outlook = outlookFor(work, profile, path, size, meansFor(work, store, askedToVacuum));
-    return { size, slackBytes: slackBytes(size), outlook };
+    const indexBytes = deletedTextBytes(store);
+    const merged = { ...size, usedBytes: size.usedBytes - indexBytes, freeBytes: size.freeBytes + indexBytes };
+    const outlook = outlookFor(work, profile, path, merged, meansFor(work, store, askedToVacuum));
+    return { size, slackBytes: slackBytes(size) + indexBytes, indexBytes, outlook };
   });
 }
 

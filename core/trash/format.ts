@@ -42,8 +42,8 @@ export interface Piece extends Summary {
   /** Its system prompts, which other pieces of the part may share. */
   prompts?: Range[];
   newestMessage?: number;
-  /** Each session outside it that it was the parent of, with that parent. Deleting detaches them. */
-  children?: [string, string][];
+  /** Each child and its parent, where only one of the two is in it. Deleting the parent detaches the child. */
+  links?: [string, string][];
   /** See `trigram.ts`. */
   indexStopsAtNul?: true;
 }

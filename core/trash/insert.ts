@@ -211,13 +211,22 @@ export class Inserter {
     ).all(values) as Changed[];
     if (rows.length === 0 || newIds) return rows;
     this.setDerived(first, values, rows);
-    if (!['display_order', 'display_identity'].every((column) => this.columnsOf(first).includes(column))) return rows;
+    if (
+      !['display_order', 'display_identity', 'active', 'compacted'].every((column) =>
+        this.columnsOf(first).includes(column),
+      )
+    )
+      return rows;
     // Hermes shows a message and its compacted twins once, at the oldest one's place. Deleting that one moved the rest.
     this.sql(
-      `UPDATE messages AS twin SET display_order = back.display_order FROM messages AS back
-       WHERE back.id ${LISTED} AND (back.active = 1 OR back.compacted = 1)
-         AND twin.session_id = back.session_id AND twin.display_identity = back.display_identity
-         AND (twin.active = 1 OR twin.compacted = 1) AND twin.display_order > back.display_order`,
+      `UPDATE messages AS twin SET display_order = place FROM (
+         SELECT session_id, display_identity, min(display_order) AS place FROM messages
+         WHERE (session_id, display_identity) IN (SELECT session_id, display_identity FROM messages WHERE id ${LISTED})
+           AND (active = 1 OR compacted = 1)
+         GROUP BY 1, 2 HAVING count(*) > 1
+       ) AS twins
+       WHERE twin.session_id = twins.session_id AND twin.display_identity = twins.display_identity
+         AND (twin.active = 1 OR twin.compacted = 1) AND twin.display_order > place`,
     ).run(idList(rows));
     return rows;
   }

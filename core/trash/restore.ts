@@ -19,8 +19,8 @@ export type Wanted = { job: string } | { ids: string[] };
 export interface Found {
   /** Newest first, which is the order that undoes them: a prune, and then the slimming before it. */
   files: { file: TrashFile; entries: Entry[] }[];
-  /** Each child that a conversation in the trash has lost, with its parent. */
-  children: [string, string][];
+  /** Each child and its parent, where they are in different conversations and one of those is in the trash. */
+  links: [string, string][];
   problems: string[];
 }
 
@@ -64,10 +64,10 @@ export function resolveIds(settings: RootSettings, profile: Profile, typed: stri
 }
 
 export function findInTrash(settings: RootSettings, profile: Profile, wanted: Wanted): Found {
-  const found: Found = { files: [], children: [], problems: [] };
+  const found: Found = { files: [], links: [], problems: [] };
   const ids = new Set('ids' in wanted ? wanted.ids : []);
   const isWanted = (piece: Piece): boolean => {
-    for (const pair of piece.children ?? []) found.children.push(pair);
+    for (const pair of piece.links ?? []) found.links.push(pair);
     return 'job' in wanted || piece.ids.some((id) => ids.has(id));
   };
   const files = trashFiles(settings, profile).filter(({ job }) => !('job' in wanted) || job === wanted.job);
@@ -166,9 +166,9 @@ export function restore(work: Work, profile: Profile, wanted: Wanted): Promise<R
 }
 
 /** Deleting a session detached its branches and delegates. Either of the two may be the one that has just come back. */
-async function adoptChildren(maintenance: Maintenance, { files, children }: Found): Promise<void> {
+async function adoptChildren(maintenance: Maintenance, { files, links }: Found): Promise<void> {
   const back = new Set(files.flatMap(({ entries }) => entries.flatMap(({ pieces }) => pieces[0]?.ids ?? [])));
-  const pairs = children.filter((pair) => pair.some((id) => back.has(id)));
+  const pairs = links.filter((pair) => pair.some((id) => back.has(id)));
   const inserter = new Inserter(maintenance, false);
   for (let at = 0; at < pairs.length; at += LINKS_PER_BATCH) {
     await maintenance.writer.transaction(() => {

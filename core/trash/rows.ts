@@ -105,8 +105,11 @@ export function partReader(store: Store): (shares: Share[]) => Part {
     db.prepare<[string], string>(`SELECT ${column} FROM sessions WHERE id ${LISTED} AND ${column} NOT NULL`).pluck(),
   );
   const promptRow = hashQueries.length > 0 ? rowsOf('system_prompts', 'hash') : undefined;
-  const childrenOf = db
-    .prepare<[string], [string, string]>(`SELECT id, parent_session_id FROM sessions WHERE parent_session_id ${LISTED}`)
+  const linksOf = db
+    .prepare<[string, string], [string, string]>(
+      `SELECT id, parent_session_id FROM sessions WHERE parent_session_id ${LISTED}
+       UNION SELECT id, parent_session_id FROM sessions WHERE id ${LISTED} AND parent_session_id NOT NULL`,
+    )
     .raw();
   const copies = hasLegacyIndex(schema) ? 1 + schema.indexes.length : 1;
   const messageRows = db
@@ -145,8 +148,8 @@ export function partReader(store: Store): (shares: Share[]) => Part {
       if (withSessions) {
         const hashes = new Set(hashQueries.flatMap((query) => query.all(ids)));
         if (hashes.size > 0) piece.prompts = [...hashes].map(promptOf);
-        const children = childrenOf.all(ids).filter(([child]) => !piece.ids.includes(child));
-        if (children.length > 0) piece.children = children;
+        const links = linksOf.all(ids, ids).filter((pair) => pair.some((id) => !piece.ids.includes(id)));
+        if (links.length > 0) piece.links = links;
       }
       const [messages, bytes = 0, newest] = messageRows.get(JSON.stringify(messageIds)) ?? [];
       piece.lines = add(...own, messages);

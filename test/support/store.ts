@@ -137,9 +137,11 @@ export function dump(path, without = []) {
       const names = db.prepare('SELECT name FROM pragma_table_info(?)').pluck().all(table);
       const values = names
         .filter((name) => !without.includes(name))
+        .map((name) => `"${name.replaceAll('"', '""')}"`)
         .map((name) => `'${name}=' || iif(typeof(${name}) = 'text', hex(${name}), quote(${name}))`);
       const sql = `SELECT concat_ws(' ', ${values}) FROM ${table} ORDER BY ${names.includes('id') ? 'id' : '1'}`;
-      return names.length > 0 ? db.prepare(sql).pluck().all() : [];
+      const rows = names.length > 0 ? db.prepare(sql).pluck().all() : [];
+      return rows.map((row) => row.replace(/[0-9A-F]{40,}/g, (long) => createHash('md5').update(long).digest('hex')));
     };
     return Object.fromEntries(tables.map((table) => [table, rowsOf(table)]));
   });

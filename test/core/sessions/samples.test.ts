@@ -3,8 +3,9 @@ import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { autoPruneJob } from '../../../commands/sessions/auto-prune.js';
 import { sessionsPrune } from '../../../commands/sessions/prune.js';
+import { sessionsRestore } from '../../../commands/sessions/restore.js';
 import { contextAt, scratch, writeFiles } from '../../support/root.js';
-import { integrityProblems, query, runJob, sessionIds } from '../../support/store.js';
+import { dump, integrityProblems, query, runJob, sessionIds } from '../../support/store.js';
 
 const SAMPLES = fileURLToPath(new URL('../../../../shared/samples/state-db', import.meta.url));
 const names = existsSync(SAMPLES) ? readdirSync(SAMPLES) : [];
@@ -41,13 +42,27 @@ const messagesOf = (path, ids) =>
       expect((await job.plan(context)).plan.conversations.flat().sort()).toEqual(expected[list].toSorted());
       const { data, outcome } = await runJob(job, context);
 
-      expect([outcome, data.removed]).toEqual(['done', expected[list].length]);
+      expect(outcome).toBe('done');
+      expect(data.removed).toBe(expected[list].length);
       expect(messagesOf(path, expected[list])).toEqual([]);
       expect(messagesOf(path, staying)).toEqual(keptMessages);
       expect(sessionIds(path)).toEqual(expect.arrayContaining([...staying, ...expected.removed_ids_with_ledger_rows]));
       expect(sessionIds(path)).toHaveLength(staying.length + data.emptied);
       expect(integrityProblems(path)).toEqual(problems);
       expect((await job.plan(context)).plan).toBeUndefined();
+    });
+  }
+
+  for (const name of names.filter((each) => !each.includes('cjk'))) {
+    test(`what a prune of ${name} puts in the trash comes back as it was`, async () => {
+      const { path, context } = sample(name);
+      const [before, problems] = [dump(path, ['pinned']), integrityProblems(path)];
+      const flags = ['trash', 'include-open', 'include-archived'];
+      const { data } = await runJob(sessionsPrune, { ...context, flags, values: { 'older-than': '1d' } });
+      expect(dump(path).messages.length).toBeLessThan(before.messages.length);
+      await runJob(sessionsRestore, { ...context, values: { job: data.trash.job } });
+      expect(dump(path, ['pinned'])).toEqual(before);
+      expect(integrityProblems(path)).toEqual(problems);
     });
   }
 
