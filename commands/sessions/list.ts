@@ -3,9 +3,10 @@ import { codeOf, UsageError } from '../../core/errors.js';
 import type { Exported } from '../../core/sessions/export.js';
 import type { Listed, ListRequest, Search } from '../../core/sessions/list.js';
 import type { Hold } from '../../core/sessions/rule.js';
-import { count, DAY, formatBytes } from '../../core/units.js';
+import { count, DAY, formatBytes, formatDate } from '../../core/units.js';
 import type { Context, ReadCommand } from '../command.js';
-import { type Block, code, type Line, line, type Reply, type Span, strong } from '../reply.js';
+import { joinWords } from '../input/words.js';
+import { type Block, code, command, type Line, line, type Reply, type Span, strong } from '../reply.js';
 import { assertWindow, describeFilters, FILTER_OPTIONS, parseCount, parseFilters } from './filters.js';
 import { conversationLine, ID_ARGUMENT, oneLine, visible } from './names.js';
 
@@ -61,6 +62,7 @@ export const sessionsList: ReadCommand = {
     { name: 'sort', value: 'ORDER', summary: 'size (the default), newest or oldest' },
     { name: 'limit', value: 'N', summary: `Show this many, in place of ${SHOWN}` },
     { name: 'all', summary: 'Show every one' },
+    { name: 'trash', summary: 'List what is in the trash instead' },
     { name: 'pinned', summary: 'Only pinned conversations' },
     { name: 'archived', summary: 'Only archived conversations' },
     ...FILTER_OPTIONS,
@@ -72,6 +74,7 @@ export const sessionsList: ReadCommand = {
 
   async run(context: Context): Promise<Reply> {
     const [search, { order, limit }] = [parseSearch(context), parseOrder(context)];
+    if (context.flags.includes('trash')) return listTheTrash(search, { order, limit }, context);
     const { listConversations } = await import('../../core/sessions/list.js');
     const { retentionOf } = await import('../../core/sessions/rule.js');
     const { noStore } = await import('./words.js');
@@ -100,6 +103,45 @@ export const sessionsList: ReadCommand = {
     return { blocks, footer, data };
   },
 };
+
+/** The trash's lists say no more of a conversation than this. */
+const TRASH_FILTERS = ['older-than', 'newer-than', 'source', 'title'];
+
+async function listTheTrash(
+  search: Search,
+  { order, limit }: Pick<ListRequest, 'order' | 'limit'>,
+  context: Context,
+): Promise<Reply> {
+  const given = [
+    ...Object.keys(search.filters),
+    ...context.flags.filter((flag) => flag === 'pinned' || flag === 'archived'),
+  ];
+  const other = given.find((name) => !TRASH_FILTERS.includes(name));
+  if (other) throw new UsageError(`--${other} does not work with --trash. These do: --${TRASH_FILTERS.join(', --')}.`);
+  const { searchTrash } = await import('../../core/sessions/list.js');
+  const found = searchTrash(context.settings, context.profile, { ...search, order, limit });
+  const { conversations, total, totalBytes, problems } = found;
+  const data = { ...found, conversations: conversations.map((each) => visible(each, context)) };
+  const outcome = problems.length > 0 ? 'partial' : 'done';
+  const which = inBrackets(search, context);
+  if (total === 0) return { blocks: [['Nothing in the trash', ...which, '.'], ...problems], outcome, data };
+
+  const blocks: Block[] = [
+    [
+      strong(count(total, 'conversation')),
+      ' in the trash',
+      ...which,
+      `, about ${formatBytes(totalBytes)} once restored.`,
+    ],
+    ...problems,
+    ...conversations.slice(0, context.flags.includes('json') ? SHOWN : limit).map((each) => {
+      const how = `. ${each.kind === 'slim' ? 'Slimmed' : 'Pruned'} ${formatDate(each.trashedAt)}.`;
+      return [...conversationLine(each, context), how];
+    }),
+  ];
+  const restore = line`To bring the first back: ${command(joinWords(['sessions', 'restore', conversations[0]?.id ?? '']))}`;
+  return { blocks, footer: [...moreLine(conversations.length, total, order), restore], outcome, data };
+}
 
 export const sessionsExport: ReadCommand = {
   name: 'sessions export',

@@ -6,6 +6,7 @@ import { type Block, code, command, type Line, line, type Offer, type Reply, str
 import { sessionsArchive, sessionsPin, sessionsUnarchive, sessionsUnpin } from './archive.js';
 import { sessionsExport, sessionsList } from './list.js';
 import { conversationLine, oneLine, visible } from './names.js';
+import { sessionsSlim } from './slim.js';
 
 /** Hermes cuts its log back to this whenever it can. */
 const LARGE_LOG_BYTES = 64 * MiB;
@@ -119,4 +120,5 @@ export const BROWSE_COMMANDS: Command[] = [
   sessionsUnpin,
   sessionsArchive,
   sessionsUnarchive,
+  sessionsSlim,
 ];

@@ -73,10 +73,12 @@ export function matching(store: Store, filters: Filters): Clause {
     add(test.replace('#', `s.${column}`), value);
   }
   // LIKE would read % and _ as wildcards, and ignores case only in ASCII.
-  store.db.function('contains', { deterministic: true }, (text, part) =>
-    Number(text !== null && fold(text).includes(fold(part))),
-  );
+  store.db.function('contains', { deterministic: true }, (text, part) => Number(contains(text, part)));
   return { sql: tests.join(' AND '), values };
+}
+
+export function contains(text: unknown, part: unknown): boolean {
+  return text !== null && fold(text).includes(fold(part));
 }
 
 /** A phone types curly quotes where a title has straight ones. */

@@ -1,8 +1,9 @@
 import type { Profile } from '../home/profiles.js';
-import type { Work } from '../work.js';
+import { listTrash, type Trashed } from '../trash/list.js';
+import type { RootSettings, Work } from '../work.js';
 import { type Conversation, pruneHold, type Summary, summarize } from './conversations.js';
-import { type Filters, matching } from './filters.js';
-import { findSession } from './find.js';
+import { contains, type Filters, matching } from './filters.js';
+import { findSession, matchId } from './find.js';
 import { readConversations } from './reader.js';
 import { type Hold, pruneRule } from './rule.js';
 import { sessionColumn } from './schema.js';
@@ -22,15 +23,17 @@ export interface Search {
  */
 export function searchTest(store: Store, { filters, ids }: Search): (conversation: Conversation) => boolean {
   const named = new Set(ids.map((typed) => findSession(store, typed)));
-  const { 'older-than': olderThan, 'newer-than': newerThan } = filters;
   return ({ sessions }) => {
     if (named.size > 0 && !sessions.some(({ id }) => named.has(id))) return false;
     if (sessions.every(({ hold }) => hold === 'filtered')) return false;
-    const times = sessions.flatMap(({ lastActiveAt }) => lastActiveAt ?? []);
-    if (times.length === 0) return olderThan === undefined && newerThan === undefined;
-    const last = times.reduce((a, b) => Math.max(a, b));
-    return last < (olderThan ?? Number.POSITIVE_INFINITY) && last >= (newerThan ?? 0);
+    const last = sessions.reduce((latest, { lastActiveAt }) => Math.max(latest, lastActiveAt ?? -1), -1);
+    return activeWithin(filters, last < 0 ? null : last);
   };
+}
+
+function activeWithin({ 'older-than': olderThan, 'newer-than': newerThan }: Filters, last: number | null): boolean {
+  if (last === null) return olderThan === undefined && newerThan === undefined;
+  return last < (olderThan ?? Number.POSITIVE_INFINITY) && last >= (newerThan ?? 0);
 }
 
 /** The filters that `searchTest` leaves to a rule. */
@@ -120,4 +123,30 @@ function whyKept(conversation: Conversation): Hold | null {
     conversation.sessions.some(({ hold }) => hold === reason),
   );
   return chosen ?? pruneHold(conversation) ?? null;
+}
+
+/** Of the filters it heeds only the last activity, the source and the title. `problems` names the files it cannot read. */
+export function searchTrash(
+  settings: RootSettings,
+  profile: Profile,
+  { filters, ids, order, limit }: Search & Pick<ListRequest, 'order' | 'limit'>,
+): { conversations: Trashed[]; total: number; totalBytes: number; problems: string[] } {
+  const { conversations: all, problems } = listTrash(settings, profile);
+  const named = ids.map((typed) =>
+    matchId(
+      typed,
+      all.flatMap((each) => each.ids),
+      'in the trash',
+    ),
+  );
+  const { source, title } = filters;
+  const found = all.filter(
+    (each) =>
+      (named.length === 0 || named.some((id) => each.ids.includes(id))) &&
+      (source === undefined || each.source.toLowerCase() === String(source).toLowerCase()) &&
+      (title === undefined || contains(each.title, title)) &&
+      activeWithin(filters, each.lastActiveAt),
+  );
+  const totalBytes = found.reduce((sum, { bytes }) => sum + bytes, 0);
+  return { conversations: found.sort(ORDERS[order]).slice(0, limit), total: found.length, totalBytes, problems };
 }

@@ -8,6 +8,7 @@ import { reachAt, readBulk } from './bulk.js';
 import { LARGE_BYTES } from './content.js';
 import { pruneHold, type Summary, summarize } from './conversations.js';
 import { conversionOf } from './convert.js';
+import { deletedTextBytes } from './deleted-text.js';
 import { firstOf, ORDERS } from './list.js';
 import { readConversations } from './reader.js';
 import { autoSelection, pruneRule, retentionOf } from './rule.js';
@@ -59,6 +60,8 @@ const LARGEST = 10;
 const SLIM_AGES_DAYS = [90, 30, 14, 7];
 /** Less than this, in bytes or as a share of the store, is not worth advising. */
 const WORTHWHILE = { bytes: MiB, share: 0.05 };
+/** With all that the largest index layout adds to it, this much bulk is still not worthwhile. */
+const LEAST_BULK_BYTES = WORTHWHILE.bytes / 8;
 
 /** Undefined if there is no store. */
 export function readStats(work: Work, profile: Profile): Promise<Stats | undefined> {
@@ -73,13 +76,14 @@ export function readStats(work: Work, profile: Profile): Promise<Stats | undefin
     const { size, bytesPerWeight } = found;
     const indexBytes = (await measureIndexes(store, work.signal)).bytes;
     const freeBytes = Math.min(size.freeBytes, Math.max(0, slackBytes(size) - size.logBytes));
-    const remedies = await weighRemedies(store, work, found, retention.problem ? undefined : retention.days);
+    const contents = await readContents(store, work.signal);
+    const remedies = await weighRemedies(store, work, found, contents, retention.problem ? undefined : retention.days);
     return {
       survey: found,
       retentionDays: retention.days,
       retentionProblem: retention.problem,
       parts: { historyBytes: Math.max(0, size.usedBytes - indexBytes), indexBytes, freeBytes },
-      contents: await readContents(store, work.signal),
+      contents,
       largest: largest.sorted().map((each) => ({ ...each, bytes: Math.round(each.bytes * bytesPerWeight) })),
       advice: bestRemedy(remedies, size.diskBytes),
       neverEnded: await sumOver(db, 'sessions', 'ended_at IS NULL', work.signal),
@@ -99,19 +103,28 @@ function bestRemedy(remedies: Remedy[], storeBytes: number): Remedy | undefined 
 }
 
 /** In order of least loss. What is past the user's retention counts as less of a loss than what is within it. */
-async function weighRemedies(store: Store, work: Work, found: Survey, retentionDays?: number): Promise<Remedy[]> {
-  const remedies: Remedy[] = [{ kind: 'optimize', bytes: slackBytes(found.size) }];
+async function weighRemedies(
+  store: Store,
+  work: Work,
+  found: Survey,
+  contents: Contents,
+  retentionDays?: number,
+): Promise<Remedy[]> {
+  const remedies: Remedy[] = [{ kind: 'optimize', bytes: slackBytes(found.size) + deletedTextBytes(store) }];
   const { needed, hermesTooOld, gainBytes } = await conversionOf(store, work);
   if (needed && !hermesTooOld) remedies.push({ kind: 'optimize-storage', bytes: gainBytes });
   const inBytes = (weight: number): number => Math.round(weight * found.bytesPerWeight);
   if (retentionDays !== undefined) {
     const cutoff = work.now() - retentionDays * DAY;
-    remedies.push({ kind: 'prune', bytes: inBytes(await prunableWeight(store, work, cutoff, false)) });
+    // Each of these reads every session again, so it is left out where the survey shows that it has nothing.
+    if (found.going.sessions > 0)
+      remedies.push({ kind: 'prune', bytes: inBytes(await prunableWeight(store, work, cutoff, false)) });
     if (found.kept.open) {
       remedies.push({ kind: 'prune-open', bytes: inBytes(await prunableWeight(store, work, cutoff, true)) });
     }
   }
-  for (const { days, weight } of await slimmableWeights(store, work)) {
+  const hasBulk = contents.pictureBytes + contents.toolBytes > LEAST_BULK_BYTES;
+  for (const { days, weight } of hasBulk ? await slimmableWeights(store, work) : []) {
     remedies.push({ kind: 'slim', days, bytes: inBytes(weight) });
   }
   // It loses nothing, but cannot be done from here, so it comes last.

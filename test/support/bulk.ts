@@ -32,11 +32,13 @@ export function addMessages(path, rows) {
   );
 }
 
+export const messagesIn = (path) => withStore(path, (db) => db.prepare('SELECT * FROM messages ORDER BY id').all());
+
 /** A data root with a store. `ask` gives the context of a command with some input. */
 export function rootWith(store, files = {}) {
   const root = writeFiles(scratch(), files);
   let jobs = 0;
-  const ask = (input = {}) => contextAt(root, { jobId: `job${++jobs}`, ...input });
+  const ask = (input = {}) => contextAt(root, { jobId: String(++jobs).padStart(8, '0'), ...input });
   return { root, path: buildStore(root, store), ask };
 }
 

@@ -1,0 +1,132 @@
+import { UsageError } from '../../core/errors.js';
+import type { SlimPlan, SlimSurvey } from '../../core/sessions/slim.js';
+import { count, formatBytes, formatDate } from '../../core/units.js';
+import type { Context, JobCommand, Proposal } from '../command.js';
+import { joinWords } from '../input/words.js';
+import { type Block, code, command, type Line, line, type Reply, strong } from '../reply.js';
+import { assertWindow, describeFilters, FILTER_OPTIONS, parseFilters } from './filters.js';
+import { conversationLine, ID_ARGUMENT, visible } from './names.js';
+
+export const sessionsSlim: JobCommand<SlimPlan> = {
+  name: 'sessions slim',
+  summary: 'Replace old pictures and long tool output with a short note, and keep the chats',
+  argument: ID_ARGUMENT,
+  options: [
+    { name: 'older-than', value: 'AGE', summary: 'Messages from before this age or date, such as 30d', filter: true },
+    { name: 'trash', summary: 'Keep the originals, which sessions restore brings back' },
+    // The age is a message's here, so a filter on a conversation's last activity would only confuse.
+    ...FILTER_OPTIONS.filter(({ name }) => name !== 'older-than' && name !== 'newer-than'),
+  ],
+  scope: 'profile',
+  role: 'admin',
+  kind: 'job',
+  confirms: () => true,
+
+  async plan(context: Context): Promise<Proposal<SlimPlan>> {
+    const { 'older-than': cutoff, ...filters } = parseFilters(context, context.now());
+    if (cutoff === undefined) throw new UsageError('Say how old a message must be, such as --older-than 30d.');
+    assertWindow(filters);
+    const { readPolicy } = await import('../../core/home/policy.js');
+    const { planSlim } = await import('../../core/sessions/slim.js');
+    const { wantsTrash } = await import('./trash.js');
+    const { noStore } = await import('./words.js');
+
+    const optimize = readPolicy(context.settings, context.profile).vacuumAfterPrune;
+    const request = { filters, ids: context.args, cutoff, optimize, trash: wantsTrash(context) };
+    const found = await planSlim(context, context.profile, request);
+    return found ? propose(found, context) : { reply: noStore(context.profile) };
+  },
+
+  async apply(plan: SlimPlan, context: Context): Promise<Reply> {
+    const { slim } = await import('../../core/sessions/slim.js');
+    const { undoParts } = await import('./trash.js');
+    const { spaceLines } = await import('./words.js');
+    const receipt = await slim(context, context.profile, {
+      ...plan,
+      trash: plan.trash || context.flags.includes('trash'),
+    });
+    const { conversations, skipped, stopped } = receipt;
+    const undo = undoParts(receipt.trash, context);
+    const instead = receipt.trashFull ? withNoCopy(context) : { blocks: [], offers: [] };
+    const [freed = '', ...advice] = spaceLines(receipt);
+
+    const what = conversations > 0 ? `: ${whatGoes(receipt)}` : '';
+    const blocks: Block[] = [line`Slimmed ${strong(count(conversations, 'conversation'))}${what}.`];
+    if (stopped) blocks.push(line`${strong('Stopped early.')} ${stopped}`, ...instead.blocks);
+    blocks.push(freed, ...undo.blocks);
+    if (skipped > 0) blocks.push(`Left ${count(skipped, 'conversation')} that changed after the plan.`);
+    return {
+      blocks: [...blocks, ...advice],
+      offers: [...undo.offers, ...instead.offers],
+      outcome: stopped === undefined ? 'done' : conversations > 0 ? 'partial' : 'failed',
+      data: receipt,
+    };
+  },
+};
+
+async function propose(found: SlimSurvey, context: Context): Promise<Proposal<SlimPlan>> {
+  const { FOR_GOOD, forHowLong, trashChoices } = await import('./trash.js');
+  const { promise } = await import('./words.js');
+  const { plan, summaries, kept, outlook, gainBytes, copy } = found;
+  const filters = describeFilters(plan.filters, context.now());
+  const which = [
+    ` (messages from before ${formatDate(plan.cutoff)}`,
+    ...(filters.length > 0 ? [', ', ...filters] : []),
+    ').',
+  ];
+  const reasons = [kept.pinned > 0 && `${kept.pinned} pinned`, kept.busy > 0 && `${kept.busy} in the middle of a turn`];
+  const keptLines = reasons.some(Boolean) ? [`Left as they are: ${reasons.filter(Boolean).join(', ')}.`] : [];
+  const returnsBytes = summaries.length === 0 || outlook.route === 'none' ? 0 : gainBytes;
+  const data = {
+    estimatedBytes: Math.max(0, returnsBytes - (plan.trash && copy.besideStore ? plan.copyBytes : 0)),
+    laterBytes: gainBytes - returnsBytes,
+    pictures: found.pictures,
+    outputs: found.outputs,
+    kept,
+    warnings: plan.concerns,
+    trashBytes: plan.copyBytes,
+    conversations: summaries.map((summary) => visible(summary, context)),
+  };
+  if (summaries.length === 0) return { reply: { blocks: [['Nothing to slim', ...which], ...keptLines], data } };
+
+  const noRoom = copy.shortBytes > 0 && `copy in the trash needs ${formatBytes(copy.shortBytes)} more room.`;
+  if (plan.trash && noRoom) {
+    const { blocks, offers } = withNoCopy(context);
+    const problem = `Nothing was slimmed: the ${noRoom}`;
+    return { reply: { blocks: [problem, ...blocks], offers, outcome: 'failed', data: { ...data, estimatedBytes: 0 } } };
+  }
+  const choices = noRoom ? [FOR_GOOD] : trashChoices(context);
+  const pictures = copy.pictureBytes > plan.copyBytes / 2 ? ', mostly pictures' : '';
+  const keeps = `a copy (about ${formatBytes(plan.copyBytes)}${pictures})${forHowLong(context)}`;
+  let fate: Line = line`They go for good, unless ${code('--trash')} keeps ${keeps}.`;
+  if (plan.trash) fate = `The trash keeps ${keeps}.`;
+  else if (choices[0] === FOR_GOOD) fate = noRoom ? `They go for good: a ${noRoom}` : 'They go for good, with no copy.';
+
+  const largest = summaries.reduce((a, b) => (b.bytes > a.bytes ? b : a));
+  const blocks: Block[] = [
+    [...line`Slim ${strong(count(summaries.length, 'conversation'))}`, ...which],
+    promise(outlook, gainBytes),
+    `A note replaces ${whatGoes(found)}. What was said stays.`,
+    fate,
+    ...plan.concerns.map(
+      (concern) => line`${strong('Warning:')} ${code(concern)}, so the effect on Hermes is not known.`,
+    ),
+    ['Most from: ', ...conversationLine(largest, context)],
+    ...keptLines,
+  ];
+  return { reply: { blocks, data }, plan, choices };
+}
+
+function whatGoes({ pictures, outputs }: { pictures: number; outputs: number }): string {
+  const kinds = [pictures > 0 && count(pictures, 'picture'), outputs > 0 && count(outputs, 'tool output')];
+  return kinds.filter(Boolean).join(' and ') || 'nothing';
+}
+
+/** The same command without the trash. Its plan is shown before anything goes. */
+function withNoCopy({ args, values }: Context): Required<Pick<Reply, 'blocks' | 'offers'>> {
+  const argv = ['sessions', 'slim', ...args, '--older-than', values['older-than'] ?? ''];
+  return {
+    blocks: [line`To slim with no copy instead: ${command(joinWords(argv))}`],
+    offers: [{ label: 'Delete for good', argv }],
+  };
+}

@@ -1,0 +1,354 @@
+import { gzipSync } from 'node:zlib';
+import { isDiskFull, Refusal } from '../errors.js';
+import type { Profile } from '../home/profiles.js';
+import { reserveBytes } from '../home/reserve.js';
+import { Pace } from '../sqlite/pace.js';
+import { type Size, sizeOf, slackBytes } from '../sqlite/size.js';
+import { Copier, type Copy, NoRoomForCopy } from '../trash/copy.js';
+import { assertRoomForCopy, shortfall, trashIsBeside } from '../trash/estimate.js';
+import { KiB, MiB } from '../units.js';
+import type { Work } from '../work.js';
+import { type Bulky, bulkReader, type Reach, reachAt, readBulk, slimRule } from './bulk.js';
+import { type Conversation, idsOf, type Summary, summarize } from './conversations.js';
+import type { Filters } from './filters.js';
+import { interimMerger } from './interim-merge.js';
+import type { Search } from './list.js';
+import { keepRoom, type Maintenance } from './maintenance.js';
+import { compact, type SpaceReceipt, withReceipt } from './optimize.js';
+import { meansFor, type Outlook, outlookFor } from './outlook.js';
+import { rechecker } from './reader.js';
+import { hasColumn, schemaWatcher } from './schema.js';
+import { assertUnderstood, loadTokenizer, readStore, type Store, unfamiliar } from './store.js';
+import { keepingIndex } from './trigram.js';
+import { bytesPerWeight, sessionWeight } from './weights.js';
+
+/**
+ * Replaces old pictures and long tool output with a note. No row is added or removed, so each tool call keeps its
+ * answer. A message changes in one transaction, and a conversation that is only partly slimmed is still a sound one.
+ */
+
+export interface SlimRequest extends Search {
+  /** Messages written before this moment, in milliseconds. It is not a filter on the conversation. */
+  cutoff: number;
+  /** Whether to give the space back afterwards. */
+  optimize: boolean;
+  /** Whether to keep the originals. */
+  trash: boolean;
+}
+
+/** Plain JSON. */
+export interface SlimPlan extends Reach {
+  filters: Filters;
+  /** The session ids of each conversation. Nothing else is ever changed. */
+  conversations: string[][];
+  /** What was unfamiliar about the store when the plan was shown. */
+  concerns: string[];
+  optimize: boolean;
+  trash: boolean;
+  /** About what the originals would take in the trash. */
+  copyBytes: number;
+}
+
+export interface SlimSurvey {
+  plan: SlimPlan;
+  /** The planned conversations. `bytes` is what each would lose. */
+  summaries: Summary[];
+  pictures: number;
+  outputs: number;
+  /** Conversations that have something to slim, but are held. */
+  kept: { pinned: number; busy: number };
+  /** What would come back from the store, the pages that are free already included. */
+  gainBytes: number;
+  /** `pictureBytes` is a part of the plan's `copyBytes`, and `shortBytes` the room that the trash lacks for it. */
+  copy: { pictureBytes: number; shortBytes: number; besideStore: boolean };
+  outlook: Outlook;
+}
+
+export interface Slimming {
+  conversations: number;
+  pictures: number;
+  outputs: number;
+  /** Planned conversations that were pinned, in a turn or changed when checked again. */
+  skipped: number;
+  trash?: Copy;
+  /** It stopped because the trash had no room. */
+  trashFull?: boolean;
+}
+
+const KNOWN_UPDATE_TRIGGERS =
+  /^messages_(fts(_trigram|_cjk)?|transcript_revision|display_(revision|visibility|identity))_update$/;
+
+/** Refuses a store whose search would be left pointing at text that is gone. Gives what else is unfamiliar. */
+function concernsOf(store: Store): string[] {
+  assertUnderstood(store);
+  const triggers = store.db
+    .prepare<[], { name: string; sql: string }>(
+      "SELECT name, sql FROM sqlite_schema WHERE type = 'trigger' AND lower(tbl_name) = 'messages'",
+    )
+    .all()
+    .filter(({ sql }) => /\bUPDATE\s+(OF|ON)\b/i.test(sql))
+    .map(({ name }) => name);
+  const stale = store.schema.indexes.filter(({ name }) => !triggers.includes(`${name}_update`));
+  if (stale.length > 0) {
+    const findings = stale.map(({ name }) => `nothing updates ${name} when a message changes`);
+    throw new Refusal(`${unfamiliar(store.profile, findings)} Update hermes-keeper, or prune instead.`);
+  }
+  return [
+    ...store.schema.concerns.filter((concern) => concern.endsWith('is missing')),
+    ...triggers
+      .filter((name) => !KNOWN_UPDATE_TRIGGERS.test(name))
+      .map((name) => `the unknown trigger ${name} runs on update`),
+  ];
+}
+
+/** It only reads. Undefined if there is no store. */
+export function planSlim(work: Work, profile: Profile, request: SlimRequest): Promise<SlimSurvey | undefined> {
+  return readStore(profile, async (store) => {
+    const concerns = concernsOf(store);
+    if (work.unattended && concerns.length > 0) throw new Refusal(unfamiliar(profile, concerns));
+    loadTokenizer(store);
+    const { filters, cutoff, optimize, trash } = request;
+    const reach = reachAt(store, cutoff);
+    const plan: SlimPlan = { ...reach, filters, conversations: [], concerns, optimize, trash, copyBytes: 0 };
+    const found = { summaries: [] as Summary[], pictures: 0, outputs: 0, kept: { pinned: 0, busy: 0 } };
+    const samples = { pictures: copySampler(store), outputs: copySampler(store) };
+    let storeWeight = 0;
+    await readBulk(
+      store,
+      work,
+      { search: request, reach, weight: sessionWeight(store.schema) },
+      (conversation, bulk) => {
+        const { hold } = conversation;
+        const summary = summarize(conversation);
+        storeWeight += summary.bytes;
+        summary.bytes = 0;
+        for (const bulky of bulk) {
+          if (hold === 'pinned' || hold === 'busy') found.kept[hold]++;
+          if (hold) return;
+          summary.bytes += bulky.weight;
+          found.pictures += bulky.pictures;
+          found.outputs += bulky.outputs;
+          samples[bulky.pictures > 0 ? 'pictures' : 'outputs'].add(bulky);
+        }
+        if (summary.bytes === 0) return;
+        plan.conversations.push(idsOf(conversation));
+        found.summaries.push(summary);
+      },
+    );
+
+    const scale = await bytesPerWeight(store, storeWeight, work.signal);
+    for (const summary of found.summaries) summary.bytes = Math.round(summary.bytes * scale);
+    const bytes = found.summaries.reduce((sum, summary) => sum + summary.bytes, 0);
+    const size = sizeOf(store.db);
+    const after: Size = { ...size, usedBytes: size.usedBytes - bytes, freeBytes: size.freeBytes + bytes };
+    const means = meansFor(work, store);
+    const outlook: Outlook = optimize
+      ? outlookFor(work, profile, store.path, after, means)
+      : { route: 'none', obstacle: { kind: 'setting' } };
+
+    const pictureBytes = samples.pictures.estimate();
+    plan.copyBytes = pictureBytes + samples.outputs.estimate();
+    const { settings } = work;
+    const besideStore = trashIsBeside(settings, store.path);
+    // The reserve is spent only once the plan is applied.
+    const reserve = besideStore ? reserveBytes(settings.root) : 0;
+    const shortBytes = Math.max(
+      0,
+      shortfall(settings, store.path, plan.copyBytes, optimize && means.inPlace) - reserve,
+    );
+    const copy = { pictureBytes, shortBytes, besideStore };
+    return { ...found, plan, gainBytes: slackBytes(size) + bytes, copy, outlook };
+  });
+}
+
+const SAMPLE = { everyBytes: 256 * KiB, characters: 32 * KiB, most: 64 };
+
+/** Estimates the compressed size of some messages from pieces of them, taken at even steps through their bytes. */
+function copySampler({ db }: Store): { add(bulky: Bulky): void; estimate(): number } {
+  let [ids, step, total]: [number[], number, number] = [[], SAMPLE.everyBytes, 0];
+  const piece = db
+    .prepare<[number], Buffer>(
+      `SELECT substr(CAST(content AS BLOB), 1, ${SAMPLE.characters}) FROM messages WHERE id = ?`,
+    )
+    .pluck();
+  return {
+    add({ id, bytes }) {
+      total += bytes;
+      while (ids.length * step < total) {
+        if (ids.push(id) < 2 * SAMPLE.most) continue;
+        [ids, step] = [ids.filter((_, index) => index % 2 === 0), 2 * step];
+      }
+    },
+    estimate() {
+      const ratios = ids.flatMap((id) => piece.get(id) ?? []).map((text) => gzipSync(text).length / text.length);
+      return Math.round((total * ratios.reduce((sum, ratio) => sum + ratio, 0)) / (ratios.length || 1));
+    },
+  };
+}
+
+/** `objection` is asked before each batch, and stops the job by giving a reason. */
+export async function slim(
+  work: Work,
+  profile: Profile,
+  plan: SlimPlan,
+  objection?: () => string | undefined,
+): Promise<Slimming & SpaceReceipt> {
+  const tally: Slimming = { conversations: 0, pictures: 0, outputs: 0, skipped: 0 };
+  const space = await withReceipt(work, profile, { release: plan.optimize }, async (maintenance) => {
+    const copier = plan.trash ? new Copier(maintenance, 'slim') : undefined;
+    try {
+      if (copier) assertRoomForCopy(maintenance, plan.copyBytes);
+      await slimInBatches(maintenance, plan, tally, copier, objection);
+    } catch (error) {
+      if (error instanceof NoRoomForCopy) tally.trashFull = true;
+      throw error;
+    } finally {
+      tally.trash = copier?.finish();
+    }
+    return compact(maintenance, plan.optimize);
+  });
+  const releasedBytes = Math.max(0, space.releasedBytes - (tally.trash?.besideStoreBytes ?? 0));
+  return { ...tally, ...space, releasedBytes };
+}
+
+/** Messages of one conversation that change together. */
+interface Step {
+  sessionIds: string[];
+  messageIds: number[];
+  bytes: number;
+}
+
+const BATCH_BYTES = { least: 32 * KiB, most: 4 * MiB };
+/** A batch is picked and copied without the lock, and is tried again if Hermes changes it in between. */
+const ATTEMPTS = 3;
+
+async function slimInBatches(
+  maintenance: Maintenance,
+  plan: SlimPlan,
+  tally: Slimming,
+  copier?: Copier,
+  objection?: () => string | undefined,
+): Promise<void> {
+  const { work, writer, db, profile } = maintenance;
+  const sameLayout = schemaWatcher(db, maintenance.schema);
+  const assertAsPlanned = (): void => {
+    const surprises = concernsOf(maintenance).filter((concern) => !plan.concerns.includes(concern));
+    if (surprises.length > 0) throw new Refusal(`${unfamiliar(profile, surprises)} Ask for a new plan.`);
+    if (!sameLayout()) throw new Refusal('Hermes changed the layout of its database meanwhile. Ask for a new plan.');
+  };
+  assertAsPlanned();
+  const recheck = rechecker(maintenance, slimRule(maintenance, plan.filters), work);
+  const stillFree = (ids: string[]): Conversation | undefined => [recheck(ids)].find((each) => !each?.hold);
+  const replace = replacer(maintenance);
+  const mergeIfDue = interimMerger(maintenance, () => copier?.besideStoreBytes ?? 0);
+  const pace = new Pace(BATCH_BYTES.least, BATCH_BYTES.most);
+  const [slimmed, skipped] = [new Set<string[]>(), new Set<string[]>()];
+  const steps = stepsOf(maintenance, plan, skipped);
+  let [waiting, failures]: [Step[], number] = [[], 0];
+
+  for (;;) {
+    work.signal.throwIfAborted();
+    const reason = objection?.();
+    if (reason) throw new Refusal(reason);
+    const batch = nextBatch(waiting, steps, pace.size);
+    if (batch.length === 0) return;
+    work.progress({ step: 'Slimming conversations', done: slimmed.size, total: plan.conversations.length });
+    await mergeIfDue(false);
+    await keepRoom(maintenance);
+
+    const shares = [...new Set(batch.map(({ sessionIds }) => sessionIds))].flatMap((sessionIds) => {
+      const conversation = failures < ATTEMPTS ? stillFree(sessionIds) : undefined;
+      if (!conversation) skipped.add(sessionIds);
+      const messageIds = batch.flatMap((step) => (step.sessionIds === sessionIds ? step.messageIds : []));
+      return conversation ? [{ sessionIds, conversation, messageIds }] : [];
+    });
+    tally.skipped = skipped.size;
+    let changed: Bulky[] = [];
+    const write = (): boolean => {
+      assertAsPlanned();
+      if (!shares.every(({ sessionIds }) => stillFree(sessionIds))) return false;
+      changed = replace(shares.flatMap(({ messageIds }) => messageIds));
+      return true;
+    };
+    try {
+      const written =
+        shares.length === 0 || (await (copier ? copier.change(shares, write) : writer.transaction(write)));
+      failures = written ? 0 : failures + 1;
+      if (!written) continue;
+    } catch (error) {
+      if (!(isDiskFull(error) || error instanceof NoRoomForCopy) || pace.size === BATCH_BYTES.least) throw error;
+      pace.size = BATCH_BYTES.least;
+      continue;
+    }
+
+    waiting = waiting.slice(batch.length).filter(({ sessionIds }) => !skipped.has(sessionIds));
+    for (const { sessionIds } of shares) slimmed.add(sessionIds);
+    tally.conversations = slimmed.size;
+    for (const { pictures, outputs } of changed) {
+      tally.pictures += pictures;
+      tally.outputs += outputs;
+    }
+    if (changed.length > 0) pace.learn(bytesOf(changed), writer.load);
+  }
+}
+
+const bytesOf = (items: { bytes: number }[]): number => items.reduce((sum, { bytes }) => sum + bytes, 0);
+
+/** The first steps that fill a budget. It adds to `waiting`, where they stay until they are done. */
+function nextBatch(waiting: Step[], upcoming: Iterator<Step>, budget: number): Step[] {
+  let [length, bytes] = [0, 0];
+  while (bytes < budget) {
+    const step: Step | undefined = waiting[length] ?? upcoming.next().value;
+    if (!step) break;
+    waiting[length++] = step;
+    bytes += step.bytes;
+  }
+  return waiting.slice(0, length);
+}
+
+/**
+ * A message goes together with the copies that compaction made of it. Changing one makes Hermes's trigger clear the
+ * display columns of all, so a copy that was saved to the trash later would no longer be as it was.
+ */
+function* stepsOf(store: Store, plan: SlimPlan, skipped: Set<string[]>): Generator<Step> {
+  const { candidates, read } = bulkReader(store);
+  const twins = hasColumn(store.schema, 'messages', 'display_identity')
+    ? store.db
+        .prepare<[number], number>(
+          `SELECT twin.id FROM messages AS m JOIN messages AS twin USING (session_id, display_identity)
+           WHERE m.id = ? AND (twin.active = 1 OR twin.compacted = 1)`,
+        )
+        .pluck()
+    : undefined;
+  for (const sessionIds of plan.conversations) {
+    const left = new Set(candidates(sessionIds, plan));
+    for (const first of left) {
+      if (skipped.has(sessionIds)) break;
+      const bulk = [first, ...(twins?.all(first) ?? [])]
+        .filter((id) => left.delete(id))
+        .flatMap((id) => read(id) ?? []);
+      if (bulk.length > 0) yield { sessionIds, messageIds: bulk.map(({ id }) => id), bytes: bytesOf(bulk) };
+    }
+  }
+}
+
+/** Gives a function that slims some messages as they are now, and gives those it changed. Call it under the write lock. */
+function replacer(store: Store): (ids: number[]) => Bulky[] {
+  const { db, schema } = store;
+  const { read } = bulkReader(store);
+  let contents = new Map<unknown, string>();
+  db.function('slimmed', (id) => contents.get(id));
+  // Hermes sends `api_content` to the model in place of `content`, so it would bring back what was removed.
+  const dropCopy = hasColumn(schema, 'messages', 'api_content') ? ', api_content = NULL' : '';
+  // One statement, because FTS5 writes a new segment for each.
+  const update = db.prepare(
+    `UPDATE messages SET content = slimmed(id)${dropCopy} WHERE id IN (SELECT value FROM json_each(?))`,
+  );
+  return (wanted) => {
+    const bulk = wanted.flatMap((id) => read(id) ?? []);
+    const ids = bulk.map(({ id }) => id);
+    contents = new Map(bulk.map(({ id, content }) => [id, content]));
+    keepingIndex(store, ids, () => update.run(JSON.stringify(ids)));
+    return bulk;
+  };
+}
