@@ -101,7 +101,12 @@ export function planReply(plan: WorktreePlan, context: Context): Reply {
   }
   if (brief) suggest('Details', 'Each tree', sameSelection('list', context, '--all'));
   return {
-    blocks: [headline(plan, going, context), ...details, ...unlockLines(kept, context), ...problems],
+    blocks: [
+      headline(plan, going, context),
+      ...details,
+      ...unlockLines(kept, context).slice(0, brief ? 1 : undefined),
+      ...problems,
+    ],
     footer,
     offers,
     data: plan,
@@ -154,11 +159,11 @@ function inFull(group: Group, { repos }: WorktreePlan, context: Context): Block[
 function inBrief(going: Tree[], keeping: Group[]): Block[] {
   const more = going.length > SHOWN.trees ? `…and ${going.length - SHOWN.trees} more. ` : '';
   const kept = keeping.flat();
-  const reasons = keeping.slice(0, SHOWN.reasons).map((group) => `• ${group.length}: ${group[0].reason}`);
+  const reasons = keeping.slice(0, SHOWN.reasons).map((group) => `• ${group[0].reason} (${group.length})`);
   return [
     ...(going.length > 0 ? [table(going.slice(0, SHOWN.trees)), `${more}Their work is saved first.`] : []),
     ...(kept.length > 0 ? ['', `Keeping ${kept.length} (${formatBytes(totalBytes(kept))}):`, ...reasons] : []),
-    ...(keeping.length > SHOWN.reasons ? [`• ${keeping.slice(SHOWN.reasons).flat().length}: other reasons`] : []),
+    ...(keeping.length > SHOWN.reasons ? [`• other reasons (${keeping.slice(SHOWN.reasons).flat().length})`] : []),
   ];
 }
 
@@ -168,10 +173,9 @@ function table(trees: Tree[]): Block {
 }
 
 function unlockLines(kept: Tree[], context: Context): Line[] {
-  const locked = kept.filter(({ unlock }) => unlock).slice(0, context.flags.includes('all') ? undefined : 1);
-  return locked.map(({ name, unlock = '' }) =>
-    context.private
-      ? line`To unlock ${code(name)}: ${code(unlock)}`
-      : line`To unlock, in its repository: ${code(joinWords(['git', 'worktree', 'unlock', name]))}`,
-  );
+  return kept.flatMap(({ name, unlock }) => {
+    if (!unlock) return [];
+    const how = context.private ? unlock : joinWords(['git', 'worktree', 'unlock', name]);
+    return [line`To lift the dead process's lock${context.private ? '' : ', in its repository'}: ${code(how)}`];
+  });
 }
