@@ -24,6 +24,8 @@ export interface Maintenance extends Store {
   writer: Writer;
   /** Whether free pages may be released in place. */
   inPlace: boolean;
+  /** The indexes have just been rebuilt, so they hold nothing to merge away. */
+  rebuilt?: boolean;
 }
 
 export interface Preparation {
@@ -124,6 +126,6 @@ export async function mergeIndexes(maintenance: Maintenance): Promise<void> {
       await keepRoom(maintenance);
     };
     await beforeStep();
-    await mergeIndex(writer, name, beforeStep);
+    if (!maintenance.rebuilt) await mergeIndex(writer, name, beforeStep);
   }
 }

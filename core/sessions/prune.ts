@@ -17,6 +17,7 @@ import { interimMerger } from './interim-merge.js';
 import { keepRoom, type Maintenance } from './maintenance.js';
 import { compact, type SpaceReceipt, withReceipt } from './optimize.js';
 import { rechecker } from './reader.js';
+import { deleteAndRebuild, isWorthRebuilding } from './rebuild.js';
 import { pruneRule, type Selection } from './rule.js';
 import { schemaWatcher } from './schema.js';
 import { assertUnderstood, type Store, unfamiliar } from './store.js';
@@ -129,6 +130,8 @@ class Deletion {
   private next = 0;
   /** The next conversation has lost its older messages. */
   private midway = false;
+  /** The next batch takes the whole plan, and rebuilds the indexes. That is tried once. */
+  private atOnce = false;
 
   constructor(
     private readonly maintenance: Maintenance,
@@ -170,6 +173,7 @@ class Deletion {
     const { maintenance, plan, pace } = this;
     const { work, writer } = maintenance;
     const mergeIfDue = interimMerger(maintenance, () => this.copier.besideStoreBytes);
+    this.atOnce = !plan.trash && plan.optimize && isWorthRebuilding(maintenance, plan.conversations);
     let [retries, cramped] = [0, false];
     while (this.next < plan.conversations.length) {
       work.progress({ step: 'Deleting conversations', done: this.next, total: plan.conversations.length });
@@ -215,11 +219,14 @@ class Deletion {
 
   /** Picks and copies a batch without the write lock, then deletes it. Undefined if it changed in between. */
   private async deleteNext(skip: boolean, cramped: boolean): Promise<Batch | undefined> {
-    const { maintenance, plan, copier, midway, next } = this;
+    const { maintenance, plan, copier, midway, next, atOnce } = this;
+    this.atOnce = false;
     const { db, writer } = maintenance;
     if (skip) return { taken: [], skipped: plan.conversations.slice(next, next + 1), cost: 0, partial: false };
     const roomBytes = cramped ? 0 : BATCH_BYTES.shareOfRoom * readDisk(writer.path).freeBytes;
-    const budget = { cost: this.pace.size, bytes: Math.max(BATCH_BYTES.least, Math.min(BATCH_BYTES.most, roomBytes)) };
+    const budget = atOnce
+      ? { cost: Infinity, bytes: Infinity }
+      : { cost: this.pace.size, bytes: Math.max(BATCH_BYTES.least, Math.min(BATCH_BYTES.most, roomBytes)) };
     const version = (): number => {
       if (this.sameLayout()) return pragmaNumber(db, 'data_version');
       throw new Refusal('Hermes changed the layout of its database during the prune. Ask for a new plan.');
@@ -229,9 +236,12 @@ class Deletion {
     )();
     if (batch.taken.length === 0) return batch;
 
-    const deleteIfUnchanged = (): boolean => {
+    const isUnchanged = (): boolean => {
       const same = plan.conversations.slice(next, next + batch.taken.length + batch.skipped.length);
-      if (version() !== picked && !isDeepStrictEqual(this.pick(same, budget), batch)) return false;
+      return version() === picked || isDeepStrictEqual(this.pick(same, budget), batch);
+    };
+    const deleteIfUnchanged = (): boolean => {
+      if (!isUnchanged()) return false;
       deleteBatch(maintenance, batch);
       return true;
     };
@@ -243,7 +253,8 @@ class Deletion {
     }
     const withFiles = finishedBy(batch).filter((conversation) => hasFiles(this.transcripts, idsOf(conversation)));
     if (withFiles.length > 0) copier.note(withFiles);
-    if (await writer.transaction(deleteIfUnchanged)) return batch;
+    const deleting = atOnce ? deleteAndRebuild(maintenance, batch, isUnchanged) : writer.transaction(deleteIfUnchanged);
+    if (await deleting) return batch;
     copier.clear();
     return undefined;
   }
