@@ -12,8 +12,8 @@ import { amountOf, barsOf, blame, howFull, inAbout, nameOf, nextStep, shorten, s
 
 const BAR_CELLS = 24;
 /** How much is listed: as a rule, and with `--all`. */
-const BRIEF = { rows: 4, places: 2 };
-const WHOLE = { rows: 20, places: 20, detours: 10 };
+const BRIEF = { rows: 4, spots: 2 };
+const WHOLE = { rows: 20, spots: 20, detours: 10 };
 
 /** The filesystem of a profile that is not on the root's. */
 interface Other {
@@ -42,7 +42,7 @@ export async function report(context: Context): Promise<Reply> {
     '',
     table(usage, all, context.surface === 'terminal'),
     '',
-    ...places(usage, all),
+    ...spots(usage, all),
     ...(all ? growth(usage) : []),
     ...deletedText(usage),
     ...gaps(usage, all),
@@ -134,17 +134,17 @@ function table(usage: Usage, all: boolean, inTerminal: boolean): Table {
 }
 
 /** The largest things after the culprit, each by its path. */
-function places(usage: Usage, all: boolean): Line[] {
+function spots(usage: Usage, all: boolean): Line[] {
   const { consumers, beyond, deleted, culprit, resource, disk } = usage;
   const by = resource === 'bytes' ? 'bytes' : 'files';
   const used = by === 'bytes' ? disk.usedBytes : disk.totalInodes - disk.freeInodes;
   const least = all ? Math.min(used, by === 'bytes' ? usage.hermesBytes : used) / 200 : used / 10;
   const isCulprit = (named: Named): boolean =>
     named.row === culprit?.row && named.path === culprit.path && named.bytes === culprit.bytes;
-  const listed = [...consumers.flatMap(({ main }) => main ?? []), ...(beyond?.places ?? []), ...deleted]
+  const listed = [...consumers.flatMap(({ main }) => main ?? []), ...(beyond?.spots ?? []), ...deleted]
     .filter((named) => named[by] >= least && !isCulprit(named))
     .sort((a, b) => b[by] - a[by])
-    .slice(0, (all ? WHOLE : BRIEF).places);
+    .slice(0, (all ? WHOLE : BRIEF).spots);
   const said = new Set((culprit ? stepsFor(culprit, usage) : []).map((advice) => JSON.stringify(advice)));
   const isNew = (advice: Line): boolean => said.size < said.add(JSON.stringify(advice)).size;
   return listed.flatMap((named) => [

@@ -142,6 +142,6 @@ export function barsOf({ consumers, outside, hermesBytes, deleted, beyond }: Usa
     ...shown,
     { name: 'rest of Hermes', bytes: hermesBytes - totalBytes(shown), freeableBytes },
     { name: 'deleted, open', bytes: deletedBytes, main: deleted[0] },
-    { ...outside, bytes: outside.bytes - deletedBytes, main: beyond?.places[0] },
+    { ...outside, bytes: outside.bytes - deletedBytes, main: beyond?.spots[0] },
   ].filter((bar) => bar.bytes > 0);
 }

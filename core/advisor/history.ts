@@ -11,10 +11,10 @@ export interface Sample {
 export interface Snapshot {
   at: number;
   bytes: Record<string, number>;
-  /** Absent in version 1, which has fewer consumers and no `places`. */
+  /** Absent in version 1, which has fewer consumers and no `spots`. */
   version?: 2;
   /** The sizes of the largest files and folders, by their path from the root. */
-  places?: Record<string, number>;
+  spots?: Record<string, number>;
 }
 
 /** What the watcher remembers of the disk, oldest first. Both lists are empty where no service has run. */

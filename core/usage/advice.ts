@@ -1,6 +1,7 @@
 /** What is known of the places that hermes-keeper names but does not clear. */
+import { neverClearedAt } from '../cleaners/leftovers.js';
 import { shellWord } from '../system/shell.js';
-import { DAMAGED_COPIES, HISTORY, TRASH, WAL } from './rows.js';
+import { DAMAGED_COPIES, HISTORY, rowAt, TRASH, WAL } from './rows.js';
 
 export interface Advice {
   /** What the place is. It holds no path, so it may be said anywhere. */
@@ -50,7 +51,10 @@ const BY_ROW = new Map<string, Advice>([
 
 export function adviceInside(row: string, pathInHome: string, path: string): Advice | undefined {
   if (SANDBOX.test(pathInHome)) return { name: 'a sandbox', loses: true, command: onPath('sudo rm -r', path) };
-  return BY_ROW.get(row);
+  const known = neverClearedAt(pathInHome);
+  if (known) return { command: known.advice, note: `That is ${known.summary}. hermes-keeper never deletes it.` };
+  if (BY_ROW.has(row) || rowAt(pathInHome)) return BY_ROW.get(row);
+  return { note: 'hermes-keeper never deletes it: look through it by hand.' };
 }
 
 /** No command is given for a pattern, or for a name that would not be shown as it is. */

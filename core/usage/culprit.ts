@@ -1,4 +1,4 @@
-/** Names the places that a look has found, and chooses the one to blame for a disk that is full or filling. */
+/** Names the spots that a look has found, and chooses the one to blame for a disk that is full or filling. */
 import { relative } from 'node:path';
 import type { Snapshot } from '../advisor/history.js';
 import type { Resource } from '../advisor/warning.js';
@@ -11,9 +11,9 @@ import { type Homes, homeOf, pathFromRoot } from './homes.js';
 import type { DeletedFile, OutsideScan } from './outside.js';
 import { HISTORY, KEEPER, OUTSIDE, TRASH } from './rows.js';
 import type { Scan } from './scan.js';
-import { type Measure, type Part, type Place, pinpoint } from './tree.js';
+import { type Measure, type Part, pinpoint, type Spot } from './sizes.js';
 
-/** A place is watched for growth if it was written this shortly before the look began. */
+/** A spot is watched for growth if it was written this shortly before the look began. */
 const BUSY_MS = 30 * SECOND;
 
 /** A file, a folder or a set of look-alikes, as a reply may show it. Plain JSON. */
@@ -38,9 +38,9 @@ export interface Named {
   bytesPerSecond?: number;
 }
 
-/** A place, with the way that it is shown. */
+/** A spot, with the way that it is shown. */
 export interface Suspect {
-  place: Place;
+  spot: Spot;
   named: Named;
 }
 
@@ -52,22 +52,22 @@ export interface Seen {
   showsOutside: boolean;
 }
 
-function suspect(place: Place, shown: Omit<Named, 'bytes' | 'files'>): Suspect {
-  return { place, named: { ...shown, bytes: place.bytes, files: place.files, count: place.count } };
+function suspect(spot: Spot, shown: Omit<Named, 'bytes' | 'files'>): Suspect {
+  return { spot, named: { ...shown, bytes: spot.bytes, files: spot.files, count: spot.count } };
 }
 
-/** The places that explain one row. `share` is as for `pinpoint`. */
+/** The spots that explain one row. `share` is as for `pinpoint`. */
 export function suspectsOf(row: string, trees: Part[], homes: Homes, by: Measure, share: number): Suspect[] {
   const inHome = (path: string): string => relative(homeOf(homes, path) ?? '/', path);
   // The files in the trash are named after conversations.
   const stopAt = (path: string): boolean => row === TRASH || SANDBOX.test(inHome(path));
   return pinpoint(trees, { by, share, stopAt })
     .filter(({ path }) => !homes.here.has(path))
-    .map((place) =>
-      suspect(place, {
+    .map((spot) =>
+      suspect(spot, {
         row,
-        path: pathFromRoot(homes, place.path),
-        advice: adviceInside(row, inHome(place.path), place.path),
+        path: pathFromRoot(homes, spot.path),
+        advice: adviceInside(row, inHome(spot.path), spot.path),
       }),
     );
 }
@@ -78,24 +78,24 @@ export function suspectsInside({ inside, homes }: Seen, by: Measure, share: numb
 }
 
 export function suspectsOutside({ beyond, showsOutside }: Seen, by: Measure): Suspect[] {
-  return (beyond?.find(by) ?? []).map((place) =>
-    suspect(place, {
+  return (beyond?.find(by) ?? []).map((spot) =>
+    suspect(spot, {
       row: OUTSIDE,
-      path: showsOutside ? place.path : undefined,
-      advice: adviceOutside(place.path, showsOutside),
+      path: showsOutside ? spot.path : undefined,
+      advice: adviceOutside(spot.path, showsOutside),
     }),
   );
 }
 
 export function suspectsDeleted({ deleted, homes, showsOutside }: Seen): Suspect[] {
-  return deleted.map(({ was, heldBy, ...place }) =>
-    suspect(place, { row: OUTSIDE, path: pathFromRoot(homes, was) ?? (showsOutside ? was : undefined), heldBy }),
+  return deleted.map(({ was, heldBy, ...spot }) =>
+    suspect(spot, { row: OUTSIDE, path: pathFromRoot(homes, was) ?? (showsOutside ? was : undefined), heldBy }),
   );
 }
 
 function allSuspects(seen: Seen, by: Measure, share: number): Suspect[] {
   const all = [...suspectsInside(seen, by, share), ...suspectsOutside(seen, by), ...suspectsDeleted(seen)];
-  return all.sort((a, b) => b.place[by] - a.place[by]);
+  return all.sort((a, b) => b.spot[by] - a.spot[by]);
 }
 
 /** How much of what lies outside Hermes was found nowhere. */
@@ -126,23 +126,23 @@ export async function findCulprit(seen: Seen, resource: Resource, evidence: Evid
   if (seen.inside.partial || (seen.beyond?.partial && largest?.named.row === OUTSIDE)) return largest;
   const hidden = unseen(seen, evidence.outside, by);
   const explainsFall = by === 'bytes' && evidence.fall && seen.beyond && hidden > evidence.fall.bytes / 2;
-  return explainsFall || hidden > (largest?.place[by] ?? 0) ? undefined : largest;
+  return explainsFall || hidden > (largest?.spot[by] ?? 0) ? undefined : largest;
 }
 
-/** Of the places that were written lately, the one that grew most, if that was enough to matter. */
+/** Of the spots that were written lately, the one that grew most, if that was enough to matter. */
 async function fastestGrowing(written: Suspect[], evidence: Evidence): Promise<Suspect | undefined> {
   const { disk, filling, fall, startedAt, signal } = evidence;
   const rates = await watchGrowth(
-    written.map(({ place }) => place),
+    written.map(({ spot }) => spot),
     startedAt - BUSY_MS,
     signal,
   );
   const weight = ({ named }: Suspect): number =>
     (named.grewBytes ?? 0) + Math.min(named.bytes, 60 * (named.bytesPerSecond ?? 0));
   const [fastest] = written
-    .map(({ place, named }) => ({
-      place,
-      named: { ...named, ...growthOf(place, named, evidence), bytesPerSecond: rates.get(place.path) },
+    .map(({ spot, named }) => ({
+      spot,
+      named: { ...named, ...growthOf(spot, named, evidence), bytesPerSecond: rates.get(spot.path) },
     }))
     // Of two that could each explain a fall, the smaller fits it better.
     .sort((a, b) => weight(b) - weight(a) || a.named.bytes - b.named.bytes);
@@ -154,22 +154,22 @@ async function fastestGrowing(written: Suspect[], evidence: Evidence): Promise<S
   return weight(fastest) >= Math.max(enough, MiB) ? fastest : undefined;
 }
 
-function growthOf(place: Place, { row, path = '' }: Named, evidence: Evidence): Partial<Named> {
+function growthOf(spot: Spot, { row, path = '' }: Named, evidence: Evidence): Partial<Named> {
   const { fall, before, consumers, outside } = evidence;
-  const earlier = new Map(Object.entries(before?.places ?? {})).get(path);
+  const earlier = new Map(Object.entries(before?.spots ?? {})).get(path);
   const change =
     earlier === undefined
       ? (row === OUTSIDE ? outside : consumers.find(({ name }) => name === row))?.grewBytes
-      : place.bytes - earlier;
+      : spot.bytes - earlier;
   if (fall) {
     // What is smaller than in the snapshot was cut in between, and may have grown back since.
     const limit = change !== undefined && change >= 0 ? change : undefined;
     // A store is written to all day, so that alone says nothing against it.
     if (limit === undefined && row === HISTORY) return {};
-    const grewBytes = Math.min(place.newBytes, fall.bytes, limit ?? Infinity);
+    const grewBytes = Math.min(spot.newBytes, fall.bytes, limit ?? Infinity);
     return { grewBytes, grewSince: fall.since, grewAtMost: true };
   }
   if (change === undefined || change <= 0) return {};
-  const grewBytes = Math.min(place.newBytes, change);
-  return { grewBytes, grewSince: before?.at, grewAtMost: earlier === undefined && grewBytes < place.newBytes };
+  const grewBytes = Math.min(spot.newBytes, change);
+  return { grewBytes, grewSince: before?.at, grewAtMost: earlier === undefined && grewBytes < spot.newBytes };
 }

@@ -2,14 +2,14 @@
 import { realpathSync } from 'node:fs';
 import { basename, dirname, join, relative } from 'node:path';
 import { withDeadline } from '../async.js';
-import { type Cleaner, type Plan, removals, totalBytes } from '../cleaner.js';
+import { type Plan, removals, totalBytes } from '../cleaner.js';
+import type { Kind } from '../cleaners/leftovers.js';
 import { isWithin } from '../system/paths.js';
+import { trashFolder } from '../trash/files.js';
 import type { Work } from '../work.js';
 import { type Homes, homeOf, sharesFilesystem } from './homes.js';
 import { measure } from './measure.js';
-import { HISTORY, OUTSIDE, rowAt, TRASH, WAL } from './rows.js';
-
-export type Kind = Pick<Cleaner, 'name' | 'summary' | 'tier' | 'plan' | 'outline'> & { onlyByName?: boolean };
+import { HISTORY, OUTSIDE, rowAt, rowOfKind, TRASH, WAL } from './rows.js';
 
 /** What clearing one kind would free. */
 export interface Fix extends Pick<Kind, 'name' | 'summary' | 'tier' | 'onlyByName'> {
@@ -31,7 +31,7 @@ export async function findFreeable(kinds: Kind[], work: Work, homes: Homes, dead
   work.progress({ step: 'Checking what can be freed' });
   const deletedText: Freeable['deletedText'] = [];
   const plans = await Promise.allSettled(
-    kinds.map(async ({ name, summary, tier, onlyByName, plan, outline = plan }): Promise<Fix> => {
+    kinds.map(async ({ name, summary, tier, onlyByName, outline }): Promise<Fix> => {
       const planned = await withDeadline(
         AbortSignal.any([work.signal]),
         (signal) => outline({ ...work, signal, progress() {} }, {}),
@@ -41,7 +41,7 @@ export async function findFreeable(kinds: Kind[], work: Work, homes: Homes, dead
         if (reason.includes('search index') && sharesFilesystem(homes.base, path))
           deletedText.push({ canGo: verdict === 'remove' });
       }
-      const rows = await byRow(planned, homes, work.settings.trashDir);
+      const rows = await byRow(planned, rowOfKind(name), homes, trashFolder(work.settings));
       const bytes = Object.values(rows).reduce((sum, more) => sum + more, 0);
       return { name, summary, tier, onlyByName, bytes, rows };
     }),
@@ -54,7 +54,7 @@ export async function findFreeable(kinds: Kind[], work: Work, homes: Homes, dead
   };
 }
 
-async function byRow(plan: Plan, homes: Homes, trashDir = join(homes.root, 'keeper', 'trash')): Promise<Fix['rows']> {
+async function byRow(plan: Plan, ownRow: string, homes: Homes, trashDir: string): Promise<Fix['rows']> {
   const items = removals(plan);
   // Candidates may share hard links, so only the plan's own total is what would be freed.
   const scale = plan.estimatedBytes / (totalBytes(items) || 1);
@@ -73,7 +73,7 @@ async function byRow(plan: Plan, homes: Homes, trashDir = join(homes.root, 'keep
     const folder = folders.get(dirname(name));
     if (!folder) continue;
     const [path, home] = [join(folder, basename(name)), homeOf(homes, folder)];
-    const row = isWithin(trashDir, name) ? TRASH : home ? rowAt(relative(home, path)) : OUTSIDE;
+    const row = isWithin(trashDir, name) ? TRASH : home ? (rowAt(relative(home, path)) ?? ownRow) : OUTSIDE;
     // A store's estimate includes its WAL, which is no history that can go.
     const walBytes = row === HISTORY ? Math.min(bytes, (await measure([`${path}-wal`])).together.bytes) : 0;
     add(WAL, walBytes);

@@ -6,7 +6,7 @@ import type { Sample, Snapshot } from '../advisor/history.js';
 import type { Disk } from '../system/disk.js';
 import { folderReader, fromRaw, isFolder, toRaw } from '../system/folder.js';
 import { HOUR, KiB, MiB, SECOND } from '../units.js';
-import type { Place } from './tree.js';
+import type { Spot } from './sizes.js';
 import { type Visitor, walker } from './walk.js';
 
 const MAX_WATCHED = 5;
@@ -37,9 +37,9 @@ export function snapshotFrom(snapshots: Snapshot[], ageMs: number, now: number):
   return snapshots.filter((snapshot) => now - snapshot.at >= HOUR).sort((a, b) => distance(a) - distance(b))[0];
 }
 
-/** Looks twice at the largest places that were written after `since`. Gives bytes a second, for those that grew. */
-export async function watchGrowth(places: Place[], since: number, signal: AbortSignal): Promise<Map<string, number>> {
-  const busy = places.filter((place) => place.modifiedAt > since).sort((a, b) => b.newBytes - a.newBytes);
+/** Looks twice at the largest spots that were written after `since`. Gives bytes a second, for those that grew. */
+export async function watchGrowth(spots: Spot[], since: number, signal: AbortSignal): Promise<Map<string, number>> {
+  const busy = spots.filter((spot) => spot.modifiedAt > since).sort((a, b) => b.newBytes - a.newBytes);
   const firstLooks: { path: string; at: number; bytes: number }[] = [];
   for (const { path } of busy.slice(0, MAX_WATCHED)) {
     const [at, bytes] = [performance.now(), await sizeOf(path, LOOK_MS)];

@@ -5,7 +5,7 @@ import { filesystemType, isSharedFilesystem } from '../system/mounts.js';
 import { MiB } from '../units.js';
 import { type Advice, adviceOutside, CONTAINER_LOG } from './advice.js';
 import { mountPointOf } from './homes.js';
-import { type Part, type Place, pinpoint, type Search, Tally, Totals } from './tree.js';
+import { type Part, pinpoint, type Search, type Spot, Tally, Totals } from './sizes.js';
 import { type Visitor, type Walked, type WalkOptions, walker } from './walk.js';
 
 export interface OutsideScan extends Walked {
@@ -14,7 +14,7 @@ export interface OutsideScan extends Walked {
   files: number;
   /** Programs whose folder this user may not read. */
   closed: Advice[];
-  find(by: Search['by']): Place[];
+  find(by: Search['by']): Spot[];
 }
 
 /** Undefined for a network or VM-shared filesystem, where one call can outlast any deadline. */
@@ -49,20 +49,20 @@ export async function scanOutside(
   };
 }
 
-function largestAmong(trees: Part[], by: Search['by']): Place[] {
+function largestAmong(trees: Part[], by: Search['by']): Spot[] {
   const whole = pinpoint(trees, { by, share: 1 / 10, stopAt: (path) => adviceOutside(path, false) !== undefined });
   const logs = pinpoint(trees, { by, share: 1 / 10 }).filter(({ path }) => CONTAINER_LOG.test(path));
-  const withoutLogs = (place: Place): Place => {
-    const inside = logs.filter(({ path }) => path.startsWith(`${place.path}/`));
-    const less = (key: 'bytes' | 'newBytes'): number => inside.reduce((left, log) => left - log[key], place[key]);
-    return { ...place, bytes: less('bytes'), newBytes: less('newBytes') };
+  const withoutLogs = (spot: Spot): Spot => {
+    const inside = logs.filter(({ path }) => path.startsWith(`${spot.path}/`));
+    const less = (key: 'bytes' | 'newBytes'): number => inside.reduce((left, log) => left - log[key], spot[key]);
+    return { ...spot, bytes: less('bytes'), newBytes: less('newBytes') };
   };
   const others = whole.filter(({ path }) => !CONTAINER_LOG.test(path)).map(withoutLogs);
   return [...logs, ...others].sort((a, b) => b[by] - a[by]);
 }
 
 /** A file that has no name any more, and takes space until a process closes it. */
-export interface DeletedFile extends Place {
+export interface DeletedFile extends Spot {
   /** The name that it had. `path` is where `/proc` still leads to it. */
   was: string;
   heldBy: { pid: number; name: string };

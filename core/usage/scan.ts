@@ -6,7 +6,7 @@ import { listMounts } from '../system/mounts.js';
 import { MiB } from '../units.js';
 import { type Detour, detoursAmong, type Homes, homeOf, sharesFilesystem } from './homes.js';
 import { ROW_RULES, type RowRule, SMALL_FILES, TRASH, WORKTREES } from './rows.js';
-import { type Part, Tally, Totals } from './tree.js';
+import { type Part, Tally, Totals } from './sizes.js';
 import { type Visitor, type Walked, type WalkOptions, walker } from './walk.js';
 
 /** A single file in a home gets a row of its own from this size. */
@@ -23,7 +23,7 @@ export interface Scan extends Walked {
 export interface ScanOptions extends Pick<WalkOptions, 'signal' | 'deadline'> {
   /** Files written after this count as new. */
   since: number;
-  trashDir?: string;
+  trashDir: string;
   /** Gets the files counted so far. */
   onProgress?(files: number): void;
 }
@@ -45,7 +45,7 @@ export async function scan(homes: Homes, { since, trashDir, onProgress, ...optio
 
   const tops = [...homes.here.keys()].map((home) => new Sorter(shared, toRaw(home), ROW_RULES, SMALL_FILES));
   const starts = tops.map((top): [string, Visitor] => [fromRaw(top.name), { visit: (entry) => top.enter(entry) }]);
-  const trash = realPathOn(homes.base, trashDir ?? join(homes.root, 'keeper', 'trash'));
+  const trash = realPathOn(homes.base, trashDir);
   if (trash && !homes.here.has(trash)) {
     const visit: Visitor['visit'] = (entry, folder) => {
       const part = totals.count(entry);

@@ -4,7 +4,9 @@ import { type Forecast, forecast } from '../advisor/forecast.js';
 import { type History, remember, type Sample, type Snapshot } from '../advisor/history.js';
 import { isLowOnInodes, isShort, type Resource } from '../advisor/warning.js';
 import { totalBytes } from '../cleaner.js';
+import { LEFTOVERS } from '../cleaners/leftovers.js';
 import { type Disk, readDisk } from '../system/disk.js';
+import { trashFolder } from '../trash/files.js';
 import { DAY, HOUR, SECOND } from '../units.js';
 import type { Work } from '../work.js';
 import type { Advice } from './advice.js';
@@ -19,17 +21,17 @@ import {
   suspectsOutside,
   unseen,
 } from './culprit.js';
-import { bestFix, type Fix, type Freeable, findFreeable, type Kind } from './freeable.js';
+import { bestFix, type Fix, type Freeable, findFreeable } from './freeable.js';
 import { type Culprit, recentFall, snapshotFrom } from './growth.js';
 import { type Detour, type Homes, locateHomes, mountPointOf, pathFromRoot } from './homes.js';
 import { deletedButOpen, scanOutside } from './outside.js';
 import { OUTSIDE } from './rows.js';
 import { type Scan, scan } from './scan.js';
-import { largestFile, type Measure, type Part } from './tree.js';
+import { largestFile, type Measure, type Part } from './sizes.js';
 
-/** How many rows are listed, by bytes and again by files, and how many places a snapshot holds. */
+/** How many rows are listed, by bytes and again by files, and how many spots a snapshot holds. */
 const MAX_LISTED = 40;
-const MAX_OUTSIDE_PLACES = 8;
+const MAX_OUTSIDE_SPOTS = 8;
 /** How long each step may take. Those of an alert are counted from its start, and leave time to look twice. */
 const PATIENCE = { plansMs: 20 * SECOND, outsideMs: 5 * SECOND, glanceMs: SECOND };
 const ALERT = { scanUntilMs: 2500, plansUntilMs: 4200, outsideUntilMs: 5600 };
@@ -43,7 +45,7 @@ export interface Row {
   files: number;
   /** Its largest file, by its path from the root. */
   largest?: { path: string; bytes: number };
-  /** The place that explains most of it. */
+  /** The spot that explains most of it. */
   main?: Named;
   /** At most what `reclaim` could free of it. Absent if no plan was asked for. */
   freeableBytes?: number;
@@ -54,7 +56,7 @@ export interface Row {
 /** What the look outside Hermes found. */
 export interface Beyond {
   /** Largest first. */
-  places: Named[];
+  spots: Named[];
   /** Time ran out. */
   partial: boolean;
   /** Paths that this user may not read. */
@@ -134,7 +136,7 @@ export async function survey(work: Work, history: History, options: SurveyOption
   const inside = await scan(homes, {
     since,
     signal,
-    trashDir: work.settings.trashDir,
+    trashDir: trashFolder(work.settings),
     deadline: effort === 'alert' ? started + ALERT.scanUntilMs : undefined,
     onProgress: (done) => work.progress({ step: 'Counting files', done }),
   });
@@ -145,7 +147,7 @@ export async function survey(work: Work, history: History, options: SurveyOption
   const resource = options.resource ?? (isLowOnInodes(disk) && !isShort(disk) ? 'inodes' : 'bytes');
 
   const plansMs = effort === 'alert' ? started + ALERT.plansUntilMs - performance.now() : PATIENCE.plansMs;
-  const freeable = effort === 'sizes' ? undefined : await findFreeable(await loadKinds(), work, homes, plansMs);
+  const freeable = effort === 'sizes' ? undefined : await findFreeable(LEFTOVERS, work, homes, plansMs);
   const rows = rowsOf(inside, homes, disk, before, freeable?.fixes);
   const { consumers, outside } = rows;
 
@@ -192,19 +194,17 @@ export async function survey(work: Work, history: History, options: SurveyOption
     detours: inside.detours,
     snapshot: snapshotOf(at, [...consumers, outside], suspectsInside(seen, 'bytes', 1 / 20)),
   };
-  return { usage, samples, culprit: culprit && { path: culprit.place.path, bytes: culprit.place.bytes } };
+  return { usage, samples, culprit: culprit && { path: culprit.spot.path, bytes: culprit.spot.bytes } };
 }
-
-const loadKinds = async (): Promise<Kind[]> => (await import('../reclaim/cleaners.js')).CLEANERS;
 
 function outsideOf(seen: Seen, outside: Row, resource: Resource): Pick<Usage, 'beyond' | 'deleted' | 'showsOutside'> {
   const { beyond, showsOutside } = seen;
-  const largest = (suspects: Suspect[]): Named[] => suspects.slice(0, MAX_OUTSIDE_PLACES).map(({ named }) => named);
+  const largest = (suspects: Suspect[]): Named[] => suspects.slice(0, MAX_OUTSIDE_SPOTS).map(({ named }) => named);
   return {
     showsOutside,
     deleted: largest(suspectsDeleted(seen)),
     beyond: beyond && {
-      places: largest(suspectsOutside(seen, resource === 'bytes' ? 'bytes' : 'files')),
+      spots: largest(suspectsOutside(seen, resource === 'bytes' ? 'bytes' : 'files')),
       partial: beyond.partial,
       unreadable: beyond.unreadable,
       closed: beyond.closed,
@@ -261,8 +261,6 @@ function snapshotOf(at: number, rows: Row[], suspects: Suspect[]): Snapshot {
     version: 2,
     at,
     bytes: Object.fromEntries(rows.map(({ name, bytes }) => [name, bytes])),
-    places: Object.fromEntries(
-      largest.slice(0, MAX_LISTED).flatMap(({ path, bytes }) => (path ? [[path, bytes]] : [])),
-    ),
+    spots: Object.fromEntries(largest.slice(0, MAX_LISTED).flatMap(({ path, bytes }) => (path ? [[path, bytes]] : []))),
   };
 }

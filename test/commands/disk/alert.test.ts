@@ -63,7 +63,7 @@ describeWith(['mount'], 'the disk alert', () => {
         version: 2,
         at: Date.now() - DAY,
         bytes: { 'models/': 60 * MiB, logs: 11 * MiB },
-        places: { 'logs/a.log': 2 * MiB },
+        spots: { 'logs/a.log': 2 * MiB },
       },
     ];
     appendFileSync(join(root, 'logs/a.log'), mib(20));

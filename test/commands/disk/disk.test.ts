@@ -78,6 +78,22 @@ describeWith(['mount'], 'disk', () => {
     expect(data.consumers[0].bytes).toBeGreaterThanOrEqual(20 * MiB);
   });
 
+  test.each([
+    [
+      'cron output',
+      'cron/output/job/2026-01-01.md',
+      many(60, 0.25, (n) => `cron/output/job/2026-01-01_00-00-${n + 10}.md`),
+    ],
+    ['package cache', 'home/.npm/_cacache/a', {}],
+    ['tool output', 'cache/terminal/a.log', {}],
+    ['damaged copies', 'kanban/boards/b/kanban.db.corrupt.1.bak', {}],
+    ['logs', 'kanban/logs/a.log', {}],
+  ])('shows %s wherever the table of leftovers has it', async (row, path, files) => {
+    const { data } = await ask(rootWith({ [path]: 0, ...files, [`profiles/a/${path}`]: 3 }).root);
+    expect(Object.keys(sizes(data))).toEqual([row]);
+    expect(data.consumers[0].freeableBytes).toBe(data.reclaim.safeBytes + data.reclaim.optionalBytes);
+  });
+
   test('a giant among look-alikes goes by its own name', async () => {
     const { data } = await ask(rootWith({ ...many(9, 1, (n) => `data/part-${n}.bin`), 'data/part-9.bin': 30 }).root);
     expect(data.culprit).toMatchObject({ path: 'data/part-9.bin', count: undefined });
@@ -86,6 +102,9 @@ describeWith(['mount'], 'disk', () => {
   test.each([
     ['state.db', '/sessions stats shows'],
     ['profiles/work/state.db', '/sessions stats --profile work shows'],
+    ['videos/a', 'never deletes it: look through it by hand'],
+    ['models/a', 'downloaded models'],
+    ['checkpoints/store/objects/a', 'hermes checkpoints prune'],
     ['state.db-wal', 'never delete this file'],
     ['state.db.malformed-backup-1', 'found a database damaged'],
     ['sandboxes/docker/my task/home/a', /no longer need it, run sudo rm -r '\/.*\/sandboxes\/docker\/my task'\./],

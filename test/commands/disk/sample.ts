@@ -47,7 +47,7 @@ export function sampleDisk(overrides = {}) {
     unreadable: 0,
     detours: [],
     deleted: [],
-    beyond: { places: [{ advice: { name: "Docker's data" }, bytes: 9.2 * GiB }] },
+    beyond: { spots: [{ advice: { name: "Docker's data" }, bytes: 9.2 * GiB }] },
     ...overrides,
   };
   return { usage, samples };

@@ -8,7 +8,10 @@ import { describeWith } from '../../support/needs.js';
 import { contextAt, scratch, writeFiles } from '../../support/root.js';
 
 const removal = (name, bytes) => ({ name, bytes, reason: '', verdict: 'remove' });
-const planning = (candidates, estimatedBytes) => ({ plan: async () => ({ candidates, estimatedBytes }) });
+const planning = (candidates, estimatedBytes) => ({
+  name: 'things',
+  outline: async () => ({ candidates, estimatedBytes }),
+});
 const find = (root, kinds, ms = MINUTE) => findFreeable(kinds, contextAt(root), locateHomes(root), ms);
 
 test('shares a plan out by row, and promises no more than its total', async () => {
@@ -32,8 +35,8 @@ test("a store's WAL is not counted as chat history that can go", async () => {
 
 test('a plan that fails or never ends is named, and the others still count', async () => {
   const root = scratch();
-  const broken = { summary: 'old things', plan: () => Promise.reject(new Error('no')) };
-  const stuck = { summary: 'slow things', plan: () => new Promise(() => {}) };
+  const broken = { summary: 'old things', outline: () => Promise.reject(new Error('no')) };
+  const stuck = { summary: 'slow things', outline: () => new Promise(() => {}) };
   expect(await find(root, [broken, stuck, planning([removal(join(root, 'state.db'), 5)], 5)], 20)).toMatchObject({
     fixes: [{ bytes: 5 }],
     unknown: ['old things', 'slow things'],

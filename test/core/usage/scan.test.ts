@@ -7,7 +7,7 @@ import { locateHomes } from '../../../core/usage/homes.js';
 import { scanOutside } from '../../../core/usage/outside.js';
 import { rowAt } from '../../../core/usage/rows.js';
 import { scan } from '../../../core/usage/scan.js';
-import { largestFile, pinpoint } from '../../../core/usage/tree.js';
+import { largestFile, pinpoint } from '../../../core/usage/sizes.js';
 import { mountFilesystem } from '../../support/mount.js';
 import { describeWith } from '../../support/needs.js';
 import { writeFiles } from '../../support/root.js';
@@ -26,7 +26,7 @@ describeWith(['mount'], 'a scan', () => {
       fc.asyncProperty(fc.dictionary(paths, fc.constantFrom(4 * KiB, 300 * KiB), { minKeys: 1 }), async (files) => {
         const contents = Object.entries(files).map(([path, bytes]) => [path, Buffer.alloc(bytes, 1)]);
         const root = writeFiles(join(point, `${run++}`), Object.fromEntries(contents));
-        const { rows } = await scan(locateHomes(root), { since: 0 });
+        const { rows } = await scan(locateHomes(root), { since: 0, trashDir: join(root, 'trash') });
         const du = Number.parseInt(execFileSync('du', ['-sk', root], { encoding: 'utf8' }), 10);
         expect(total([...rows.values()].flat())).toBe(du * KiB);
         for (const [row, trees] of rows) {
@@ -36,7 +36,7 @@ describeWith(['mount'], 'a scan', () => {
           const largest = largestFile(trees);
           if (largest) expect(files[largest.path.slice(root.length + 1)]).toBe(largest.bytes);
           if (row === 'small files' || row.includes('*')) continue;
-          const own = Object.entries(files).filter(([path]) => rowAt(path) === row);
+          const own = Object.entries(files).filter(([path]) => (rowAt(path) ?? path.replace(/\/.*/, '/')) === row);
           expect(total(trees)).toBe(total(own.map(([, bytes]) => ({ bytes }))));
         }
       }),

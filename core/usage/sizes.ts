@@ -38,7 +38,7 @@ export interface Part extends Amount {
 }
 
 /** A part, with its absolute path. */
-export interface Place extends Amount {
+export interface Spot extends Amount {
   path: string;
   /** Only for look-alikes, whose path has a `*` in its last name. */
   count?: number;
@@ -192,21 +192,21 @@ function splitName(name: Raw, isFile: boolean): [start?: Raw, ending?: Raw] {
 
 export interface Search {
   by: Measure;
-  /** Nothing smaller than this share of the whole is named in its place. */
+  /** Nothing smaller than this share of the whole is named in its spot. */
   share: number;
-  /** Places to name whole. */
+  /** Spots to name whole. */
   stopAt?(path: string): boolean;
 }
 
-/** The deepest places that between them explain most of these trees, largest first. None lies inside another. */
-export function pinpoint(trees: readonly Part[], { by, share, stopAt }: Search): Place[] {
-  const explain = (part: Part, folder: Raw, least: number): Place[] => {
+/** The deepest spots that between them explain most of these trees, largest first. None lies inside another. */
+export function pinpoint(trees: readonly Part[], { by, share, stopAt }: Search): Spot[] {
+  const explain = (part: Part, folder: Raw, least: number): Spot[] => {
     const path = folder + part.name;
     // Part of a folder cannot go by that folder's name, and look-alikes are one thing unless one stands out.
     const bar = { some: Math.min(least, part[by] / 10), alike: Math.max(least, part[by] / 2), folder: least, file: 0 };
     const large = part.parts.filter((inner) => inner[by] > bar[part.is]);
     const explained = large.reduce((sum, inner) => sum + inner[by], 0) > (part.is === 'some' ? 0 : part[by] / 2);
-    if (!explained || stopAt?.(fromRaw(path))) return [placeOf(part, path)];
+    if (!explained || stopAt?.(fromRaw(path))) return [spotOf(part, path)];
     const inside = part.is === 'alike' ? folder : path.replace(/\/?$/, '/');
     return large.flatMap((inner) => explain(inner, inside, part.is === 'some' ? share * inner[by] : least));
   };
@@ -216,7 +216,7 @@ export function pinpoint(trees: readonly Part[], { by, share, stopAt }: Search):
     .sort((a, b) => b[by] - a[by]);
 }
 
-function placeOf({ is, count, bytes, files, newBytes, modifiedAt }: Part, path: Raw): Place {
+function spotOf({ is, count, bytes, files, newBytes, modifiedAt }: Part, path: Raw): Spot {
   return { path: fromRaw(path), bytes, files, newBytes, modifiedAt, ...(is === 'alike' && { count }) };
 }
 
