@@ -1,27 +1,39 @@
-/** The `disk` scan against `du -s`, on 200,000 files. With BENCH_LARGE=1, also on ten times that (about 3 GB). */
+/**
+ * `disk` and the alert with 200,000 files inside Hermes, and then outside it. With BENCH_LARGE=1, also with ten times
+ * that (about 3 GB). BENCH_FILES sets another number.
+ */
 import { execFileSync } from 'node:child_process';
 import { linkSync, mkdirSync, writeFileSync } from 'node:fs';
-import { join } from 'node:path';
+import { dirname, join } from 'node:path';
 import { cleanUp } from '../test/support/cleanup.js';
 import { mountFilesystem } from '../test/support/mount.js';
-import { contextAt } from '../test/support/root.js';
+import { contextAt, writeFiles } from '../test/support/root.js';
 import { median, report, timeMs } from './measure.js';
 
 const ROUNDS = 5;
+const built = (file) => new URL(`../dist/commands/disk/${file}.js`, import.meta.url);
 
 // A process of its own, as in the service, so that the memory is the scan's alone.
-const SCAN = `
+const RUN = `
+  const commands = { ...(await import('${built('disk')}')), ...(await import('${built('alert')}')) };
+  await import('${built('report')}');
   const started = performance.now();
-  const { disk } = await import('${new URL('../dist/commands/disk/disk.js', import.meta.url)}');
-  let firstAnswerMs;
-  const { data } = await disk.run({
-    ...JSON.parse(process.argv[1]),
+  const { data, blocks } = await commands[process.argv[1]].run({
+    ...JSON.parse(process.argv[2]),
     now: Date.now,
     signal: new AbortController().signal,
-    progress: () => { firstAnswerMs ??= performance.now(); },
+    progress() {},
   });
-  const [ms, rssKiB] = [performance.now() - started, process.resourceUsage().maxRSS];
-  console.log(JSON.stringify({ ms, rssKiB, firstAnswerMs, bytes: data.hermesBytes }));`;
+  const [ms, processMs] = [performance.now() - started, performance.now()];
+  console.log(JSON.stringify({ ms, processMs, megabytes: process.resourceUsage().maxRSS / 976.6, data, blocks }));`;
+
+function run(command, root, context) {
+  const args = ['--input-type=module', '-e', RUN, command, JSON.stringify(contextAt(root, context))];
+  return JSON.parse(execFileSync(process.execPath, args));
+}
+
+const alert = (root) => run('diskAlert', root, { args: ['{"level":"critical","resource":"bytes"}'] });
+const seconds = (ms) => `${(ms / 1000).toFixed(1)} s`;
 
 /** A quarter in one flat folder of dumps, a quarter in the package cache, and half in venvs, of which half link to it. */
 function build(root, files) {
@@ -41,58 +53,53 @@ function build(root, files) {
   }
 }
 
-async function compare(files) {
-  // ext4 makes one inode for each 16 KiB. The image is sparse.
-  const root = join(mountFilesystem('ext4', Math.ceil(files / 50)), 'hermes');
-  build(root, files);
-  execFileSync('sync', ['-f', root]);
+async function inside(root, what) {
   const du = () => 1024 * Number.parseInt(execFileSync('du', ['-sk', root], { encoding: 'utf8' }), 10);
-  // The watcher's `disk` only scans. A person's also asks each cleaner what it could free.
-  const disk = (unattended) =>
-    JSON.parse(
-      execFileSync(process.execPath, [
-        '--input-type=module',
-        '-e',
-        SCAN,
-        JSON.stringify(contextAt(root, { unattended, surface: 'terminal' })),
-      ]),
-    );
   const duBytes = du();
   const runs = [];
   for (let round = 0; round < ROUNDS; round++) {
-    const duMs = await timeMs(du);
-    let run;
-    const processMs = await timeMs(() => {
-      run = disk(true);
-    });
-    const whole = disk(false);
-    const rssKiB = Math.max(run.rssKiB, whole.rssKiB);
-    runs.push({
-      ...run,
-      rssKiB,
-      wholeRatio: whole.ms / duMs,
-      duMs,
-      ratio: run.ms / duMs,
-      processRatio: processMs / duMs,
-    });
+    // The watcher's `disk` only scans. A person's also asks what each kind could free.
+    const [duMs, scan, whole] = [await timeMs(du), run('disk', root, { unattended: true }), run('disk', root)];
+    runs.push({ duMs, scan, whole });
   }
-
-  const middle = (key) => median(runs.map((run) => run[key]));
-  const worst = (key) => Math.max(...runs.map((run) => run[key]));
-  const what = `${files.toLocaleString('en-US')} files`;
-  const times = `${Math.round(middle('ms'))} ms against ${Math.round(middle('duMs'))} ms`;
-  const [error, megabytes] = [Math.abs(middle('bytes') / duBytes - 1), (worst('rssKiB') * 1024) / 1e6];
-  report(`${what}, scan / du -s`, `${middle('ratio').toFixed(2)}× (${times})`, '1.5×', middle('ratio') <= 1.5);
-  report(`${what}, the same with Node's start`, `${middle('processRatio').toFixed(2)}×`);
-  report(`${what}, with the cleaners' estimates`, `${middle('wholeRatio').toFixed(2)}×`);
+  const middle = (of) => median(runs.map(of));
+  const ratio = middle(({ scan, duMs }) => scan.ms / duMs);
+  const times = `${Math.round(middle(({ scan }) => scan.ms))} ms against ${Math.round(middle(({ duMs }) => duMs))} ms`;
+  const error = Math.abs(runs[0].scan.data.hermesBytes / duBytes - 1);
+  const peak = (which) => Math.round(Math.max(...runs.map((each) => each[which].megabytes)));
+  report(`${what}, scan / du -s`, `${ratio.toFixed(2)}× (${times})`, '1.2×', ratio <= 1.2);
+  report(
+    `${what}, the same with the start of Node and the program`,
+    `${middle(({ scan, duMs }) => scan.processMs / duMs).toFixed(2)}×`,
+  );
+  report(`${what}, with what each kind could free`, `${middle(({ whole, duMs }) => whole.ms / duMs).toFixed(2)}×`);
   report(`${what}, total differs from du by`, `${(100 * error).toFixed(3)}%`, '1%', error <= 0.01);
-  report(`${what}, peak memory`, `${Math.round(megabytes)} MB`, '200 MB', megabytes < 200);
-  report(`${what}, first answer`, `${Math.round(worst('firstAnswerMs'))} ms`, '1 s', worst('firstAnswerMs') < 1000);
+  report(`${what}, peak memory of the scan`, `${peak('scan')} MB`, '150 MB', peak('scan') < 150);
+  report(`${what}, peak memory of disk`, `${peak('whole')} MB`, '150 MB', peak('whole') < 150);
+  const { processMs } = alert(root);
+  report(`${what}, the alert`, seconds(processMs), '10 s', processMs < 10_000);
+}
+
+function outside(point, what) {
+  const root = writeFiles(join(point, 'small'), { 'config.yaml': '' });
+  const { processMs, megabytes, data, blocks } = run('disk', root, { flags: ['all'] });
+  const saysSo = JSON.stringify(blocks).includes('was partial');
+  const look = saysSo ? 'says its look was partial' : 'saw it all';
+  const met = processMs < 10_000 && saysSo === data.beyond.partial;
+  report(`${what}, disk --all`, `${seconds(processMs)}, ${Math.round(megabytes)} MB, ${look}`, '10 s', met);
+  const alerted = alert(root);
+  report(`${what}, the alert`, seconds(alerted.processMs), '10 s', alerted.processMs < 10_000);
 }
 
 export default async function scanBench() {
-  for (const files of process.env.BENCH_LARGE ? [200_000, 2_000_000] : [200_000]) {
-    await compare(files);
+  const usual = Number(process.env.BENCH_FILES ?? 200_000);
+  for (const files of process.env.BENCH_LARGE ? [usual, 10 * usual] : [usual]) {
+    // ext4 makes one inode for each 16 KiB. The image is sparse.
+    const root = join(mountFilesystem('ext4', Math.max(512, Math.ceil(files / 50))), 'hermes');
+    build(root, files);
+    execFileSync('sync', ['-f', root]);
+    await inside(root, `${files.toLocaleString('en-US')} files`);
+    outside(dirname(root), `${files.toLocaleString('en-US')} files outside Hermes`);
     await cleanUp();
   }
 }

@@ -1,4 +1,4 @@
-import { closeSync, constants, lstatSync, opendirSync, openSync } from 'node:fs';
+import { constants, lstatSync, opendirSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { endianness } from 'node:os';
 import type Koffi from 'koffi';
@@ -25,8 +25,11 @@ export interface Entry {
   inode: number | bigint;
 }
 
-/** Lists a folder with each entry's `lstat`. It leaves out what vanishes, and gives undefined for what it cannot read. */
-export type FolderReader = (rawPath: string) => Generator<Entry | undefined>;
+/**
+ * Lists a folder with each entry's `lstat`. It leaves out what vanishes, and gives undefined for what it cannot read.
+ * Where the listing itself gives inode numbers, it also leaves out those that `passBy` knows, and saves their `lstat`.
+ */
+export type FolderReader = (rawPath: string, passBy?: (inode: number) => boolean) => Generator<Entry | undefined>;
 
 export const isFile = (entry: Entry): boolean => (entry.mode & constants.S_IFMT) === constants.S_IFREG;
 export const isFolder = (entry: Entry): boolean => (entry.mode & constants.S_IFMT) === constants.S_IFDIR;
@@ -62,18 +65,24 @@ export function* readWithNode(rawPath: string): Generator<Entry | undefined> {
   }
 }
 
+const open = libc('open', ['uintptr_t', 'int']);
+const close = libc('close', ['int']);
 const getdents = libc('getdents64', ['int', 'uintptr_t', 'size_t']);
 const statx = libc('statx', ['int', 'uintptr_t', 'int', 'uint', 'uintptr_t']);
+/** The last is O_CLOEXEC. */
+const OPEN_FLAGS = constants.O_DIRECTORY | constants.O_NOFOLLOW | 0x80000;
 /** AT_SYMLINK_NOFOLLOW, AT_NO_AUTOMOUNT and AT_STATX_DONT_SYNC, which keeps a dead network mount from blocking. */
 const STATX_FLAGS = 0x100 | 0x800 | 0x4000;
 /** Type, mode, links, mtime, inode and blocks. */
 const STATX_FIELDS = 0x1 | 0x2 | 0x4 | 0x40 | 0x100 | 0x400;
-const [DIRENT_LENGTH_AT, DIRENT_NAME_AT] = [16, 19];
+const [DIRENT_LENGTH_AT, DIRENT_TYPE_AT, DIRENT_NAME_AT] = [16, 18, 19];
+const DT_REG = 8;
 const [LISTING_BYTES, STAT_BYTES] = [32 * KiB, 256];
 
 /** Room for a listing and then a `struct statx`. A Buffer this large lies outside the heap, so it never moves. */
 interface Workspace {
   bytes: Buffer;
+  view: DataView;
   stat: DataView;
   address: number;
 }
@@ -84,18 +93,30 @@ const spare: Workspace[] = [];
 function newWorkspace(): Workspace {
   const bytes = Buffer.alloc(LISTING_BYTES + STAT_BYTES);
   const koffi = createRequire(import.meta.url)('koffi') as typeof Koffi;
-  return { bytes, stat: new DataView(bytes.buffer, LISTING_BYTES), address: Number(koffi.address(bytes)) };
+  return {
+    bytes,
+    view: new DataView(bytes.buffer),
+    stat: new DataView(bytes.buffer, LISTING_BYTES),
+    address: Number(koffi.address(bytes)),
+  };
 }
 
 /** Faster than `node:fs`, which resolves the whole path and builds four Dates for every file. */
-export function* readWithStatx(rawPath: string): Generator<Entry | undefined> {
+export function* readWithStatx(rawPath: string, passBy?: (inode: number) => boolean): Generator<Entry | undefined> {
   const workspace = spare.pop() ?? newWorkspace();
-  const { bytes, stat, address } = workspace;
-  const fd = openSync(bytesOf(rawPath), constants.O_DIRECTORY | constants.O_NOFOLLOW);
+  const { bytes, view, stat, address } = workspace;
+  let fd: number | undefined;
   try {
+    // A path too long for the buffer is cut to one that is still too long to open.
+    bytes[bytes.write(rawPath, 0, LISTING_BYTES, 'latin1')] = 0;
+    fd = open(address, OPEN_FLAGS);
     for (let end = getdents(fd, address, LISTING_BYTES); end > 0; end = getdents(fd, address, LISTING_BYTES)) {
-      for (let at = 0; at < end; at += bytes.readUInt16LE(at + DIRENT_LENGTH_AT)) {
-        const name = nameAt(bytes, at + DIRENT_NAME_AT);
+      const listing = bytes.toString('latin1', 0, end);
+      for (let at = 0; at < end; at += view.getUint16(at + DIRENT_LENGTH_AT, true)) {
+        // Only a regular file: the number listed for a Btrfs subvolume is not an inode's.
+        const isComparable = view.getUint8(at + DIRENT_TYPE_AT) === DT_REG && view.getUint32(at + 4, true) === 0;
+        if (isComparable && passBy?.(view.getUint32(at, true))) continue;
+        const name = listing.slice(at + DIRENT_NAME_AT, listing.indexOf('\0', at + DIRENT_NAME_AT));
         if (name === '.' || name === '..') continue;
         try {
           statx(fd, address + at + DIRENT_NAME_AT, STATX_FLAGS, STATX_FIELDS, address + LISTING_BYTES);
@@ -107,14 +128,8 @@ export function* readWithStatx(rawPath: string): Generator<Entry | undefined> {
     }
   } finally {
     spare.push(workspace);
-    closeSync(fd);
+    if (fd !== undefined) close(fd);
   }
-}
-
-function nameAt(bytes: Buffer, start: number): string {
-  let end = start;
-  while (bytes[end]) end++;
-  return bytes.toString('latin1', start, end);
 }
 
 /** `struct statx` has the same offsets on every architecture. */

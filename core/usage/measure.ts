@@ -1,7 +1,7 @@
 import { realpathSync } from 'node:fs';
 import { basename, dirname, join, resolve } from 'node:path';
 import type { Entry } from '../system/folder.js';
-import { linkCounter, walker } from './walk.js';
+import { LinkCounter, walker } from './walk.js';
 
 export interface Size {
   /** Allocated bytes, with hard links counted once. */
@@ -58,9 +58,9 @@ function liesUnder(folders: Set<string>, path: string): boolean {
 
 function tally(): { size: Size; add(entry: Entry): void } {
   const size = { bytes: 0, freeableBytes: 0, files: 0, unreadable: 0 };
-  const linkOf = linkCounter();
+  const links = new LinkCounter();
   const add = (entry: Entry): void => {
-    const link = linkOf(entry);
+    const link = links.meet(entry);
     if (link === 'only' || link === 'first') {
       size.bytes += entry.bytes;
       size.files++;

@@ -37,7 +37,7 @@ export async function scanOutside(
   };
   // In a container the data root is often a mount of its own, and nothing around it can be seen.
   const starts: [string, Visitor][] = options.leaveOut.includes(mountPoint) ? [] : [[mountPoint, { visit }]];
-  const walked = await walker({ ...options, onUnreadable })(starts);
+  const walked = await walker({ ...options, onUnreadable, links: totals.links })(starts);
   const prefix = toRaw(mountPoint).replace(/\/?$/, '/');
   const trees = (top?.parts ?? []).map((part) => ({ ...part, name: prefix + part.name }));
   return {

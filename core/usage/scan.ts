@@ -56,7 +56,12 @@ export async function scan(homes: Homes, { since, trashDir, onProgress, ...optio
 
   // Each is walked by itself, and left out of any walk that would pass through it.
   const covered = starts.map(([path]) => path);
-  const walked = await walker({ ...options, onTurn: () => onProgress?.(totals.files), leaveOut: covered })(starts);
+  const walked = await walker({
+    ...options,
+    onTurn: () => onProgress?.(totals.files),
+    leaveOut: covered,
+    links: totals.links,
+  })(starts);
   for (const sorter of shared.sorters) sorter.close();
   for (const { tallies } of tops) {
     for (const [row, { part }] of tallies) {

@@ -2,7 +2,7 @@
 import { dirname } from 'node:path';
 import { type Entry, fromRaw, isFolder, type Raw } from '../system/folder.js';
 import { KiB } from '../units.js';
-import { linkCounter, type Visitor } from './walk.js';
+import { LinkCounter, type Visitor } from './walk.js';
 
 /** A part is kept if it has this share of the bytes or files counted so far, and at least these many. */
 const KEPT = { share: 1 / 1000, bytes: 256 * KiB, files: 100 };
@@ -65,7 +65,7 @@ function addTo(sum: Part, more: Part): void {
 export class Totals {
   bytes = 0;
   files = 0;
-  private readonly linkOf = linkCounter();
+  readonly links = new LinkCounter();
 
   constructor(
     private readonly since: number,
@@ -75,7 +75,7 @@ export class Totals {
 
   /** Counts an entry. A hard-linked file gives a part only the first time it is met. */
   count(entry: Entry): Part | undefined {
-    const link = this.linkOf(entry);
+    const link = this.links.meet(entry);
     if (link === 'another' || link === 'last') return undefined;
     const { name, bytes, modifiedAt } = entry;
     this.bytes += bytes;

@@ -29,6 +29,8 @@ export interface WalkOptions {
   onUnreadable?(path: Raw): void;
   /** Paths to pass by, unless a walk starts at one. */
   leaveOut?: string[];
+  /** A file that it has met need not be visited again. Half of a Python environment is such links. */
+  links?: LinkCounter;
 }
 
 export interface Walked {
@@ -43,13 +45,14 @@ export type Walk = (starts: [path: string, visitor: Visitor][]) => Promise<Walke
 
 interface Waiting {
   path: Raw;
+  device: number;
   visitor: Visitor;
   /** Set once it is being read. */
-  entries?: Generator<Entry | undefined>;
+  entries: Generator<Entry | undefined> | undefined;
 }
 
 /** Its walks follow no symlink and enter no mount. */
-export function walker({ signal, deadline, onTurn, onUnreadable, leaveOut = [] }: WalkOptions): Walk {
+export function walker({ signal, deadline, onTurn, onUnreadable, leaveOut = [], links }: WalkOptions): Walk {
   const readFolder = folderReader();
   // From the mount table, because a bind mount has the device number of its surroundings.
   const skips = namesByFolder([...listMounts().map((mount) => mount.point), ...leaveOut]);
@@ -67,17 +70,23 @@ export function walker({ signal, deadline, onTurn, onUnreadable, leaveOut = [] }
 
     /** Reads on in a folder. Says whether it reached the end, and not just a point at which to yield or stop. */
     const read = (folder: Waiting, found: Waiting[]): boolean => {
-      const { path, visitor } = folder;
+      const { path, device, visitor } = folder;
       const skip = skips.get(path);
       const prefix = path === '/' ? path : `${path}/`;
       try {
-        folder.entries ??= readFolder(path);
+        folder.entries ??= readFolder(path, links && ((inode) => links.meetAgain(device, inode)));
         for (let next = folder.entries.next(); !next.done; next = folder.entries.next()) {
           const entry = next.value;
           if (!entry) unreadable(path);
           else if (!skip?.has(entry.name)) {
             const inner = visitor.visit(entry, path);
-            if (isFolder(entry)) found.push({ path: prefix + entry.name, visitor: inner ?? visitor });
+            if (isFolder(entry))
+              found.push({
+                path: prefix + entry.name,
+                device: entry.device,
+                visitor: inner ?? visitor,
+                entries: undefined,
+              });
           }
           if (++seen % ENTRIES_PER_CLOCK_CHECK > 0) continue;
           walked.partial = timed && performance.now() >= deadline;
@@ -93,7 +102,8 @@ export function walker({ signal, deadline, onTurn, onUnreadable, leaveOut = [] }
       try {
         const top = readEntry(toRaw(path), toRaw(basename(path)));
         const inner = visitor.visit(top, toRaw(dirname(path)));
-        if (isFolder(top)) waiting.push({ path: toRaw(path), visitor: inner ?? visitor });
+        if (isFolder(top))
+          waiting.push({ path: toRaw(path), device: top.device, visitor: inner ?? visitor, entries: undefined });
       } catch (error) {
         if (!isMissing(error)) unreadable(toRaw(path));
       }
@@ -139,21 +149,29 @@ function namesByFolder(paths: string[]): Map<Raw, Set<Raw>> {
 export type Link = 'only' | 'first' | 'another' | 'last';
 
 /** Remembers an inode only until its last link is met, so memory follows the links outstanding, not the files. */
-export function linkCounter(): (entry: Entry) => Link {
-  const devices = new Map<number, Map<Entry['inode'], number>>();
-  return (entry) => {
+export class LinkCounter {
+  /** By device and inode: how many links are still to come. */
+  private readonly devices = new Map<number, Map<Entry['inode'], number>>();
+
+  meet(entry: Entry): Link {
     if (entry.links <= 1 || isFolder(entry)) return 'only';
-    let inodes = devices.get(entry.device);
+    let inodes = this.devices.get(entry.device);
     if (!inodes) {
       inodes = new Map();
-      devices.set(entry.device, inodes);
+      this.devices.set(entry.device, inodes);
     }
-    const met = (inodes.get(entry.inode) ?? 0) + 1;
-    if (met >= entry.links) {
-      inodes.delete(entry.inode);
-      return 'last';
-    }
-    inodes.set(entry.inode, met);
-    return met === 1 ? 'first' : 'another';
-  };
+    if (this.meetAgain(entry.device, entry.inode)) return inodes.has(entry.inode) ? 'another' : 'last';
+    inodes.set(entry.inode, entry.links - 1);
+    return 'first';
+  }
+
+  /** Counts one more link, if the inode has been met before. */
+  meetAgain(device: number, inode: Entry['inode']): boolean {
+    const inodes = this.devices.get(device);
+    const left = inodes?.get(inode);
+    if (!inodes || left === undefined) return false;
+    if (left > 1) inodes.set(inode, left - 1);
+    else inodes.delete(inode);
+    return true;
+  }
 }

@@ -1,5 +1,5 @@
 import { execFileSync } from 'node:child_process';
-import { existsSync, mkdirSync, readdirSync, writeFileSync } from 'node:fs';
+import { existsSync, linkSync, mkdirSync, readdirSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import fc from 'fast-check';
 import { KiB, MiB } from '../../../core/units.js';
@@ -15,7 +15,7 @@ import { writeFiles } from '../../support/root.js';
 const total = (trees) => trees.reduce((sum, tree) => sum + tree.bytes, 0);
 const openFiles = () => readdirSync('/proc/self/fd').length;
 
-describeWith(['mount'], 'a scan', () => {
+describeWith(['mount', 'mkfs.btrfs'], 'a scan', () => {
   test('counts every byte once, in the row of its path, and names only what is there', async () => {
     const point = mountFilesystem('tmpfs', 256);
     const folder = fc.constantFrom('cache', 'uv', 'sessions', 'cron', 'output', 'home', '.npm', 'é', '.worktrees');
@@ -42,6 +42,20 @@ describeWith(['mount'], 'a scan', () => {
       }),
       { seed: 5, numRuns: 80 },
     );
+  });
+
+  test.each(['tmpfs', 'ext4', 'btrfs'])('counts a file with several names once, on %s', async (type) => {
+    const root = writeFiles(mountFilesystem(type, 256), { 'a/file': Buffer.alloc(MiB, 1), 'b/x': '', 'c/x': '' });
+    for (const name of ['a/twin', 'b/file', 'c/file']) linkSync(join(root, 'a/file'), join(root, name));
+    // Btrfs lists its first subvolumes under the same numbers as its first files.
+    for (const n of type === 'btrfs' ? [1, 2, 3, 4] : []) {
+      execFileSync('btrfs', ['subvolume', 'create', join(root, `b/volume${n}`)]);
+      writeFiles(root, { [`b/volume${n}/own`]: Buffer.alloc(MiB, 1) });
+    }
+    const { rows } = await scan(locateHomes(root), { since: 0, trashDir: join(root, 'trash') });
+    const du = Number.parseInt(execFileSync('du', ['-sk', root], { encoding: 'utf8' }), 10);
+    expect(total([...rows.values()].flat())).toBe(du * KiB);
+    expect(largestFile(rows.get('a/')).bytes).toBe(MiB);
   });
 
   test('finds look-alikes among thousands of names that are all different', async () => {

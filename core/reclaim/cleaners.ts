@@ -1,1 +1,0 @@
-export { LEFTOVERS as CLEANERS } from '../cleaners/leftovers.js';
