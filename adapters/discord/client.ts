@@ -26,7 +26,7 @@ import {
   spellingFor,
 } from '../chat/platform.js';
 import { proxiedFetch } from '../chat/proxy.js';
-import { type Entry, entriesOf, spell } from './commands.js';
+import { entriesOf, type MenuItem, spell } from './commands.js';
 import { explain } from './errors.js';
 import { connector } from './receive.js';
 import { render } from './render.js';
@@ -53,7 +53,7 @@ export class Client implements PlatformClient {
   readonly name = 'Discord';
   readonly explain = explain;
   readonly listen = connector(this);
-  readonly entries: Entry[];
+  readonly entries: MenuItem[];
   readonly token: string;
   private readonly rest: REST;
   /** Changes after each post that is known to have arrived. */

@@ -41,7 +41,7 @@ interface Placed extends Declaration {
 }
 
 /** One thing that can be picked from Discord's menu. */
-export interface Entry extends Placed, Room {
+export interface MenuItem extends Placed, Room {
   /** The options that have a field, and `MORE` if some have none. */
   fields: Option[];
 }
@@ -95,10 +95,10 @@ function charsIn({ name, description, options = [] }: Described): number {
   return options.reduce((sum, option) => sum + charsIn(option), name.length + description.length);
 }
 
-export function entriesOf(declarations: Declaration[]): Entry[] {
+export function entriesOf(declarations: Declaration[]): MenuItem[] {
   const commands = chatCommands(declarations);
   return byCommand(commands.flatMap((command) => place(command, commands))).flatMap((group) => {
-    let entries: Entry[] = [];
+    let entries: MenuItem[] = [];
     for (const room of ROOMS) {
       entries = group.map((placed) => ({ ...placed, ...room, fields: chooseFields(placed, room) }));
       if (charsIn(define(entries)) <= MAX_COMMAND_CHARS) break;
@@ -108,7 +108,7 @@ export function entriesOf(declarations: Declaration[]): Entry[] {
 }
 
 /** The argument comes first, because Discord wants required fields before optional ones. */
-function defineFields({ argument, fields, descriptionChars }: Entry): APIApplicationCommandBasicOption[] {
+function defineFields({ argument, fields, descriptionChars }: MenuItem): APIApplicationCommandBasicOption[] {
   const options = fields.map(({ name, summary, value }): APIApplicationCommandBasicOption => {
     const field = { name, description: clip(summary, descriptionChars) };
     return value ? { ...field, type: OptionType.String } : { ...field, type: OptionType.Boolean };
@@ -118,8 +118,8 @@ function defineFields({ argument, fields, descriptionChars }: Entry): APIApplica
   return [{ type: OptionType.String, name: fieldName(argument), description, required: argument.required }, ...options];
 }
 
-function define(group: Entry[]): Definition {
-  const first = group[0] as Entry;
+function define(group: MenuItem[]): Definition {
+  const first = group[0] as MenuItem;
   const [name, subcommand] = first.path;
   const describe = (text: string): string => clip(text, first.descriptionChars);
   if (!subcommand) return { name, description: describe(first.summary), options: defineFields(first) };
@@ -132,7 +132,7 @@ function define(group: Entry[]): Definition {
   return { name, description: describe(options.map((option) => option.name).join(', ')), options };
 }
 
-export function definitions(entries: Entry[]): Definition[] {
+export function definitions(entries: MenuItem[]): Definition[] {
   return byCommand(entries).map(define);
 }
 
@@ -145,7 +145,7 @@ function valuesIn(field: string, repeats = false): string[] {
 /** Undefined for a command that another program registered on the same application. */
 export function typedInput(
   data: APIChatInputApplicationCommandInteractionData,
-  entries: Entry[],
+  entries: MenuItem[],
 ): Incoming['input'] | undefined {
   const [first] = data.options ?? [];
   const subcommand = first?.type === OptionType.Subcommand ? first : undefined;
@@ -179,7 +179,7 @@ const unquoted = (word: string): string =>
   word.replace(/"([^"]*)"|'([^']*)'|\\(.)/g, (_, double, single, escaped) => double ?? single ?? escaped);
 
 /** `sessions prune --older-than 30d` becomes `/sessions prune older-than:30d`, which can be pasted. */
-export function spell(text: string, entries: Entry[]): string {
+export function spell(text: string, entries: MenuItem[]): string {
   const { command: entry, rest } = splitCommand(text, entries);
   if (!entry) return `/${text}`;
   const { argument, options = [], fields } = entry;

@@ -24,13 +24,17 @@ export function spell(text: string, commands: Declaration[]): string {
   return command ? `/${menuName(command.name)} ${rest}`.trim() : `/${text}`;
 }
 
-export interface Listener {
+export interface BotIdentity {
   username: string;
   commands: Declaration[];
 }
 
 /** What a message asks of this bot, or undefined if it was meant for someone else. */
-export function commandText(message: string, isPrivate: boolean, { username, commands }: Listener): string | undefined {
+export function commandText(
+  message: string,
+  isPrivate: boolean,
+  { username, commands }: BotIdentity,
+): string | undefined {
   const match = /^\s*\/([\w-]+)(?:@(\w+))?(?:\s+(.*))?$/s.exec(message);
   if (!match) return isPrivate ? message : undefined;
   const [, typed = '', addressee, rest = ''] = match;

@@ -6,7 +6,7 @@ import type { Channel } from '../adapter.js';
 import type { Receiver, Send } from '../chat/platform.js';
 import { plainText } from '../text.js';
 import type { Client } from './client.js';
-import { commandText, type Listener, menu } from './commands.js';
+import { type BotIdentity, commandText, menu } from './commands.js';
 
 const POLL_SECONDS = 30;
 const POLL_UPDATES = 100;
@@ -19,10 +19,10 @@ function channelOf(message: MaybeInaccessibleMessage): Channel {
   return message.is_topic_message ? { id, threadId: String(message.message_thread_id) } : { id };
 }
 
-function onMessage(message: Message, listener: Listener, client: Client, receiver: Receiver): void {
+function onMessage(message: Message, bot: BotIdentity, client: Client, receiver: Receiver): void {
   // A forwarded command is someone else's words, and everyone who posts as a group or channel shares one user id.
   if (!message.text || !message.from || message.forward_origin || message.sender_chat) return;
-  const text = commandText(message.text, message.chat.type === 'private', listener);
+  const text = commandText(message.text, message.chat.type === 'private', bot);
   if (text === undefined) return;
   const channel = channelOf(message);
   const userId = String(message.from.id);
@@ -88,7 +88,7 @@ export function poller(client: Client, commands: Declaration[]): (receiver: Rece
   let lastHeardAt = Date.now() - DAY;
 
   return async (receiver) => {
-    const listener = { username: (await api.getMe()).username, commands };
+    const bot = { username: (await api.getMe()).username, commands };
     let backlog = true;
     let hasMenu = false;
     while (!receiver.signal.aborted) {
@@ -104,7 +104,7 @@ export function poller(client: Client, commands: Declaration[]): (receiver: Rece
       // An offset is sent only until it is confirmed: after a quiet week, ids start again from a random number.
       offset = updates.map((update) => update.update_id + 1).at(-1);
       for (const { message, callback_query: press } of updates) {
-        if (message) onMessage(message, listener, client, receiver);
+        if (message) onMessage(message, bot, client, receiver);
         if (press) onPress(press, backlog ? lastHeardAt : undefined, client, receiver);
       }
       backlog &&= updates.length === POLL_UPDATES;

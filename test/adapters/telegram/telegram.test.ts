@@ -19,8 +19,8 @@ test.each([
   ['disk', 'disk', undefined],
   ['/disk/full is the path', '/disk/full is the path', undefined],
 ])('reads %j', (message, inPrivate, inGroup) => {
-  const listener = { username: 'Keeper_Bot', commands: COMMANDS };
-  expect([true, false].map((isPrivate) => commandText(message, isPrivate, listener))).toEqual([inPrivate, inGroup]);
+  const bot = { username: 'Keeper_Bot', commands: COMMANDS };
+  expect([true, false].map((isPrivate) => commandText(message, isPrivate, bot))).toEqual([inPrivate, inGroup]);
 });
 
 test('ignores forwarded and anonymous commands, and keeps the topic of a real one', async () => {
