@@ -48,6 +48,8 @@ const JOBS = {
 export async function measureJob(job, root) {
   execFileSync('sync', ['-f', root]);
   const run = start(process.execPath, [
+    // As the service starts a job.
+    '--max-semi-space-size=2',
     '--input-type=module',
     '-e',
     MEASURE(JOBS[job]),
