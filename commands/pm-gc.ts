@@ -4,8 +4,8 @@ import { applyOrphans, type OrphanPlan, planOrphans, unseenInstalls } from '../c
 import { refuseIfReadOnly } from '../core/system/remove.js';
 import { count, formatBytes, parseDuration } from '../core/units.js';
 import { measure } from '../core/usage/measure.js';
+import { byReason, checkoutName, freedLine, largestFirst, listed, outcomeOf, unseenBlocks } from './cleaning.js';
 import type { Context, JobCommand } from './command.js';
-import { byReason, checkoutName, freedLine, largestFirst, listed, outcomeOf, unseenBlocks } from './leftovers.js';
 import { type Block, code, line, strong } from './reply.js';
 
 export const pmGc: JobCommand<OrphanPlan> = {
@@ -62,7 +62,7 @@ export const pmGc: JobCommand<OrphanPlan> = {
     const unseen = plan.candidates.filter(({ name, checkout }) => done.has(name) && checkout.state === 'unseen').length;
     return {
       blocks: [
-        freedLine(receipt.releasedBytes ?? 0, context),
+        freedLine(receipt.releasedBytes, context),
         ...byReason('Could not remove (run this again once the cause is fixed):', failed, context, limit),
         ...byReason('Skipped:', skipped, context, limit),
         ...keptBlocks(plan, context),

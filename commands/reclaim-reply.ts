@@ -5,9 +5,9 @@ import { hasWork, type KindTotal, type ReclaimPlan, type ReclaimReceipt } from '
 import { listProfiles } from '../core/home/profiles.js';
 import { type OrphanPlan, unseenInstalls } from '../core/installs/orphans.js';
 import { count, formatBytes, MiB } from '../core/units.js';
+import { byReason, freedLine, inBrief, largestFirst, listed, outcomeOf, pathIn, unseenBlocks } from './cleaning.js';
 import type { Context } from './command.js';
 import { joinWords } from './input/words.js';
-import { byReason, freedLine, inBrief, largestFirst, listed, outcomeOf, pathIn, unseenBlocks } from './leftovers.js';
 import { type Block, code, command, type Line, line, type Offer, type Reply, strong } from './reply.js';
 import { savedPlaces } from './worktree/prune.js';
 

@@ -27,8 +27,6 @@ export interface Plan<C extends Candidate = Candidate> {
   warnings?: string[];
 }
 
-export type Findings = Plan;
-
 export interface Receipt<I extends Item = Item> {
   done: I[];
   /** Planned, but no longer eligible when checked again, or not reached before a cancellation. */
@@ -37,7 +35,7 @@ export interface Receipt<I extends Item = Item> {
   /** The change in the filesystem's free space, as measured. Other writers can make it negative. */
   freedBytes: number;
   /** The blocks that the job itself gave back, whatever else wrote meanwhile. */
-  releasedBytes?: number;
+  releasedBytes: number;
 }
 
 /** What the user may override. Each cleaner has its own defaults. */
@@ -54,9 +52,6 @@ export interface Limits {
 
 /** Clears one kind of leftover, across all profiles. `cleaners/leftovers.ts` lists them. */
 export interface Cleaner<P extends Plan = Plan> {
-  name: string;
-  summary: string;
-  tier: 1 | 2;
   /** Each candidate's `name` is its absolute path. */
   plan(work: Work, limits: Limits): Promise<P>;
   /** The plan's removals without its slow checks, where that is much cheaper. It is shown, and never applied. */

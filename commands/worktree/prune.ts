@@ -4,9 +4,9 @@ import { count, formatBytes } from '../../core/units.js';
 import type { RemovedTree, WorktreeReceipt } from '../../core/worktrees/apply.js';
 import { archiveFolder } from '../../core/worktrees/archive.js';
 import type { WorktreePlan } from '../../core/worktrees/plan.js';
+import { byReason, outcomeOf } from '../cleaning.js';
 import type { Context, JobCommand } from '../command.js';
 import { percentFull } from '../disk/words.js';
-import { byReason, outcomeOf } from '../leftovers.js';
 import { type Block, code, command, type Line, line, strong } from '../reply.js';
 import { planFor, planReply, SELECTION } from './list.js';
 
@@ -37,8 +37,8 @@ export const worktreePrune: JobCommand<WorktreePlan> = {
       blocks: [
         line`Freed ${strong(formatBytes(releasedBytes))}. ${formatBytes(disk.freeBytes)} is free (${percentFull(disk)}% full).`,
         whatWent(detail),
-        ...byReason('Could not remove (run this again once the cause is fixed):', failed, root),
-        ...byReason('Kept after all:', skipped, root),
+        ...byReason('Could not remove (run this again once the cause is fixed):', failed, context),
+        ...byReason('Kept after all:', skipped, context),
         ...(leftOver > 0 ? [line`Left ${count(leftOver, 'install state')} for ${command('pm gc')}.`] : []),
         ...waysBack(done, context),
       ],

@@ -4,21 +4,23 @@ import { filesystemType, isSharedFilesystem } from '../system/mounts.js';
 import { isWithin } from '../system/paths.js';
 import { listProcessUses, type ProcessUse, unseenProcess } from '../system/processes.js';
 import { type Fence, fenceAround } from '../system/remove.js';
-import { freeableCounter, onDisk, visitTree } from '../system/tree.js';
+import { type Found, freeableCounter, onDisk, visitTree } from '../system/tree.js';
 import { SECOND } from '../units.js';
 import type { RootSettings } from '../work.js';
 
 const PROCESSES_FRESH_MS = 2 * SECOND;
 
 /** What one plan, or one pass over a plan, knows of the machine. Each answer is a reason to keep something. */
-export interface Guard extends Fence {
+export interface Guard extends Omit<Fence, 'unlink'> {
+  /** Removes a file that has just been listed, and so needs no second look for its size. */
+  unlink(file: Found): void;
   /** Set on a network or VM-shared mount, where Hermes's locks may not show and so all count as held. */
   blind?: string;
   /** Whether a visible process has this path, or one under it, open, as its working directory or on its command line. */
   inUse(path: string): string | undefined;
   /** For what nothing but `inUse` protects: whether a process that might be using it cannot be seen. */
   mayBeInUse(): string | undefined;
-  /** The blocks that `remove` has given back so far. */
+  /** The blocks that were given back so far. */
   releasedBytes: number;
 }
 
@@ -35,6 +37,10 @@ export function guardAt(settings: RootSettings): Guard {
   const guard: Guard = {
     obstacle: fence.obstacle,
     releasedBytes: 0,
+    unlink({ path, entry }) {
+      fence.unlink(path);
+      guard.releasedBytes += freeable(entry);
+    },
     async remove(...paths) {
       let bytes = 0;
       for (const path of paths) {

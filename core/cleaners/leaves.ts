@@ -52,6 +52,8 @@ interface Judged extends Verdict {
   /** Absent for a folder that could not be listed. */
   found?: Found;
   folder: string;
+  /** The name under which the folder's entries are summed. */
+  group: string;
   place: Place;
 }
 
@@ -66,16 +68,20 @@ async function judgeAll(
     for (const place of places) {
       for (const folder of foldersOf(profile.home, place.folder)) {
         const list = (): Iterable<Found> => listIn(folder, place);
+        const group = String(onDisk(join(folder, place.name)));
         let judge: Judge | undefined;
         const start = async (): Promise<Judge> => place.rule({ ...pass, profile, path: folder, list });
         try {
           for (const found of list()) {
-            await breathe(work.signal);
+            const turn = breathe(work.signal);
+            if (turn) await turn;
             if (limits.within && !isWithin(limits.within, String(onDisk(found.path)))) continue;
             judge ??= await start().catch((error) => () => unchecked(error));
             let verdict: Verdict | undefined;
             try {
-              verdict = await judge(found);
+              // Most rules answer at once, and a million promises cost both time and memory.
+              const answer = judge(found);
+              verdict = answer instanceof Promise ? await answer : answer;
               const going = verdict?.verdict === 'remove';
               const hold = going && (guard.obstacle(found.path) ?? (!place.tailBytes && guard.inUse(found.path)));
               if (hold) verdict = keep(hold);
@@ -83,11 +89,14 @@ async function judgeAll(
               verdict = unchecked(error);
             }
             work.signal.throwIfAborted();
-            if (verdict) await take({ verdict: verdict.verdict, reason: verdict.reason, found, folder, place });
+            const taking =
+              verdict && take({ verdict: verdict.verdict, reason: verdict.reason, found, folder, group, place });
+            if (taking) await taking;
           }
         } catch (error) {
           work.signal.throwIfAborted();
-          if (!limits.within || isWithin(folder, limits.within)) await take({ ...unchecked(error), folder, place });
+          if (!limits.within || isWithin(folder, limits.within))
+            await take({ ...unchecked(error), folder, group, place });
         }
       }
     }
@@ -106,8 +115,6 @@ function unpackIds({ ids = '' }: Leaves): number[] {
   const packed = Buffer.from(ids, 'base64');
   return Array.from({ length: packed.length / ID_BYTES }, (_, at) => packed.readUIntBE(at * ID_BYTES, ID_BYTES));
 }
-
-const groupName = ({ folder, place }: Judged): string => String(onDisk(join(folder, place.name)));
 
 /** An outline is `quick`: it has only removals, and cannot be applied. */
 export async function planLeaves(places: Place[], work: Work, limits: Limits, quick = false): Promise<LeafPlan> {
@@ -137,7 +144,7 @@ export async function planLeaves(places: Place[], work: Work, limits: Limits, qu
     inHand = judged;
     let filling = open.get(reason);
     if (!filling) {
-      const group = { name: groupName(judged), verdict, reason, bytes: 0, freeableBytes: 0, items: 0 };
+      const group = { name: judged.group, verdict, reason, bytes: 0, freeableBytes: 0, items: 0 };
       filling = { group: group as Required<Leaves>, ids: [] };
       open.set(reason, filling);
       plan.candidates.push(group);
@@ -187,37 +194,47 @@ export async function applyLeaves(places: Place[], plan: LeafPlan, work: Work, s
   const groups = planned.filter(({ items }) => items);
   const isGrouped = idFinder(groups);
   /** What has not been met yet of each folder's groups. */
-  const unmet = new Map<string, Item>();
-  for (const group of groups) addTo(unmet, group.name, group);
+  const unmet = new Map<string, Sum>();
+  for (const { name, bytes, items = 0 } of groups) addTo(unmet, name, '', bytes, items);
 
-  const singly = { done: [] as Item[], skipped: [] as Item[], failed: [] as Item[] };
-  const summed = { done: new Map<string, Item>(), skipped: new Map<string, Item>(), failed: new Map<string, Item>() };
-  const progress = { step, done: 0, total: totalItems(planned) };
+  const singly: Record<List, Item[]> = { done: [], skipped: [], failed: [] };
+  const summed: Record<List, Map<string, Sum>> = { done: new Map(), skipped: new Map(), failed: new Map() };
+  const total = totalItems(planned);
+  let done = 0;
 
-  const take = async (judged: Judged): Promise<void> => {
-    const { found, place } = judged;
-    if (!found) return;
+  const take = (judged: Judged): Promise<void> | undefined => {
+    const { found, group, place } = judged;
+    if (!found) return undefined;
     const id = idOf(found.path);
     const single = singles.get(id);
-    if (!singles.delete(id) && !isGrouped(id)) return;
-    let [list, reason]: [keyof typeof singly, string] = ['skipped', judged.reason];
-    try {
-      if (judged.verdict === 'remove') {
-        const held = place.clear ? await place.clear(found, pass) : await pass.guard.remove(found.path);
-        [list, reason] = held?.verdict === 'keep' ? ['skipped', held.reason] : ['done', reason];
+    if (!singles.delete(id) && !isGrouped(id)) return undefined;
+
+    const record = (list: List, reason: string): undefined => {
+      if (single) singly[list].push({ name: single.name, bytes: single.bytes, reason });
+      else {
+        addTo(summed[list], group, reason, found.entry.bytes, 1);
+        addTo(unmet, group, '', -found.entry.bytes, -1);
       }
+      work.progress({ step, done: ++done, total });
+    };
+    // Node's message ends in the path, which would make each failure a reason of its own.
+    const fail = (error: unknown): undefined => record('failed', messageOf(error).replace(/, \w+ '.*/s, ''));
+
+    if (judged.verdict === 'keep') return record('skipped', judged.reason);
+    if (place.clear || isFolder(found.entry)) {
+      return (place.clear?.(found, pass) ?? pass.guard.remove(found.path).then(() => judged))
+        .then(
+          (last) => (last.verdict === 'keep' ? record('skipped', last.reason) : record('done', judged.reason)),
+          fail,
+        )
+        .then(() => nextTurn());
+    }
+    try {
+      pass.guard.unlink(found);
     } catch (error) {
-      // Node's message ends in the path, which would make each failure a reason of its own.
-      [list, reason] = ['failed', messageOf(error).replace(/, \w+ '.*/s, '')];
+      return fail(error);
     }
-    if (single) singly[list].push({ name: single.name, bytes: single.bytes, reason });
-    else {
-      const item = { name: groupName(judged), bytes: found.entry.bytes, reason };
-      addTo(summed[list], `${item.name}\0${reason}`, item);
-      addTo(unmet, item.name, { ...item, bytes: -item.bytes, items: -1 });
-    }
-    work.progress({ ...progress, done: ++progress.done });
-    if (single) await nextTurn();
+    return record('done', judged.reason);
   };
   await judgeAll(places, pass, take).catch((error) => {
     if (!work.signal.aborted) throw error;
@@ -236,9 +253,15 @@ export async function applyLeaves(places: Place[], plan: LeafPlan, work: Work, s
   };
 }
 
-function addTo(sums: Map<string, Item>, key: string, { name, reason, bytes, items = 1 }: Item): void {
-  const sum = sums.get(key);
-  sums.set(key, { name, reason, bytes: bytes + (sum?.bytes ?? 0), items: items + (sum?.items ?? 0) });
+type List = 'done' | 'skipped' | 'failed';
+type Sum = Item & { items: number };
+
+function addTo(sums: Map<string, Sum>, name: string, reason: string, bytes: number, items: number): void {
+  const key = name + reason;
+  const sum = sums.get(key) ?? { name, reason, bytes: 0, items: 0 };
+  if (sum.items === 0) sums.set(key, sum);
+  sum.bytes += bytes;
+  sum.items += items;
 }
 
 /** A sorted array takes 8 bytes for each file, and a Set about five times that. */

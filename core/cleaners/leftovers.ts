@@ -55,6 +55,7 @@ function own<P extends Plan>({ load, ...row }: Row & { paths: string[]; load(): 
 }
 
 const idleScratch: Rule = async (folder) => (await import('./scratch.js')).idleScratch(folder);
+const unclaimed: Rule = async (folder) => (await import('./transcripts.js')).unclaimedTranscripts(folder);
 
 /** In the order they run. Files go before database work, which needs a little room to start. */
 export const LEFTOVERS: Kind[] = [
@@ -228,6 +229,23 @@ export const LEFTOVERS: Kind[] = [
       { folder: '{web_cache,temp_vision_images,temp_video_files}', name: '*', rule: usualAge(7 * DAY) },
       { folder: '{cache/delegation,delegation_cache}', name: 'subagent-summary-*.txt', rule: usualAge(7 * DAY) },
     ],
+  }),
+  leaves({
+    name: 'transcripts',
+    summary: 'transcripts of deleted chats',
+    tier: 2,
+    onlyByName: true,
+    rule: 'no session claims it, and it is older than the retention of history',
+    places: [{ folder: 'sessions', name: '*.{json,jsonl}', rule: unclaimed }],
+  }),
+  own({
+    name: 'trash',
+    summary: 'chats in the trash',
+    tier: 2,
+    onlyByName: true,
+    rule: 'always; those chats can then not be restored',
+    paths: ['keeper/trash'],
+    load: async () => (await import('../trash/cleaner.js')).trashCleaner,
   }),
   own({
     name: 'worktrees',

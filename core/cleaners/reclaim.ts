@@ -1,5 +1,5 @@
 /** One plan over all kinds of leftover. */
-import { type Candidate, type Limits, type Plan, type Receipt, removals, totalBytes, totalItems } from '../cleaner.js';
+import { type Candidate, type Limits, type Plan, type Receipt, removals, totalItems } from '../cleaner.js';
 import { messageOf, UsageError } from '../errors.js';
 import { measureRemoval } from '../system/freed.js';
 import { isWithin } from '../system/paths.js';
@@ -43,7 +43,6 @@ export interface ReclaimPlan {
 }
 
 export interface ReclaimReceipt extends Receipt {
-  releasedBytes: number;
   steps: { name: string; summary: string; removed: number; freedBytes: number; releasedBytes: number }[];
   /** The kinds of which something went, the largest first. */
   cleared: string[];
@@ -140,7 +139,7 @@ export async function applyReclaim(kinds: Kind[], plan: ReclaimPlan, work: Work)
     const step = plan.steps.find(({ name }) => name === kind.name);
     if (!step || !hasWork(step)) continue;
     const receipt = await tryApply(kind, step.plan, work);
-    const { done, freedBytes, releasedBytes = totalBytes(done) } = receipt;
+    const { done, freedBytes, releasedBytes } = receipt;
     receipts.push(receipt);
     steps.push({ name: kind.name, summary: kind.summary, removed: totalItems(done), freedBytes, releasedBytes });
   }

@@ -39,10 +39,6 @@ interface Place {
 }
 
 export const generationsCleaner: Cleaner<Plan<Place & Candidate>> = {
-  name: 'generations',
-  summary: 'replaced environments',
-  tier: 1,
-
   plan(work) {
     const guard = guardAt(work.settings);
     const judged = foldersIn(join(work.settings.root, 'installs'))

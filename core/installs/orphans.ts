@@ -25,9 +25,6 @@ export interface OrphanPlan extends Plan<Install> {
 }
 
 export const orphansCleaner: Cleaner<OrphanPlan> = {
-  name: 'installs',
-  summary: 'installs of deleted checkouts',
-  tier: 1,
   plan: (work) => planOrphans(work),
   outline: (work) =>
     sized(

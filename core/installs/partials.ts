@@ -12,10 +12,6 @@ import { lockHold, removeUnderLock } from './holds.js';
 const STALE_AFTER_MS = 6 * HOUR;
 
 export const partialsCleaner: Cleaner = {
-  name: 'downloads',
-  summary: 'abandoned downloads',
-  tier: 1,
-
   plan(work) {
     const guard = guardAt(work.settings);
     const files = filesIn(join(work.settings.root, 'cache', 'partials'), /^[\da-f]{64}\.(part|ranges)$/);

@@ -82,9 +82,6 @@ export async function optimizeStores(
 }
 
 export const optimizeCleaner: Cleaner = {
-  name: 'optimize',
-  summary: 'unused space in session databases',
-  tier: 1,
   plan: (work) => planStores(work),
   apply: (plan, work) => optimizeStores(plan, work),
 };

@@ -5,7 +5,7 @@ import { setImmediate as nextTurn } from 'node:timers/promises';
 import { codeOf, Refusal, unlessMissing } from '../errors.js';
 import { listMounts } from './mounts.js';
 import { isWithin } from './paths.js';
-import { onDisk } from './tree.js';
+import { onDisk, rawOf } from './tree.js';
 
 const FOLDERS_PER_PROCESS = 16;
 
@@ -15,6 +15,8 @@ export interface Fence {
   obstacle(path: string): string | undefined;
   /** Removes files and trees. A symlink is unlinked, never followed. Throws if there is an obstacle. */
   remove(...paths: string[]): Promise<void>;
+  /** The same for one file, at half the cost. */
+  unlink(path: string): void;
 }
 
 /** `folder` is absolute, with symlinks resolved. The mount table is read once, here. */
@@ -29,20 +31,27 @@ export function fenceAround(folder: string): Fence {
     if (mounts.some((point) => isWithin(path, point))) return 'something is mounted inside it';
     const parent = dirname(path);
     if (direct.has(parent)) return undefined;
-    const real = unlessMissing(() => realpathSync.native(onDisk(parent), 'buffer'));
+    const real = unlessMissing(() => realpathSync.native(onDisk(parent), 'latin1'));
     if (!real) return undefined;
-    if (!real.equals(Buffer.from(onDisk(parent)))) return 'it lies behind a symlink';
+    if (real !== rawOf(parent)) return 'it lies behind a symlink';
     direct.add(parent);
     return undefined;
   };
+  const checkAfresh = (paths: string[]): void => {
+    direct.clear();
+    for (const path of paths) {
+      const reason = obstacle(path);
+      if (reason) throw new Refusal(`${onDisk(path)} was left alone: ${reason}.`);
+    }
+  };
   return {
     obstacle,
+    unlink(path) {
+      checkAfresh([path]);
+      unlessMissing(() => unlinkSync(onDisk(path)));
+    },
     async remove(...paths) {
-      direct.clear();
-      for (const path of paths) {
-        const reason = obstacle(path);
-        if (reason) throw new Refusal(`${path} was left alone: ${reason}.`);
-      }
+      checkAfresh(paths);
       const folders = paths.filter(isFolder);
       for (const path of paths) if (!folders.includes(path)) unlessMissing(() => unlinkSync(onDisk(path)));
       await Promise.all(folders.map(removeSoon));

@@ -5,7 +5,7 @@
 import { isUtf8 } from 'node:buffer';
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { isMissing } from '../errors.js';
-import { bytesOf, type Entry, folderReader, isFolder, readEntry } from './folder.js';
+import { bytesOf, type Entry, folderReader, isFolder, type Raw, readEntry } from './folder.js';
 
 const ENTRIES_PER_TURN = 2048;
 const ESCAPED = /([\udc80-\udcff])/u;
@@ -26,7 +26,9 @@ export function onDisk(path: string): string | Buffer {
   );
 }
 
-const rawOf = (path: string): string => Buffer.from(onDisk(path)).toString('latin1');
+export function rawOf(path: string): Raw {
+  return /^[ -~]*$/.test(path) ? path : Buffer.from(onDisk(path)).toString('latin1');
+}
 
 function nameOf(raw: string): string {
   if (raw.search(HIGH_BYTES) < 0) return raw;

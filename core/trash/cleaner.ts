@@ -30,10 +30,6 @@ function realFolder(settings: RootSettings): string | undefined {
 }
 
 export const trashCleaner: Cleaner = {
-  name: 'trash',
-  summary: 'copies of pruned conversations',
-  tier: 2,
-
   async plan({ settings, now }, { olderThanMs = Number.NEGATIVE_INFINITY }): Promise<Plan> {
     const folder = realFolder(settings);
     const profiles = new Set(listProfiles(settings.root).map(({ name }) => name));
@@ -56,7 +52,7 @@ export const trashCleaner: Cleaner = {
     const folder = realFolder(settings);
     const freed = measureFreed(settings.root);
     const files = new Map((folder ? allFiles(folder) : []).map((file) => [file.path, file]));
-    const receipt: Omit<Receipt, 'freedBytes'> = { done: [], skipped: [], failed: [] };
+    const receipt: Pick<Receipt, 'done' | 'skipped' | 'failed'> = { done: [], skipped: [], failed: [] };
     for (const { name, bytes, reason } of removals(plan)) {
       const file = files.get(name);
       if (!folder || !file || signal.aborted) {

@@ -100,7 +100,7 @@ function restoreCommand({ repo, path, branch }: Tree, { head, ref, archive }: Sa
 
 /** A failure here must not cost the user the receipt, which says where their work went. */
 async function reclaimInstalls(repos: string[], work: Work): Promise<Receipt> {
-  const nothing: Receipt = { done: [], skipped: [], failed: [], freedBytes: 0 };
+  const nothing: Receipt = { done: [], skipped: [], failed: [], freedBytes: 0, releasedBytes: 0 };
   if (work.signal.aborted) return nothing;
   try {
     const folders = repos.map((repo) => join(repo, TREES_FOLDER));

@@ -14,10 +14,6 @@ interface WorktreesCleaner extends Cleaner<WorktreePlan> {
 }
 
 export const worktreesCleaner: WorktreesCleaner = {
-  name: 'worktrees',
-  summary: 'finished worktrees',
-  tier: 2,
-
   async plan(work, limits, selection) {
     if (!selection) return planForRootDisk(work, limits);
     return planWorktrees(chooseRepositories(work.settings, selection.repo, selection.cwd), selection, work);

@@ -54,7 +54,7 @@ export function checkoutName(install: Install, context: Context): string {
 }
 
 /** One line for each reason, largest first. It names the item if there is only one. */
-export function byReason(heading: string, items: Item[], context: Context | string, limit?: number): Block[] {
+export function byReason(heading: string, items: Item[], context: Context, limit?: number): Block[] {
   const groups = new Map<string, Item[]>();
   for (const item of items) {
     if (!groups.get(item.reason)?.push(item)) groups.set(item.reason, [item]);
@@ -62,9 +62,7 @@ export function byReason(heading: string, items: Item[], context: Context | stri
   const rows = [...groups].map(([reason, group]) => ({ reason, group, bytes: totalBytes(group) }));
   const show = ({ reason, group, bytes }: (typeof rows)[number]): Line => {
     const [only] = totalItems(group) === 1 ? group : [];
-    const what = only
-      ? code(typeof context === 'string' ? only.name.replace(`${context}/`, '') : pathIn(only, context))
-      : count(totalItems(group), 'item');
+    const what = only ? code(pathIn(only, context)) : count(totalItems(group), 'item');
     return line`• ${what} (${formatBytes(bytes)}): ${reason}`;
   };
   return items.length > 0 ? ['', heading, ...listed(largestFirst(rows), show, limit)] : [];
