@@ -1,0 +1,53 @@
+/**
+ * Kills and simulated power cuts in prune, slim, trash and restore, beside a live writer. It needs root, and throws at
+ * the first thing lost. BENCH_STRIKES sets how many (100), BENCH_SEED the seed (1), and BENCH_FS=xfs the filesystem.
+ */
+import { crashScene } from '../test/support/crash.js';
+import { textSource } from '../test/support/store-text.js';
+import { report } from './measure.js';
+
+const STRIKES = Number(process.env.BENCH_STRIKES ?? 100);
+const SEED = Number(process.env.BENCH_SEED ?? 1);
+const STRIKES_PER_ROUND = 12;
+/** About how many steps each job takes from its start to its end. */
+const STEPS = { delete: 45, trash: 45, slim: 25, restore: 30 };
+
+export default async function () {
+  if (process.getuid() !== 0) return console.log('Skipped: it needs the right to mount (root).');
+  const { random } = textSource(SEED);
+  const pick = (items) => items[Math.floor(random() * items.length)];
+  const scene = await crashScene({ type: process.env.BENCH_FS });
+  const counts = {};
+  let landed = 0;
+
+  for (let round = 1; landed < STRIKES; round++) {
+    await scene.reset();
+    const jobs = random() < 0.25 ? ['delete'] : ['slim', 'trash', 'trash', 'restore'];
+    const played = [];
+    try {
+      for (let misses = 0; misses < 2 && played.length < STRIKES_PER_ROUND && landed < STRIKES; ) {
+        const [job, how] = [pick(jobs), pick(['kill', 'power cut'])];
+        // Half of the strikes land exactly at a step, and half in whatever follows it, such as a call into SQLite.
+        const at = { step: 'any', nth: 1 + Math.floor(random() ** 2 * STEPS[job]) };
+        if (random() < 0.5) at.lateMs = Math.floor(random() * 40);
+        played.push(`${job}, ${how}, ${JSON.stringify(at)}`);
+        if (!(await scene.strike(job, how, at))) {
+          misses++;
+          continue;
+        }
+        counts[`${job}, ${how}`] = (counts[`${job}, ${how}`] ?? 0) + 1;
+        if (++landed % 100 === 0) console.log(`  ${landed} strikes`);
+        // A restore that was struck is finished by running it again, not by the daily upkeep.
+        if (played.some((each) => each.startsWith('restore')) || random() > 0.25) continue;
+        await scene.run('upkeep');
+        scene.checkWhole();
+      }
+      await scene.finish();
+    } catch (error) {
+      console.log(`Seed ${SEED}, round ${round}:\n  ${played.join('\n  ')}`);
+      throw error;
+    }
+  }
+  for (const [what, count] of Object.entries(counts).sort()) report(what, count);
+  report(`Strikes that landed with nothing lost (seed ${SEED})`, landed);
+}

@@ -1,0 +1,58 @@
+import { readdirSync } from 'node:fs';
+import { join } from 'node:path';
+import { said } from '../../support/bulk.js';
+import { crashScene } from '../../support/crash.js';
+import { describeWith } from '../../support/needs.js';
+import { query } from '../../support/store.js';
+
+/** Each step of each job, with the arrival at it that falls in the thick of the work. */
+const STRIKES = {
+  delete: { fdatasyncSync: 2, commit: 3, committed: 3, unlinkSync: 1, ftruncateSync: 1 },
+  trash: { writeFileSync: 3, fdatasyncSync: 2, commit: 2, committed: 3, unlinkSync: 1, renameSync: 1 },
+  slim: { fdatasyncSync: 2, commit: 1, committed: 2, renameSync: 1 },
+  restore: { commit: 2, committed: 2, writeFileSync: 1, renameSync: 2, appendFileSync: 1 },
+};
+
+describeWith(['mount'], 'beside a live writer', () => {
+  describe.each(['kill', 'power cut'])('a %s', (how) => {
+    test.each(Object.keys(STRIKES))(
+      'at every step of %s loses nothing, and the next job finishes',
+      async (job) => {
+        const scene = await crashScene();
+        await scene.reset();
+        if (job === 'restore') await scene.run('trash');
+        for (const [step, nth] of Object.entries(STRIKES[job])) {
+          // A job that deletes for good leaves nothing for the next strike, once it has got this far.
+          if (job === 'delete' && step === 'unlinkSync') await scene.reset();
+          expect(await scene.strike(job, how, { step, nth })).toBe(step);
+        }
+        await scene.finish();
+      },
+      240_000,
+    );
+  });
+
+  test.each(['delete', 'trash'])(
+    'a conversation that a killed %s left half deleted is put back, and told of',
+    async (job) => {
+      const scene = await crashScene();
+      await scene.reset();
+      const left = () => query(scene.path, "SELECT count(*) FROM messages WHERE session_id = 'old-big'")[0];
+      for (let nth = 2; left() === 150; nth++) await scene.strike(job, 'kill', { step: 'committed', nth });
+      expect(left()).toBeGreaterThan(0);
+      expect(said(await scene.run('upkeep'))).toMatch(/Put back whole.*old-big/);
+      expect(left()).toBe(150);
+    },
+  );
+
+  test('transcripts whose rows went just before a kill go with the next job', async () => {
+    const scene = await crashScene();
+    await scene.reset();
+    const files = () => readdirSync(join(scene.root, 'sessions'));
+    await scene.strike('delete', 'kill', { step: 'unlinkSync', nth: 1 });
+    expect(files()).toContain('old-0.jsonl');
+    await scene.run('upkeep');
+    expect(files()).not.toContain('old-0.jsonl');
+    expect(files()).toContain('old-big.jsonl');
+  });
+});

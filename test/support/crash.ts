@@ -1,0 +1,245 @@
+/** Strikes jobs with a kill or a power cut beside a live writer, and checks that no conversation is lost. Needs root. */
+import { deepStrictEqual, ok } from 'node:assert/strict';
+import { execFileSync, spawnSync } from 'node:child_process';
+import { cpSync, existsSync, readdirSync, readFileSync, rmSync } from 'node:fs';
+import { dirname, join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { output } from './bulk.js';
+import { mountFilesystem } from './mount.js';
+import { start } from './processes.js';
+import { contextAt, scratch, writeFiles } from './root.js';
+import { buildStore, chain, dump, integrityProblems, oldAndNew, query, withStore } from './store.js';
+import { startWriter } from './store-owner.js';
+
+/** Each job's module in `commands/sessions/`, its export, and its input. */
+const JOBS = {
+  delete: ['prune', 'sessionsPrune', {}],
+  trash: ['prune', 'sessionsPrune', { flags: ['trash'] }],
+  slim: ['slim', 'sessionsSlim', { flags: ['trash'], values: { 'older-than': '30d' } }],
+  restore: ['restore', 'sessionsRestore', { values: { job: '0123abcd' } }],
+  upkeep: ['restore', 'trashUpkeepJob', {}],
+};
+
+/** The moments at which a job can be struck. Each is just before the call, but for `committed`. */
+export const STEPS = [
+  'writeFileSync',
+  'fdatasyncSync',
+  'commit',
+  'committed',
+  'unlinkSync',
+  'ftruncateSync',
+  'fsyncSync',
+  'renameSync',
+  'appendFileSync',
+];
+
+const url = (path) => JSON.stringify(new URL(path, import.meta.url));
+const RUN = `
+  import fs from 'node:fs';
+  import { createRequire, syncBuiltinESMExports } from 'node:module';
+  const { job: [module, name], context, step, nth, freeze } = JSON.parse(process.argv[1]);
+  let seen = 0;
+  const reach = (here) => {
+    if ((step !== 'any' && step !== here) || ++seen !== nth) return;
+    fs.writeSync(1, 'reached ' + here + '\\n');
+    if (freeze) process.kill(process.pid, 'SIGSTOP');
+  };
+  for (const call of ${JSON.stringify(STEPS)}.filter((each) => each in fs)) {
+    const real = fs[call];
+    fs[call] = (...args) => (reach(call), real(...args));
+  }
+  syncBuiltinESMExports();
+  const { prototype } = createRequire(${url('.')})('better-sqlite3');
+  const { exec } = prototype;
+  prototype.exec = function (sql) {
+    if (sql === 'COMMIT') reach('commit');
+    exec.call(this, sql);
+    if (sql === 'COMMIT') reach('committed');
+    return this;
+  };
+  const job = (await import(${url('../../dist/commands/sessions/')} + module + '.js'))[name];
+  Object.assign(context, { now: Date.now, signal: new AbortController().signal, progress() {} });
+  try {
+    const { plan, reply } = await job.plan(context);
+    console.log(JSON.stringify(plan === undefined ? reply : await job.apply(plan, context)));
+  } catch (error) {
+    if (!/has nothing from job/.test(error.message)) throw error;
+    console.log('{}');
+  }`;
+
+/** FS_IOC_SHUTDOWN with NOLOGFLUSH: nothing more reaches the disk, not even the journal. */
+const POWER_CUT = `import fcntl, os, struct, sys
+fcntl.ioctl(os.open(sys.argv[1], os.O_RDONLY), 0x8004587d, struct.pack('I', 2))`;
+
+function buildTemplate(journal) {
+  const outputs = (name, count) =>
+    Array.from({ length: count }, (_, n) => ({ role: 'tool', content: output(name + n, 20_000) }));
+  const sessions = [
+    ...oldAndNew(2, 1, 6),
+    { id: 'old-big', messages: 150 },
+    { id: 'old-tools', messages: outputs('a', 8) },
+    { id: 'kept', source: 'telegram', open: true, messages: outputs('b', 8) },
+    ...chain({ id: 'old-part1', messages: 60 }, { id: 'old-part2', messages: 60 }),
+  ];
+  const files = Object.fromEntries(
+    ['old-0', 'old-1', 'old-big', 'old-part1'].map((id) => [`sessions/${id}.jsonl`, output(id, 9000)]),
+  );
+  const folder = writeFiles(scratch(), files);
+  buildStore(folder, { sessions, journal });
+  return { folder, files };
+}
+
+const conversationOf = (session) => session.replace(/part\d/, 'part');
+const messageKey = ({ id, session_id, content }) => `${conversationOf(session_id)} ${id} ${content}`;
+const messagesIn = (path) =>
+  withStore(path, (db) =>
+    db.prepare("SELECT id, session_id, content FROM messages WHERE session_id <> 'live'").all().map(messageKey),
+  );
+
+/** Reads the copies as a user would, with none of our code. A file may end in a torn part. */
+function linesInCopies(root) {
+  const keeper = join(root, 'keeper');
+  const files = existsSync(keeper)
+    ? readdirSync(keeper, { recursive: true }).filter((name) => name.endsWith('.gz'))
+    : [];
+  return files.flatMap((name) => {
+    const { stdout } = spawnSync('zcat', [join(keeper, name)], { encoding: 'utf8', maxBuffer: 1 << 28 });
+    return stdout.split('\n').slice(0, -1).map(JSON.parse);
+  });
+}
+
+export async function crashScene({ type = 'ext4', journal = 'wal' } = {}) {
+  const template = buildTemplate(journal);
+  const point = mountFilesystem(type, type === 'xfs' ? 320 : 96);
+  const [root, path] = [join(point, 'root'), join(point, 'root', 'state.db')];
+  const original = messagesIn(join(template.folder, 'state.db'));
+  const withoutLive = (store) => {
+    const isLive = (row) => row.includes(`=${Buffer.from('live').toString('hex').toUpperCase()} `);
+    return Object.values(dump(store, ['pinned']))
+      .flat()
+      .filter((row) => !isLive(row));
+  };
+  const liveIds = () => query(path, "SELECT id FROM messages WHERE session_id = 'live'");
+  let writer;
+  let forGood = false;
+
+  function launch(name, strike = {}) {
+    const [module, exported, input] = JOBS[name];
+    const order = { job: [module, exported], context: contextAt(root, { jobId: '0123abcd', ...input }), ...strike };
+    const job = start(process.execPath, ['--input-type=module', '-e', RUN, JSON.stringify(order)]);
+    job.closed = new Promise((resolve) => job.child.on('close', resolve));
+    forGood ||= name === 'delete';
+    return job;
+  }
+
+  function replyOf(job) {
+    ok(job.child.exitCode === 0, job.output);
+    const reply = JSON.parse(job.output.trimEnd().split('\n').at(-1));
+    ok((reply.outcome ?? 'done') === 'done', JSON.stringify(reply.blocks));
+    return reply;
+  }
+
+  /** Every message is in the store or in a copy, unless all of its conversation was deleted for good. */
+  function checkNothingLost() {
+    const [stored, lines] = [messagesIn(path), linesInCopies(root)];
+    const held = new Set([
+      ...stored,
+      ...lines.filter(({ table }) => table === 'messages').map(({ row }) => messageKey(row)),
+    ]);
+    const begun = new Set(stored.map((key) => key.split(' ')[0]));
+    const mayBeGone = (key) => forGood && key.startsWith('old-') && !begun.has(key.split(' ')[0]);
+    const lost = original.filter((key) => !held.has(key) && !mayBeGone(key));
+    deepStrictEqual(
+      lost.map((key) => key.split(' ', 2).join(' ')),
+      [],
+      'messages were lost',
+    );
+    for (const [name, content] of forGood ? [] : Object.entries(template.files)) {
+      const inFolder = existsSync(join(root, name)) && readFileSync(join(root, name), 'utf8') === content;
+      ok(inFolder || lines.some(({ text }) => text === content), `${name} was lost`);
+    }
+    deepStrictEqual(integrityProblems(path), []);
+  }
+
+  /** Each conversation has all of its messages in the store, or none. */
+  function checkWhole() {
+    const counts = (keys) =>
+      keys.map((key) => key.split(' ')[0]).reduce((all, id) => all.set(id, (all.get(id) ?? 0) + 1), new Map());
+    const full = counts(original);
+    for (const [id, count] of counts(messagesIn(path))) ok(count === full.get(id), `${id} has only ${count} messages`);
+  }
+
+  return {
+    root,
+    path,
+    checkWhole,
+
+    /** Starts again from the same store. */
+    async reset() {
+      await writer?.stop();
+      rmSync(root, { recursive: true, force: true });
+      cpSync(template.folder, root, { recursive: true });
+      execFileSync('sync', ['-f', root]);
+      [writer, forGood] = [await startWriter(path, { everyMs: 50 }), false];
+      // A file that changed within a clock tick of its copy is left where it is.
+      await sleep(30);
+    },
+
+    async run(name) {
+      const job = launch(name);
+      await job.closed;
+      return replyOf(job);
+    },
+
+    /**
+     * Strikes a job at its `nth` arrival at a step (or at `any`), or `lateMs` after that. Gives the step, or undefined
+     * if the job ended first.
+     */
+    async strike(name, how, { step, nth, lateMs }) {
+      const seen = liveIds();
+      const job = launch(name, { step, nth, freeze: lateMs === undefined });
+      const reached = new Promise((resolve) =>
+        job.child.stdout.on('data', () => /reached \w+\n/.test(job.output) && resolve()),
+      );
+      await Promise.race([reached, job.closed]);
+      if (lateMs) await sleep(lateMs);
+      const cut = how === 'power cut' && job.child.exitCode === null && job.output.includes('reached');
+      // Frozen, the job cannot see the cut and react to it.
+      if (cut) job.child.kill('SIGSTOP');
+      if (cut) execFileSync('python3', ['-c', POWER_CUT, point]);
+      const [, signal] = await job.stop();
+      await job.closed;
+      if (cut) {
+        await writer.stop();
+        execFileSync('umount', [point]);
+        execFileSync('mount', ['-o', 'loop', join(dirname(point), 'image'), point]);
+        writer = await startWriter(path, { everyMs: 50 });
+      }
+      if (signal !== 'SIGKILL') replyOf(job);
+      checkNothingLost();
+      deepStrictEqual(liveIds().slice(0, seen.length), seen, "the owner's writes were lost");
+      return signal === 'SIGKILL' ? /reached (\w+)/.exec(job.output)[1] : undefined;
+    },
+
+    /** Lets the jobs finish, and checks the end: all gone after deleting for good, or else all back as it was. */
+    async finish() {
+      await this.run(forGood ? 'delete' : 'restore');
+      const { written, failures } = await writer.finish();
+      deepStrictEqual(failures, 0);
+      deepStrictEqual(
+        liveIds().filter((id) => written.includes(id)),
+        written,
+      );
+      deepStrictEqual(integrityProblems(path), []);
+      if (forGood) {
+        deepStrictEqual(query(path, "SELECT id FROM sessions WHERE id GLOB 'old-*'"), []);
+        deepStrictEqual(linesInCopies(root), [], 'a copy was left behind');
+        deepStrictEqual(readdirSync(join(root, 'sessions')), [], 'transcripts were left behind');
+        return;
+      }
+      deepStrictEqual(withoutLive(path), withoutLive(join(template.folder, 'state.db')));
+      for (const [name, content] of Object.entries(template.files))
+        ok(readFileSync(join(root, name), 'utf8') === content, name);
+    },
+  };
+}
