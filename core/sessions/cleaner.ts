@@ -41,7 +41,13 @@ export async function planStores(work: Work, chosen?: Chosen): Promise<StorePlan
       const waste = indexBytes > bytes / 2 ? 'deleted text that its search index still holds' : 'unused space only';
       const reason = `${waste}; no history changes`;
       if (chosen) candidates.push({ name, bytes, verdict: 'remove', reason, found });
-      else if (obstacle) candidates.push({ name, bytes, verdict: 'keep', reason: OBSTACLES[obstacle] });
+      else if (obstacle)
+        candidates.push({
+          name,
+          bytes,
+          verdict: 'keep',
+          reason: (indexBytes > WORTH_BYTES ? `${waste}; ` : '') + OBSTACLES[obstacle],
+        });
       else candidates.push({ name, bytes, verdict: 'remove', reason });
     } catch (error) {
       if (chosen) throw error;

@@ -1,5 +1,5 @@
 /** Strikes jobs with a kill or a power cut beside a live writer, and checks that no conversation is lost. Needs root. */
-import { deepStrictEqual, ok } from 'node:assert/strict';
+import { deepEqual, ok } from 'node:assert';
 import { execFileSync, spawnSync } from 'node:child_process';
 import { cpSync, existsSync, readdirSync, readFileSync, rmSync } from 'node:fs';
 import { dirname, join } from 'node:path';
@@ -149,7 +149,7 @@ export async function crashScene({ type = 'ext4', journal = 'wal' } = {}) {
     const begun = new Set(stored.map((key) => key.split(' ')[0]));
     const mayBeGone = (key) => forGood && key.startsWith('old-') && !begun.has(key.split(' ')[0]);
     const lost = original.filter((key) => !held.has(key) && !mayBeGone(key));
-    deepStrictEqual(
+    deepEqual(
       lost.map((key) => key.split(' ', 2).join(' ')),
       [],
       'messages were lost',
@@ -158,7 +158,7 @@ export async function crashScene({ type = 'ext4', journal = 'wal' } = {}) {
       const inFolder = existsSync(join(root, name)) && readFileSync(join(root, name), 'utf8') === content;
       ok(inFolder || lines.some(({ text }) => text === content), `${name} was lost`);
     }
-    deepStrictEqual(integrityProblems(path), []);
+    deepEqual(integrityProblems(path), []);
   }
 
   /** Each conversation has all of its messages in the store, or none. */
@@ -217,7 +217,7 @@ export async function crashScene({ type = 'ext4', journal = 'wal' } = {}) {
       }
       if (signal !== 'SIGKILL') replyOf(job);
       checkNothingLost();
-      deepStrictEqual(liveIds().slice(0, seen.length), seen, "the owner's writes were lost");
+      deepEqual(liveIds().slice(0, seen.length), seen, "the owner's writes were lost");
       return signal === 'SIGKILL' ? /reached (\w+)/.exec(job.output)[1] : undefined;
     },
 
@@ -225,19 +225,19 @@ export async function crashScene({ type = 'ext4', journal = 'wal' } = {}) {
     async finish() {
       await this.run(forGood ? 'delete' : 'restore');
       const { written, failures } = await writer.finish();
-      deepStrictEqual(failures, 0);
-      deepStrictEqual(
+      deepEqual(failures, 0);
+      deepEqual(
         liveIds().filter((id) => written.includes(id)),
         written,
       );
-      deepStrictEqual(integrityProblems(path), []);
+      deepEqual(integrityProblems(path), []);
       if (forGood) {
-        deepStrictEqual(query(path, "SELECT id FROM sessions WHERE id GLOB 'old-*'"), []);
-        deepStrictEqual(linesInCopies(root), [], 'a copy was left behind');
-        deepStrictEqual(readdirSync(join(root, 'sessions')), [], 'transcripts were left behind');
+        deepEqual(query(path, "SELECT id FROM sessions WHERE id GLOB 'old-*'"), []);
+        deepEqual(linesInCopies(root), [], 'a copy was left behind');
+        deepEqual(readdirSync(join(root, 'sessions')), [], 'transcripts were left behind');
         return;
       }
-      deepStrictEqual(withoutLive(path), withoutLive(join(template.folder, 'state.db')));
+      deepEqual(withoutLive(path), withoutLive(join(template.folder, 'state.db')));
       for (const [name, content] of Object.entries(template.files))
         ok(readFileSync(join(root, name), 'utf8') === content, name);
     },

@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { sessionsPrune } from '../../../commands/sessions/prune.js';
 import { freeBytes, mountFilesystem } from '../../support/mount.js';
 import { describeWith } from '../../support/needs.js';
-import { start, until } from '../../support/processes.js';
+import { start } from '../../support/processes.js';
 import { contextAt, scratch } from '../../support/root.js';
 import {
   buildStore,
@@ -15,7 +15,6 @@ import {
   sessionIds,
 } from '../../support/store.js';
 import { startOwner, startWriter } from '../../support/store-owner.js';
-import { textSource } from '../../support/store-text.js';
 
 /** Until the stop file appears: holds a snapshot for a moment and rereads it, then takes and checks a backup. */
 const READ_AND_BACK_UP = (stopFile) => `
@@ -41,7 +40,8 @@ async function goLive(path) {
   const before = inodes();
   return async () => {
     const { written, failures } = await writer.finish();
-    expect([inodes(), failures]).toEqual([before, 0]);
+    expect(inodes()).toEqual(before);
+    expect(failures).toBe(0);
     expect(written.length).toBeGreaterThan(0);
     expect(query(path, "SELECT rowid FROM messages_fts('livewrite')")).toEqual(written);
     expect(sessionIds(path).filter((id) => id.startsWith('old-'))).toEqual([]);
@@ -100,28 +100,46 @@ describeWith(['mount', 'mkfs.xfs'], 'beside a live owner', () => {
   });
 
   const JOB = `
-    const { sessionsPrune: job } = await import(${JSON.stringify(new URL('../../../dist/commands/sessions/prune.js', import.meta.url))});
+    const { sessionsPrune } = await import(${JSON.stringify(new URL('../../../dist/commands/sessions/prune.js', import.meta.url))});
     const { sessionsOptimize } = await import(${JSON.stringify(new URL('../../../dist/commands/sessions/optimize.js', import.meta.url))});
-    const context = { ...JSON.parse(process.argv[1]), now: Date.now, signal: new AbortController().signal };
-    context.progress = ({ step }) => console.log(step);
-    const { plan } = await job.plan(context);
-    await (plan ? job.apply(plan, context) : sessionsOptimize.apply({}, context));`;
+    const { Writer } = await import(${JSON.stringify(new URL('../../../dist/core/sqlite/writer.js', import.meta.url))});
+    const [context, fatalStep, fatalTurn] = JSON.parse(process.argv[1]);
+    let [step, turns] = ['', 0];
+    Object.assign(context, { now: Date.now, signal: new AbortController().signal, progress: (update) => (step = update.step) });
+    // It dies with the lock held and its changes made, just before the commit.
+    const { transaction } = Writer.prototype;
+    Writer.prototype.transaction = function (body) {
+      return transaction.call(this, () => {
+        const result = body();
+        if (step.startsWith(fatalStep) && ++turns === fatalTurn) process.kill(process.pid, 'SIGKILL');
+        return result;
+      });
+    };
+    const pruning = (await sessionsPrune.plan(context)).plan;
+    if (pruning) await sessionsPrune.apply(pruning, context);
+    else await sessionsOptimize.apply((await sessionsOptimize.plan(context)).plan, context);`;
 
   test.each(['wal', 'delete'])(
     'in %s mode, SIGKILL in any step loses nothing, and a rerun finishes',
     async (journal) => {
       const root = mountFilesystem('ext4', 128);
       const path = buildStore(root, { sessions: oldAndNew(10, 4, 150), journal });
-      const [check, free, { random }] = [await goLive(path), freeBytes(root), textSource(7)];
-      const run = () => start(process.execPath, ['--input-type=module', '-e', JOB, JSON.stringify(contextAt(root))]);
+      const [check, free] = [await goLive(path), freeBytes(root)];
+      const run = (...fatal) =>
+        start(process.execPath, ['--input-type=module', '-e', JOB, JSON.stringify([contextAt(root), ...fatal])]).exited;
 
-      for (const step of ['Deleting', 'Deleting', 'Deleting', 'Merging', 'Merging', 'Returning']) {
-        const job = run();
-        await until(() => job.output.includes(step) || job.child.exitCode !== null);
-        await new Promise((resolve) => setTimeout(resolve, random() * (step === 'Deleting' ? 300 : 60)));
-        expect(await job.stop()).toEqual(job.child.signalCode ? [null, 'SIGKILL'] : [0, null]);
+      for (const [step, turn] of [
+        ['Deleting', 1],
+        ['Deleting', 3],
+        ['Merging', 1],
+        ['Merging', 2],
+        ['Returning', 1],
+      ]) {
+        const [, signal] = await run(step, turn);
+        expect({ step, turn, signal }).toEqual({ step, turn, signal: 'SIGKILL' });
       }
-      expect(await run().exited).toEqual([0, null]);
+      const [code] = await run('no step');
+      expect(code).toBe(0);
       expect(freeBytes(root) - free).toBeGreaterThan(statSync(path).size / 4);
       await check();
     },

@@ -1,14 +1,16 @@
 import { execFileSync } from 'node:child_process';
-import { mkdirSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from 'node:fs';
+import { mkdirSync, readdirSync, readFileSync, statfsSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { autoPruneJob } from '../../../commands/sessions/auto-prune.js';
 import { sessionsOptimize } from '../../../commands/sessions/optimize.js';
 import { sessionsPrune } from '../../../commands/sessions/prune.js';
 import { sessionsStats } from '../../../commands/sessions/stats.js';
+import { buildReserve } from '../../../core/home/reserve.js';
 import { optimizeCleaner } from '../../../core/sessions/cleaner.js';
 import { estimatePrune } from '../../../core/sessions/estimate.js';
 import { seesAllProcesses } from '../../../core/system/processes.js';
-import { MiB } from '../../../core/units.js';
+import { formatBytes, MiB } from '../../../core/units.js';
+import { said } from '../../support/bulk.js';
 import { onCleanup } from '../../support/cleanup.js';
 import { keeper } from '../../support/cli.js';
 import { fill, freeBytes, mountFilesystem } from '../../support/mount.js';
@@ -45,16 +47,19 @@ describeWith(['mount', 'mkfs.xfs'], 'on a full disk', () => {
       const history = keptHistory(path);
       writeFiles(root, { reserve: Buffer.alloc(5 * MiB, 1) });
       fill(root);
-      const stats = await keeper(root, ['sessions', 'stats']);
-      expect([stats.stderr, stats.stdout]).toEqual(['', expect.stringContaining('would take 50 sessions')]);
+      const stats = await keeper(root, ['sessions', 'stats', '--json']);
+      expect(stats).toMatchObject({ code: 0, stderr: '' });
+      expect(stats.json().survey.going.sessions).toBe(50);
       await expect(runJob(sessionsPrune, context)).rejects.toThrow(/too full.*Free about [\d.]+ MiB more/);
 
       execFileSync('rm', [join(root, 'reserve')]);
       await until(() => freeBytes(root) > 4.5 * MiB);
       const { outcome, data } = await runJob(sessionsPrune, context);
-      expect([outcome, data.removed]).toEqual(['done', 50]);
+      expect(outcome).toBe('done');
+      expect(data.removed).toBe(50);
       expect(data.freedBytes).toBeGreaterThan(size / 2);
-      expect([keptHistory(path), integrityProblems(path)]).toEqual([history, []]);
+      expect(keptHistory(path)).toEqual(history);
+      expect(integrityProblems(path)).toEqual([]);
     },
   );
 
@@ -100,7 +105,8 @@ describeWith(['mount', 'mkfs.xfs'], 'on a full disk', () => {
         const reply = await sessionsPrune.apply(plan, context);
         expect(reply).toMatchObject({ outcome: 'done', data: { removed: 49, files: 3 } });
         expect(reply.data.freedBytes).toBeGreaterThan(6 * MiB);
-        expect([files(), integrityProblems(path)]).toEqual([['new-0.jsonl', 'old-0.jsonl'], []]);
+        expect(files()).toEqual(['new-0.jsonl', 'old-0.jsonl']);
+        expect(integrityProblems(path)).toEqual([]);
       },
     );
 
@@ -121,6 +127,20 @@ describeWith(['mount', 'mkfs.xfs'], 'on a full disk', () => {
     });
   });
 
+  test('with no inode free, a prune works from the reserve, or else names inodes', async () => {
+    const root = mountFilesystem('tmpfs', 128);
+    execFileSync('mount', ['-o', 'remount,nr_inodes=64', root]);
+    const path = buildStore(root, { sessions: oldAndNew(3, 1, 200) });
+    const useAllInodes = (prefix) => {
+      for (let n = 0; statfsSync(root).ffree > 0; n++) writeFileSync(join(root, prefix + n), '');
+    };
+    buildReserve(root);
+    useAllInodes('a');
+    await expect(runJob(sessionsPrune, contextAt(root))).rejects.toThrow('run out of inodes');
+    expect(await keeper(root, ['sessions', 'prune', '--yes'])).toMatchObject({ code: 0 });
+    expect(sessionIds(path)).toEqual(['new-0']);
+  });
+
   test('what a killed Hermes left in its log is read too', async () => {
     const { root, path, context } = setUp(mountFilesystem('tmpfs', 16));
     const owner = await startOwner(path);
@@ -139,13 +159,47 @@ describeWith(['mount', 'mkfs.btrfs'], 'the way space comes back', () => {
     const { bytes } = await estimatePrune(context, context.profile, 90);
     const reply = await runJob(sessionsPrune, context);
     expect(Math.abs(bytes / reply.data.freedBytes - 1)).toBeLessThan(0.1);
-    expect(text(reply)).toContain('which ls shows');
+    expect(text(reply)).toMatch(/pre-update snapshot still needs the file's whole length.*sessions optimize --vacuum/);
   });
 
-  test('space that another program frees meanwhile is told apart', async () => {
-    const root = writeFiles(mountFilesystem('tmpfs', 64), { other: Buffer.alloc(8 * MiB) });
-    const { context } = setUp(root, { progress: () => rmSync(join(root, 'other'), { force: true }) });
-    expect(text(await runJob(sessionsOptimize, context))).toMatch(/About (8|7\.9\d*) MiB of that came from elsewhere/);
+  test.each([
+    ['a prune', sessionsPrune],
+    ['an optimize', sessionsOptimize],
+  ])('%s tells what it gave back itself, while another program fills the disk', async (_, job) => {
+    const { root, path, size, context } = setUp(mountFilesystem('tmpfs', 64));
+    if (job === sessionsOptimize) deleteOld(path);
+    const { plan } = await job.plan(context);
+    let filled = false;
+    const progress = () => {
+      if (!filled) writeFiles(root, { other: Buffer.alloc(16 * MiB) });
+      filled = true;
+    };
+    const reply = await job.apply(plan, { ...context, progress });
+    expect(reply.data.freedBytes).toBeLessThan(0);
+    expect(reply.data.releasedBytes).toBeGreaterThan(size / 2);
+    expect(said(reply)).toContain(`Freed ${formatBytes(reply.data.releasedBytes)}.`);
+  });
+
+  test('a store that Litestream copies is rewritten only on request, and with a warning', async () => {
+    const { path, size, context } = setUp(mountFilesystem('tmpfs', 64));
+    execute(path, 'CREATE TABLE _litestream_seq (id INTEGER PRIMARY KEY, seq INTEGER)');
+    expect(said((await sessionsPrune.plan(context)).reply)).toContain('Litestream');
+    expect((await runJob(sessionsPrune, context)).data.outlook.route).toBe('in-place');
+    expect(statSync(path).size).toBeGreaterThanOrEqual(size);
+    const asked = { ...context, flags: ['vacuum'] };
+    expect(said((await sessionsOptimize.plan(asked)).reply)).toContain('Warning: Litestream');
+    await runJob(sessionsOptimize, asked);
+    expect(statSync(path).size).toBeLessThan(size / 3);
+  });
+
+  test('the cleaner plans for deleted text that only the search index still holds', async () => {
+    const { path, context } = setUp(mountFilesystem('tmpfs', 64));
+    execute(path, "INSERT INTO messages_fts_trigram (messages_fts_trigram, rank) VALUES ('automerge', 0)");
+    deleteOld(path);
+    execute(path, 'VACUUM');
+    const plan = await optimizeCleaner.plan(context, {});
+    expect(plan.candidates).toMatchObject([{ verdict: 'remove', reason: expect.stringContaining('search index') }]);
+    expect((await optimizeCleaner.apply(plan, context)).releasedBytes).toBeGreaterThan(plan.estimatedBytes / 2);
   });
 
   test('with Hermes known to be stopped, the file is rewritten in place and gets shorter', async () => {
@@ -154,7 +208,9 @@ describeWith(['mount', 'mkfs.btrfs'], 'the way space comes back', () => {
     await runJob(sessionsPrune, context);
     if (!seesAllProcesses()) await runJob(sessionsOptimize, { ...context, flags: ['vacuum'] });
     expect(statSync(path).size).toBeLessThan(size / 3);
-    expect([statSync(path).ino, keptHistory(path), integrityProblems(path)]).toEqual([ino, history, []]);
+    expect(statSync(path).ino).toBe(ino);
+    expect(keptHistory(path)).toEqual(history);
+    expect(integrityProblems(path)).toEqual([]);
   });
 
   test.each([
@@ -185,10 +241,11 @@ describeWith(['mount', 'mkfs.btrfs'], 'the way space comes back', () => {
     const owner = await startOwner(path);
     expect((await estimatePrune(context, context.profile, 90)).returnsNow).toBe(false);
     const { plan, reply } = await sessionsPrune.plan(context);
-    for (const said of [reply, await sessionsPrune.apply(plan, context)]) {
-      expect(text(said)).toMatch(/"0".*now; .*after stopping Hermes/);
+    for (const each of [reply, await sessionsPrune.apply(plan, context)]) {
+      expect(text(each)).toMatch(/"0".*now; .*after stopping Hermes/);
     }
-    expect([reply.data.estimatedBytes, onDisk(path) >= size]).toEqual([0, true]);
+    expect(reply.data.estimatedBytes).toBe(0);
+    expect(onDisk(path)).toBeGreaterThanOrEqual(size);
     await owner.stop();
     await runJob(sessionsOptimize, { ...context, flags: seesAllProcesses() ? [] : ['vacuum'] });
     expect(statSync(path).size).toBeLessThan(size / 3);
