@@ -62,9 +62,9 @@ export default async function () {
   };
   const listing = await times(50, () => ['hosts', `${HOSTS + 1} hosts, none stale`]);
   report(`hosts, with ${HOSTS} workers`, spread(listing), '200 ms', percentile(listing, 0.99) < 200);
-  const local = await times(100, () => ['autoprune status', /Auto-prune: off.*hub · /s]);
+  const local = await times(100, () => ['autoprune status', /Auto-prune: off.*Host hub/s]);
   report('autoprune status, local', spread(local));
-  const status = (name) => [`autoprune status --host ${name}`, new RegExp(`Auto-prune: not set.*${name} · `, 's')];
+  const status = (name) => [`autoprune status --host ${name}`, new RegExp(`Auto-prune: not set.*Host ${name}`, 's')];
   const before = counters(redis, gateway.process);
   const remote = await times(2 * HOSTS, (n) => status(`host-${n % HOSTS}`));
   const after = counters(redis, gateway.process);

@@ -47,7 +47,7 @@ export default async function () {
     execute(join(root, 'state.db'), OLD_SESSION);
     await ask(chat, 'autoprune status', 'Retention:');
     await ask(chat, 'pm gc', 'Removed 1 install');
-    await ask(chat, 'sessions prune', ' · default');
+    await ask(chat, 'sessions prune', /Nothing to prune|Prune /);
     chat.press('Confirm');
     await chat.next(/Pruned \d+ session/);
     await sleep(2000);

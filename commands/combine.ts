@@ -1,5 +1,5 @@
 import { formatBytes } from '../core/units.js';
-import { type Block, type Line, type Outcome, type Reply, strong } from './reply.js';
+import { type Block, type Confirmation, type Line, type Outcome, type Reply, strong } from './reply.js';
 
 export interface Part {
   name: string;
@@ -12,10 +12,24 @@ export function combinedOutcome(replies: Reply[]): Outcome {
   return outcomes.has('done') || outcomes.has('partial') ? 'partial' : 'failed';
 }
 
-/** A figure that plans (`estimatedBytes`) or receipts (`freedBytes`) carry. */
-export function bytesIn(reply: Reply, key: 'estimatedBytes' | 'freedBytes'): number | undefined {
-  const bytes = (reply.data as Record<string, unknown> | undefined)?.[key];
-  return typeof bytes === 'number' ? bytes : undefined;
+const TOTALS = ['estimatedBytes', 'freedBytes', 'releasedBytes'] as const;
+type Totals = Partial<Record<(typeof TOTALS)[number], number>>;
+
+/** The sums of the figures that plans and receipts carry. */
+export function totalsOf(replies: Reply[]): Totals {
+  const totals: Totals = {};
+  for (const key of TOTALS) {
+    const figures = replies.flatMap(({ data }) => (data as Totals | undefined)?.[key] ?? []);
+    if (figures.length > 0) totals[key] = figures.reduce((sum, bytes) => sum + bytes);
+  }
+  return totals;
+}
+
+/** One confirmation for all the plans among these replies. */
+export function combinedConfirmation(replies: Reply[]): Confirmation | undefined {
+  const all = replies.flatMap(({ confirm }) => confirm ?? []);
+  const [widest] = all.toSorted((a, b) => b.choices.length - a.choices.length);
+  return widest && { ...widest, hosts: [...new Set(all.flatMap(({ hosts }) => hosts))] };
 }
 
 /** One reply for several profiles or hosts, each under its name, with their totals. */
@@ -24,17 +38,12 @@ export function combine(parts: Part[], of: 'profile' | 'host'): Reply {
   if (only && parts.length === 1) return { ...only.reply, data: { [of]: only.name, ...only.reply.data } };
 
   const replies = parts.map(({ reply }) => reply);
-  const totals: Record<string, number> = {};
-  const footer: Line[] = [];
-  for (const [key, label] of [
-    ['estimatedBytes', 'Estimate in all'],
-    ['freedBytes', 'Freed in all'],
-  ] as const) {
-    const figures = replies.flatMap((reply) => bytesIn(reply, key) ?? []);
-    if (figures.length === 0) continue;
-    totals[key] = figures.reduce((sum, bytes) => sum + bytes);
-    if (key === 'freedBytes' || totals[key] > 0) footer.push(`${label}: ${formatBytes(totals[key])}.`);
-  }
+  const totals = totalsOf(replies);
+  const freed = totals.releasedBytes ?? totals.freedBytes;
+  const footer: Line[] = [
+    ...(totals.estimatedBytes ? [`Estimate in all: ${formatBytes(totals.estimatedBytes)}.`] : []),
+    ...(freed === undefined ? [] : [`Freed in all: ${formatBytes(Math.max(0, freed))}.`]),
+  ];
   return {
     blocks: parts.flatMap(({ name, reply }, index): Block[] => [
       ...(index > 0 ? [''] : []),
@@ -44,6 +53,8 @@ export function combine(parts: Part[], of: 'profile' | 'host'): Reply {
     ]),
     footer,
     outcome: combinedOutcome(replies),
+    confirm: combinedConfirmation(replies),
+    receiptFrom: replies.flatMap(({ receiptFrom = [] }) => receiptFrom),
     data: { ...totals, [`${of}s`]: parts.map(({ name, reply }) => ({ [of]: name, ...reply.data })) },
   };
 }

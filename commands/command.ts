@@ -1,12 +1,50 @@
 import type { History } from '../core/advisor/history.js';
-import type { Profile } from '../core/home/profiles.js';
+import type { Channel } from '../core/home/platforms.js';
 import type { RootSettings, Work } from '../core/work.js';
-import type { Reply } from './reply.js';
-import type { DeskService, HostService } from './service.js';
+import type { Choice, Confirmation, Reply } from './reply.js';
+
+export type { Choice };
+
+import type { Profile } from '../core/home/profiles.js';
 
 export const PLATFORMS = ['slack', 'discord', 'telegram'] as const;
 export type Platform = (typeof PLATFORMS)[number];
 export type Surface = Platform | 'terminal';
+
+export interface Asker {
+  surface: Surface;
+  userId: string;
+  channel?: Channel;
+  /** They are an admin, and nobody else will see the reply. */
+  private?: boolean;
+}
+
+/** Who asked for what. It is plain JSON, and the same value in the router, in Redis, on the host and in its child. */
+export interface Request {
+  /** Also the id of the job or the plan that it makes. */
+  id: string;
+  /** Words rather than parsed options, so that an older host refuses an option it lacks instead of ignoring it. */
+  argv: string[];
+  /** Absent for what the service does by itself. */
+  asker?: Asker;
+  /** It came from a button, which may be days old and tapped by accident. */
+  pressed?: boolean;
+  /** Says yes to a plan that these hosts hold. `flags` are those of the choice that was made. */
+  confirms?: { planId: string; hosts: string[]; flags: string[] };
+  /** The id of the request that started this one, and that will pass its reply on. */
+  partOf?: string;
+  /** Across a fleet: the time, by Redis's clock, after which it must not start. */
+  deadline?: number;
+}
+
+export function newRequest(argv: string[], asker?: Asker): Request {
+  return { id: crypto.randomUUID().slice(0, 8), argv, asker };
+}
+
+/** The request that confirms the plan in the reply to an earlier one. */
+export function confirming({ argv, asker }: Request, { planId, hosts }: Confirmation, choice?: Choice): Request {
+  return { ...newRequest(argv, asker), confirms: { planId, hosts, flags: choice?.flags ?? [] } };
+}
 
 export interface Option {
   /** Without dashes: `older-than`. */
@@ -88,18 +126,14 @@ export interface Proposal<P> {
   plan?: P;
   /** The ways to say yes, safest first, if there are several. `--yes` takes none of them. */
   choices?: Choice[];
-}
-
-export interface Choice {
-  label: string;
-  /** Added to the input that `apply` is given. */
-  flags: string[];
+  /** It found a danger, so it is confirmed first even if the command does not usually ask. */
+  warns?: boolean;
 }
 
 /** Changes the data root. Both halves run in a child process; `apply` holds the root's lock. */
 export interface JobCommand<P = unknown> extends Declaration {
   kind: 'job';
-  /** Whether the asker must confirm the plan before it is applied. */
+  /** Whether the asker must see the plan, and confirm it, first. */
   confirms(input: Input): boolean;
   /** It only removes files, so the reserve is not spent for it. */
   needsNoRoom?: boolean;
@@ -112,17 +146,15 @@ export interface InlineContext extends Input {
   profile: Profile;
   surface: Surface;
   now(): number;
-  /** True when the asker has confirmed what an earlier run asked first, or passed `--yes`. */
-  confirmed: boolean;
+  /** It came from a button. */
+  pressed: boolean;
   service: HostService;
 }
 
 export interface InlineResult {
   reply: Reply;
-  /** Nothing was done: `reply` is a warning, and the command runs again once the asker confirms it. */
-  askFirst?: boolean;
-  /** Queued for this profile once `reply` is out. */
-  followUp?: JobCommand;
+  /** The words of a job to run for this profile, once `reply` is out. */
+  followUp?: string[];
 }
 
 /** Quick, and answered by the host's own process, so that it never waits behind a job. */
@@ -130,20 +162,119 @@ export interface InlineCommand extends Declaration {
   kind: 'inline';
   /** Whether this use changes something. If so it takes an admin, whatever `role` says. */
   changes?(input: Input): boolean;
+  /** Whether the asker must see the plan, which is the reply to `--dry-run`, and confirm it, first. */
+  confirms?(context: InlineContext): Promise<boolean>;
+  /** Whether this use only stops deletion. It is then obeyed however late it arrives. */
+  stops?(input: Input): boolean;
   run(context: InlineContext): Promise<InlineResult>;
+}
+
+/** A slow look at the data root for the service's own use. It runs in a child process, and gives plain JSON. */
+export interface Probe<T = unknown> extends Declaration {
+  kind: 'probe';
+  look(context: Context): Promise<T>;
+}
+
+export function probe<T>(name: string, look: Probe<T>['look']): Probe<T> {
+  const argument = { name: 'JSON', summary: 'what it needs to know' };
+  return { name, summary: name, argument, kind: 'probe', scope: 'profile', role: 'viewer', usesHistory: true, look };
 }
 
 /** About the bot itself rather than a data root: answered where it is typed. */
 export interface ServiceCommand extends Declaration {
   kind: 'service';
   changes?(input: Input): boolean;
-  run(context: Input & { surface: Surface; now(): number; service: DeskService }): Promise<Reply>;
+  run(context: Input & { surface: Surface; now(): number; service: BotService }): Promise<Reply>;
 }
 
 export type HostCommand = InlineCommand | ReadCommand | JobCommand;
 export type Command = HostCommand | ServiceCommand;
 
+/** What the service does by itself has its consent from the config or a rule. */
+export function isConfirmed({ asker, confirms }: Request, { flags }: Input): boolean {
+  return !asker || confirms !== undefined || flags.includes('yes');
+}
+
 export function isChange(command: Command, input: Input): boolean {
   if (command.kind === 'read' || input.flags.includes('dry-run')) return false;
   return command.kind === 'job' || (command.changes?.(input) ?? false);
+}
+
+export interface JobRecord {
+  id: string;
+  /** As it was asked for: `sessions prune --older-than 30d`. */
+  title: string;
+  /** `slack:U123`, `terminal:hermes` or `schedule`. */
+  by: string;
+  profiles: string[];
+  at: number;
+  state: 'queued' | 'running' | 'done' | 'partial' | 'failed' | 'cancelled' | 'interrupted';
+  step?: string;
+  freedBytes?: number;
+  releasedBytes?: number;
+}
+
+export interface AutoPruneRun {
+  at: number;
+  outcome: 'done' | 'failed' | 'paused';
+  summary: string;
+}
+
+/** Why an alert did not get through. */
+export interface DeliveryProblem {
+  where: string;
+  reason: string;
+  fix?: string;
+}
+
+/** What an inline command may ask of its host. */
+export interface HostService {
+  readonly clock: Clock;
+  /** Throws if it fails or takes too long. With `maxAgeMs`, an answer that recent will do. */
+  probe<T>(probe: Probe<T>, profile: Profile, options?: ProbeOptions): Promise<T>;
+  /** Newest first, including those of other processes on this root. */
+  listJobs(): JobRecord[];
+  cancelJob(id: string): void;
+  lastAutoPrune(profile: Profile): AutoPruneRun | undefined;
+  deliveryProblems(): DeliveryProblem[];
+  snoozedUntil(profile: Profile): number;
+  /** Says whether it reached Hermes's file. If not, it is held here until there is room. */
+  snooze(profile: Profile, until: number): boolean;
+  /** Says whether it was saved. */
+  muteWarnings(until: number): boolean;
+}
+
+export interface ProbeOptions {
+  args?: string[];
+  deadlineMs?: number;
+  maxAgeMs?: number;
+}
+
+/** Age rules are only as good as the date. */
+export interface Clock {
+  /** If the date has jumped, or nothing has run for long: the last time that was trusted. */
+  doubt(maxGapMs?: number): number | undefined;
+  /** The same, without moving the trusted time on, for a command that only reads. */
+  peek(): number | undefined;
+  trust(): void;
+}
+
+export interface HostStatus {
+  name: string;
+  version: string;
+  lastContact: number;
+  stale: boolean;
+  /** Absent if the host cannot read its data root. */
+  disk?: { freeBytes: number; totalBytes: number };
+  fullInMs?: number;
+  /** Why it cannot be commanded, if the cause is not just its silence. */
+  problem?: string;
+}
+
+/** What a service command may ask of the bot. */
+export interface BotService {
+  /** Every command that this surface has, with its common options. */
+  declarations: Declaration[];
+  hosts(): Promise<HostStatus[]>;
+  forgetHost(name: string): Promise<void>;
 }

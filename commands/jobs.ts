@@ -1,8 +1,7 @@
 import { UsageError } from '../core/errors.js';
 import { formatBytes, formatTime } from '../core/units.js';
-import type { InlineCommand } from './command.js';
+import type { InlineCommand, JobRecord } from './command.js';
 import { code, command, type Line, line } from './reply.js';
-import type { JobRecord } from './service.js';
 
 const HISTORY_SHOWN = 20;
 
@@ -21,7 +20,7 @@ export const jobs: InlineCommand = {
   scope: 'root',
   role: 'viewer',
   async run({ service }) {
-    const active = service.jobs().filter(isActive).reverse();
+    const active = service.listJobs().filter(isActive).reverse();
     const blocks =
       active.length > 0
         ? [...active.map(describeActive), line`${command('jobs cancel')} ID stops one.`]
@@ -38,9 +37,10 @@ export const jobsCancel: InlineCommand = {
   scope: 'root',
   role: 'admin',
   changes: () => true,
+  stops: () => true,
   async run({ args, service }) {
     const id = args[0]?.toLowerCase();
-    const active = service.jobs().filter(isActive);
+    const active = service.listJobs().filter(isActive);
     const chosen = active.filter((job) => !id || id === 'all' || job.id === id);
     if (id && id !== 'all' && chosen.length === 0) throw new UsageError(`No job "${id}" is running or waiting.`);
     if (!id && chosen.length > 1) {
@@ -64,11 +64,13 @@ export const jobsHistory: InlineCommand = {
   scope: 'root',
   role: 'viewer',
   async run({ service }) {
-    const past = service.jobs().filter((job) => !isActive(job));
-    const blocks = past.slice(0, HISTORY_SHOWN).map(({ at, title, by, state, freedBytes }) => {
-      const freed = freedBytes === undefined ? '' : `, freed ${formatBytes(freedBytes)}`;
-      return line`${formatTime(at)} ${code(title)} by ${code(by)}: ${state}${freed}`;
-    });
+    const past = service.listJobs().filter((job) => !isActive(job));
+    const blocks = past
+      .slice(0, HISTORY_SHOWN)
+      .map(({ at, title, by, state, freedBytes, releasedBytes = freedBytes }) => {
+        const freed = releasedBytes === undefined ? '' : `, freed ${formatBytes(Math.max(0, releasedBytes))}`;
+        return line`${formatTime(at)} ${code(title)} by ${code(by)}: ${state}${freed}`;
+      });
     return { reply: { blocks: blocks.length > 0 ? blocks : ['No job has run here yet.'], data: { jobs: past } } };
   },
 };

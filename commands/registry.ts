@@ -1,6 +1,6 @@
 import { autoprune } from './autoprune/autoprune.js';
-import { estimateProbe, pinsProbe } from './autoprune/probes.js';
-import type { Command, JobCommand, ReadCommand } from './command.js';
+import { clockConfirm } from './clock.js';
+import type { Command, JobCommand, Probe } from './command.js';
 import { configGet } from './config-get.js';
 import { disk } from './disk/disk.js';
 import { diskMute } from './disk/mute.js';
@@ -9,11 +9,13 @@ import { hosts, hostsForget } from './hosts.js';
 import { withCommonOptions } from './input/options.js';
 import { jobs, jobsCancel, jobsHistory } from './jobs.js';
 import { pmGc } from './pm-gc.js';
+import * as probes from './probes.js';
 import { reclaim } from './reclaim.js';
 import { autoPruneJob } from './sessions/auto-prune.js';
 import { sessionsOptimize } from './sessions/optimize.js';
 import { sessionsOptimizeStorage } from './sessions/optimize-storage.js';
 import { PRUNE_COMMANDS } from './sessions/prune.js';
+import { trashUpkeepJob } from './sessions/restore.js';
 import { BROWSE_COMMANDS } from './sessions/stats.js';
 import { worktreeList } from './worktree/list.js';
 import { worktreePrune } from './worktree/prune.js';
@@ -35,10 +37,13 @@ export const COMMANDS: Command[] = [
   jobs,
   jobsCancel,
   jobsHistory,
+  clockConfirm,
   hosts,
   hostsForget,
   help,
 ].map(withCommonOptions);
 
-/** Run by the service itself. Nobody can type them. */
-export const UNLISTED: (ReadCommand | JobCommand)[] = [autoPruneJob, estimateProbe, pinsProbe];
+/** Jobs that the service runs by itself. Nobody can type them. */
+export const SCHEDULED: JobCommand[] = [autoPruneJob, trashUpkeepJob].map(withCommonOptions);
+
+export const PROBES: Probe[] = Object.values(probes);

@@ -35,6 +35,21 @@ export interface Offer {
   argv: string[];
 }
 
+/** One way to say yes to a plan. */
+export interface Choice {
+  label: string;
+  /** Added to the input that the plan is applied with. */
+  flags: string[];
+}
+
+/** A plan that these hosts hold under this id until the asker says yes. */
+export interface Confirmation {
+  planId: string;
+  hosts: string[];
+  /** Safest first. Empty if there is only one way to say yes. */
+  choices: Choice[];
+}
+
 /** Exit codes 0, 1, 2 and 3, in this order. */
 export type Outcome = 'done' | 'failed' | 'usage' | 'partial';
 
@@ -46,10 +61,16 @@ export interface Reply {
   /** `done` if absent. */
   outcome?: Outcome;
   offers?: Offer[];
+  /** Set when the reply is a plan that awaits confirmation. */
+  confirm?: Confirmation;
+  /** The hosts that changed something, and keep their receipt until they hear that it was delivered. */
+  receiptFrom?: string[];
   /** Why unattended work held back. It is posted once. */
   paused?: string;
   /** The command has written its result to standard output, so a terminal prints this on standard error. */
   usedStdout?: boolean;
+  /** It is prose, which a terminal breaks at words. Other replies hold paths and commands that must stay whole. */
+  wrap?: boolean;
   /** Rows of at most five. */
   buttons?: Button[][];
   image?: { pngBase64: string; alt: string };
@@ -87,4 +108,30 @@ export function failure(error: unknown): Reply {
   const cause = messageOf(error);
   const message = expected ? cause : `That failed: ${isDiskFull(error) ? `the disk is full (${cause})` : cause}`;
   return { blocks: message.split('\n'), outcome: name === 'UsageError' ? 'usage' : 'failed', data: { error: message } };
+}
+
+const MAX_ITEMS = 200;
+
+/**
+ * The reply with each list cut to its largest or first items, so that its size has a bound in Redis and in the bot.
+ * Totals stay as they are, and `data.truncated` says that something was cut.
+ */
+export function bounded(reply: Reply): Reply {
+  let truncated = false;
+  const sizeOf = (item: unknown): number => Number((item as { bytes?: unknown } | null)?.bytes) || 0;
+  const cut = (value: unknown): unknown => {
+    if (typeof value !== 'object' || value === null) return value;
+    if (!Array.isArray(value))
+      return Object.fromEntries(Object.entries(value).map(([key, inner]) => [key, cut(inner)]));
+    if (value.length <= MAX_ITEMS) return value.map(cut);
+    truncated = true;
+    return value
+      .toSorted((a, b) => sizeOf(b) - sizeOf(a))
+      .slice(0, MAX_ITEMS)
+      .map(cut);
+  };
+  const [blocks, data] = [cut(reply.blocks) as Block[], cut(reply.data) as object | undefined];
+  const lost = JSON.stringify(blocks).length < JSON.stringify(reply.blocks).length;
+  if (lost) blocks.push('… and more. A terminal on the host shows all of it.');
+  return truncated ? { ...reply, blocks, data: { ...data, truncated } } : reply;
 }

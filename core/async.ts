@@ -71,3 +71,29 @@ export function repeat(intervalMs: number, round: () => Promise<void>): Repeatin
     },
   };
 }
+
+export interface Throttle<T> {
+  push(value: T): void;
+  /** Drops what has not been shown yet. */
+  stop(): void;
+}
+
+/** Shows only the latest value: the first after `firstMs`, and each next one `everyMs` after the last was shown. */
+export function throttle<T>(show: (value: T) => unknown, everyMs: number, firstMs = 0): Throttle<T> {
+  let dueAt = performance.now() + firstMs;
+  let timer: NodeJS.Timeout | undefined;
+  const stop = (): void => clearTimeout(timer);
+  const showNow = (value: T): void => {
+    dueAt = performance.now() + everyMs;
+    show(value);
+  };
+  return {
+    stop,
+    push(value) {
+      stop();
+      // Not always through a timer, which could not fire while its caller is busy.
+      if (performance.now() >= dueAt) showNow(value);
+      else timer = setTimeout(showNow, dueAt - performance.now(), value);
+    },
+  };
+}

@@ -8,6 +8,7 @@ import { readYamlText, withLineFeeds } from './home/yaml.js';
 import { saveText } from './system/save.js';
 import { DAY, MiB, parseDuration } from './units.js';
 
+export const DEFAULT_TRASH_DAYS = 30;
 const FORMAT = '1';
 const NEW_FILE = `# What hermes-keeper may do without asking. "hermes-keeper help rules set" lists the rules.
 version: ${FORMAT}

@@ -1,12 +1,12 @@
 import { appendFileSync, existsSync, mkdirSync, renameSync, rmSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import Database from 'better-sqlite3';
-import type { AutoPruneRun, DeliveryProblem, HostStatus, JobRecord } from '../commands/service.js';
+import type { Asker, AutoPruneRun, DeliveryProblem, HostStatus, JobRecord } from '../commands/command.js';
+import type { Reply } from '../commands/reply.js';
 import type { Sample, Snapshot } from '../core/advisor/history.js';
 import type { WarningState } from '../core/advisor/warning.js';
 import { codeOf, messageOf } from '../core/errors.js';
-import type { Asker } from './host/call.js';
-import type { Report } from './watch/alert.js';
+import type { Report } from './alerts/notifier.js';
 
 type Kind = keyof Entries;
 
@@ -17,12 +17,18 @@ type Kind = keyof Entries;
 export class Journal {
   /** Why the last write failed, until one succeeds. */
   trouble: string | undefined;
-  private readonly path: string;
+  /** Without a path, nothing outlives the process. */
+  private readonly path: string | undefined;
   /** An undefined value is a removal. */
   private readonly unsaved = new Map<Kind, Map<string, unknown>>();
 
-  constructor(stateDir: string) {
-    this.path = join(stateDir, 'journal.db');
+  /** What was last read or written. It stands in while the file is busy, which must never read as empty. */
+  private readonly known = new Map<Kind, Map<string, unknown>>();
+  /** Kinds that were asked for and have never been read. A value worked out without the stored one must not replace it. */
+  private readonly unread = new Set<Kind>();
+
+  constructor(stateDir?: string) {
+    this.path = stateDir && join(stateDir, 'journal.db');
   }
 
   get<K extends Kind>(kind: K, key = ''): Entries[K] | undefined {
@@ -58,9 +64,11 @@ export class Journal {
   }
 
   private flush(): void {
+    if (!this.path) throw new Error('it has no file');
     writeJournal(this.path, (db) => {
       const save = db.prepare('INSERT INTO entries VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET value = excluded.value');
       const remove = db.prepare('DELETE FROM entries WHERE kind = ? AND key = ?');
+      for (const kind of this.unread) this.learn(kind, rowsOf(db, kind));
       for (const [kind, values] of this.unsaved) {
         for (const [key, value] of values) {
           if (value === undefined) remove.run(kind, key);
@@ -68,26 +76,34 @@ export class Journal {
         }
       }
     });
+    for (const [kind, values] of this.unsaved) for (const entry of values) this.known.get(kind)?.set(...entry);
     this.unsaved.clear();
   }
 
   /** An entry that came and went while the disk was full needs no removal, and must not pile up in memory. */
   private forgetRemovals(kind: Kind): void {
-    const saved = new Map(this.saved(kind));
     const values = this.unsaved.get(kind);
-    for (const [key, value] of values ?? []) if (value === undefined && !saved.has(key)) values?.delete(key);
+    for (const [key, value] of values ?? []) if (value === undefined && !this.saved(kind).has(key)) values?.delete(key);
   }
 
-  private saved(kind: Kind): [string, unknown][] {
+  private saved(kind: Kind): Map<string, unknown> {
     try {
-      const rows = readJournal(this.path, (db) =>
-        db.prepare('SELECT key, value FROM entries WHERE kind = ?').raw().all(kind),
-      );
-      return ((rows ?? []) as [string, string][]).map(([key, value]) => [key, JSON.parse(value)]);
+      this.learn(kind, (this.path && readJournal(this.path, (db) => rowsOf(db, kind))) || new Map());
     } catch {
-      return [];
+      if (!this.known.has(kind)) this.unread.add(kind);
     }
+    return this.known.get(kind) ?? new Map();
   }
+
+  private learn(kind: Kind, rows: Map<string, unknown>): void {
+    this.known.set(kind, rows);
+    if (this.unread.delete(kind)) for (const key of rows.keys()) this.unsaved.get(kind)?.delete(key);
+  }
+}
+
+function rowsOf(db: Database.Database, kind: Kind): Map<string, unknown> {
+  const rows = db.prepare('SELECT key, value FROM entries WHERE kind = ?').raw().all(kind) as [string, string][];
+  return new Map(rows.map(([key, value]) => [key, JSON.parse(value)]));
 }
 
 export interface JobEntry extends JobRecord {
@@ -99,6 +115,12 @@ export interface JobEntry extends JobRecord {
 
 /** Everything the journal stores, by kind. These shapes are on users' disks: change one only with a migration. */
 export interface Entries {
+  /** By request id: a receipt that has not been delivered yet. */
+  receipt: { at: number; asker: Asker; reply: Reply };
+  /** By job title and profile: why the service's own job failed or held back, until it next succeeds. */
+  trouble: { title: string; profile?: string; cause: string; paused: boolean };
+  /** The last time at which the clock was trusted. */
+  clock: number;
   /** By job id. */
   job: JobEntry;
   /** By job id: a request to cancel another process's job. */
@@ -122,7 +144,7 @@ export interface Entries {
   host: HostStatus;
   /** On a worker, by subject: an alert of which no report has come back. */
   attempt: { id: string; gist: string };
-  /** On a gateway, by host and subject: the last alert that it delivered for a worker. */
+  /** On a gateway, by host and subject: the last alert or receipt that it delivered for that host. */
   posted: { attemptId: string; at: number; report: Report };
 }
 
@@ -155,7 +177,7 @@ function formatOf(db: Database.Database): number {
 }
 
 /** Creates nothing. */
-export function readJournal<T>(path: string, read: (db: Database.Database) => T): T | undefined {
+function readJournal<T>(path: string, read: (db: Database.Database) => T): T | undefined {
   return existsSync(path) ? using(path, (db) => (formatOf(db) > 0 ? read(db) : undefined)) : undefined;
 }
 
@@ -164,7 +186,7 @@ function makeStateDir(stateDir: string): void {
   if (!existsSync(stateDir)) mkdirSync(stateDir, { mode: 0o700 });
 }
 
-export function writeJournal(path: string, write: (db: Database.Database) => void): void {
+function writeJournal(path: string, write: (db: Database.Database) => void): void {
   makeStateDir(dirname(path));
   appendFileSync(path, '', { mode: 0o600 });
   try {

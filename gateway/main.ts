@@ -7,7 +7,7 @@ if (argv.join() === 'ask' && !(await mayBeDue().catch(() => false))) process.exi
 // A reader such as `head` may close the pipe early.
 process.stdout.on('error', () => {});
 
-const code = await (await import('./cli.js')).run(argv);
+const code = await (await import('./terminal/cli.js')).run(argv);
 // Exits once the output is flushed, whatever an SDK or a lost connection may have left open.
 await Promise.all(
   [process.stdout, process.stderr].map((stream) => new Promise((flushed) => stream.write('', flushed))),

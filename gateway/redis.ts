@@ -1,22 +1,24 @@
 import { once } from 'node:events';
 import { isIP } from 'node:net';
-import { Queue, Worker } from 'bullmq';
+import { type Job, Queue, QueueEvents, Worker } from 'bullmq';
 import { Redis, type RedisOptions } from 'ioredis';
 import type { Log } from '../adapters/adapter.js';
 import { within } from '../core/async.js';
 import { messageOf } from '../core/errors.js';
-import { MINUTE, SECOND } from '../core/units.js';
+import { DAY, SECOND } from '../core/units.js';
 
 const COMMAND_DEADLINE_MS = 2 * SECOND;
 /** A link that has gone dead without closing, as behind a firewall, is dropped after this and made anew. */
 const DEAD_LINK_MS = 15 * SECOND;
-/** Each terminal has a queue of its own, so a worker's would pile up. */
-const QUEUE_IDLE_MS = 10 * MINUTE;
+/** A host puts its changing jobs in line itself. BullMQ hands over at once, so that a read never waits behind a prune. */
+const JOBS_AT_ONCE = 256;
 const PREFIX = 'keeper';
+/** How long, and how many of, a queue's finished jobs stay for a dashboard to show. */
+const KEPT = { age: DAY / SECOND, count: 20 };
 
 function connect(
   url: string,
-  options: Pick<RedisOptions, 'maxRetriesPerRequest' | 'commandTimeout' | 'enableOfflineQueue'>,
+  options: Pick<RedisOptions, 'maxRetriesPerRequest' | 'commandTimeout' | 'enableOfflineQueue' | 'lazyConnect'>,
 ): Redis {
   const { protocol, hostname } = new URL(url);
   const named = protocol === 'rediss:' && !isIP(hostname.replace(/^\[|\]$/g, ''));
@@ -40,7 +42,7 @@ export class RedisLink {
   trouble: string | undefined = 'not connected yet';
   /** How often an established connection has been lost. */
   drops = 0;
-  private readonly queues = new Map<string, { queue: Queue; usedAt: number }>();
+  private readonly queues = new Map<string, Queue>();
 
   constructor(
     private readonly url: string,
@@ -58,7 +60,8 @@ export class RedisLink {
       if (this.trouble === undefined) this.drops++;
       this.trouble ??= 'the connection was closed';
       // Redis may come back empty, and only a new Queue tells it how few events to keep.
-      this.closeQueues(Number.POSITIVE_INFINITY);
+      for (const queue of this.queues.values()) queue.close().catch(() => {});
+      this.queues.clear();
     });
     this.client.on('error', (error) => {
       // Node gives a failure at several addresses a code and no message.
@@ -84,36 +87,71 @@ export class RedisLink {
     return `${PREFIX}:${name}`;
   }
 
-  async add(queue: string, id: string, data: object): Promise<void> {
-    const options = { jobId: `id-${id}`, removeOnComplete: true, removeOnFail: true };
-    await within(COMMAND_DEADLINE_MS, this.queue(queue).add(queue, data, options));
+  /** Redis's own clock, which is the only one that every host shares. */
+  async now(): Promise<number> {
+    const [seconds, micros] = await this.client.time();
+    return Number(seconds) * SECOND + Math.floor(Number(micros) / 1000);
   }
 
-  /** Takes back an entry that nobody has started on. */
-  async remove(queue: string, id: string): Promise<void> {
-    await within(COMMAND_DEADLINE_MS, this.queue(queue).remove(`id-${id}`));
+  /** One call on a queue, which ends in time like any other command. */
+  async on<T>(name: string, call: (queue: Queue) => Promise<T>): Promise<T> {
+    if (this.trouble) throw new Error(this.trouble);
+    const queue =
+      this.queues.get(name) ??
+      new Queue(name, {
+        connection: this.client,
+        prefix: PREFIX,
+        skipWaitingForReady: true,
+        skipVersionCheck: true,
+        streams: { events: { maxLen: 100 } },
+        defaultJobOptions: { removeOnComplete: KEPT, removeOnFail: KEPT },
+      }).on('error', () => {});
+    this.queues.set(name, queue);
+    return within(COMMAND_DEADLINE_MS, call(queue));
   }
 
-  async obliterate(queue: string): Promise<void> {
-    await within(COMMAND_DEADLINE_MS, this.queue(queue).obliterate({ force: true }));
+  /** BullMQ drops old jobs only when another ends, so a quiet queue needs this now and then. */
+  async tidy(name: string): Promise<void> {
+    await this.on(name, async (queue) => {
+      for (const state of ['completed', 'failed', 'wait'] as const) await queue.clean(DAY, 0, state);
+      await queue.trimEvents(0);
+    }).catch(() => {});
   }
 
-  /** Hands each entry to `handle`, which must not reject. An entry whose consumer dies is failed, never run again. */
-  consume(queue: string, concurrency: number, handle: (data: unknown) => Promise<void>): Consumer {
+  /** Adds a real job and takes it back. Gives the reason if Redis will not take one, though it may answer a ping. */
+  async tryJob(): Promise<string | undefined> {
+    try {
+      await this.on('trial', async (queue) => (await queue.add('trial', {})).remove());
+      return undefined;
+    } catch (error) {
+      return this.explain(error);
+    }
+  }
+
+  /** A queue's events from `since` on, over a connection of their own. */
+  events(name: string, since: number): QueueEvents {
+    const connection = connect(this.url, { maxRetriesPerRequest: null, lazyConnect: true });
+    const options = { connection, prefix: PREFIX, skipVersionCheck: true, lastEventId: `${since - 1}-0` };
+    return new QueueEvents(name, options).on('error', () => {});
+  }
+
+  /** Runs each job through `handle`. A job whose worker has been silent for `lockMs` is failed, and never run again. */
+  consume(name: string, lockMs: number, handle: (job: Job) => Promise<unknown>): Consumer {
     const connection = connect(this.url, { maxRetriesPerRequest: null }).on('error', () => {});
-    const options = {
+    const worker = new Worker(name, handle, {
       connection,
       prefix: PREFIX,
-      concurrency,
+      concurrency: JOBS_AT_ONCE,
+      lockDuration: lockMs,
+      lockRenewTime: lockMs / 3,
       maxStalledCount: 0,
       runRetryDelay: SECOND,
       skipVersionCheck: true,
-    };
-    const worker = new Worker(queue, (job) => handle(job.data), options);
-    worker.on('error', (error) => this.log.debug(`Queue ${queue}: ${messageOf(error)}`));
+    });
+    worker.on('error', (error) => this.log.debug(`Queue ${name}: ${messageOf(error)}`));
     return {
       async stop() {
-        await within(COMMAND_DEADLINE_MS, worker.close(true)).catch(() => {});
+        await within(COMMAND_DEADLINE_MS, worker.close()).catch(() => {});
         connection.disconnect();
       },
     };
@@ -121,25 +159,5 @@ export class RedisLink {
 
   close(): void {
     this.client.disconnect();
-  }
-
-  private queue(name: string): Queue {
-    if (this.trouble) throw new Error(this.trouble);
-    const known = this.queues.get(name);
-    if (!known) this.closeQueues(Date.now() - QUEUE_IDLE_MS);
-    const options = { skipWaitingForReady: true, skipVersionCheck: true, streams: { events: { maxLen: 100 } } };
-    const queue =
-      known?.queue ?? new Queue(name, { ...options, connection: this.client, prefix: PREFIX }).on('error', () => {});
-    this.queues.set(name, { queue, usedAt: Date.now() });
-    return queue;
-  }
-
-  /** The connection that they share stays open. */
-  private closeQueues(unusedSince: number): void {
-    for (const [name, { queue, usedAt }] of this.queues) {
-      if (usedAt >= unusedSince) continue;
-      this.queues.delete(name);
-      queue.close().catch(() => {});
-    }
   }
 }

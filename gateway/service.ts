@@ -1,75 +1,114 @@
+/** What `serve` and `worker` have in common: the journal, this host and its watcher, HTTP, and a clean stop. */
+import { once } from 'node:events';
+import { mkdirSync } from 'node:fs';
 import type { Log } from '../adapters/adapter.js';
-import { COMMANDS } from '../commands/registry.js';
-import { UsageError } from '../core/errors.js';
+import { desktopNotifier } from '../adapters/desktop/notify.js';
+import { within } from '../core/async.js';
+import { codeOf, messageOf, Refusal } from '../core/errors.js';
 import { listProfiles } from '../core/home/profiles.js';
-import { Chat } from './chat/chat.js';
-import { type Connection, Poster } from './chat/poster.js';
-import { Desk, type Hosts } from './desk/desk.js';
-import { enterRoot, isRootless } from './enter-root.js';
-import { ownHosts } from './host/own.js';
-import { connectPlatforms } from './platforms.js';
-import { variableOf } from './settings/platforms.js';
+import { type Disk, readDisk } from '../core/system/disk.js';
+import { type Lock, tryLock } from '../core/system/flock.js';
+import { SECOND } from '../core/units.js';
+import type { Channels } from './alerts/channels.js';
+import { type Audience, replyOf, screenAudience } from './alerts/notifier.js';
+import { Watcher } from './alerts/watcher.js';
+import { LocalHost } from './host.js';
+import { Journal } from './journal.js';
+import { createLog } from './log.js';
+import type { RedisLink } from './redis.js';
 import type { Settings } from './settings.js';
-import { openStation, type Station } from './station.js';
-import { homesOf } from './watch/alert.js';
 
-export interface Service {
-  station: Station;
-  connections: Connection[];
-  poster: Poster;
-  stop(): Promise<void>;
-}
+/** Under the 30 s that the shipped unit and compose file allow before they kill. */
+const STOP_WITHIN_MS = 25 * SECOND;
 
-/** The bot, put together: chat connections, the desk, this host and its watcher, and the fleet if there is Redis. */
-export async function startService(settings: Settings, log: Log): Promise<Service> {
-  const rootless = isRootless(settings);
-  if (rootless) checkRootless(settings);
-  else enterRoot(settings);
+export class Service {
+  readonly log: Log;
+  readonly journal: Journal;
+  /** Resolves at SIGTERM or SIGINT, also one that comes during start-up. */
+  readonly signalled: Promise<unknown>;
+  /** Absent on a gateway that has no data root. */
+  host?: LocalHost;
+  redis?: RedisLink;
+  /** Absent on a worker. */
+  channels?: Channels;
+  watcher?: Watcher;
+  private lock?: Lock;
+  private showHealth?: (service: Service) => void;
 
-  const connections = await connectPlatforms(settings, log);
-  const station = await openStation(settings, log, !rootless);
-  const { journal, redis, runtime } = station;
-  const poster = new Poster(connections, journal, log);
-  let hosts: Hosts = ownHosts(settings, runtime);
-  if (redis) {
-    const { checkIntervalMs } = settings;
-    const homes = (): ReturnType<typeof homesOf> => homesOf(settings, listProfiles(settings.root));
-    const { openGateway } = await import('./fleet/gateway.js');
-    hosts = await openGateway({
-      own: hosts,
-      redis,
-      journal,
-      poster,
-      homes,
-      checkIntervalMs,
-      log,
-    });
+  constructor(readonly settings: Settings) {
+    this.log = createLog(settings);
+    this.journal = new Journal(settings.stateDir);
+    this.signalled = Promise.race([once(process, 'SIGTERM'), once(process, 'SIGINT')]);
+    // An SDK's stray rejection must not take the other platforms, or a job's receipt, down with it.
+    process.on('unhandledRejection', (error) => this.log.warn(`Unexpected error: ${messageOf(error)}`));
   }
-  const chat = new Chat(new Desk(hosts, COMMANDS), log);
-  for (const { adapter, settings: own } of connections) adapter.start(chat.inboxFor(own));
-  station.watch(poster);
 
-  const stop = async (): Promise<void> => {
-    await Promise.all([station.windDown(), hosts.stop()]);
-    await chat.drain();
-    await Promise.all(connections.map(({ adapter }) => adapter.stop()));
-    station.close();
-  };
-  return { station, connections, poster, stop };
-}
+  /** Call it before anything is posted or run, so that a port in use stops nothing halfway. */
+  async listen(): Promise<void> {
+    const { httpPort } = this.settings;
+    if (httpPort) this.showHealth = await (await import('./http.js')).listen(httpPort);
+  }
 
-function checkRootless({ root, stateDirIsExplicit, platforms }: Settings): void {
-  const missing = [
-    ...(stateDirIsExplicit ? [] : ['KEEPER_STATE_DIR, for its journal']),
-    ...platforms
-      .filter(({ receive }) => receive === undefined)
-      .map(
-        ({ platform }) => `${variableOf(platform, 'RECEIVE')}, since it cannot tell whether Hermes shares the token`,
-      ),
-  ];
-  if (missing.length > 0) {
-    throw new UsageError(
-      `There is no Hermes data root at ${root}. Set HERMES_HOME; or, for a gateway without one, set ${missing.join(', and ')}.`,
+  /** Call it as the data root's owner. */
+  async open(withRoot: boolean): Promise<void> {
+    const { settings, log, journal } = this;
+    for (const warning of settings.warnings) log.warn(warning);
+    this.lock = lockStateDir(settings.stateDir, log);
+    if (settings.redisUrl) this.redis = new (await import('./redis.js')).RedisLink(settings.redisUrl, log);
+    await this.redis?.connected();
+    if (withRoot) this.host = new LocalHost(settings, journal);
+    this.host?.state.jobs.recover();
+    this.showHealth?.(this);
+  }
+
+  watch(chat: Audience): void {
+    const { host, settings, log } = this;
+    if (host) this.watcher = new Watcher(host, chat, settings.desktop ? desktop(log) : undefined, log);
+  }
+
+  /** Each profile's filesystem, as it is now. Undefined if the root cannot be read, and empty without one. */
+  disks(): { profile: string; disk: Disk }[] | undefined {
+    try {
+      return (this.host ? listProfiles(this.settings.root) : []).map(({ name, home }) => ({
+        profile: name,
+        disk: readDisk(home),
+      }));
+    } catch {
+      return undefined;
+    }
+  }
+
+  /**
+   * Cancels the jobs and ends the checks. `finish` is given the promise of that, and closes the rest around it.
+   * A job that outlasts the deadline stops by itself at its next safe point, once its parent has gone.
+   */
+  async stop(finish: (jobsEnded: Promise<unknown>) => Promise<void>): Promise<void> {
+    this.log.info('Stopping.');
+    await within(STOP_WITHIN_MS, finish(Promise.all([this.watcher?.stop(), this.host?.state.stop()]))).catch((error) =>
+      this.log.warn(`Stopped without waiting further: ${messageOf(error)}`),
     );
+    this.redis?.close();
+    this.lock?.release();
   }
+}
+
+function desktop(log: Log): Audience {
+  const { show, withdraw } = desktopNotifier(log);
+  return screenAudience('desktop', async (alert) =>
+    alert.profiles.length > 0 ? show(alert.subject, replyOf(alert)) : Boolean(await withdraw(alert.subject)),
+  );
+}
+
+/** Two services on one root would each post every alert. A disk too full for the folder must not stop the first. */
+function lockStateDir(stateDir: string, log: Log): Lock | undefined {
+  let lock: Lock | undefined;
+  try {
+    mkdirSync(stateDir, { recursive: true, mode: 0o700 });
+    lock = tryLock(stateDir, 'directory');
+  } catch (error) {
+    log.warn(`${stateDir} cannot be used (${codeOf(error)}). The journal is kept in memory until it can.`);
+    return undefined;
+  }
+  if (!lock) throw new Refusal(`Another hermes-keeper is already running with ${stateDir}.`);
+  return lock;
 }

@@ -3,16 +3,15 @@ import { messageOf, UsageError } from '../../core/errors.js';
 import { prepareAutoPrune } from '../../core/home/config-edit.js';
 import { type Policy, readPolicy } from '../../core/home/policy.js';
 import { makeRoom } from '../../core/home/reserve.js';
-import { readDisk } from '../../core/system/disk.js';
-import { formatTime, MiB } from '../../core/units.js';
+import { DEFAULT_TRASH_DAYS, saveRule, trashDays } from '../../core/rules.js';
+import { DAY, formatDuration, formatTime, MiB } from '../../core/units.js';
 import type { InlineCommand, InlineContext, InlineResult, Input } from '../command.js';
 import { DRY_RUN } from '../input/options.js';
 import { didYouMean } from '../input/suggest.js';
+import { hermesPrunerProbe } from '../probes.js';
 import { code, command, type Line, line, strong } from '../reply.js';
-import { autoPruneJob } from '../sessions/auto-prune.js';
-import { pinsProbe } from './probes.js';
-import { estimateLines, FOR_GOOD, lookAhead } from './question.js';
-import { activeAutoPrunes, retentionInWords, status } from './status.js';
+import { estimateFor, questionLines } from './question.js';
+import { AUTO_PRUNE_JOB, activeAutoPrunes, retentionInWords, status, takenByHermes } from './status.js';
 
 /** Hermes's own spellings. */
 const SPELLINGS = {
@@ -42,13 +41,24 @@ export const autoprune: InlineCommand = {
   scope: 'profile',
   role: 'viewer',
   changes: (input) => answerIn(input) !== 'status',
+  stops: (input) => answerIn(input) === 'off',
+  async confirms(context) {
+    const { settings, profile, pressed } = context;
+    if (answerIn(context) !== 'on') return false;
+    const policy = readPolicy(settings, profile);
+    if (isAnswered(context, policy) || policy.origin === 'managed') return false;
+    // With no byte free, even a look at the store needs the reserve.
+    makeRoom(settings.root, MiB);
+    // A button may be tapped by accident, or days after the disk has recovered.
+    return pressed || (policy.autoPrune !== 'on' && (await traps(context, policy)).length > 0);
+  },
   async run(context) {
     const answer = answerIn(context);
-    if (answer === 'status') return { reply: status(context) };
+    if (answer === 'status') return { reply: await status(context) };
     const policy = readPolicy(context.settings, context.profile);
-    if (policy.autoPrune !== 'unset' && (answer === 'later' || context.flags.includes('if-unanswered'))) {
+    if (isAnswered(context, policy)) {
       const blocks = [
-        line`That is already answered: auto-prune is ${policy.autoPrune}. Nothing was changed. See ${command('autoprune status')}.`,
+        line`That is already answered: auto-prune is ${policy.autoPrune}. See ${command('autoprune status')}.`,
       ];
       return { reply: { blocks, data: { autoPrune: policy.autoPrune } } };
     }
@@ -56,44 +66,47 @@ export const autoprune: InlineCommand = {
   },
 };
 
+function isAnswered(input: Input, { autoPrune }: Policy): boolean {
+  return autoPrune !== 'unset' && (answerIn(input) === 'later' || input.flags.includes('if-unanswered'));
+}
+
 const dryRun = (...blocks: Line[]): InlineResult => ({ reply: { blocks, data: { dryRun: true } } });
 
 async function turnOn(context: InlineContext, policy: Policy): Promise<InlineResult> {
-  const { settings, profile, service, confirmed } = context;
+  const { settings, profile, service, surface } = context;
+  const { root } = settings;
   const alreadyOn = policy.autoPrune === 'on';
-  if (!alreadyOn) prepareAutoPrune(settings, profile, true);
+  const save = alreadyOn ? () => {} : prepareAutoPrune(settings, profile, true);
+  // A script that says `on` deletes for good, as it always has. A person in chat gets the trash unless they chose none.
+  const startsTrash = surface !== 'terminal' && trashDays(root) === undefined;
+  const copies = copiesLine(startsTrash ? DEFAULT_TRASH_DAYS : trashDays(root));
   if (context.flags.includes('dry-run')) {
-    const outlook = await lookAhead(settings, profile, readDisk(profile.home), service);
     return dryRun(
-      alreadyOn ? 'Auto-prune is on already. This would run it now.' : 'Auto-prune would be turned on.',
-      ...estimateLines(outlook),
+      [strong(alreadyOn ? 'Auto-prune is on already. Run it now?' : 'Turn auto-prune on?')],
+      ...questionLines(await estimateFor(settings, profile, service), false),
       ...(await traps(context, policy)),
-      FOR_GOOD,
+      copies,
     );
   }
-  if (!alreadyOn && !confirmed) {
-    // With no byte free, even a look at the store needs the reserve.
-    makeRoom(settings.root, MiB);
-    const warnings = await traps(context, policy);
-    if (warnings.length > 0)
-      return { askFirst: true, reply: { blocks: [[strong('Turn auto-prune on?')], ...warnings, FOR_GOOD] } };
-  }
-  // Prepared again, since the file may have changed while the store was looked at.
-  if (!alreadyOn) prepareAutoPrune(settings, profile, true)();
+  if (startsTrash) saveRule(root, 'trash', `${DEFAULT_TRASH_DAYS}d`);
+  save();
   clearSnooze(profile);
 
   const { retentionDays, retentionProblem } = policy;
   const plan =
     retentionDays === undefined
       ? `But ${retentionProblem}`
-      : `Ended sessions inactive for over ${retentionInWords(retentionDays, settings.sourceRetention)} are pruned now, and then daily while the bot runs.`;
+      : `Ended chats idle over ${retentionInWords(retentionDays, settings.sourceRetention)} go now, and then daily.`;
   return {
-    reply: {
-      blocks: [line`${strong('Auto-prune is on.')} ${plan}`, "This also arms Hermes's own pruner."],
-      data: { autoPrune: 'on' },
-    },
-    followUp: retentionDays === undefined ? undefined : autoPruneJob,
+    reply: { blocks: [line`${strong('Auto-prune is on.')} ${plan}`, copies], data: { autoPrune: 'on' } },
+    followUp: retentionDays === undefined ? undefined : [AUTO_PRUNE_JOB],
   };
+}
+
+function copiesLine(days: number | undefined): string {
+  if (!days) return 'They are deleted for good. Hermes will also prune.';
+  const kept = Number.isFinite(days) ? ` for ${formatDuration(days * DAY)}` : '';
+  return `The trash keeps a copy${kept}. Hermes will also prune, and keeps no copy of what it takes.`;
 }
 
 /** The cases in which a plain "yes" would take more than the user can have meant. */
@@ -101,14 +114,15 @@ async function traps({ service, profile }: InlineContext, { retentionDays }: Pol
   const found: Line[] =
     retentionDays === 0 ? ['sessions.retention_days is 0, so every ended session would go, however recent.'] : [];
   try {
-    const { atRisk } = await service.probe<{ atRisk: boolean }>(pinsProbe, profile);
-    if (atRisk)
+    const pruner = await service.probe(hermesPrunerProbe, profile);
+    if (pruner?.takesMore) {
       found.push(
-        "This store has pinned sessions and an old schema. The setting also arms Hermes's own pruner, which may ignore pins until you update Hermes.",
+        line`${strong('This Hermes would then delete more:')} ${takenByHermes(pruner)}. ${command('sessions prune')} prunes once, without it.`,
       );
+    }
   } catch (error) {
     found.push(
-      `The store could not be checked for pins, which an older Hermes's own pruner ignores: ${messageOf(error)}`,
+      `An older Hermes would then delete more than this does, and yours could not be checked: ${messageOf(error)}`,
     );
   }
   return found;
@@ -118,8 +132,7 @@ async function turnOff({ settings, profile, service, flags }: InlineContext, pol
   const save =
     policy.origin === 'managed' && policy.autoPrune === 'off' ? () => {} : prepareAutoPrune(settings, profile, false);
   if (flags.includes('dry-run')) return dryRun('Auto-prune would be turned off.');
-  // A job for several profiles goes on for the others: it reads each one's setting between batches.
-  const running = activeAutoPrunes(service.jobs(), profile.name).filter(({ profiles }) => profiles.length === 1);
+  const running = activeAutoPrunes(service.listJobs(), profile.name);
   try {
     save();
   } finally {
@@ -127,7 +140,7 @@ async function turnOff({ settings, profile, service, flags }: InlineContext, pol
   }
   clearSnooze(profile);
   const blocks = [
-    line`${strong('Auto-prune is off.')} Your history is kept, and this question will not be asked again.`,
+    line`${strong('Auto-prune is off.')} This question will not be asked again.`,
     ...running.map(({ id }) => line`Job ${code(id)} is cancelled. It stops between conversations.`),
   ];
   return { reply: { blocks, data: { autoPrune: 'off', cancelled: running.map(({ id }) => id) } } };

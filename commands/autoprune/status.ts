@@ -1,14 +1,17 @@
+import { existsSync } from 'node:fs';
 import { isLow } from '../../core/advisor/low-disk.js';
 import { hermesEnv } from '../../core/home/dotenv.js';
 import { type Policy, readPolicy } from '../../core/home/policy.js';
+import { type Profile, storePath } from '../../core/home/profiles.js';
 import { reserveBytes } from '../../core/home/reserve.js';
+import type { HermesPruner } from '../../core/sessions/hermes-pruner.js';
 import { readDisk } from '../../core/system/disk.js';
-import { count, DAY, formatBytes, formatDuration, formatTime } from '../../core/units.js';
-import type { InlineContext } from '../command.js';
+import { count, DAY, formatBytes, formatDuration, formatTime, MINUTE, SECOND } from '../../core/units.js';
+import type { HostService, InlineContext, JobRecord } from '../command.js';
 import { freeSpace } from '../disk/words.js';
 import { isActive } from '../jobs.js';
+import { hermesPrunerProbe } from '../probes.js';
 import { code, command, type Line, line, type Reply, strong } from '../reply.js';
-import type { JobRecord } from '../service.js';
 
 export const AUTO_PRUNE_JOB = 'auto-prune';
 
@@ -23,18 +26,52 @@ export function retentionInWords(days: number, sourceRetention: Record<string, n
   return count(days, 'day') + (sources && ` (${sources})`);
 }
 
-function settingLine({ autoPrune, origin, autoPruneProblem }: Policy): Line {
-  if (autoPrune === 'unset') return line`${strong('Auto-prune: not set')}, so nothing is pruned.`;
-  const from = origin === 'managed' ? 'managed, so it cannot be changed here' : 'set in config.yaml';
-  return line`${strong(`Auto-prune: ${autoPrune}`)} (${from}).${autoPruneProblem ? ` ${autoPruneProblem}` : ''}`;
+/** What Hermes's own pruner deletes that ours keeps. */
+export function takenByHermes({ agesByStart, cutsChains, ignoresPins, extraSessions }: HermesPruner): string {
+  const kinds = [
+    agesByStart && 'chats that began long ago but were used lately',
+    cutsChains && 'the first part of a chat still in use',
+    ignoresPins && 'pinned chats',
+  ].filter(Boolean);
+  const today = extraSessions > 0 ? ` (${count(extraSessions, 'session')} today)` : '';
+  return new Intl.ListFormat('en').format(kinds as string[]) + today;
 }
 
-export function status({ settings, profile, service, now }: InlineContext): Reply {
+/** Undefined if there is no store, or it cannot be read at once. A recent answer will do, so that status stays quick. */
+export async function lookAtHermes(service: HostService, profile: Profile): Promise<HermesPruner | undefined> {
+  if (!existsSync(storePath(profile))) return undefined;
+  return service
+    .probe(hermesPrunerProbe, profile, { deadlineMs: 5 * SECOND, maxAgeMs: 10 * MINUTE })
+    .catch(() => undefined);
+}
+
+/** Some releases prune with no key set, and only the mark that they leave in the store shows it. */
+export function hermesLines({ autoPrune }: Policy, pruner: HermesPruner | undefined): Line[] {
+  const at = pruner?.lastPrunedAt;
+  const more = pruner?.takesMore ? ` It also takes ${takenByHermes(pruner)}.` : '';
+  if (autoPrune === 'on')
+    return [`Hermes also prunes, and keeps no copy${at ? `: last on ${formatTime(at)}` : ''}.${more}`];
+  if (!at) return [];
+  if (autoPrune === 'off') return [`Hermes itself last pruned on ${formatTime(at)}.`];
+  return [
+    line`${strong('Hermes itself is pruning:')} last on ${formatTime(at)}.${more} ${command('autoprune off')} stops that.`,
+  ];
+}
+
+function settingLine({ autoPrune, origin, autoPruneProblem }: Policy): Line {
+  if (autoPrune === 'unset') return line`${strong('Auto-prune: not set.')}`;
+  const from = origin === 'managed' ? ' It is managed, so it cannot be changed here.' : '';
+  return line`${strong(`Auto-prune: ${autoPrune}.`)}${from}${autoPruneProblem ? ` ${autoPruneProblem}` : ''}`;
+}
+
+export async function status({ settings, profile, service, now }: InlineContext): Promise<Reply> {
   const policy = readPolicy(settings, profile);
+  const pruner = await lookAtHermes(service, profile);
+  const clockDoubt = policy.autoPrune === 'on' && service.clock.peek() !== undefined;
   const disk = readDisk(profile.home);
   const snoozedUntil = service.snoozedUntil(profile) > now() ? service.snoozedUntil(profile) : null;
   const lastRun = service.lastAutoPrune(profile) ?? null;
-  const [running] = activeAutoPrunes(service.jobs(), profile.name);
+  const [running] = activeAutoPrunes(service.listJobs(), profile.name);
   const problems = service.deliveryProblems();
   const reserve = reserveBytes(settings.root);
   const { retentionDays, retentionProblem } = policy;
@@ -42,9 +79,13 @@ export function status({ settings, profile, service, now }: InlineContext): Repl
   return {
     blocks: [
       settingLine(policy),
+      ...(clockDoubt
+        ? [line`It is paused until you check the server's date, and send ${command('clock confirm')}.`]
+        : []),
+      ...hermesLines(policy, pruner),
       `Retention: ${retentionDays === undefined ? retentionProblem : `${retentionInWords(retentionDays, settings.sourceRetention)}.`}`,
       `Disk: ${freeSpace(disk)}${isLow(disk) ? ', which is low' : ''}.${reserve > 0 ? ` ${formatBytes(reserve)} in reserve.` : ''}`,
-      `Snooze: ${snoozedUntil ? `until ${formatTime(snoozedUntil)}` : 'none'}.`,
+      ...(snoozedUntil ? [`Snooze: until ${formatTime(snoozedUntil)}.`] : []),
       `Last run: ${lastRun ? `${formatTime(lastRun.at)}, ${trouble[lastRun.outcome]}${lastRun.summary}` : 'never.'}`,
       ...(running
         ? [line`Job ${code(running.id)} is ${running.state}${running.step ? `: ${running.step}` : ''}.`]
@@ -66,6 +107,7 @@ export function status({ settings, profile, service, now }: InlineContext): Repl
       reserveBytes: reserve,
       snoozedUntil,
       lastRun,
+      hermesPruner: pruner ?? null,
       deliveryProblems: problems,
     },
   };

@@ -1,6 +1,6 @@
 import type { Command, Option } from '../command.js';
 
-const PROFILE: Option = { name: 'profile', value: 'NAME', summary: 'A Hermes profile, or all' };
+const PROFILE: Option = { name: 'profile', value: 'NAME', summary: 'A Hermes profile, several with commas, or all' };
 const HOST: Option = { name: 'host', value: 'NAME', summary: 'A host in the fleet, or all' };
 export const DRY_RUN: Option = { name: 'dry-run', summary: 'Show the plan and change nothing' };
 

@@ -24,6 +24,8 @@ export function parse<D extends Declaration>(words: string[], declarations: D[],
     return parse(['help', ...topic], declarations, surface);
   }
   const command = findCommand(ordered, declarations);
+  if (command.terminalOnly && surface !== 'terminal')
+    throw new UsageError(`"${command.name}" works only in a terminal.`);
   return { command, input: readInput(ordered.slice(command.name.split(' ').length), command, surface) };
 }
 

@@ -28,7 +28,9 @@ export function splitWords(text: string): string[] {
   });
 }
 
-/** The reverse, for showing a command that can be pasted. */
+/** The reverse, for showing a command that can be pasted into a shell or a chat. */
 export function joinWords(words: string[]): string {
-  return words.map(shellWord).join(' ');
+  const inDoubleQuotes = (word: string): boolean =>
+    new RegExp(`[${SINGLE}]`).test(word) && !new RegExp(`[${DOUBLE}$\`\\\\!]`).test(word);
+  return words.map((word) => (inDoubleQuotes(word) ? `"${word}"` : shellWord(word))).join(' ');
 }

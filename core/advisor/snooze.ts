@@ -15,10 +15,15 @@ function snoozePath(profile: Profile): string {
 export function readSnooze(profile: Profile): number {
   try {
     const seconds = Number(JSON.parse(readFileSync(snoozePath(profile), 'utf8')).snoozed_until);
-    return Number.isFinite(seconds) ? Math.round(seconds * SECOND) : 0;
+    return believable(Math.round(seconds * SECOND));
   } catch {
     return 0;
   }
+}
+
+/** A snooze that ends further off than any can was written while the clock was wrong, and does not count. */
+export function believable(until = 0): number {
+  return until <= Date.now() + SNOOZE_MS + DAY ? until : 0;
 }
 
 export function writeSnooze(profile: Profile, until: number): void {

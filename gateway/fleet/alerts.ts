@@ -1,74 +1,106 @@
 /**
- * A worker's alert on its way to chat. Both ends keep the attempt in their journals, so that a report which is lost,
- * with either process or with Redis, is given again and the post is not.
+ * A worker's alert on its way to chat, as a job on the gateway's queue. Both ends keep the attempt in their journals, so
+ * that a report which is lost, with either process or with Redis, is given again and the post is not.
  */
-import type { Log } from '../../adapters/adapter.js';
-import { blocksOnHost } from '../../commands/on-host.js';
+import { randomUUID } from 'node:crypto';
+import type { Job } from 'bullmq';
 import { messageOf } from '../../core/errors.js';
-import { DAY, MINUTE } from '../../core/units.js';
-import { newId } from '../host/call.js';
-import type { Journal } from '../journal.js';
-import type { Alert, Audience, Report } from '../watch/alert.js';
-import { type Mailbox, Unanswered } from './mailbox.js';
-import { GATEWAY, report, valid } from './protocol.js';
+import { DAY, SECOND } from '../../core/units.js';
+import type { Channels } from '../alerts/channels.js';
+import type { Alert, Audience, Report } from '../alerts/notifier.js';
+import { admit, sendJob } from '../jobs/bullmq.js';
+import type { RedisLink } from '../redis.js';
+import type { Service } from '../service.js';
+import { alertJob, report, timingFor, valid } from './protocol.js';
 
-const POST_WITHIN_MS = MINUTE;
+export const ALERTS = 'alerts';
 /** After this, a post is too old to stand for a new alert. */
 const POST_COUNTS_FOR_MS = DAY;
 
 /** The worker's end. An alert counts as delivered only if the gateway says so. */
-export async function sendAlert(alert: Alert, mailbox: Mailbox, journal: Journal, log: Log): Promise<Report> {
-  const gist = [alert.gist, ...alert.parts.map(({ profile }) => profile)].join(' ');
-  const earlier = journal.get('attempt', alert.subject);
-  const attemptId = earlier?.gist === gist ? earlier.id : newId();
-  journal.update('attempt', alert.subject, { id: attemptId, gist });
-  const deadline = Date.now() + POST_WITHIN_MS;
-  for (;;) {
-    try {
-      const answer = valid(report, await mailbox.ask(GATEWAY, { kind: 'alert', attemptId, alert }));
-      journal.put('attempt', alert.subject, undefined);
-      return answer;
-    } catch (error) {
-      // The platform may just be slow. Asking again tells that from a gateway that has died.
-      if (error instanceof Unanswered && error.fate === 'unknown' && Date.now() < deadline) continue;
-      const reason = `${messageOf(error)}.`;
-      log.warn(`An alert did not reach the gateway: ${reason}`);
-      const fix = 'Check that "hermes-keeper serve" and Redis are running.';
-      return { delivered: [], problems: [{ where: 'the gateway', reason, fix }] };
-    }
-  }
+export function throughGateway({ settings, journal, log }: Service, redis: RedisLink, signal: AbortSignal): Audience {
+  const timing = timingFor(settings.checkIntervalMs);
+  return {
+    name: 'chat',
+    async deliver(alert) {
+      const { subject } = alert;
+      const gist = [alert.gist, ...alert.profiles.map(({ name }) => name)].join(' ');
+      const earlier = journal.get('attempt', subject);
+      const attemptId = earlier?.gist === gist ? earlier.id : randomUUID();
+      if (!alert.receipt) journal.update('attempt', subject, { id: attemptId, gist });
+      try {
+        const job = { queue: ALERTS, id: randomUUID(), name: subject, data: { attemptId, alert }, signal };
+        const answer = valid(report, await sendJob(redis, timing, job));
+        journal.update('attempt', subject, undefined);
+        return answer;
+      } catch (error) {
+        const reason = `${messageOf(error)}.`;
+        log.warn(`An alert did not reach the gateway: ${reason}`);
+        const fix = 'Check that "hermes-keeper serve" and Redis are running.';
+        return { delivered: [], problems: [{ where: 'the gateway', reason, fix }] };
+      }
+    },
+  };
 }
 
 /** The gateway's end. */
-export class AlertRelay {
-  private readonly posting = new Map<string, Promise<Report>>();
-
-  constructor(
-    private readonly chat: Audience,
-    private readonly journal: Journal,
-  ) {}
-
-  async post(host: string, attemptId: string, alert: Alert): Promise<Report> {
-    const key = `${host} ${alert.subject}`;
-    const last = this.journal.get('posted', key);
+export function receiveAlerts(
+  { journal, host }: Pick<Service, 'journal' | 'host'>,
+  redis: RedisLink,
+  chat: Pick<Audience, 'deliver'>,
+): (job: Pick<Job, 'data'>) => Promise<Report> {
+  const posting = new Map<string, Promise<Report>>();
+  return async (job) => {
+    const { attemptId, alert } = await admit(redis, async () => {
+      const data = valid(alertJob, job.data);
+      // The buttons under a namesake's alert would act on this host.
+      if (data.alert.host === host?.name) throw new Error(`"${host.name}" is not a name that a worker may have`);
+      return data;
+    });
+    if (alert.receipt) return chat.deliver(alert);
+    const key = `${alert.host} ${alert.subject}`;
+    const last = journal.get('posted', key);
     if (last?.attemptId === attemptId && Math.abs(Date.now() - last.at) < POST_COUNTS_FOR_MS) return last.report;
 
-    const attempt = `${key} ${attemptId}`;
-    const posting = this.posting.get(attempt) ?? this.chat.deliver(from(host, alert));
-    this.posting.set(attempt, posting);
-    const outcome = await posting.finally(() => this.posting.delete(attempt));
-    if (outcome.delivered.length > 0) this.journal.put('posted', key, { attemptId, at: Date.now(), report: outcome });
+    const post = posting.get(attemptId) ?? chat.deliver(alert);
+    posting.set(attemptId, post);
+    const outcome = await post.finally(() => posting.delete(attemptId));
+    if (outcome.delivered.length > 0) journal.put('posted', key, { attemptId, at: Date.now(), report: outcome });
     return outcome;
-  }
+  };
 }
 
-/** Its buttons and commands are for the host that sent it, whatever it says. */
-function from(host: string, { head, parts, footer, ...alert }: Alert): Alert {
+/**
+ * Posts the alerts that arrive together as one message. The first waits a moment for others. Hosts do not check in
+ * step, so those that follow it closely wait half a check interval.
+ */
+export function gathering(
+  channels: Channels,
+  checkIntervalMs: number,
+): Pick<Audience, 'deliver'> & { flush(): Promise<void> } {
+  const momentMs = Math.min(checkIntervalMs, 2 * SECOND);
+  const quietMs = Math.min(checkIntervalMs / 2, 30 * SECOND);
+  let waiting: { alert: Alert; settle(report: Report): void }[] = [];
+  let timer: NodeJS.Timeout | undefined;
+  let postedAt = Number.NEGATIVE_INFINITY;
+  let posts: Promise<unknown> = Promise.resolve();
+
+  async function flush(): Promise<void> {
+    const batch = waiting;
+    clearTimeout(timer);
+    [waiting, timer, postedAt] = [[], undefined, performance.now()];
+    const post = channels.post(batch.map(({ alert }) => alert)).then((reports) => {
+      for (const [index, outcome] of reports.entries()) batch[index]?.settle(outcome);
+    });
+    posts = Promise.all([posts, post]).then(() => {});
+    await posts;
+  }
   return {
-    ...alert,
-    host,
-    head: blocksOnHost(head, host),
-    parts: parts.map((part) => ({ ...part, blocks: blocksOnHost(part.blocks, host) })),
-    footer: blocksOnHost(footer, host),
+    flush,
+    deliver(alert) {
+      if (alert.receipt || alert.profiles.length === 0) return channels.deliver(alert);
+      timer ??= setTimeout(flush, Math.max(momentMs, postedAt + quietMs - performance.now()));
+      return new Promise((settle) => waiting.push({ alert, settle }));
+    },
   };
 }

@@ -1,80 +1,85 @@
-import type { HostStatus } from '../../commands/service.js';
-import { type Repeating, repeat } from '../../core/async.js';
-import type { Hosts } from '../desk/desk.js';
-import type { Host } from '../host/call.js';
-import type { Journal } from '../journal.js';
+/** The workers, as the gateway or a terminal commands them. Each is a Host whose `run` is one BullMQ job. */
+import { setMaxListeners } from 'node:events';
+import type { HostStatus, Request } from '../../commands/command.js';
+import { withScope } from '../../commands/hints.js';
+import { command, type Line, line, type Reply } from '../../commands/reply.js';
+import { messageOf } from '../../core/errors.js';
+import type { Host, Listener } from '../host.js';
+import { jobNameOf, queueOf, sendJob, Unanswered } from '../jobs/bullmq.js';
 import type { RedisLink } from '../redis.js';
-import { RemoteCalls } from './calls.js';
-import { Mailbox } from './mailbox.js';
-import { type Event, event, hostAt, valid } from './protocol.js';
-import { Roster } from './roster.js';
-import type { Timing } from './timing.js';
+import type { Roster } from './heartbeat.js';
+import { reply, type Timing, update, valid } from './protocol.js';
 
-/** What differs between the gateway and a terminal that commands the fleet. */
-export interface Post {
-  address: string;
-  keepsRoster: boolean;
-  /** For an alert, or an answer that nobody is waiting for. What it gives is the response. */
-  onUnasked(event: Event, host: string): unknown;
-  /** Closes the mailbox. */
-  onStop(fleet: Fleet): Promise<unknown>;
-}
+const NEVER_RUNS = 'It was not run, and will not be.';
 
-/** The commanding side of the fleet: this host, if there is one, and every worker. */
-export class Fleet implements Hosts {
-  readonly local?: Host;
-  readonly roster: Roster;
-  readonly mailbox: Mailbox;
-  private readonly calls: RemoteCalls;
-  private readonly beats: Repeating;
+export class Fleet {
+  /** Why this process may not command the workers, while it may not. */
+  objection: string | undefined;
+  private readonly stopping = new AbortController();
 
   constructor(
-    private readonly own: Hosts,
-    redis: RedisLink,
-    journal: Journal,
-    timing: Timing,
-    private readonly post: Post,
+    private readonly redis: RedisLink,
+    private readonly roster: Roster,
+    private readonly timing: Timing,
+    /** A worker with this machine's own name is ignored. */
+    private readonly ownName?: string,
   ) {
-    this.local = own.local;
-    this.roster = new Roster(redis, journal, post.keepsRoster);
-    this.mailbox = new Mailbox(redis, post.address, timing, (body, from) => {
-      const host = hostAt(from);
-      // The buttons under a namesake's alert would act on this host.
-      if (!host || host === own.local?.name) throw new Error(`"${host ?? from}" is not a name that a worker may have`);
-      const received = valid(event, body);
-      const unasked = received.kind === 'alert' || this.calls.receive(received, host);
-      return unasked ? post.onUnasked(received, host) : undefined;
-    });
-    this.calls = new RemoteCalls(this.mailbox, this.roster);
-    this.beats = repeat(timing.beatMs, async () => {
-      await this.roster.refresh();
-      this.calls.sweep();
-    });
+    setMaxListeners(0, this.stopping.signal);
   }
 
-  all(): Host[] {
-    const remote = this.workers().map(
-      ({ name }): Host => ({ name, call: (call, listener) => this.calls.send(name, call, listener) }),
-    );
-    return [...this.own.all(), ...remote];
+  /** As last read. */
+  workers(): HostStatus[] {
+    return this.roster.statuses().filter(({ name }) => name !== this.ownName);
   }
 
   async statuses(): Promise<HostStatus[]> {
     await this.roster.refresh();
-    return [...(await this.own.statuses()), ...this.workers()];
+    return this.workers();
+  }
+
+  hosts(): Host[] {
+    return this.workers().map(({ name }) => this.host(name));
+  }
+
+  host(name: string): Host {
+    return { name, run: (request, listener) => this.send(name, request, listener) };
   }
 
   forget(name: string): Promise<void> {
     return this.roster.forget(name);
   }
 
-  workers(): HostStatus[] {
-    return this.roster.statuses().filter(({ name }) => name !== this.local?.name);
+  /** Stops waiting. The jobs go on, and their workers send the receipts to the next gateway. */
+  stop(): void {
+    this.stopping.abort();
   }
 
-  async stop(): Promise<void> {
-    await Promise.all([this.beats.stop(), this.post.onStop(this)]);
-    // After the mailbox has closed: a receipt that was not taken is offered again to the next gateway.
-    this.calls.abandonAll();
+  private async send(host: string, request: Request, listener: Listener): Promise<Reply> {
+    const { redis, roster, timing } = this;
+    const { signal } = this.stopping;
+    const failed = (error: string, next: Line = NEVER_RUNS): Reply =>
+      withScope({ blocks: [error, next], outcome: 'failed', data: { host, error } }, { host });
+    if (!roster.inContact(host)) await roster.refresh();
+    const status = roster.inContact(host);
+    if (roster.trouble) return failed(`${host} cannot be reached: no link to Redis (${roster.trouble}).`);
+    if (!status) return failed(`${host} is offline, so the command has expired.`);
+    const obstacle = this.objection ?? status.problem;
+    if (obstacle) return failed(`${host} cannot be commanded: ${obstacle}.`);
+
+    const onProgress = (value: unknown): void => {
+      const { data } = update.safeParse(value);
+      if (data) 'notice' in data ? listener.notice(data.notice) : listener.progress(data);
+    };
+    try {
+      const job = { queue: queueOf(host), id: request.id, name: jobNameOf(request), data: request, onProgress, signal };
+      return valid(reply, await sendJob(redis, timing, job));
+    } catch (error) {
+      if (error instanceof Unanswered && !error.mayHaveRun)
+        return failed(`The command for ${host} has expired: ${messageOf(error)}.`);
+      return failed(
+        signal.aborted ? `hermes-keeper has stopped waiting for ${host}.` : `Contact with ${host} was lost.`,
+        line`A job that had started may still finish there. ${command('jobs history')} will tell.`,
+      );
+    }
   }
 }

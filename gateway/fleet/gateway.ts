@@ -1,82 +1,118 @@
-import type { Log } from '../../adapters/adapter.js';
-import { onHost } from '../../commands/on-host.js';
-import type { Reply } from '../../commands/reply.js';
+/** The gateway's part in a fleet: it holds that role, posts the workers' alerts, and reports their silence. */
+import { command, line, type Reply, strong } from '../../commands/reply.js';
 import { repeat } from '../../core/async.js';
 import { messageOf } from '../../core/errors.js';
-import { HOUR } from '../../core/units.js';
-import type { Poster } from '../chat/poster.js';
-import type { Hosts } from '../desk/desk.js';
-import type { Journal } from '../journal.js';
-import type { RedisLink } from '../redis.js';
-import type { Homes } from '../watch/alert.js';
-import { AlertRelay } from './alerts.js';
-import { Claim, type ClaimState } from './claim.js';
+import { count, HOUR } from '../../core/units.js';
+import type { Channels } from '../alerts/channels.js';
+import { alertOf, Notifier } from '../alerts/notifier.js';
+import { HostQueue } from '../jobs/bullmq.js';
+import type { Consumer, RedisLink } from '../redis.js';
+import type { Service } from '../service.js';
+import { ALERTS, gathering, receiveAlerts } from './alerts.js';
 import { Fleet } from './fleet.js';
-import { addressOf, GATEWAY } from './protocol.js';
-import { SilenceWatch } from './silence.js';
-import { timingFor } from './timing.js';
+import { Claim, type ClaimState, fieldOf, GATEWAY, Roster } from './heartbeat.js';
+import { timingFor } from './protocol.js';
 
 const RIVAL = 'Another "hermes-keeper serve" is the gateway on this Redis. This one serves its own host only.';
 const NAMESAKE = "A worker has this host's name, and is ignored. Give each host its own KEEPER_HOST.";
+const NOT_THE_GATEWAY = 'another hermes-keeper is the gateway, or crashed moments ago';
+const LINK = 'silent: Redis';
 
-export interface GatewayParts {
-  own: Hosts;
-  redis: RedisLink;
-  journal: Journal;
-  poster: Poster;
-  homes(): Homes;
-  checkIntervalMs: number;
-  log: Log;
-}
-
-/** The fleet as its gateway sees it: it also posts the workers' alerts and receipts, and reports their silence. */
-export async function openGateway(parts: GatewayParts): Promise<Fleet> {
-  const { own, redis, journal, poster, homes, checkIntervalMs, log } = parts;
-  const timing = timingFor(checkIntervalMs);
+export async function openGateway(
+  service: Service,
+  redis: RedisLink,
+  channels: Channels,
+): Promise<{ fleet: Fleet; stop(): Promise<void> }> {
+  const { settings, log, journal, host } = service;
+  const timing = timingFor(settings.checkIntervalMs);
+  const roster = new Roster(redis, journal, true);
+  const fleet = new Fleet(redis, roster, timing, host?.name);
   const role = new Claim(redis, GATEWAY, timing.silenceMs);
-  // Held only so that no worker can take this host's name. Nobody commands the gateway's root through Redis.
-  const name = own.local && new Claim(redis, addressOf(own.local.name), timing.silenceMs);
-  const alerts = new AlertRelay(poster, journal);
-  const announce = (reply: Reply): Promise<boolean> => poster.announce(reply, homes());
-  const silence = new SilenceWatch(journal, announce, Math.max(timing.silenceMs, Math.min(2 * checkIntervalMs, HOUR)));
+  // Held so that no worker can take this host's name.
+  const name = host && new Claim(redis, fieldOf(host.name), timing.silenceMs);
+  const queue =
+    host && new HostQueue(redis, host, timing, async () => "the gateway's own root takes no command through Redis");
+  const together = gathering(channels, settings.checkIntervalMs);
   const complaints = new Set<string>();
   const complain = (text: string): void => {
     if (!complaints.has(text)) log.warn(text);
     complaints.add(text);
   };
 
-  const fleet = new Fleet(own, redis, journal, timing, {
-    address: GATEWAY,
-    keepsRoster: true,
-    async onUnasked(event, host) {
-      if (event.kind === 'alert') return alerts.post(host, event.attemptId, event.alert);
-      if (event.kind === 'answer' && event.asker)
-        await poster.replyLate(event.callId, event.asker, onHost(event.answer.reply, host));
-    },
-    async onStop({ mailbox }) {
-      await Promise.all([beats.stop(), announcements.stop()]);
-      await mailbox.close();
-      await Promise.all([role.release(), name?.release()]);
-    },
-  });
-
   /** Undefined while Redis takes no write. A Redis that can only be read is as lost as one that is down. */
   let state: ClaimState | undefined;
+  let alerts: Consumer | undefined;
   const beat = async (): Promise<void> => {
-    const states = await Promise.all([role.renew(), name?.renew()]).catch(() => []);
-    [state] = states;
-    if (state === 'held') fleet.mailbox.open();
-    else if (state) await fleet.mailbox.close();
+    const [roleState, nameState] = await Promise.all([role.renew(), name?.renew(), roster.refresh()]);
+    state = roleState;
+    fleet.objection = state && state !== 'held' ? NOT_THE_GATEWAY : undefined;
+    if (nameState === 'held') queue?.open();
+    if (state === 'held') alerts ??= redis.consume(ALERTS, timing.silenceMs, receiveAlerts(service, redis, together));
     if (state === 'taken') complain(RIVAL);
-    if (states[1] === 'taken') complain(NAMESAKE);
+    if (nameState === 'taken') complain(NAMESAKE);
+    if (!fleet.objection) return;
+    await alerts?.stop();
+    alerts = undefined;
   };
-  await Promise.all([beat(), fleet.roster.refresh()]);
+  await beat();
   const beats = repeat(timing.beatMs, beat);
+  const tidying = setInterval(() => redis.tidy(ALERTS), HOUR).unref();
+
+  const notifier = new Notifier(journal, { name: 'chat', deliver: together.deliver });
+  /** Long enough for a restart to pass unremarked. */
+  const graceMs = Math.max(timing.silenceMs, Math.min(2 * settings.checkIntervalMs, HOUR));
+  const silentSince = new Map<string, number>();
+  /** Announces, once each, a host that has gone silent and a lost link to Redis. Their return is not announced. */
+  const announceSilence = async (): Promise<void> => {
+    const workers = fleet.workers();
+    const reachable = state !== undefined && !roster.trouble;
+    // Without Redis nothing is known of any one host. A single host has nothing to announce: its jobs run locally.
+    const silent = new Map<string, [host: string, Reply]>(
+      reachable
+        ? workers
+            .filter(({ stale }) => stale)
+            .map((worker) => [`silent host: ${worker.name}`, [worker.name, silentHost(worker.name)]])
+        : workers.slice(0, 1).map(() => [LINK, [settings.host, lostLink(workers.length)]]),
+    );
+    for (const subject of silentSince.keys()) if (!silent.has(subject)) silentSince.delete(subject);
+    for (const subject of reachable ? journal.all('told').keys() : [])
+      if (subject.startsWith('silent') && !silent.has(subject)) await notifier.withdraw(subject);
+    await Promise.all(
+      [...silent].map(async ([subject, [about, reply]]) => {
+        const since = silentSince.get(subject) ?? performance.now();
+        silentSince.set(subject, since);
+        if (performance.now() - since >= graceMs)
+          await notifier.once(subject, 'announced', () => ({ ...alertOf(settings, subject, reply), host: about }));
+      }),
+    );
+  };
   // Apart from the beat: a platform that is slow to answer must not cost the gateway its role.
   const announcements = repeat(timing.beatMs, async () => {
-    if (state && state !== 'held') return;
-    const reachable = state !== undefined && !fleet.roster.trouble;
-    await silence.check(fleet.workers(), reachable, Date.now()).catch((error) => complain(messageOf(error)));
+    if (!fleet.objection) await announceSilence().catch((error) => complain(messageOf(error)));
   });
-  return fleet;
+
+  return {
+    fleet,
+    async stop() {
+      fleet.stop();
+      clearInterval(tidying);
+      await Promise.all([beats.stop(), together.flush(), announcements.stop()]);
+      await Promise.all([alerts?.stop(), queue?.close()]);
+      await Promise.all([together.flush(), role.release(), name?.release()]);
+    },
+  };
+}
+
+function silentHost(name: string): Reply {
+  return {
+    blocks: [[strong(`${name} has gone silent.`)]],
+    footer: [
+      line`No disk alert can come from there. Check its worker or, if it is gone for good, use ${command(`hosts forget ${name}`)}.`,
+    ],
+  };
+}
+
+function lostLink(workers: number): Reply {
+  const effect = `Until it is back, ${count(workers, 'worker')} can neither be commanded nor send disk alerts.`;
+  return { blocks: [line`${strong('The link to Redis is lost.')} ${effect}`] };
 }

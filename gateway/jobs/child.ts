@@ -1,34 +1,118 @@
-/** The short-lived process in which every read and job runs. It takes one Task, reports, and exits. */
-
+/** The child process. It takes one Task, calls the command for each profile, reports, and exits. */
+import { setTimeout as sleep } from 'node:timers/promises';
+import { type Context, isConfirmed, type JobCommand } from '../../commands/command.js';
+import { COMMANDS, PROBES, SCHEDULED } from '../../commands/registry.js';
+import { bounded, CANCELLED, failure } from '../../commands/reply.js';
+import { throttle } from '../../core/async.js';
+import { Refusal } from '../../core/errors.js';
+import { makeRoom, RESERVE_BYTES } from '../../core/home/reserve.js';
+import { type Lock, tryLock } from '../../core/system/flock.js';
+import { filesystemType, isSharedFilesystem } from '../../core/system/mounts.js';
+import { formatBytes, MiB, SECOND } from '../../core/units.js';
 import type { Progress } from '../../core/work.js';
-import { perform } from './perform.js';
-import { CANCEL_GRACE_MS, type FromChild, type Task, type ToChild } from './task.js';
+import { CANCEL_GRACE_MS, type FromChild, type Result, type Target, type Task, type ToChild } from './spawn.js';
 
 const PROGRESS_EVERY_MS = 100;
+const LOCK_WAIT_MS = 30 * SECOND;
+/** Enough for SQLite to open a store that nobody has open. */
+const ROOM_TO_PLAN_BYTES = MiB;
 
 const cancellation = new AbortController();
-let last = { step: '', at: 0 };
+const { signal } = cancellation;
 
 function send(message: FromChild): Promise<void> {
   return new Promise((sent) => process.send?.(message, () => sent()));
 }
 
-function progress(update: Progress): void {
-  if (update.step === last.step && Date.now() - last.at < PROGRESS_EVERY_MS) return;
-  last = { step: update.step, at: Date.now() };
-  void send({ progress: update });
+/** A failure in one profile is its result, and the rest go on. */
+async function run(task: Task): Promise<never> {
+  const { request, input, settings, cwd, history, applies } = task;
+  const { asker } = request;
+  const progress = throttle((update: Progress) => send({ progress: update }), PROGRESS_EVERY_MS);
+  let lock: Lock | undefined;
+  for (const target of task.targets) {
+    const context: Context = {
+      ...input,
+      settings,
+      profile: target.profile,
+      surface: asker?.surface ?? 'terminal',
+      private: asker?.surface === 'terminal' || (asker?.private ?? false),
+      unattended: !asker,
+      jobId: request.id,
+      cwd,
+      history,
+      appliesAtOnce: applies,
+      signal,
+      progress: progress.push,
+      now: Date.now,
+    };
+    let result: Omit<Result, 'profile'>;
+    try {
+      signal.throwIfAborted();
+      if (applies) lock ??= await lockRoot(context);
+      result = await perform(task, target, context);
+    } catch (error) {
+      result = { reply: signal.aborted && (error as Error).name === 'AbortError' ? CANCELLED : failure(error) };
+    }
+    await send({ result: { ...result, profile: target.profile, reply: cwd ? result.reply : bounded(result.reply) } });
+  }
+  lock?.release();
+  process.exit();
 }
 
-async function run(task: Task): Promise<never> {
-  for await (const result of perform(task, cancellation.signal, progress)) await send({ result });
-  process.exit();
+async function perform(task: Task, target: Target, context: Context): Promise<Omit<Result, 'profile'>> {
+  const command = [...COMMANDS, ...SCHEDULED, ...PROBES].find(({ name }) => name === task.command);
+  if (command?.kind === 'probe') return { reply: { blocks: [] }, found: await command.look(context) };
+  if (command?.kind === 'read') return { reply: await command.run(context) };
+  if (command?.kind === 'job') return planAndApply(command, target, context, isConfirmed(task.request, task.input));
+  throw new Refusal('hermes-keeper was updated while it ran. Restart it.');
+}
+
+async function planAndApply(
+  command: JobCommand,
+  { plan }: Target,
+  context: Context,
+  confirmed: boolean,
+): Promise<Omit<Result, 'profile'>> {
+  const spend = (bytes: number): number =>
+    command.needsNoRoom || context.flags.includes('dry-run') ? 0 : makeRoom(context.settings.root, bytes);
+  let spent = spend(ROOM_TO_PLAN_BYTES);
+  if (plan === undefined) {
+    const proposal = await command.plan(context);
+    if (!context.appliesAtOnce || proposal.plan === undefined || (proposal.warns && !confirmed)) return proposal;
+    plan = proposal.plan;
+  }
+  signal.throwIfAborted();
+  spent += spend(RESERVE_BYTES);
+  const reply = await command.apply(plan, context);
+  if (spent > 0) reply.blocks.push(`The ${formatBytes(spent)} reserve was spent to make room.`);
+  return { reply, applied: true };
+}
+
+/** One changing job at a time per data root, whichever process started it. An `flock` needs no free space. */
+async function lockRoot({ settings: { root }, progress }: Context): Promise<Lock> {
+  const type = filesystemType(root);
+  if (isSharedFilesystem(type)) {
+    throw new Refusal(
+      `${root} is on a shared mount (${type}), where locks cannot be trusted. Run this on the host that has the disk.`,
+    );
+  }
+  const deadline = performance.now() + LOCK_WAIT_MS;
+  for (;;) {
+    const lock = tryLock(root, 'directory');
+    if (lock) return lock;
+    if (performance.now() > deadline)
+      throw new Refusal('Another job is changing this data root, so nothing was done. Try again when it ends.');
+    progress({ step: 'Waiting for another job on this data root' });
+    await sleep(200, undefined, { signal });
+  }
 }
 
 process.on('message', (message: ToChild) => {
   if ('task' in message) void run(message.task);
   else cancellation.abort();
 });
-for (const signal of ['SIGTERM', 'SIGINT']) process.on(signal, () => cancellation.abort());
+for (const name of ['SIGTERM', 'SIGINT']) process.on(name, () => cancellation.abort());
 // With its parent gone nobody could cancel it or hear its receipt, so it stops at the next safe point.
 process.on('disconnect', () => {
   cancellation.abort();

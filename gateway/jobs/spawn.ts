@@ -1,37 +1,78 @@
-import { fork } from 'node:child_process';
-import type { Reply } from '../../commands/reply.js';
-import { CANCELLED, failure } from '../../commands/reply.js';
-import { Refusal } from '../../core/errors.js';
-import { formatDuration } from '../../core/units.js';
-import type { Progress } from '../../core/work.js';
-import { CANCEL_GRACE_MS, type FromChild, type Result, type Task, type ToChild } from './task.js';
+/**
+ * Every slow read and every job runs in a short-lived child process. SQLite calls block, and closing a stray descriptor
+ * drops a process's locks on the file, so the service itself never opens `state.db`.
+ */
+import { type ChildProcess, fork } from 'node:child_process';
+import type { Input, Proposal, Request } from '../../commands/command.js';
+import { CANCELLED, failure, type Reply } from '../../commands/reply.js';
+import type { History } from '../../core/advisor/history.js';
+import { codeOf, messageOf, Refusal } from '../../core/errors.js';
+import type { Profile } from '../../core/home/profiles.js';
+import { formatDuration, MINUTE } from '../../core/units.js';
+import type { Progress, RootSettings } from '../../core/work.js';
 
-export interface Supervision {
+/** How long a cancelled job gets to reach a safe point, which may be the end of a huge conversation. */
+export const CANCEL_GRACE_MS = 10 * MINUTE;
+
+export interface Target {
+  profile: Profile;
+  /** A confirmed plan. Without one, a job makes its own first. */
+  plan?: unknown;
+}
+
+/** A Request, with what its host has worked out and what a child cannot know. */
+export interface Task {
+  request: Request;
+  command: string;
+  input: Input;
+  targets: Target[];
+  /** False for a read, a probe, and a plan that is only shown. */
+  applies: boolean;
+  settings: RootSettings;
+  /** Set only for a request from this machine's own terminal. */
+  cwd?: string;
+  history: History;
+}
+
+export interface Result extends Target, Proposal<unknown> {
+  /** Whether a plan was applied, even in part. */
+  applied?: boolean;
+  /** What a probe found. */
+  found?: unknown;
+}
+
+export type ToChild = { task: Task } | { cancel: true };
+export type FromChild = { progress: Progress } | { result: Result };
+
+interface Supervision {
+  /** If its reason is a Refusal, that is the reply. */
   signal: AbortSignal;
   deadlineMs: number;
   progress(progress: Progress): void;
 }
 
-/** Runs a Task in a child process. Never rejects: a profile that the child did not answer for gets a failure. */
-export function runInChild(task: Task, { signal, deadlineMs, progress }: Supervision): Promise<Result[]> {
-  if (signal.aborted) return Promise.resolve(task.targets.map(({ profile }) => ({ profile, reply: CANCELLED })));
-  const child = fork(new URL('./child.js', import.meta.url), {
-    // The child starts git and Hermes, which have no business with our tokens.
-    env: Object.fromEntries(Object.entries(process.env).filter(([name]) => !name.startsWith('KEEPER_'))),
-    execArgv: [],
-    cwd: '/',
-    stdio: ['ignore', task.cwd ? 'inherit' : 'ignore', 'ignore', 'ipc'],
-    // In a group of its own, Ctrl-C reaches it as a cancellation rather than as the death of a git mid-step.
-    detached: true,
-  });
-  const send = (message: ToChild): unknown => child.connected && child.send(message, () => {});
+/** Never rejects: a profile that the child did not answer for gets a failure. */
+export async function runInChild(task: Task, { signal, deadlineMs, progress }: Supervision): Promise<Result[]> {
   const results: Result[] = [];
+  const rest = (reply: Reply): Result[] =>
+    task.targets.map(({ profile }, index) => results[index] ?? { profile, reply });
+  const stopped = (): Reply => (signal.reason instanceof Refusal ? failure(signal.reason) : CANCELLED);
+  const unstarted = (error: unknown): Reply =>
+    failure(new Refusal(`A process could not be started (${codeOf(error) ?? messageOf(error)}), so nothing was done.`));
+  if (signal.aborted) return rest(stopped());
+  let child: ChildProcess;
+  try {
+    child = startChild(task);
+  } catch (error) {
+    return rest(unstarted(error));
+  }
+
+  const send = (message: ToChild): unknown => child.connected && child.send(message, () => {});
   let timedOut = false;
   let killer: NodeJS.Timeout | undefined;
-
   const stop = (): void => {
     send({ cancel: true });
-    killer ??= setTimeout(() => killGroup(child.pid), task.step === 'apply' ? CANCEL_GRACE_MS : 0);
+    killer ??= setTimeout(() => killGroup(child.pid), task.applies ? CANCEL_GRACE_MS : 0);
   };
   const timer = setTimeout(() => {
     timedOut = true;
@@ -43,22 +84,34 @@ export function runInChild(task: Task, { signal, deadlineMs, progress }: Supervi
   );
   send({ task });
 
-  const unanswered = (cause: string): Reply => {
-    if (timedOut) return failure(new Refusal(`It took over ${formatDuration(deadlineMs)}, and was stopped.`));
-    if (signal.aborted) return CANCELLED;
-    const after =
-      task.step === 'apply' ? 'Nothing that was to be kept is lost. Run it again to finish.' : 'Nothing was changed.';
-    return failure(new Refusal(`The job's process ended early (${cause}). ${after}`));
-  };
-  return new Promise((resolve) => {
-    const end = (cause: string): void => {
-      clearTimeout(timer);
-      clearTimeout(killer);
-      signal.removeEventListener('abort', stop);
-      resolve(task.targets.map(({ profile }, index) => results[index] ?? { profile, reply: unanswered(cause) }));
-    };
-    child.on('error', (error) => end(error.message));
-    child.on('close', (code, killedBy) => end(killedBy ?? `exit ${code}`));
+  const unanswered = await new Promise<Reply>((resolve) => {
+    child.on('error', (error) => resolve(unstarted(error)));
+    child.on('close', (code, killedBy) => {
+      const after = task.applies
+        ? 'Nothing that was to be kept is lost. Run it again to finish.'
+        : 'Nothing was changed.';
+      const cause = timedOut
+        ? `It took over ${formatDuration(deadlineMs)}, and was stopped.`
+        : `The job's process ended early (${killedBy ?? `exit ${code}`}). ${after}`;
+      resolve(signal.aborted && !timedOut ? stopped() : failure(new Refusal(cause)));
+    });
+  });
+  clearTimeout(timer);
+  clearTimeout(killer);
+  signal.removeEventListener('abort', stop);
+  return rest(unanswered);
+}
+
+function startChild({ cwd }: Task): ChildProcess {
+  return fork(new URL('./child.js', import.meta.url), {
+    // The child starts git and Hermes, which have no business with our tokens.
+    env: Object.fromEntries(Object.entries(process.env).filter(([name]) => !name.startsWith('KEEPER_'))),
+    // A small nursery takes about 25 MB off a large job's peak.
+    execArgv: ['--max-semi-space-size=2'],
+    cwd: '/',
+    stdio: ['ignore', cwd ? 'inherit' : 'ignore', 'ignore', 'ipc'],
+    // In a group of its own, Ctrl-C reaches it as a cancellation rather than as the death of a git mid-step.
+    detached: true,
   });
 }
 

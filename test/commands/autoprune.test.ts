@@ -6,7 +6,7 @@ import { describeWith } from '../support/needs.js';
 import { holdLock, until } from '../support/processes.js';
 import { scratch, writeFiles } from '../support/root.js';
 import { configOf, snoozeFile } from '../support/service.js';
-import { buildStore, oldAndNew, sessionIds } from '../support/store.js';
+import { buildStore, execute, oldAndNew, sessionIds } from '../support/store.js';
 
 const BOTH = ['new-0', 'old-0'];
 
@@ -18,9 +18,9 @@ function rootWith(files = {}, store = {}) {
 const left = (home) => sessionIds(join(home, 'state.db'));
 
 test('on creates the config, prunes, ends the snooze, and reads back', async () => {
-  const root = rootWith({ '.auto_prune_prompt.json': '{"snoozed_until": 4000000000}' });
+  const root = rootWith({ '.auto_prune_prompt.json': `{"snoozed_until": ${Date.now() / 1000 + 3600}}` });
   const { code, stdout } = await keeper(root, ['autoprune', 'ON']);
-  expect(stdout).toMatch(/Auto-prune is on.*arms Hermes's own pruner.*Pruned 1 session/s);
+  expect(stdout).toMatch(/Auto-prune is on.*Hermes will also prune.*Pruned 1 session/s);
   expect([code, configOf(root), left(root), existsSync(snoozeFile(root))]).toEqual([
     0,
     'sessions:\n  auto_prune: true\n',
@@ -35,6 +35,12 @@ test('on creates the config, prunes, ends the snooze, and reads back', async () 
   });
   const [job] = (await keeper(root, ['jobs', 'history', '--json'])).json().jobs;
   expect(job).toMatchObject({ title: 'auto-prune', state: 'done', freedBytes: expect.any(Number) });
+});
+
+test('status says when Hermes itself is pruning, though no key is set', async () => {
+  const root = rootWith();
+  execute(join(root, 'state.db'), `INSERT INTO state_meta VALUES ('last_auto_prune', '${Date.now() / 1000 - 3600}')`);
+  expect((await keeper(root, ['autoprune'])).stdout).toMatch(/not set.*Hermes itself is pruning/s);
 });
 
 test('off and later prune nothing', async () => {
@@ -69,7 +75,13 @@ test.each([
     'an old Hermes would ignore pins',
     { 'config.yaml': '' },
     { version: 26, sessions: [{ id: 'new-0', pinned: 1 }, { id: 'old-0' }] },
-    'ignore pins',
+    'pinned chats (1 session today)',
+  ],
+  [
+    'an old Hermes has nothing pinned yet',
+    { 'config.yaml': '' },
+    { version: 26 },
+    'the first part of a chat still in use',
   ],
 ])('on asks first when %s', async (_, files, store, warning) => {
   const root = rootWith(files, store);

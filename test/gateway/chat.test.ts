@@ -1,8 +1,8 @@
 import { existsSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { Poster } from '../../gateway/chat/poster.js';
+import { Channels } from '../../gateway/alerts/channels.js';
 import { Journal } from '../../gateway/journal.js';
-import { jobsAt } from '../support/fleet.js';
+import { jobsAt, timesSaid } from '../support/fleet.js';
 import { addInstall } from '../support/installs.js';
 import { botOn } from '../support/platforms/bot.js';
 import { standIn } from '../support/platforms/index.js';
@@ -34,7 +34,8 @@ describe.each(['slack', 'discord', 'telegram'])('on %s', (platform) => {
     );
     for (let sent = 0; sent < 30; sent++) chat.say('autoprune on', { user: chat.stranger });
     await ask(chat, 'autoprune status', 'Auto-prune: off');
-    expect([chat.messages.filter((message) => message.text).length, left(root)]).toEqual([2, BOTH]);
+    expect(chat.messages.filter((message) => message.text)).toHaveLength(2);
+    expect(left(root)).toEqual(BOTH);
   });
 
   test("a plan's button is its asker's, and works once", async () => {
@@ -50,7 +51,10 @@ describe.each(['slack', 'discord', 'telegram'])('on %s', (platform) => {
       ['has been used', 'Pruned 1 session'].every((said) => chat.messages.some(({ text }) => text.includes(said))),
     );
     const history = await ask(chat, 'jobs history', `${platform}:${chat.admin}`);
-    expect([history.text.match(/sessions prune/g).length, left(root)]).toEqual([1, ['new-0']]);
+    expect(history.text.match(/sessions prune/g)).toEqual(['sessions prune']);
+    expect(history.text).toContain('--trash');
+    expect(left(root)).toEqual(['new-0']);
+    expect(chat.messages.filter(({ buttons }) => buttons.some(({ data }) => data === confirm.data))).toEqual([]);
   });
 
   test('a waiting job shows progress, and its receipt outlives the reply handle', async () => {
@@ -60,25 +64,30 @@ describe.each(['slack', 'discord', 'telegram'])('on %s', (platform) => {
     await serveOn(chat, root, QUIET);
     await ask(chat, 'pm gc', 'Waiting for another job');
     await ask(chat, 'pm gc', 'already running');
-    await ask(chat, 'sessions stats', 'default');
+    await ask(chat, 'sessions stats', '2 sessions');
     chat.expireHandles();
     await holder.stop();
     await chat.next('Removed 1 install');
   });
 
-  test('a receipt that meets an outage takes the place of the progress afterwards', async () => {
+  test.each([
+    ['', async () => {}],
+    [', and a restart,', (service, start) => service.stop().then(start)],
+  ])('a receipt outlives an outage for the length of its job%s and arrives once', async (_, meanwhile) => {
     const [chat, root] = [await standIn(platform), decidedRoot()];
-    addInstall(root, join(root, 'gone'));
+    const orphan = addInstall(root, join(root, 'gone'));
     const holder = await holdLock(root);
     const service = await serveOn(chat, root, QUIET);
-    const { id } = await ask(chat, 'pm gc', 'Waiting for another job');
-    // By the end of another round trip, the bot has heard that message's id.
-    await ask(chat, 'autoprune status', 'Auto-prune: off');
+    chat.say('pm gc');
+    await until(() => jobsAt(root).includes('pm gc: running'));
     chat.outage(true);
     await holder.stop();
-    await until(() => service.output.includes('was not delivered'));
+    await until(() => !existsSync(orphan) && service.output.includes('has not reached'));
+    await meanwhile(service, () => launch('serve', root, { ...settingsFor(chat), ...QUIET }));
     chat.outage(false);
-    expect((await chat.next('Removed 1 install')).id).toBe(id);
+    await chat.next('Removed 1 install');
+    await until(() => new Journal(join(root, 'keeper')).all('receipt').size === 0);
+    expect(timesSaid(chat, 'Removed 1 install')).toBe(1);
   });
 });
 
@@ -131,13 +140,39 @@ describe('on any platform', () => {
     await holder.stop();
     await checks(root, 5);
     const { text } = await ask(chat, 'autoprune status', 'Last run');
-    expect([text, left(root)]).toEqual([expect.stringContaining('did not finish: It was cancelled.'), BOTH]);
+    expect(text).toContain('did not finish: It was cancelled.');
+    expect(left(root)).toEqual(BOTH);
+  });
+
+  test('the second way to confirm a prune deletes for good, and the first can be undone', async () => {
+    const root = decidedRoot();
+    await serveOn(chat, root, QUIET);
+    const { buttons } = await ask(chat, 'sessions prune', /1 of 2/);
+    expect(buttons.map(({ label }) => label).slice(0, 3)).toEqual(['Move to trash', 'Delete for good', 'Cancel']);
+    chat.press('Move to trash');
+    await chat.next('Pruned 1 session');
+    chat.press('Undo');
+    await chat.next(/Restored/);
+    expect(left(root)).toEqual(BOTH);
+
+    await ask(chat, 'sessions prune --older-than 0', 'Prune 1 of 2');
+    chat.press('Delete for good');
+    expect((await chat.next('Pruned 1 session')).buttons.map(({ label }) => label)).not.toContain('Undo');
+  });
+
+  test('a title goes only to an admin who alone sees the reply', async () => {
+    const root = writeFiles(scratch(), { 'config.yaml': 'sessions: {auto_prune: false}' });
+    buildStore(root, { sessions: [{ id: 'old', title: 'Tax return' }] });
+    await serveOn(chat, root, QUIET);
+    expect((await ask(chat, 'sessions prune', '1 of 1')).text).not.toContain('Tax return');
+    const channel = chat.directChannel(chat.admin);
+    expect((await ask(chat, 'sessions prune', '1 of 1', { channel })).text).toContain('Tax return');
   });
 
   test('a cancelled plan cannot be confirmed', async () => {
     const root = decidedRoot();
     await serveOn(chat, root, QUIET);
-    const [confirm, cancel] = (await ask(chat, 'sessions prune', /1 of 2|1 session/)).buttons;
+    const [confirm, , cancel] = (await ask(chat, 'sessions prune', /1 of 2|1 session/)).buttons;
     chat.press(cancel);
     await chat.next('Nothing was changed');
     chat.press(confirm);
@@ -192,9 +227,14 @@ test('a redelivered event runs once', async () => {
 test("a refusal that many workers' alerts meet at once is told to the admin once", async () => {
   const { chat, adapter, options } = await botOn('telegram');
   const settings = { platform: 'telegram', admins: [chat.admin], home: { id: chat.channel } };
-  const poster = new Poster([{ settings, adapter }], new Journal(scratch()), options.log);
-  const parts = [{ profile: 'default', homes: {}, blocks: [], verbs: [] }];
+  const channels = new Channels([{ settings, adapter }], new Journal(scratch()), options.log, 'hub');
+  const alert = {
+    subject: 'question',
+    reply: { blocks: ['Low.'] },
+    profiles: [{ name: 'default', homes: {}, blocks: [] }],
+    question: {},
+  };
   chat.failPosts('refused');
-  await Promise.all([...'abcdefgh'].map((host) => poster.deliver({ host, head: ['Low.'], parts, footer: [] })));
+  await Promise.all([...'abcdefgh'].map((host) => channels.deliver({ ...alert, host })));
   expect(chat.messages).toMatchObject([{ user: chat.admin, text: expect.stringContaining('could not be posted') }]);
 });

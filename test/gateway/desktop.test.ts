@@ -1,7 +1,9 @@
 import { existsSync } from 'node:fs';
+import { dirname } from 'node:path';
 import { Journal } from '../../gateway/journal.js';
 import { keeper } from '../support/cli.js';
 import { DESKTOP_PROGRAMS, desktop } from '../support/desktop.js';
+import { fill } from '../support/mount.js';
 import { describeWith } from '../support/needs.js';
 import { until } from '../support/processes.js';
 import { launch, lowRoot, snoozeFile } from '../support/service.js';
@@ -37,13 +39,14 @@ describeWith(['mount', ...DESKTOP_PROGRAMS], 'KEEPER_DESKTOP, through the built 
   test('shows a warning where there is no question to ask, and only if it is switched on', async () => {
     const { env, daemon, open } = await desktop();
     const root = lowRoot({ old: 1, recent: 0, config: 'sessions:\n  auto_prune: false\n' });
+    fill(dirname(root), 4 << 20);
     const silent = await launch('serve', root, env);
     await twoWholeChecks(root);
     await silent.stop('SIGTERM');
     expect(open()).toBe(0);
 
     await launch('serve', root, { ...env, KEEPER_DESKTOP: 'on' });
-    await until(() => daemon.output.includes('hermes-keeper reclaim'));
+    await until(() => daemon.output.includes('% full'));
     expect(open()).toBe(1);
   });
 });

@@ -5,6 +5,7 @@ import { fill, mountFilesystem } from '../support/mount.js';
 import { describeWith } from '../support/needs.js';
 import { scratch } from '../support/root.js';
 import { execute } from '../support/store.js';
+import { startOwner } from '../support/store-owner.js';
 
 const FORMAT_1 = `
   CREATE TABLE entries (kind TEXT NOT NULL, key TEXT NOT NULL, value TEXT NOT NULL, PRIMARY KEY (kind, key));
@@ -50,5 +51,42 @@ describeWith(['mount'], 'on a full disk', () => {
     rmSync(filler);
     journal.put('told', 'subject', 'said');
     expect(new Journal(point).get('mute')).toBe(5);
+  });
+});
+
+describe('while another process keeps it busy', () => {
+  const WEEK = [{ at: 1 }, { at: 2 }];
+  async function busy(folder) {
+    const owner = await startOwner(join(folder, 'journal.db'));
+    await owner.sql('BEGIN EXCLUSIVE');
+    return () => owner.sql('COMMIT');
+  }
+  const addSample = (journal, at) =>
+    journal.put('samples', 'default', [...(journal.get('samples', 'default') ?? []), { at }]);
+
+  test('it reads as it last did, and loses no reading', async () => {
+    const folder = scratch();
+    const journal = new Journal(folder);
+    for (const { at } of WEEK) addSample(journal, at);
+    const release = await busy(folder);
+    expect(addSample(journal, 3)).toBe(false);
+    await release();
+    addSample(journal, 4);
+    expect(new Journal(folder).get('samples', 'default')).toEqual([...WEEK, { at: 3 }, { at: 4 }]);
+  });
+
+  test.each([
+    ['a read', (journal) => journal.get('samples', 'default')],
+    ['another write', (journal) => journal.put('mute', '', 5)],
+  ])('what a new process could not read is not overwritten, when %s comes next', async (_, next) => {
+    const folder = scratch();
+    new Journal(folder).put('samples', 'default', WEEK);
+    const release = await busy(folder);
+    const journal = new Journal(folder);
+    addSample(journal, 3);
+    await release();
+    next(journal);
+    addSample(journal, 4);
+    expect(new Journal(folder).get('samples', 'default')).toEqual([...WEEK, { at: 4 }]);
   });
 });

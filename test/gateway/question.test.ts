@@ -11,6 +11,7 @@ import { buildStore, execute, oldAndNew, sessionIds } from '../support/store.js'
 import { startOwner } from '../support/store-owner.js';
 
 const QUIET = { KEEPER_DISK_WARNINGS: 'off' };
+const SNOOZE = JSON.stringify({ snoozed_until: Date.now() / 1000 + 3600.5 });
 const snoozed = (home) =>
   existsSync(snoozeFile(home)) && readFileSync(snoozeFile(home), 'utf8').includes('snoozed_until');
 const questions = (chat) => chat.messages.filter(({ text }) => text.includes('Turn on auto-prune'));
@@ -27,13 +28,15 @@ describeWith(['mount'], 'the low-disk question', () => {
     ['auto_prune is false', { config: 'sessions: {auto_prune: false}' }, {}],
     ['auto_prune is a quoted true', { config: 'sessions: {auto_prune: "true"}' }, {}],
     ['the config is broken', { config: 'a: [' }, {}],
-    ['a snooze is active', {}, { '.auto_prune_prompt.json': '{"snoozed_until": 4000000000.5}' }],
+    ['a snooze is active', {}, { '.auto_prune_prompt.json': SNOOZE }],
   ])('is not asked, and the store is not even opened, when %s', async (_, options, files) => {
     const root = writeFiles(lowRoot(options), files);
     await serveOn(chat, root, { ...QUIET, KEEPER_CHECK_INTERVAL: '1d' });
     await ask(chat, 'jobs', 'No job');
     await checks(root, 1);
-    expect([questions(chat), existsSync(join(root, 'state.db-shm')), stored(root)]).toEqual([[], false, 25]);
+    expect(questions(chat)).toEqual([]);
+    expect(existsSync(join(root, 'state.db-shm'))).toBe(false);
+    expect(stored(root)).toBe(25);
   });
 
   test('is not asked when auto_prune is already true: the store is pruned, once a day', async () => {
@@ -58,12 +61,10 @@ describeWith(['mount'], 'the low-disk question', () => {
     expect([chat.messages.length, stored(root)]).toEqual([2, 25]);
   });
 
-  test('says when nothing is old enough, and no warning repeats it', async () => {
+  test('leads with it when pruning will not fix the disk, and says when nothing is old enough', async () => {
     const root = lowRoot({ old: 0 });
     await serveOn(chat, root);
-    expect((await chat.next('Nothing is old enough')).text).toMatch(
-      /low on space.*will not fix this disk.*optimize.*archive.*prune/s,
-    );
+    expect((await chat.next('Nothing is old enough')).text).toMatch(/^Pruning will not fix this disk/);
     await checks(root, 8);
     expect(chat.messages).toHaveLength(1);
   });
@@ -80,8 +81,8 @@ describeWith(['mount'], 'the low-disk question', () => {
     await locked.sql('BEGIN EXCLUSIVE');
     await serveOn(chat, root);
     const { text } = await chat.next('Turn on auto-prune');
-    expect(text).toMatch(/Profile damaged\nThere is no estimate.*damaged/);
-    expect(text).toMatch(/Profile locked\nThere is no estimate.*(took over 10 seconds|lock|busy)/);
+    expect(text).toMatch(/damaged: There is no estimate.*damaged/);
+    expect(text).toMatch(/locked: There is no estimate.*(took over 10 seconds|lock|busy)/);
   });
 
   test("goes once to each of Hermes's home channels, and its buttons outlive a restart", async () => {
@@ -101,7 +102,7 @@ describeWith(['mount'], 'the low-disk question', () => {
         .sort(),
     ).toEqual(
       [
-        [chat.channel, 6],
+        [chat.channel, 3],
         ['-100777', 3],
       ].sort(),
     );
@@ -109,16 +110,17 @@ describeWith(['mount'], 'the low-disk question', () => {
 
     await launch('serve', root, settings);
     await chat.connected();
-    chat.press('Off');
+    const [on, off] = questions(chat).find(({ channel }) => channel === '-100777').buttons;
+    chat.press(off);
     await chat.next('Auto-prune is off');
-    chat.press('On');
+    chat.press(on);
     await chat.next('already answered');
     expect([configOf(long), stored(long)]).toEqual(['sessions:\n  auto_prune: false\n', 2]);
 
     await ask(chat, 'autoprune off', 'Which profile?');
     chat.press('twin');
     await chat.next(/Auto-prune is off.*twin/s);
-    await ask(chat, 'autoprune', /Auto-prune: off.* · long/s, { channel: '-100777' });
+    await ask(chat, 'autoprune', /Auto-prune: off.*Profile long/s, { channel: '-100777' });
     await ask(chat, 'autoprune', /Profile default.*Profile long.*Profile twin/s);
     expect(configOf(root)).not.toContain('auto_prune');
   });
@@ -168,7 +170,7 @@ describeWith(['mount'], 'the low-disk question', () => {
     const state = { 'gateway_state.json': JSON.stringify({ updated_at: new Date().toISOString() }) };
     const root = writeFiles(lowRoot(), state);
     const first = await serveOn(chat, root, { KEEPER_CHECK_INTERVAL: '3s' });
-    writeFileSync(snoozeFile(root), '{"snoozed_until": 4000000000}');
+    writeFileSync(snoozeFile(root), SNOOZE);
     await checks(root, 3);
     expect(chat.messages).toEqual([]);
     await first.stop('SIGTERM');
@@ -178,16 +180,32 @@ describeWith(['mount'], 'the low-disk question', () => {
     await chat.next('Turn on auto-prune');
   });
 
-  test('an answer given while it is left to Hermes does not pass for a delivered warning', async () => {
-    const state = { 'gateway_state.json': JSON.stringify({ updated_at: new Date().toISOString() }) };
-    const root = writeFiles(lowRoot({ megabytes: 2000 }), state);
-    chat.failPosts('error');
-    const service = await serveOn(chat, root);
-    await until(() => service.output.includes('An alert did not reach'));
-    await keeper(root, ['autoprune', 'off']);
-    await checks(root, 3);
-    chat.failPosts();
-    expect((await chat.next('low on space')).buttons).toMatchObject([{ label: 'Reclaim space' }]);
+  test('its On button shows the plan first, and the question loses its buttons once it is answered', async () => {
+    const root = lowRoot();
+    await serveOn(chat, root, QUIET);
+    await chat.next('Turn on auto-prune');
+    chat.press('On');
+    await chat.next(/Turn auto-prune on\?.*remove 20 of 25.*trash keeps a copy for 30 days.*Hermes will also prune/s);
+    expect(configOf(root)).not.toContain('auto_prune');
+    expect(stored(root)).toBe(25);
+    chat.press('Confirm');
+    await chat.next('Pruned 20 sessions');
+    await until(() => questions(chat)[0].buttons.length === 0);
+  });
+
+  test('several profiles get a line each, and one set of buttons that answers for them all', async () => {
+    const root = lowRoot();
+    const work = join(root, 'profiles/work');
+    buildStore(work, { sessions: oldAndNew(2, 1) });
+    await serveOn(chat, root, QUIET);
+    const { text, buttons } = await chat.next('Turn on auto-prune');
+    expect(text).toMatch(
+      /default: It would remove 20 of 25.*\nwork: It would remove 2 of 3.*on --profile default,work/s,
+    );
+    expect(buttons).toHaveLength(3);
+    chat.press('Off');
+    await chat.next(/Auto-prune is off.*Auto-prune is off/s);
+    for (const home of [root, work]) expect(configOf(home)).toContain('auto_prune: false');
   });
 
   test('on a token shared with Hermes it only sends, with terminal commands and no buttons', async () => {

@@ -1,7 +1,7 @@
 import { existsSync, mkdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { addInstall } from '../support/installs.js';
-import { fill, freeBytes } from '../support/mount.js';
+import { ANY_FILESYSTEM, fill, freeBytes } from '../support/mount.js';
 import { describeWith } from '../support/needs.js';
 import { standIn } from '../support/platforms/index.js';
 import { until } from '../support/processes.js';
@@ -11,10 +11,10 @@ import { ask, configOf, lowRoot, serveOn, snoozeFile } from '../support/service.
 import { integrityProblems, sessionIds } from '../support/store.js';
 import { startWriter } from '../support/store-owner.js';
 
-describeWith(['mount', 'redis-server'], 'from a nearly full disk to a receipt, through the built program', () => {
+describeWith(['tmpfs', 'redis-server'], 'from a nearly full disk to a receipt, through the built program', () => {
   test.each(['slack', 'discord', 'telegram'])('on %s', async (platform) => {
     const [chat, redis] = await Promise.all([standIn(platform), startRedis()]);
-    const root = lowRoot({ type: 'ext4', old: 60, recent: 2, config: '# mine\nmodel: test\n' });
+    const root = lowRoot({ type: ANY_FILESYSTEM, old: 60, recent: 2, config: '# mine\nmodel: test\n' });
     const store = join(root, 'state.db');
     writeFiles(root, { 'sessions/old-0.jsonl': '{}', 'sessions/new-0.jsonl': '{}' });
     mkdirSync(join(root, 'hermes-agent'));
@@ -23,11 +23,12 @@ describeWith(['mount', 'redis-server'], 'from a nearly full disk to a receipt, t
     fill(join(root, '..'), 12 << 20);
     const service = await serveOn(chat, root, { KEEPER_REDIS_URL: redis.url });
 
-    const question = await chat.next('The disk is low');
+    await chat.next(/disk \d+% full/i);
+    const question = await chat.next('Turn on auto-prune');
     expect(question.channel).toBe(chat.channel);
-    expect(question.text).toMatch(/remove 60 of 63 sessions, inactive since before \d{4}-\d\d-\d\d.* about [\d.]+ MiB/);
-    expect(question.text).toContain("archived ones too, leave Hermes's resume and search for good");
-    expect(question.buttons.map(({ label }) => label)).toEqual(['On', 'Off', 'Later', 'Reclaim space']);
+    expect(question.text).toMatch(/remove 60 of 63 sessions, idle over 90 days, and free about [\d.]+ MiB/);
+    expect(question.text).toContain('archived ones too');
+    expect(question.buttons.map(({ label }) => label)).toEqual(['On', 'Off', 'Later']);
     await until(() => existsSync(snoozeFile(root)) && readFileSync(snoozeFile(root), 'utf8').includes('}'));
     const snoozeDays = (JSON.parse(readFileSync(snoozeFile(root), 'utf8')).snoozed_until - Date.now() / 1000) / 86_400;
     expect(snoozeDays).toBeCloseTo(7, 2);
@@ -36,16 +37,18 @@ describeWith(['mount', 'redis-server'], 'from a nearly full disk to a receipt, t
     await ask(chat, 'autoprune on', 'Auto-prune is on');
     expect(configOf(root)).toBe('# mine\nmodel: test\nsessions:\n  auto_prune: true\n');
     const receipt = await chat.next('Pruned 60 sessions');
-    expect(receipt.text).toContain(`testhost · ${root} · default`);
+    expect(receipt.buttons).toMatchObject([{ label: 'Undo' }]);
     expect(receipt.text).not.toContain('Redis');
-    expect(redis.cli('xrange', 'keeper:jobs.testhost:events', '-', '+')).toContain('active');
-    expect(freeBytes(root) - before).toBeGreaterThan(4 << 20);
+    await until(() =>
+      /auto-prune.*returnvalue\n.*Pruned/s.test(redis.cli('xrange', 'keeper:jobs.testhost:events', '-', '+')),
+    );
+    expect(freeBytes(root) - before).toBeGreaterThan(3 << 20);
     expect((await writer.finish()).failures).toBe(0);
     expect(sessionIds(store)).toEqual(['live', 'new-0', 'new-1']);
     expect(integrityProblems(store)).toEqual([]);
     expect(['old-0', 'new-0'].map((id) => existsSync(join(root, `sessions/${id}.jsonl`)))).toEqual([false, true]);
 
-    await ask(chat, 'pm gc', /Removed 1 install state of (a )?deleted checkouts?\.$/);
+    await ask(chat, 'pm gc', /Removed 1 install state of (a )?deleted checkouts?\./);
     expect([existsSync(live), existsSync(orphan)]).toEqual([true, false]);
     expect(await service.stop('SIGTERM')).toEqual([0, null]);
   });

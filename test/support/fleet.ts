@@ -27,6 +27,9 @@ export function jobsAt(root) {
   return jobs.sort((a, b) => a.at - b.at).map(({ title, state }) => `${title}: ${state}`);
 }
 
+/** How many receipts a root's host has yet to see delivered. */
+export const receiptsAt = (root) => new Journal(join(root, 'keeper')).all('receipt').size;
+
 export const timesSaid = (chat, text) => chat.messages.filter((message) => message.text.includes(text)).length;
 
 /**
@@ -63,7 +66,7 @@ export async function fleetOn(platform = 'telegram', redis = undefined, settings
     eventually: (text, pattern) =>
       until(async () => {
         chat.say(text);
-        const reply = await chat.next(/hub · |· default|seen .* ago|not run|No host|no host|was lost\./);
+        const reply = await chat.next(/Host \w+$|seen .* ago|not run|No host|no host|was lost\./);
         if (pattern.test(reply.text)) return reply;
         await new Promise((resolve) => setTimeout(resolve, 250));
       }),

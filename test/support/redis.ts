@@ -1,6 +1,9 @@
 import { execFileSync } from 'node:child_process';
 import { once } from 'node:events';
 import { createServer } from 'node:net';
+import { Queue } from 'bullmq';
+import { Redis } from 'ioredis';
+import { onCleanup } from './cleanup.js';
 import { start, until } from './processes.js';
 
 export async function freePort() {
@@ -31,4 +34,11 @@ export async function startRedis(optionsFor = (port) => ['--port', `${port}`]) {
   };
   await redis.restart();
   return redis;
+}
+
+/** One of the product's queues, as any other BullMQ client sees it. */
+export function dashboard({ url }, name) {
+  const connection = new Redis(url).on('error', () => {});
+  onCleanup(() => connection.disconnect());
+  return new Queue(name, { connection, prefix: 'keeper' }).on('error', () => {});
 }

@@ -1,8 +1,6 @@
-import { readFileSync, writeFileSync } from 'node:fs';
-import { join } from 'node:path';
+import { readFileSync } from 'node:fs';
 import { autoPruneJob } from '../../../commands/sessions/auto-prune.js';
 import { estimatePrune } from '../../../core/sessions/estimate.js';
-import { pinsAtRisk } from '../../../core/sessions/pins.js';
 import { DAY } from '../../../core/units.js';
 import { holdLock } from '../../support/processes.js';
 import { contextAt, scratch, writeFiles } from '../../support/root.js';
@@ -139,24 +137,5 @@ describe('the estimate', () => {
   test('is nothing for a profile with no store', async () => {
     const context = contextAt(scratch());
     expect(await estimatePrune(context, context.profile, 90)).toMatchObject({ total: 0, bytes: 0 });
-  });
-});
-
-describe('pins at risk', () => {
-  test.each([
-    [26, { pinned: 1 }, true],
-    [26, {}, false],
-    [33, { pinned: 1 }, false],
-    [16, {}, false],
-  ])('schema %i with %j: %s', (version, columns, expected) => {
-    const { context } = setUp('', { version, sessions: [{ id: 'a', ...columns }] });
-    expect(pinsAtRisk(context.profile)).toBe(expected);
-  });
-
-  test('no store has none, and a damaged one cannot tell', () => {
-    const { root, profile } = { root: scratch(), profile: { name: 'default' } };
-    expect(pinsAtRisk({ ...profile, home: root })).toBe(false);
-    writeFileSync(join(root, 'state.db'), 'not a database'.repeat(100));
-    expect(() => pinsAtRisk({ ...profile, home: root })).toThrow(/damaged/);
   });
 });

@@ -1,10 +1,12 @@
 import { existsSync } from 'node:fs';
+import { dirname } from 'node:path';
 import { fleetOn, timesSaid } from '../../support/fleet.js';
+import { fill } from '../../support/mount.js';
 import { describeWith } from '../../support/needs.js';
 import { until } from '../../support/processes.js';
 import { configOf, lowRoot, snoozeFile } from '../../support/service.js';
 
-const QUESTION = 'The disk is low';
+const QUESTION = 'Turn on auto-prune';
 
 const low = () => ({ root: lowRoot({ old: 2, recent: 1 }) });
 const snoozed = ({ root }) => existsSync(snoozeFile(root));
@@ -25,15 +27,33 @@ describeWith(['redis-server', 'mount'], 'a worker’s question', () => {
     const fleet = await fleetOn();
     const { chat } = fleet;
     await fleet.gateway();
-    const workers = await Promise.all(['alpha', 'beta', 'gamma'].map((name) => fleet.worker(name, low())));
+    const [alpha, beta] = await Promise.all([fleet.worker('alpha'), fleet.worker('beta', low())]);
+    const question = await chat.next(QUESTION);
+    expect(question.text).toMatch(/Answer \/autoprune on --host beta, \/autoprune off --host beta or.*Host beta/s);
+    chat.press('On');
+    await chat.next('Turn auto-prune on?');
+    chat.press('Confirm');
+    await chat.next(/Pruned 2 sessions.*Host beta/s);
+    expect(configOf(beta.root)).toContain('auto_prune: true');
+    expect(configOf(alpha.root)).toContain('auto_prune: false');
+  });
+
+  test('shares one post with those of other hosts that arrive together', async () => {
+    const fleet = await fleetOn('telegram', undefined, { KEEPER_CHECK_INTERVAL: '5s' });
+    const { chat, redis } = fleet;
+    const gateway = await fleet.gateway();
+    const names = ['alpha', 'beta', 'gamma'];
+    // Paused, so that all three are waiting when it looks.
+    gateway.process.child.kill('SIGSTOP');
+    const workers = await Promise.all(names.map((name) => fleet.worker(name, low())));
+    await until(() => redis.cli('llen', 'keeper:alerts:wait') === '3');
+    gateway.process.child.kill('SIGCONT');
     await until(() => workers.every(snoozed));
-    expect(timesSaid(chat, QUESTION)).toBe(3);
-    const question = chat.messages.find(({ text }) => text.includes(`beta · ${workers[1].root}`));
-    expect(question.text).toContain('Answer /autoprune on --host beta, /autoprune off --host beta or');
-    expect(question.text).toContain('/reclaim --host beta');
-    chat.press(question.buttons[0]);
-    await chat.next(/Pruned 2 sessions.*beta · /s);
-    expect(workers.map(({ root }) => configOf(root).includes('auto_prune: true'))).toEqual([false, true, false]);
+    const { text, buttons } = chat.messages[0];
+    expect(text).toMatch(/^[23] hosts need attention/);
+    expect(text).toMatch(/(alpha|beta): .*Turn on auto-prune.*remove 2 of 3/);
+    expect(buttons.length).toBeGreaterThan(1);
+    for (const { label, data } of buttons) expect(data).toBe(`on:${label.split(':')[0]}:default`);
   });
 
   test('is not snoozed while Redis, the gateway or the platform fails, and is then posted once', async () => {
@@ -92,9 +112,11 @@ describeWith(['redis-server', 'mount'], 'a worker’s question', () => {
     const { chat } = fleet;
     await fleet.gateway();
     const root = lowRoot({ old: 2, config: 'sessions:\n  auto_prune: false\n' });
+    fill(dirname(root), 4 << 20);
     await fleet.worker('alpha', { root }, { KEEPER_DISK_WARNINGS: 'on' });
-    await chat.next('/reclaim --host alpha');
-    chat.press('Reclaim space');
-    await chat.next(`alpha · ${root} · all profiles`);
+    const { buttons } = await chat.next(/disk \d+% full.*Host alpha/is);
+    expect(buttons.map(({ data }) => data.split(':')[1])).toEqual(buttons.map(() => 'alpha'));
+    chat.press(buttons[0]);
+    await chat.next('Host alpha');
   });
 });

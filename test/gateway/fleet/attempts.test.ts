@@ -1,45 +1,39 @@
-import { AlertRelay, sendAlert } from '../../../gateway/fleet/alerts.js';
-import { Unanswered } from '../../../gateway/fleet/mailbox.js';
+import { receiveAlerts } from '../../../gateway/fleet/alerts.js';
 import { Journal } from '../../../gateway/journal.js';
 import { scratch } from '../../support/root.js';
 
-/** Both ends of an alert, joined directly. `send(gist, true)` loses the report on its way back. */
-function joined() {
+/** The gateway's end of a worker's alert. */
+function gateway() {
   const posts = [];
-  const [worker, gateway] = [new Journal(scratch()), new Journal(scratch())];
+  const journal = new Journal(scratch());
   const deliver = async ({ gist }) => posts.push(gist) && { delivered: ['default'], problems: [] };
-  const relay = new AlertRelay({ deliver }, gateway);
-  async function send(gist, lost = false) {
-    const ask = async (_to, { attemptId, alert }) => {
-      const report = await relay.post('alpha', attemptId, alert);
-      if (lost) throw new Unanswered('Redis cannot be used', 'expired');
-      return report;
-    };
-    const alert = { host: 'alpha', subject: 'warning default', gist, head: [], parts: [], footer: [] };
-    return (await sendAlert(alert, { ask }, worker, { warn() {} })).delivered;
-  }
-  return { posts, gateway, send };
+  const receive = receiveAlerts({ journal }, { connected: async () => true, now: async () => 0 }, { deliver });
+  const send = (attemptId, gist) => {
+    const profiles = [{ name: 'default', homes: {}, blocks: [] }];
+    return receive({
+      data: {
+        attemptId,
+        deadline: 1,
+        alert: { host: 'alpha', subject: 'warning default', gist, reply: { blocks: [] }, profiles },
+      },
+    });
+  };
+  return { posts, journal, send };
 }
 
-test('a lost report stands for a retry of the same alert, and for no later one', async () => {
-  const { posts, send } = joined();
-  expect([await send('low', true), await send('low'), posts]).toEqual([[], ['default'], ['low']]);
-  await send('low');
-  expect(posts).toEqual(['low', 'low']);
-});
-
-test('a lost report does not stand for worse news', async () => {
-  const { posts, send } = joined();
-  await send('low', true);
-  await send('critical');
+test('a repeat of one attempt gets the same report and no second post, and a new attempt is posted', async () => {
+  const { posts, send } = gateway();
+  await Promise.all([send('first', 'low'), send('first', 'low')]);
+  expect(await send('first', 'low')).toEqual({ delivered: ['default'], problems: [] });
+  await send('second', 'critical');
   expect(posts).toEqual(['low', 'critical']);
 });
 
 test('a post from days ago does not stand for an alert today', async () => {
-  const { posts, gateway, send } = joined();
-  await send('low', true);
-  for (const [key, post] of gateway.all('posted'))
-    gateway.put('posted', key, { ...post, at: post.at - 2 * 86_400_000 });
-  await send('low');
+  const { posts, journal, send } = gateway();
+  await send('first', 'low');
+  for (const [key, post] of journal.all('posted'))
+    journal.put('posted', key, { ...post, at: post.at - 2 * 86_400_000 });
+  await send('first', 'low');
   expect(posts).toEqual(['low', 'low']);
 });

@@ -1,8 +1,9 @@
-import { readFileSync } from 'node:fs';
+import { readdirSync, readFileSync } from 'node:fs';
 import { BIN, envFor, keeper } from '../../support/cli.js';
 import { fleetOn, HELD, jobsAt, quietRoot } from '../../support/fleet.js';
 import { describeWith } from '../../support/needs.js';
 import { holdLock, start, until } from '../../support/processes.js';
+import { dashboard } from '../../support/redis.js';
 import { scratch, writeFiles } from '../../support/root.js';
 import { ask } from '../../support/service.js';
 import { sessionIds } from '../../support/store.js';
@@ -18,14 +19,14 @@ describeWith(['redis-server'], 'commands across a fleet', () => {
     const [, workers] = await Promise.all([fleet.gateway(), threeWorkers(fleet)]);
     const [, beta] = workers;
 
-    const plan = await ask(chat, 'sessions prune --host Beta', `beta · ${beta.root}`);
+    const plan = await ask(chat, 'sessions prune --host Beta', 'Host beta');
     expect(plan.text).toContain('3 of 4 sessions');
     expect(sessionCounts(workers)).toEqual([3, 4, 5]);
     const lock = await holdLock(beta.root);
-    chat.press('Confirm');
+    chat.press('Delete for good');
     await chat.next(`beta: ${HELD}`);
     await lock.stop();
-    expect((await chat.next('Pruned 3 sessions')).text).toContain(`beta · ${beta.root}`);
+    expect((await chat.next('Pruned 3 sessions')).text).toContain('Host beta');
     expect(sessionCounts(workers)).toEqual([3, 1, 5]);
     expect(workers.map(({ root }) => jobsAt(root))).toEqual([[], ['sessions prune: done'], []]);
   });
@@ -34,8 +35,8 @@ describeWith(['redis-server'], 'commands across a fleet', () => {
     const fleet = await fleetOn();
     const { chat } = fleet;
     const [hub, alpha] = await Promise.all([fleet.gateway(quietRoot()), fleet.worker('alpha')]);
-    expect((await ask(chat, 'jobs --host alpha', 'alpha · ')).text).toContain('/jobs_history --host alpha');
-    expect((await ask(chat, 'jobs', 'hub · ')).text).toContain('/jobs_history --host hub');
+    expect((await ask(chat, 'jobs --host alpha', 'Host alpha')).text).toContain('/jobs_history --host alpha');
+    expect((await ask(chat, 'jobs', 'Host hub')).text).toContain('/jobs_history --host hub');
     await ask(chat, 'jobs --host alhpa', /no host "alhpa".*alpha/);
 
     const question = await ask(chat, 'pm gc', 'Which host?');
@@ -53,7 +54,7 @@ describeWith(['redis-server'], 'commands across a fleet', () => {
     await fleet.worker('alpha');
     expect((await ask(chat, 'autoprune status', 'Which host?')).text).toMatch(/alpha: .* free \(v\d.*seen .* ago\)/);
     chat.press('alpha');
-    await chat.next(/Auto-prune: off.*alpha · /s);
+    await chat.next(/Auto-prune: off.*Host alpha/s);
   });
 
   test('a gateway with no root says what it needs', async () => {
@@ -96,14 +97,52 @@ describeWith(['redis-server'], 'commands across a fleet', () => {
   test('a plan for all hosts that no message could hold is shown whole before its button', async () => {
     const fleet = await fleetOn('discord');
     const { chat } = fleet;
-    const names = ['alpha', 'beta', 'gamma'].map((name) => name.padEnd(60, '-'));
+    const names = [...'abcdef'].map((name) => name.padEnd(60, '-'));
     const [, ...workers] = await Promise.all([fleet.gateway(), ...names.map((name) => fleet.worker(name))]);
-    await ask(chat, 'reclaim --host all', 'in the messages above covers 3 hosts');
+    await ask(chat, 'reclaim --all --host all', 'in the messages above covers 6 hosts');
     const shown = chat.messages.map(({ text }) => text).join('\n');
-    expect([shown.match(/Would free up to/g).length, shown.includes('more line')]).toEqual([3, false]);
+    expect(shown.match(/Would free up to/g)).toHaveLength(6);
+    expect(shown).not.toContain('more line');
     chat.press('Confirm');
     await chat.next('Freed in all');
-    expect(workers.map(({ hasOrphan }) => hasOrphan())).toEqual([false, false, false]);
+    expect(workers.filter(({ hasOrphan }) => hasOrphan())).toEqual([]);
+  });
+
+  test('a dashboard sees a remote command as one job, with the Request as its data and the Reply as its result', async () => {
+    const fleet = await fleetOn();
+    await Promise.all([fleet.gateway(), fleet.worker('alpha')]);
+    await ask(fleet.chat, 'reclaim --host alpha', 'Host alpha');
+    fleet.chat.press('Confirm');
+    await fleet.chat.next('Freed');
+    const queue = dashboard(fleet.redis, 'jobs.alpha');
+    const [receipt, plan, ...others] = await queue.getJobs();
+    expect(others).toEqual([]);
+    expect(plan).toMatchObject({
+      name: 'reclaim',
+      data: { argv: ['reclaim', '--host', 'alpha'], asker: { surface: 'telegram', userId: fleet.chat.admin } },
+      returnvalue: { confirm: { planId: plan.data.id } },
+      opts: { removeOnComplete: { age: 86_400, count: 20 } },
+    });
+    expect(receipt).toMatchObject({
+      data: { confirms: { planId: plan.data.id } },
+      returnvalue: { data: { host: 'alpha' } },
+    });
+  });
+
+  test('a remote plan is cut to its largest items, and is applied whole; a local --json lists them all', async () => {
+    const fleet = await fleetOn();
+    const { root } = await fleet.worker('alpha');
+    const names = Array.from({ length: 1500 }, (_, n) => `sessions/request_dump_s_${n}.json`);
+    writeFiles(root, Object.fromEntries(names.map((name, n) => [name, 'x'.repeat(n === 700 ? 50_000 : 1)])));
+    const words = 'reclaim --only dumps --older-than 0 --json';
+    const candidates = (run) => run.json().steps[0].plan.candidates;
+    expect(candidates(await keeper(root, `${words} --dry-run`.split(' ')))).toHaveLength(1500);
+    const remote = await fleet.cli(`${words} --dry-run --host alpha`);
+    expect(remote.json()).toMatchObject({ truncated: true, steps: [{ items: 1500 }] });
+    expect(candidates(remote)).toHaveLength(200);
+    expect(candidates(remote)[0].name).toContain('dump_s_700');
+    await fleet.cli(`${words} --yes --host alpha`);
+    expect(readdirSync(`${root}/sessions`)).toEqual([]);
   });
 
   test('a terminal commands the fleet, with no gateway running', async () => {
@@ -122,10 +161,9 @@ describeWith(['redis-server'], 'commands across a fleet', () => {
     expect([unnamed.code, unnamed.stdout + unnamed.stderr]).toEqual([2, expect.stringContaining('beta: STALE')]);
     expect((await fleet.cli('sessions prune --host all --yes')).code).toBe(3);
     expect(sessionCounts(workers)).toEqual([1, 4, 1]);
-    expect(fleet.redis.cli('keys', '*terminal*')).toBe('');
   });
 
-  test('after Ctrl-C in a terminal the remote job goes on, and no queue is left in Redis', async () => {
+  test('after Ctrl-C in a terminal the remote job goes on', async () => {
     const fleet = await fleetOn();
     const alpha = await fleet.worker('alpha');
     const lock = await holdLock(alpha.root);
@@ -134,9 +172,8 @@ describeWith(['redis-server'], 'commands across a fleet', () => {
     await until(() => jobsAt(alpha.root).includes('pm gc: running'));
     await terminal.stop('SIGINT');
     await lock.stop();
-    await until(() => alpha.process.output.includes('An answer did not reach'));
-    await alpha.stop('SIGTERM');
-    expect([alpha.hasOrphan(), fleet.redis.cli('keys', '*terminal*')]).toEqual([false, '']);
+    await until(() => jobsAt(alpha.root).includes('pm gc: done'));
+    expect(alpha.hasOrphan()).toBe(false);
   });
 
   test('a terminal works on its own root while Redis is down, and says why it cannot reach another', async () => {

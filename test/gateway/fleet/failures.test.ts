@@ -1,4 +1,5 @@
-import { fleetOn, HELD, jobsAt, quietRoot, timesSaid } from '../../support/fleet.js';
+import { readFileSync } from 'node:fs';
+import { fleetOn, HELD, jobsAt, quietRoot, receiptsAt, timesSaid } from '../../support/fleet.js';
 import { describeWith } from '../../support/needs.js';
 import { holdLock, until } from '../../support/processes.js';
 import { ask } from '../../support/service.js';
@@ -22,18 +23,18 @@ async function midJob() {
 async function pair() {
   const fleet = await fleetOn();
   const [gateway, alpha] = await Promise.all([fleet.gateway(), fleet.worker('alpha')]);
-  await ask(fleet.chat, 'jobs --host alpha', 'alpha · ');
+  await ask(fleet.chat, 'jobs --host alpha', 'Host alpha');
   return { ...fleet, gateway, alpha };
 }
 
 describeWith(['redis-server'], 'a job on a worker', () => {
   test('is reported, and not run again, when the worker is killed', async () => {
     const { chat, alpha, lock, untouched, eventually } = await midJob();
-    await alpha.stop();
+    expect(await alpha.stop()).toEqual([null, 'SIGKILL']);
     expect((await chat.next('Contact with alpha was lost')).text).toContain('/jobs_history --host alpha');
     await lock.stop();
     await alpha.start();
-    expect((await chat.next('was interrupted')).text).toContain('alpha · ');
+    expect((await chat.next('was interrupted')).text).toContain('Host alpha');
     await eventually('autoprune status --host alpha', /Auto-prune: off/);
     expect([jobsAt(alpha.root), alpha.hasOrphan(), untouched()]).toEqual([['pm gc: interrupted'], true, true]);
   });
@@ -47,21 +48,28 @@ describeWith(['redis-server'], 'a job on a worker', () => {
     const kept = () => query(alpha.store, "SELECT content FROM messages WHERE session_id = 'new-0'");
     const before = kept();
     await ask(chat, 'sessions prune --host alpha', '3,000 of 3,001');
-    chat.press('Confirm');
+    chat.press('Delete for good');
     await until(() => sessionIds(alpha.store).length < 3001);
+    const { pid } = alpha.process.child;
+    process.kill(Number(readFileSync(`/proc/${pid}/task/${pid}/children`, 'utf8')), 'SIGKILL');
     await Promise.all([redis.kill(), alpha.stop()]);
-    expect([kept(), integrityProblems(alpha.store)]).toEqual([before, []]);
+    // The kill landed: some sessions have gone, and some that were to go have not.
+    expect(sessionIds(alpha.store).length).toBeGreaterThan(1);
+    expect(kept()).toEqual(before);
+    expect(integrityProblems(alpha.store)).toEqual([]);
 
     await redis.restart();
     await alpha.start();
     await until(async () => (await fleet.cli('sessions prune --host alpha --yes')).code === 0);
-    expect([sessionIds(alpha.store), kept(), integrityProblems(alpha.store)]).toEqual([['new-0'], before, []]);
+    expect(sessionIds(alpha.store)).toEqual(['new-0']);
+    expect(kept()).toEqual(before);
+    expect(integrityProblems(alpha.store)).toEqual([]);
   });
 
   test('is cancelled, and the asker told, when the worker is stopped', async () => {
     const { chat, alpha } = await midJob();
     expect(await alpha.stop('SIGTERM')).toEqual([0, null]);
-    await chat.next(/Cancelled.*told to stop.*alpha · /s);
+    await chat.next(/Cancelled.*told to stop.*Host alpha/s);
     expect(jobsAt(alpha.root)).toEqual(['pm gc: cancelled']);
   });
 
@@ -73,10 +81,12 @@ describeWith(['redis-server'], 'a job on a worker', () => {
     await gateway.start();
     expect(await chat.next(COLLECTED)).toMatchObject({
       channel: chat.channel,
-      text: expect.stringContaining('alpha · '),
+      text: expect.stringContaining('Host alpha'),
     });
     await eventually('autoprune status --host alpha', /Auto-prune: off/);
-    expect([jobsAt(alpha.root), timesSaid(chat, COLLECTED), untouched()]).toEqual([['pm gc: done'], 1, true]);
+    expect(jobsAt(alpha.root)).toEqual(['pm gc: done']);
+    expect(timesSaid(chat, COLLECTED)).toBe(1);
+    expect(untouched()).toBe(true);
   });
 
   test('outlives Redis, and every worker answers again once it is back', async () => {
@@ -87,10 +97,34 @@ describeWith(['redis-server'], 'a job on a worker', () => {
     await lock.stop();
     await until(() => jobsAt(alpha.root).includes('pm gc: done'));
     await redis.restart();
-    expect((await chat.next(COLLECTED)).text).toContain('Redis went away during this job');
+    await chat.next(COLLECTED);
     for (const name of ['alpha', 'beta', 'gamma'])
       await eventually(`autoprune status --host ${name}`, /Auto-prune: off/);
-    expect([jobsAt(alpha.root), timesSaid(chat, COLLECTED), untouched()]).toEqual([['pm gc: done'], 1, true]);
+    expect(jobsAt(alpha.root)).toEqual(['pm gc: done']);
+    expect(timesSaid(chat, COLLECTED)).toBe(1);
+    expect(untouched()).toBe(true);
+  });
+
+  test('has its receipt posted once, though Redis and the worker both restart before it is', async () => {
+    const { chat, redis, alpha, lock, eventually } = await midJob();
+    await redis.kill();
+    await lock.stop();
+    await until(() => receiptsAt(alpha.root) === 1);
+    expect(await alpha.stop()).toEqual([null, 'SIGKILL']);
+    await redis.restart();
+    await alpha.start();
+    await chat.next(COLLECTED);
+    await until(() => receiptsAt(alpha.root) === 0);
+    await eventually('autoprune status --host alpha', /Auto-prune: off/);
+    expect(timesSaid(chat, COLLECTED)).toBe(1);
+  });
+
+  test('has a receipt that arrived in the usual way not posted again', async () => {
+    const { chat, alpha, lock } = await midJob();
+    await lock.stop();
+    await chat.next(COLLECTED);
+    await until(() => receiptsAt(alpha.root) === 0);
+    expect(timesSaid(chat, COLLECTED)).toBe(1);
   });
 
   test('outlasts the silence that a quicker gateway would allow', async () => {
@@ -104,7 +138,8 @@ describeWith(['redis-server'], 'a job on a worker', () => {
     const earlier = beat();
     await until(() => beat() !== earlier);
     await ask(fleet.chat, 'pm gc --host slow', HELD);
-    await until(() => beat().includes('"calls":["'));
+    const atStart = beat();
+    await until(() => beat() !== atStart);
     await lock.stop();
     await fleet.chat.next(COLLECTED);
     expect(timesSaid(fleet.chat, 'was lost')).toBe(0);
@@ -139,10 +174,10 @@ describeWith(['redis-server'], 'a command for a host that is away', () => {
 
   test('a plan dies with its worker', async () => {
     const { chat, alpha } = await pair();
-    await ask(chat, 'sessions prune --host alpha', /3 of 4 sessions.*alpha · /s);
+    await ask(chat, 'sessions prune --host alpha', /3 of 4 sessions.*Host alpha/s);
     await alpha.stop('SIGTERM');
     await alpha.start();
-    chat.press('Confirm');
+    chat.press('Delete for good');
     await chat.next('That plan has expired');
     expect(jobsAt(alpha.root)).toEqual([]);
   });

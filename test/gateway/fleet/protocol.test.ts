@@ -1,97 +1,89 @@
-import { randomUUID } from 'node:crypto';
-import { Claim } from '../../../gateway/fleet/claim.js';
-import { PROTOCOL } from '../../../gateway/fleet/protocol.js';
+import { SILENT } from '../../../adapters/adapter.js';
+import { Claim } from '../../../gateway/fleet/heartbeat.js';
 import { RedisLink } from '../../../gateway/redis.js';
 import { onCleanup } from '../../support/cleanup.js';
 import { fleetOn, jobsAt, quietRoot } from '../../support/fleet.js';
 import { describeWith } from '../../support/needs.js';
 import { until } from '../../support/processes.js';
+import { dashboard } from '../../support/redis.js';
 import { ask } from '../../support/service.js';
 
 const GC = { id: '0000aaaa', asker: { surface: 'terminal', userId: 'me' }, argv: ['pm', 'gc'] };
+const inTime = (data) => ({ ...data, deadline: Date.now() + 60_000 });
 
-/** Writes letters as another version of the program might. */
-async function peerOn({ url }, from) {
-  const link = new RedisLink(url, { debug() {}, info() {}, warn() {} });
+/** Adds a job as another program might, and gives it once it has ended. */
+async function outcomeOf(queue, data) {
+  const { id } = await queue.add('test', data);
+  return until(async () => {
+    const job = await queue.getJob(id);
+    return job.finishedOn && job;
+  });
+}
+
+async function linkTo({ url }) {
+  const link = new RedisLink(url, SILENT);
+  onCleanup(() => link.close());
   await until(() => !link.trouble);
-  const received = [];
-  const consumer = link.consume(`mail.${from}`, 1, async (letter) => void received.push(letter));
-  onCleanup(() => consumer.stop().then(() => link.close()));
-  const send = async (to, body, { ticket = true, queue = to, ...fields } = {}) => {
-    const letter = { protocol: PROTOCOL, id: randomUUID(), from, to, body, ...fields };
-    if (ticket) await link.client.set(link.key(`ticket:${letter.id}`), to);
-    await link.add(`mail.${queue}`, randomUUID(), letter);
-    return letter.id;
-  };
-  const responses = (id) => received.filter((letter) => letter.response && letter.id === id);
-  const exchange = async (...letter) => {
-    const id = await send(...letter);
-    return until(() => responses(id)[0]);
-  };
-  return { link, send, responses, exchange };
+  return link;
 }
 
 describeWith(['redis-server'], 'what crosses Redis', () => {
-  test('a worker runs no call that is invalid, of another version, withdrawn or misdelivered', async () => {
+  test('a worker runs no request that is invalid or late, and none twice', async () => {
     const fleet = await fleetOn();
-    const [alpha, peer] = await Promise.all([fleet.worker('alpha'), peerOn(fleet.redis, 'terminal.test')]);
-    await peer.link.add('mail.host.alpha', 'junk', ['not', 'a', 'letter']);
-    const ignored = [
-      await peer.send('host.alpha', GC, { ticket: false }),
-      await peer.send('host.beta', GC, { queue: 'host.alpha' }),
-    ];
-    const errorFor = async (...letter) => (await peer.exchange('host.alpha', ...letter)).error;
-    expect(await errorFor(GC, { protocol: PROTOCOL + 1 })).toMatch(/protocol 2 and the other 1; install the same/);
-    expect(await errorFor({ ...GC, argv: 'pm gc' })).toMatch(/not valid \(argv/);
-    expect(await errorFor({ ...GC, onlyIfIdle: true })).toMatch(/not valid.*onlyIfIdle/);
-    expect(await errorFor(null)).toMatch(/not valid/);
-    expect([ignored.flatMap(peer.responses), jobsAt(alpha.root)]).toEqual([[], []]);
+    const alpha = await fleet.worker('alpha');
+    const queue = dashboard(fleet.redis, 'jobs.alpha');
+    for (const [data, reason] of [
+      [inTime({ ...GC, argv: 'pm gc' }), /not valid \(argv/],
+      [inTime({ ...GC, onlyIfIdle: true }), /not valid.*onlyIfIdle/],
+      [['not', 'a', 'request'], /not valid/],
+      [{ ...GC, deadline: Date.now() - 1000 }, /not picked up in time/],
+      [GC, /not picked up in time/],
+    ])
+      expect((await outcomeOf(queue, data)).failedReason).toMatch(reason);
+    expect(jobsAt(alpha.root)).toEqual([]);
+
+    expect((await outcomeOf(queue, inTime(GC))).returnvalue.data.host).toBe('alpha');
+    expect((await outcomeOf(queue, inTime(GC))).failedReason).toBe('it has run before');
+    expect(jobsAt(alpha.root)).toEqual(['pm gc: done']);
   });
 
-  test('a letter that Redis brings back with its ticket runs once', async () => {
-    const fleet = await fleetOn();
-    const [alpha, peer] = await Promise.all([fleet.worker('alpha'), peerOn(fleet.redis, 'terminal.test')]);
-    const { id } = await peer.exchange('host.alpha', GC);
-    await until(() => jobsAt(alpha.root).includes('pm gc: done'));
-    await peer.send('host.alpha', GC, { id });
-    await peer.exchange('host.alpha', { ...GC, id: '0000bbbb', argv: ['jobs'] });
-    expect(peer.responses(id)).toHaveLength(1);
-  });
-
-  test('a worker whose name another has taken refuses a call, even before its next beat', async () => {
+  test('a worker whose name another has taken refuses a request, even before its next beat', async () => {
     const fleet = await fleetOn();
     const alpha = await fleet.worker('alpha', undefined, { KEEPER_CHECK_INTERVAL: '1h' });
-    const peer = await peerOn(fleet.redis, 'terminal.test');
+    const link = await linkTo(fleet.redis);
     await until(async () => {
-      await peer.link.client.del('keeper:claims');
-      return (await new Claim(peer.link, 'host.alpha', 60_000).renew()) === 'held';
+      await link.client.del('keeper:claims');
+      return (await new Claim(link, 'host.alpha', 60_000).renew()) === 'held';
     });
-    expect((await peer.exchange('host.alpha', GC)).error).toBe('two workers have its name');
+    const { failedReason } = await outcomeOf(dashboard(fleet.redis, 'jobs.alpha'), inTime(GC));
+    expect(failedReason).toContain('two workers have its name');
     expect(jobsAt(alpha.root)).toEqual([]);
   });
 
-  test('a gateway names a worker of another version, and posts nothing that is invalid or misnamed', async () => {
+  test('a gateway shows a released worker as needing an upgrade, and takes nothing invalid or misnamed', async () => {
     const fleet = await fleetOn();
     const { chat, redis } = fleet;
-    const [, peer, namesake] = await Promise.all([
-      fleet.gateway(quietRoot()),
-      peerOn(redis, 'host.newer'),
-      peerOn(redis, 'host.hub'),
-    ]);
-    const beacon = { protocol: PROTOCOL + 1, version: '9.0.0', calls: [], somethingNew: true };
-    await new Claim(peer.link, 'host.newer', 600_000, () => beacon).renew();
-    await ask(chat, 'pm gc --host newer', /cannot be commanded: .*protocol 2 and the other 1.*not run/s);
-    await ask(chat, 'hosts', /^newer: .*v9\.0\.0.*install the same/);
+    const [hub, link] = await Promise.all([fleet.gateway(quietRoot()), linkTo(redis)]);
+    await new Claim(link, 'host.older', 600_000, () => ({ protocol: 1, version: '0.1.0', calls: [] })).renew();
+    await ask(chat, 'pm gc --host older', /cannot be commanded: it needs an upgrade.*not run/s);
+    await ask(chat, 'hosts', /^older: .*v0\.1\.0.*needs an upgrade/);
+    expect((await outcomeOf(dashboard(redis, 'jobs.hub'), inTime(GC))).failedReason).toContain('takes no command');
+    expect(hub.hasOrphan()).toBe(true);
 
-    const parts = [{ profile: 'default', homes: {}, blocks: [], verbs: ['on'] }];
-    const alert = { host: 'hub', subject: 's', head: ['Low.'], parts, footer: [] };
-    const event = { kind: 'alert', attemptId: 'a', alert };
+    const profiles = [{ name: 'default', homes: {}, blocks: [] }];
+    const alert = {
+      host: 'alpha',
+      subject: 's',
+      reply: { blocks: ['Low.'] },
+      profiles,
+      question: { namesProfiles: false },
+    };
+    const send = (sent) => outcomeOf(dashboard(redis, 'alerts'), inTime({ attemptId: 'a', alert: sent }));
     const before = chat.messages.length;
-    expect((await peer.exchange('gateway', event, { protocol: PROTOCOL + 1 })).error).toContain('protocol 2');
-    expect((await peer.exchange('gateway', { ...event, alert: {} })).error).toContain('not valid');
-    expect((await namesake.exchange('gateway', event)).error).toContain('not a name that a worker may have');
+    expect((await send({})).failedReason).toContain('not valid');
+    expect((await send({ ...alert, host: 'hub' })).failedReason).toContain('not a name that a worker may have');
     expect(chat.messages).toHaveLength(before);
-    await peer.exchange('gateway', event);
-    expect((await chat.next('Low.')).buttons[0].data).toBe('on:newer:default');
+    await send(alert);
+    expect((await chat.next('Low.')).buttons[0].data).toBe('on:alpha:default');
   });
 });

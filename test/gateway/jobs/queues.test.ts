@@ -1,13 +1,14 @@
 import { readFileSync } from 'node:fs';
-import { Queue } from 'bullmq';
-import { Redis } from 'ioredis';
+import { jest } from '@jest/globals';
+import { Journal } from '../../../gateway/journal.js';
 import { onCleanup } from '../../support/cleanup.js';
 import { HELD, jobsAt, quietRoot, timesSaid } from '../../support/fleet.js';
 import { describeWith } from '../../support/needs.js';
 import { standIn } from '../../support/platforms/index.js';
 import { holdLock, until } from '../../support/processes.js';
-import { freePort, startRedis } from '../../support/redis.js';
-import { ask, serveOn } from '../../support/service.js';
+import { dashboard, freePort, startRedis } from '../../support/redis.js';
+import { scratch, settingsAt, writeFiles } from '../../support/root.js';
+import { ask, checks, serveOn } from '../../support/service.js';
 import { integrityProblems, sessionIds } from '../../support/store.js';
 
 const COLLECTED = 'Removed 1 install state';
@@ -33,10 +34,10 @@ async function serving(url) {
     async queue(command) {
       return /Job (\w+) is waiting/.exec((await ask(chat, command, /Job \w+ is waiting/)).text)[1];
     },
-    /** Waits for every job to end, and gives their titles in the order in which they did. */
+    /** Waits for three jobs to end, and gives their titles in the order in which they did. */
     async endings() {
       const ended = () => [...this.service.output.matchAll(/"msg":"([a-z -]+) for telegram/g)].map(([, name]) => name);
-      await until(() => ended().length === jobs().length);
+      await until(() => ended().length === 3);
       return ended();
     },
   };
@@ -99,7 +100,7 @@ function contract(open) {
     process.kill(Number(readFileSync(`/proc/${pid}/task/${pid}/children`, 'utf8')), 'SIGKILL');
     await bot.chat.next('ended early (SIGKILL)');
     await lock.stop();
-    await ask(bot.chat, 'sessions optimize', '· default');
+    await ask(bot.chat, 'sessions optimize', 'Freed');
     expect(bot.jobs()).toEqual(['pm gc: failed', 'sessions optimize: done']);
     expect(bot.hasOrphan()).toBe(true);
   });
@@ -145,11 +146,14 @@ describeWith(['redis-server'], 'the BullMQ queue', () => {
 
   test('runs a job locally when Redis is frozen, and not again when it thaws', async () => {
     const { chat, jobs } = await open();
-    await ask(chat, 'sessions optimize', '· default');
+    await ask(chat, 'sessions optimize', 'Freed');
     redis.signal('SIGSTOP');
     expect((await ask(chat, 'pm gc', COLLECTED)).text).toContain('ran locally');
     redis.signal('SIGCONT');
-    await until(() => events().match(/^completed$/gm)?.length === 2);
+    await until(
+      () =>
+        events().match(/^(completed|failed)$/gm)?.length >= 1 && redis.cli('llen', 'keeper:jobs.testhost:wait') === '0',
+    );
     expect(jobs()).toEqual(['sessions optimize: done', 'pm gc: done']);
     expect(timesSaid(chat, 'install state')).toBe(1);
   });
@@ -162,9 +166,8 @@ describeWith(['redis-server'], 'the BullMQ queue', () => {
     await bot.queue('autoprune on');
     await lock.stop();
     expect(await bot.endings()).toEqual(['pm gc', 'sessions optimize', 'autoprune']);
-    expect([timesSaid(bot.chat, 'Redis went away during this job'), timesSaid(bot.chat, 'ran locally')]).toEqual([
-      1, 2,
-    ]);
+    expect(timesSaid(bot.chat, 'Redis went away during this job')).toBe(2);
+    expect(timesSaid(bot.chat, 'ran locally')).toBe(1);
 
     await redis.restart();
     await until(() => /cmd=bzpopmin/.test(redis.cli('client', 'list')));
@@ -173,26 +176,60 @@ describeWith(['redis-server'], 'the BullMQ queue', () => {
     expect(events()).toContain('active');
   });
 
-  test('runs a queued job that Redis has lost', async () => {
+  test('runs a job that Redis takes and does not hand over, and not again when it does', async () => {
     const bot = await open();
-    const lock = await bot.holdJob();
-    await bot.queue('autoprune on');
-    await until(() => redis.cli('llen', 'keeper:jobs.testhost:wait') === '1');
-    redis.cli('flushall');
-    await lock.stop();
-    expect((await bot.chat.next('Pruned 3 sessions')).text).toContain('did not hand this job over');
-  });
-
-  test('does nothing for a late copy of a job, or for an entry that is no job', async () => {
-    const bot = await open();
-    await ask(bot.chat, 'pm gc', COLLECTED);
-    await until(() => events().includes('completed'));
-    const connection = new Redis(redis.url);
-    onCleanup(() => connection.disconnect());
-    const queue = new Queue('jobs.testhost', { connection, prefix: 'keeper' }).on('error', () => {});
-    for (const data of [{ id: /id-(\w+)/.exec(events())[1] }, null, 'words']) await queue.add('copy', data);
-    await until(() => events().match(/^completed$/gm).length === 4);
+    const queue = dashboard(redis, 'jobs.testhost');
+    await queue.pause();
+    expect((await ask(bot.chat, 'pm gc', COLLECTED)).text).toContain('did not hand this job over');
+    await queue.resume();
+    for (const data of [null, 'words']) await queue.add('junk', data);
+    await until(async () => (await queue.getFailedCount()) === 3);
     expect(bot.jobs()).toEqual(['pm gc: done']);
     expect(timesSaid(bot.chat, 'install state')).toBe(1);
   });
+
+  test("keeps a local job's Request and Reply for a dashboard", async () => {
+    const bot = await open();
+    await ask(bot.chat, 'pm gc', COLLECTED);
+    const queue = dashboard(redis, 'jobs.testhost');
+    expect(await until(async () => (await queue.getCompleted())[0])).toMatchObject({
+      name: 'pm gc',
+      data: { argv: ['pm', 'gc'], asker: { userId: bot.chat.admin } },
+      returnvalue: { data: { freedBytes: expect.any(Number) } },
+    });
+  });
+});
+
+test('a process that cannot be started fails its job, which is posted once, and the next job runs', async () => {
+  const [chat, { root, hasOrphan }] = [await standIn('telegram'), quietRoot()];
+  const failsOnce = `import cp from 'node:child_process'; import { syncBuiltinESMExports } from 'node:module';
+    const { fork } = cp;
+    cp.fork = () => { cp.fork = fork; syncBuiltinESMExports(); throw Object.assign(new Error('spawn'), { code: 'ENOMEM' }); };
+    syncBuiltinESMExports();`;
+  const NODE_OPTIONS = `--import ${writeFiles(scratch(), { 'fork.mjs': failsOnce })}/fork.mjs`;
+  await serveOn(chat, root, { KEEPER_AUTO_GC: 'on', KEEPER_DISK_WARNINGS: 'off', NODE_OPTIONS });
+  await chat.next(/scheduled job failed: pm gc.*could not be started \(ENOMEM\)/s);
+  await checks(root, 5);
+  await ask(chat, 'pm gc', COLLECTED);
+  expect(timesSaid(chat, 'scheduled job failed')).toBe(1);
+  expect(jobsAt(root)).toEqual(['pm gc: failed', 'pm gc: done']);
+  expect(hasOrphan()).toBe(false);
+});
+
+test('a job that has waited an hour behind another is not run', async () => {
+  const { root, hasOrphan } = quietRoot();
+  const lock = await holdLock(root);
+  const { LocalHost, NOBODY } = await import('../../../dist/gateway/host.js');
+  const host = new LocalHost({ ...settingsAt(root), home: { root }, platforms: [] }, new Journal());
+  jest.useFakeTimers({ doNotFake: ['nextTick', 'setImmediate'] });
+  onCleanup(() => jest.useRealTimers());
+  const first = host.run({ id: '0000aaaa', argv: ['sessions', 'optimize'] }, NOBODY);
+  const second = host.run({ id: '0000bbbb', argv: ['pm', 'gc'] }, NOBODY);
+  await jest.advanceTimersByTimeAsync(3_600_001);
+  expect(await second).toMatchObject({
+    outcome: 'failed',
+    blocks: [expect.stringContaining('waited over 60 minutes')],
+  });
+  await Promise.all([lock.stop(), first, host.state.stop()]);
+  expect(hasOrphan()).toBe(true);
 });

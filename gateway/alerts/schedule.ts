@@ -1,0 +1,164 @@
+/** What the service does by itself, and what it has to say when that fails. Each job is a Request like a typed one. */
+import { existsSync } from 'node:fs';
+import type { Log } from '../../adapters/adapter.js';
+import { plainText } from '../../adapters/text.js';
+import { AUTO_PRUNE_JOB } from '../../commands/autoprune/status.js';
+import { clockQuestion } from '../../commands/clock.js';
+import { type JobRecord, newRequest } from '../../commands/command.js';
+import { isActive } from '../../commands/jobs.js';
+import { snapshotProbe } from '../../commands/probes.js';
+import { code, command, line, type Reply, strong } from '../../commands/reply.js';
+import { trashUpkeepJob } from '../../commands/sessions/restore.js';
+import { messageOf } from '../../core/errors.js';
+import { readPolicy } from '../../core/home/policy.js';
+import { listProfiles, type Profile, storePath } from '../../core/home/profiles.js';
+import { hasUnfinished, trashFolder } from '../../core/trash/files.js';
+import { DAY, HOUR, MINUTE } from '../../core/units.js';
+import { type LocalHost, NOBODY } from '../host.js';
+import type { Result } from '../jobs/spawn.js';
+import type { Entries } from '../journal.js';
+import { alertOf, type Notifier } from './notifier.js';
+
+const GC_EVERY_MS = 6 * HOUR;
+const RETRY_AFTER_MS = HOUR;
+/** Twice a day, so that one from about this time yesterday is always at hand, and one from a week ago. */
+const SNAPSHOT_EVERY_MS = 12 * HOUR;
+const SNAPSHOTS_KEPT = 16;
+const SNAPSHOT_DEADLINE_MS = 30 * MINUTE;
+
+/** A time in the future means that the clock was wrong then. */
+const isOlder = (at: number | undefined, ms: number): boolean => at === undefined || Math.abs(Date.now() - at) >= ms;
+
+export class Schedule {
+  /** By its words: when each job last began in this process. */
+  private readonly began = new Map<string, number>();
+  private readonly running = new Set<string>();
+  /** The subjects of troubles that have ended. */
+  private readonly mended = new Set<string>();
+  /** Not at once: a service in a restart loop should not scan the disk each time. */
+  private checksBeforeSnapshot = 5;
+
+  constructor(
+    private readonly host: LocalHost,
+    private readonly notifier: Notifier,
+    private readonly log: Log,
+  ) {
+    host.state.jobs.onEnd((job, results) => this.noteTrouble(job, results));
+  }
+
+  /** Starts what is due, and waits for none of it. While the clock is in `doubt`, nothing goes by its age. */
+  start(doubt: number | undefined): void {
+    const { settings } = this.host;
+    const profiles = listProfiles(settings.root);
+    if (settings.autoGc) this.run(['pm', 'gc'], GC_EVERY_MS);
+    if (doubt === undefined) {
+      for (const profile of profiles)
+        if (this.pruneIsDue(profile)) this.run([AUTO_PRUNE_JOB, '--profile', profile.name]);
+    }
+    for (const profile of doubt === undefined && existsSync(trashFolder(settings)) ? profiles : []) {
+      // A conversation that a killed job left half deleted is put back without waiting for the day's end.
+      const halfDone = hasUnfinished(settings, profile) && !this.host.state.listJobs().some(isActive);
+      this.run([trashUpkeepJob.name, '--profile', profile.name], halfDone ? 10 * MINUTE : DAY);
+    }
+    if (--this.checksBeforeSnapshot < 0 && profiles[0]) void this.snapshot(profiles[0]);
+  }
+
+  /** Posts, once each, the jobs that failed or held back, and a clock that cannot be trusted. */
+  async report(doubt: number | undefined): Promise<void> {
+    const { host, notifier } = this;
+    const { settings, journal } = host;
+    const profiles = listProfiles(settings.root);
+    for (const subject of this.mended) await notifier.withdraw(subject);
+    this.mended.clear();
+    for (const [subject, trouble] of journal.all('trouble')) {
+      const own = profiles.filter(({ name }) => name === trouble.profile);
+      const reply = troubleReply(trouble, profiles.length > 1);
+      // Sizes and counts change from one try to the next, and the cause does not.
+      await notifier.once(subject, trouble.cause.replace(/\d+/g, ''), () =>
+        alertOf(settings, subject, reply, [...own, ...profiles]),
+      );
+    }
+    if (doubt === undefined) await notifier.withdraw('clock');
+    else if (profiles.some((profile) => this.prunes(profile)))
+      await notifier.once('clock', `${doubt}`, () => alertOf(settings, 'clock', clockQuestion(doubt, Date.now())));
+  }
+
+  private prunes(profile: Profile): boolean {
+    try {
+      return existsSync(storePath(profile)) && readPolicy(this.host.settings, profile).autoPrune === 'on';
+    } catch {
+      return false;
+    }
+  }
+
+  private pruneIsDue(profile: Profile): boolean {
+    const { state } = this.host;
+    const last = state.lastAutoPrune(profile);
+    return (
+      isOlder(last?.at, last?.outcome === 'done' ? DAY : RETRY_AFTER_MS) &&
+      this.prunes(profile) &&
+      !state.isPruning(profile)
+    );
+  }
+
+  private run(argv: string[], everyMs = 0): void {
+    const words = argv.join(' ');
+    if (this.running.has(words) || !isOlder(this.began.get(words), everyMs)) return;
+    this.running.add(words);
+    this.began.set(words, Date.now());
+    void this.host.run(newRequest(argv), NOBODY).then(({ outcome = 'done' }) => {
+      this.running.delete(words);
+      this.log.debug(`Scheduled ${words.replace(/ --.*/, '')}: ${outcome}`);
+    });
+  }
+
+  private noteTrouble({ by, title, state }: JobRecord, results: Result[]): void {
+    if (state === 'cancelled') return;
+    const { journal } = this.host;
+    for (const { profile, reply } of results) {
+      const subject = `trouble ${title} ${profile.name}`;
+      const said = plainText({ blocks: reply.blocks.filter(Boolean).slice(0, 3) }, (words) => `"${words}"`).replaceAll(
+        '\n',
+        ' ',
+      );
+      const cause = reply.paused ?? ((reply.outcome ?? 'done') === 'done' ? undefined : said);
+      if (cause && by === 'schedule')
+        journal.update('trouble', subject, { title, profile: profile.name, cause, paused: Boolean(reply.paused) });
+      if (cause || !journal.get('trouble', subject)) continue;
+      journal.put('trouble', subject, undefined);
+      this.mended.add(subject);
+    }
+  }
+
+  /** The sizes from which `disk` tells what has grown. */
+  private async snapshot(profile: Profile): Promise<void> {
+    const { journal, state } = this.host;
+    if (
+      !isOlder(this.began.get('snapshot'), SNAPSHOT_EVERY_MS) ||
+      !isOlder(journal.get('snapshots')?.at(-1)?.at, SNAPSHOT_EVERY_MS)
+    )
+      return;
+    this.began.set('snapshot', Date.now());
+    try {
+      const snapshot = await state.probe(snapshotProbe, profile, { deadlineMs: SNAPSHOT_DEADLINE_MS });
+      journal.put('snapshots', '', [...(journal.get('snapshots') ?? []), snapshot].slice(-SNAPSHOTS_KEPT));
+    } catch (error) {
+      this.log.debug(`The scheduled scan failed: ${messageOf(error)}`);
+    }
+  }
+}
+
+function troubleReply({ title, profile, cause, paused }: Entries['trouble'], namesProfile: boolean): Reply {
+  const option = namesProfile ? ` --profile ${profile}` : '';
+  const of = namesProfile && title === AUTO_PRUNE_JOB ? ` for profile ${profile}` : '';
+  if (!paused) {
+    const blocks = [line`${strong('A scheduled job failed')}${of}: ${code(title)}.`, cause];
+    return { blocks, footer: ['It will be tried again, and this will not be repeated.'] };
+  }
+  return {
+    blocks: [line`${strong(title === AUTO_PRUNE_JOB ? 'Auto-prune is paused' : 'A rule is paused')}${of}: ${cause}`],
+    footer: [
+      line`Nothing was deleted. Update hermes-keeper, or review a plan with ${command(`sessions prune${option}`)}.`,
+    ],
+  };
+}

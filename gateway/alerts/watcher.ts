@@ -1,0 +1,159 @@
+/** Looks at the disk at every interval: starts what is scheduled, warns, and then asks about auto-prune. */
+import { realpathSync } from 'node:fs';
+import type { Log } from '../../adapters/adapter.js';
+import { warningReply } from '../../commands/disk/alert.js';
+import { warningProbe } from '../../commands/probes.js';
+import type { Reply } from '../../commands/reply.js';
+import { remember, type Sample } from '../../core/advisor/history.js';
+import { assess, type Notice, QUIET } from '../../core/advisor/warning.js';
+import { type Repeating, repeat } from '../../core/async.js';
+import { messageOf } from '../../core/errors.js';
+import { listProfiles, type Profile } from '../../core/home/profiles.js';
+import { buildReserve } from '../../core/home/reserve.js';
+import { type Disk, readDisk } from '../../core/system/disk.js';
+import { MINUTE, SECOND } from '../../core/units.js';
+import { type Culprit, recheck } from '../../core/usage/growth.js';
+import { sharesFilesystem } from '../../core/usage/homes.js';
+import type { LocalHost } from '../host.js';
+import { type Audience, alertOf, Notifier } from './notifier.js';
+import { Question } from './question.js';
+import { Schedule } from './schedule.js';
+
+const RECEIPTS_EVERY_MS = 5 * SECOND;
+/** "Recovered" waits for the receipt of the job that did it, but not for one that cannot be delivered. */
+const RECEIPT_GOES_FIRST_MS = 10 * MINUTE;
+
+/** One reading of a filesystem that holds profiles. Usually there is just the root's. */
+interface Filesystem {
+  /** It is known by the first, whose name is steadier than a device number. The root's is `default`. */
+  profiles: [Profile, ...Profile[]];
+  disk: Disk;
+  /** With this reading last. */
+  samples: Sample[];
+}
+
+export class Watcher {
+  /** When a check last read the disk. */
+  checkedAt = 0;
+  /** The desktop goes first, since a delivery in chat snoozes the question. */
+  private readonly audiences: { notifier: Notifier; question: Question }[];
+  private readonly schedule: Schedule;
+  private readonly rounds: Repeating[];
+  /** By audience and filesystem: what the last warning blamed. */
+  private readonly culprits = new Map<string, Culprit | undefined>();
+  private trouble: string | undefined;
+
+  constructor(
+    private readonly host: LocalHost,
+    chat: Audience,
+    desktop: Audience | undefined,
+    private readonly log: Log,
+  ) {
+    const { journal, settings } = host;
+    // The settings may have been mended since. If not, the next alert finds out.
+    journal.update('problems', '', undefined);
+    const inChat = new Notifier(journal, chat);
+    const notifiers = desktop ? [new Notifier(journal, desktop), inChat] : [inChat];
+    this.audiences = notifiers.map((notifier) => ({ notifier, question: new Question(host, notifier) }));
+    this.schedule = new Schedule(host, inChat, log);
+    this.rounds = [
+      repeat(settings.checkIntervalMs, () => this.checkSoftly()),
+      repeat(Math.min(settings.checkIntervalMs, RECEIPTS_EVERY_MS), () => inChat.sendReceipts(host.name)),
+    ];
+  }
+
+  /** Resolves when the check under way has ended, so that a delivered post still gets its snooze. */
+  async stop(): Promise<void> {
+    for (const { notifier } of this.audiences) notifier.stop();
+    await Promise.all(this.rounds.map((round) => round.stop()));
+  }
+
+  private async checkSoftly(): Promise<void> {
+    try {
+      await this.check();
+      this.trouble = undefined;
+    } catch (error) {
+      if (this.trouble !== messageOf(error)) this.log.warn(`The data root cannot be checked: ${messageOf(error)}`);
+      this.trouble = messageOf(error);
+    }
+  }
+
+  private async check(): Promise<void> {
+    const { settings, state } = this.host;
+    // Before this check's reading is saved, which would vouch for the clock.
+    const doubt = state.clock.doubt();
+    const filesystems = this.readFilesystems();
+    this.checkedAt = Date.now();
+    try {
+      // Not beside a job, whose receipt gives the change in free space.
+      if (state.jobs.idle) buildReserve(settings.root);
+    } catch (error) {
+      this.log.debug(`The reserve cannot be built: ${messageOf(error)}`);
+    }
+    this.schedule.start(doubt);
+    for (const filesystem of filesystems) {
+      for (const { notifier, question } of this.audiences) {
+        if (settings.diskWarnings) await this.warn(notifier, filesystem);
+        await question.check(filesystem.profiles, filesystem.disk);
+      }
+    }
+    await this.schedule.report(doubt);
+  }
+
+  /** Reads each filesystem, and adds the reading to its history. */
+  private readFilesystems(): Filesystem[] {
+    const { settings, journal } = this.host;
+    const found: Filesystem[] = [];
+    for (const profile of listProfiles(settings.root)) {
+      const known = found.find(({ profiles }) => sharesFilesystem(realpathSync(profiles[0].home), profile.home));
+      if (known) {
+        known.profiles.push(profile);
+        continue;
+      }
+      const disk = readDisk(profile.home);
+      const { freeBytes, freeInodes } = disk;
+      const samples = remember(journal.get('samples', profile.name) ?? [], { at: Date.now(), freeBytes, freeInodes });
+      journal.put('samples', profile.name, samples);
+      found.push({ profiles: [profile], disk, samples });
+    }
+    return found;
+  }
+
+  /** A warning counts as given only once it is delivered. */
+  private async warn(notifier: Notifier, filesystem: Filesystem): Promise<void> {
+    const { settings, journal } = this.host;
+    const { profiles } = filesystem;
+    const key = `${notifier.audience.name} ${profiles[0].name}`;
+    const told = journal.get('warning', key) ?? QUIET;
+    const { state, notice } = assess(told, { ...filesystem, now: Date.now(), mutedUntil: journal.get('mute') });
+    if (notice?.level === 'recovered' && !(await this.hasSettled(key))) return;
+    if (notice) {
+      const subject = `warning ${profiles[0].name}`;
+      const delivered = await notifier.send(subject, async () => {
+        const { reply, culprit } = await this.word(notice, filesystem);
+        this.culprits.set(key, culprit);
+        return { ...alertOf(settings, subject, reply, profiles), gist: `${notice.resource} ${notice.level}` };
+      });
+      if (delivered.length === 0) return;
+    }
+    journal.update('warning', key, state);
+  }
+
+  /** If the look for a culprit fails or takes over 10 seconds, the warning goes out without one. */
+  private async word(notice: Notice, { profiles, disk }: Filesystem): Promise<{ reply: Reply; culprit?: Culprit }> {
+    const plain = { reply: warningReply(notice, disk) };
+    if (notice.level === 'recovered') return plain;
+    return this.host.state.probe(warningProbe, profiles[0], { args: [JSON.stringify(notice)] }).catch(() => plain);
+  }
+
+  private async hasSettled(key: string): Promise<boolean> {
+    const { state, journal } = this.host;
+    const receipts = [...journal.all('receipt').values()];
+    if (!state.jobs.idle || receipts.some(({ at }) => Math.abs(Date.now() - at) < RECEIPT_GOES_FIRST_MS)) return false;
+    const blamed = this.culprits.get(key);
+    if (!blamed) return true;
+    const { culprit, settled } = await recheck(blamed);
+    this.culprits.set(key, culprit);
+    return settled;
+  }
+}
