@@ -41,6 +41,7 @@ export const CONFIG = `model:
   api_key: stand-in
   default: stand-in
   context_length: 1000000
+  supports_vision: true
 platforms:
   telegram:
     extra:
