@@ -126,7 +126,7 @@ function checkAdmins({ platform, admins, viewers }: PlatformSettings, receives: 
   const check = `${platform} admins`;
   if (admins.length > 0 || !receives)
     return ok(check, `${count(admins.length, 'admin')}, ${count(viewers.length, 'viewer')}.`);
-  const fix = `Start the bot and send it any command. It replies with your id, to put in ${variableOf(platform, 'ADMINS')}.`;
+  const fix = `Run "hermes-keeper setup --platform ${platform}", or put user ids in ${variableOf(platform, 'ADMINS')}.`;
   return fail(check, 'There are none, so nobody can answer an alert or free space.', fix);
 }
 
@@ -145,8 +145,12 @@ async function checkHomes(settings: Settings, own: PlatformSettings, adapter?: A
       continue;
     }
     const fix = `Set ${variableOf(own.platform, 'HOME_CHANNEL')}, or send /sethome to Hermes.`;
-    const detail = `Profile ${profile.name} has none, so its alerts are not posted there.`;
-    findings.push((settings.platforms.some(homeOn) ? warn : fail)(check, detail, fix));
+    const none = `Profile ${profile.name} has none`;
+    if (settings.platforms.some(homeOn))
+      findings.push(warn(check, `${none}, so its alerts are not posted there.`, fix));
+    else if (settings.platforms.some(({ admins }) => admins.length > 0))
+      findings.push(warn(check, `${none}, so its warnings go to each admin directly.`, fix));
+    else findings.push(fail(check, `${none}, and there is no admin, so nobody is warned.`, fix));
   }
 
   for (const [id, { channel, names }] of channels) {

@@ -3,20 +3,22 @@ import { accessSync, constants, existsSync, statSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { freeSpace } from '../../../commands/disk/words.js';
 import { joinWords } from '../../../commands/input/words.js';
-import { isLow } from '../../../core/advisor/low-disk.js';
+import { isShort } from '../../../core/advisor/warning.js';
 import { codeOf, messageOf } from '../../../core/errors.js';
 import { configPath } from '../../../core/home/config.js';
-import { readPolicy } from '../../../core/home/policy.js';
-import { listProfiles, type Profile, storePath } from '../../../core/home/profiles.js';
+import { blockedPath } from '../../../core/home/owner.js';
+import { type Policy, readPolicy } from '../../../core/home/policy.js';
+import { listProfiles, type Profile, storePath, unreadableProfiles } from '../../../core/home/profiles.js';
 import { activeProfileName } from '../../../core/home/root.js';
 import { checkoutOf } from '../../../core/installs/checkout.js';
 import { listInstalls } from '../../../core/installs/layout.js';
+import { type HermesPruner, readHermesPruner } from '../../../core/sessions/hermes-pruner.js';
 import { NEWEST_KNOWN_VERSION } from '../../../core/sessions/schema.js';
 import { hasStore, loadTokenizer, readStore, type Store, unfamiliar } from '../../../core/sessions/store.js';
 import { readDisk } from '../../../core/system/disk.js';
 import { filesystemType, isSharedFilesystem } from '../../../core/system/mounts.js';
 import { holesFreeSpace } from '../../../core/system/punch.js';
-import { count } from '../../../core/units.js';
+import { count, formatTime } from '../../../core/units.js';
 import type { RootSettings } from '../../../core/work.js';
 import { configuredPrograms, gitIn } from '../../../core/worktrees/git.js';
 import { knownRepositories } from '../../../core/worktrees/known.js';
@@ -41,8 +43,13 @@ export async function checkRoot(settings: Settings): Promise<Finding[]> {
     ];
 
   const found = ok('data root', settings.root);
+  const blocked = blockedPath(settings.root);
+  if (blocked) {
+    const detail = `User ${blocked.uid} owns the root, but cannot enter ${blocked.folders.join(', ')}.`;
+    return [found, fail('owner', detail, `Run: sudo ${blocked.fixLine}`)];
+  }
   // Looking into a store makes its side files, and Hermes could not use ones that another user had made.
-  const entered = await attempt('owner', 'Run doctor as the owner: nothing inside the root was checked.', () => {
+  const entered = await attempt('owner', 'Do as that says: nothing inside the root was checked.', () => {
     enterRoot(settings);
     return [];
   });
@@ -53,6 +60,13 @@ export async function checkRoot(settings: Settings): Promise<Finding[]> {
     found,
     ...(await attempt('owner', READABLE, () => [checkOwner(profiles)])),
     ...(await attempt('profiles', READABLE, () => [checkProfiles(settings, profiles)])),
+    ...unreadableProfiles(settings.root).map(({ path, reason }) =>
+      warn(
+        'profiles',
+        `${path} ${reason}, so it is not watched or cleaned.`,
+        "Mend it for the root's owner, or remove it.",
+      ),
+    ),
     checkDisk(settings.root),
     checkStateDir(settings.stateDir),
   ];
@@ -61,6 +75,7 @@ export async function checkRoot(settings: Settings): Promise<Finding[]> {
     findings.push(
       ...(await checkConfig(named('config'), settings, profile)),
       ...(await checkStore(named('schema'), profile)),
+      ...(await checkHermesPruner(named("Hermes's pruning"), settings, profile)),
       ...(await attempt(named('filesystem'), READABLE, () => [
         checkFilesystem(named('filesystem'), settings, profile),
       ])),
@@ -104,7 +119,7 @@ function checkProfiles({ home }: Settings, profiles: Profile[]): Finding {
 
 function checkDisk(root: string): Finding {
   const disk = readDisk(root);
-  if (!isLow(disk)) return ok('disk', `${freeSpace(disk)}.`);
+  if (!isShort(disk)) return ok('disk', `${freeSpace(disk)}.`);
   return warn(
     'disk',
     `${freeSpace(disk)}, which is low.`,
@@ -154,6 +169,30 @@ function judge(check: string, store: Store): Finding {
   if (version <= NEWEST_KNOWN_VERSION) return ok(check, `Version ${version}, laid out as expected.`);
   const detail = `Version ${version} is newer than ${NEWEST_KNOWN_VERSION}, the newest known, but is laid out as expected.`;
   return warn(check, detail, 'Update hermes-keeper when you can.');
+}
+
+/** Some releases prune with no key set, and only the mark that they leave in the store shows it. */
+async function checkHermesPruner(check: string, settings: RootSettings, profile: Profile): Promise<Finding[]> {
+  let pruner: HermesPruner | undefined;
+  let autoPrune: Policy['autoPrune'];
+  try {
+    const work = { settings, now: Date.now, signal: new AbortController().signal, progress() {}, unattended: false };
+    pruner = await readHermesPruner(work, profile);
+    autoPrune = readPolicy(settings, profile).autoPrune;
+  } catch {
+    // The checks of the config and the store have said why.
+    return [];
+  }
+  if (!pruner) return [];
+  const last = pruner.lastPrunedAt ? ` It last did on ${formatTime(pruner.lastPrunedAt)}.` : '';
+  if (autoPrune === 'off') return [ok(check, `Hermes is told not to prune.${last}`)];
+  if (autoPrune !== 'on' && !last) return [ok(check, 'Hermes has never pruned this store.')];
+
+  const detail = `Hermes itself is pruning${autoPrune === 'unset' ? ', with no key set' : ''}, and keeps no copy.${last}`;
+  if (autoPrune === 'on' && !pruner.takesMore) return [ok(check, detail)];
+  const more = pruner.takesMore ? ' This release can also delete chats that hermes-keeper would keep.' : '';
+  const which = listProfiles(settings.root).length > 1 ? ` --profile ${profile.name}` : '';
+  return [warn(check, `${detail}${more}`, `To stop it, run "hermes-keeper autoprune off${which}".`)];
 }
 
 function checkFilesystem(check: string, settings: RootSettings, profile: Profile): Finding {

@@ -1,5 +1,5 @@
 import { execFileSync } from 'node:child_process';
-import { chmodSync, chownSync, readdirSync, statSync } from 'node:fs';
+import { chmodSync, chownSync, readdirSync, statSync, symlinkSync } from 'node:fs';
 import { dirname } from 'node:path';
 import { checkNode } from '../../../gateway/terminal/doctor/doctor.js';
 import { onCleanup } from '../../support/cleanup.js';
@@ -93,6 +93,33 @@ test('judges each profile by itself', async () => {
   expect(said).toMatch(/ok schema \(default\).*warn schema \(b\).*table notes/s);
 });
 
+test('warns of an entry of profiles/ that it passed by, and checks the rest', async () => {
+  const root = rootWith({ 'profiles/good/config.yaml': '' });
+  symlinkSync('loop', `${root}/profiles/loop`);
+  const { code, said } = await doctor(root);
+  expect(code).toBe(0);
+  expect(said).toMatch(/ok profiles: default, good.*\nwarn profiles: \S+profiles\/loop /);
+});
+
+test('says when Hermes itself is pruning, also with no key set', async () => {
+  const on = 'sessions:\n  auto_prune: true\n';
+  const root = rootWith({ 'profiles/older/config.yaml': on, 'profiles/newer/config.yaml': on });
+  buildStore(`${root}/profiles/older`, { version: 26 });
+  buildStore(`${root}/profiles/newer`);
+  buildStore(`${root}/profiles/unasked`, { sql: "INSERT INTO state_meta VALUES ('last_auto_prune', '1760000000.5')" });
+  const { said } = await doctor(root);
+  expect(said).toContain("ok Hermes's pruning (default): Hermes has never pruned");
+  expect(said).toContain("ok Hermes's pruning (newer): Hermes itself is pruning");
+  expect(said).toMatch(/warn Hermes's pruning \(older\).*also delete chats.*autoprune off --profile older/);
+  expect(said).toMatch(/warn Hermes's pruning \(unasked\).*with no key set.*last did on 2025-10-/);
+});
+
+test('with an admin, having no home channel is only a warning', async () => {
+  const { code, said } = await doctor(rootWith(), settingsFor(await standIn('telegram'), { home: false }));
+  expect(code).toBe(0);
+  expect(said).toMatch(/warn telegram home channel: .* each admin directly/);
+});
+
 test('names the folders to mount, and a missing git', async () => {
   const away = `${scratch()}/away`;
   const root = rootWith({ 'worktree_repos.json': JSON.stringify({ repos: [`${away}/b`] }) });
@@ -130,6 +157,14 @@ describeWith(['mount', 'bindfs'], 'on an awkward disk', () => {
     onCleanup(() => execFileSync('umount', ['--lazy', point]));
     expect((await doctor(point)).failed).toEqual(['schema', 'filesystem']);
     expect(readdirSync(root)).toEqual(['state.db']);
+  });
+
+  test('gives the setfacl line for a folder that the owner cannot enter', async () => {
+    const home = scratch();
+    chownSync(dirname(buildStore(`${home}/.hermes`)), 10_000, 10_000);
+    const { failed, said } = await doctor(`${home}/.hermes`);
+    expect(failed).toEqual(['owner']);
+    expect(said).toContain(`Run: sudo setfacl -m u:10000:x ${home}`);
   });
 
   test('looks as the owner, and finds a file that root left behind', async () => {
