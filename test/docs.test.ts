@@ -16,7 +16,7 @@ test.each([...COMMANDS, ...PROGRAMS])('the manual names $name and each of its op
   expect(words.filter((word) => !manual.includes(word))).toEqual([]);
 });
 
-/** Run with UPDATE_DOCS=1 to write the tables. */
+/** Run with UPDATE_DOCS=1 to write the tables, and then `npm run format`. */
 test('the tables of the settings page are those of the schema', () => {
   const { root, chat, slack, service } = schemaIn({});
   const rows = ({ shape }, prefix = '') =>
@@ -31,7 +31,8 @@ test('the tables of the settings page are those of the schema', () => {
   );
   if (process.env.UPDATE_DOCS) writeFileSync('docs/settings.md', page);
   expect(tables).toEqual([]);
-  expect(read('docs/settings.md')).toBe(page);
+  const unpadded = (text) => text.replace(/ +/g, ' ').replace(/-{3,}/g, '---');
+  expect(unpadded(read('docs/settings.md'))).toBe(unpadded(page));
 });
 
 test.each(pages)('%s names only real settings, and links only to files that exist', (page) => {
