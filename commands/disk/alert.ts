@@ -24,9 +24,9 @@ export const diskAlert: ReadCommand = {
     const notice = JSON.parse(context.args[0] ?? '') as Notice;
     const base = realpathSync(context.profile.home);
     if (notice.level === 'recovered') return warningReply(notice, readDisk(base));
-    const { survey } = await import('../../core/usage/survey.js');
+    const { surveyDisk } = await import('../../core/usage/survey.js');
     const { resource } = notice;
-    const { usage, culprit } = await survey(context, context.history, {
+    const { usage, culprit } = await surveyDisk(context, context.history, {
       effort: 'alert',
       private: context.private,
       base,

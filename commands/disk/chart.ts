@@ -59,10 +59,10 @@ function chartSvg(usage: Usage, samples: Sample[]): string {
 
 function header({ disk, bytesFullInMs }: Usage): string[] {
   const title = `${formatBytes(disk.freeBytes)} free of ${formatBytes(disk.totalBytes)}`;
-  const outlook = bytesFullInMs ? `, no room left ${inAbout(bytesFullInMs)}` : '';
+  const outlook = bytesFullInMs ? `, full ${inAbout(bytesFullInMs)}` : '';
   return [
     text(title, MARGIN, 66, { 'font-size': 42, 'font-weight': 'bold' }),
-    text(`${percentFull(disk)}% full${outlook}`, MARGIN, 112, {
+    text(`${percentFull(disk)}% used${outlook}`, MARGIN, 112, {
       'font-size': 30,
       fill: outlook ? COLOURS.red : COLOURS.faint,
     }),

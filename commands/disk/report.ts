@@ -5,7 +5,7 @@ import { isLowOnInodes, isShort } from '../../core/advisor/warning.js';
 import { count, DAY, formatBytes, MiB } from '../../core/units.js';
 import type { Named } from '../../core/usage/culprit.js';
 import { type Detour, locateHomes, sharesFilesystem } from '../../core/usage/homes.js';
-import { type Survey, type SurveyOptions, survey, type Usage } from '../../core/usage/survey.js';
+import { type DiskSurvey, type SurveyOptions, surveyDisk, type Usage } from '../../core/usage/survey.js';
 import type { Context } from '../command.js';
 import { type Block, code, command, type Line, line, type Offer, type Reply, strong, type Table } from '../reply.js';
 import { amountOf, barsOf, blame, howFull, inAbout, nameOf, nextStep, shorten, since, stepsFor } from './words.js';
@@ -27,7 +27,7 @@ export async function report(context: Context): Promise<Reply> {
     effort: context.unattended ? 'sizes' : all ? 'all' : 'usual',
     private: context.private,
   };
-  const found = await survey(context, context.history, options);
+  const found = await surveyDisk(context, context.history, options);
   const { usage } = found;
   const others = context.unattended ? [] : await surveyOthers(context, options);
   // The first line is the answer, so a profile whose own disk is in trouble goes first.
@@ -49,21 +49,22 @@ export async function report(context: Context): Promise<Reply> {
     ...others.filter((other) => other !== urgent).flatMap(otherLines),
     ...(all ? [...detours(usage), ...fixes(usage)] : []),
   ];
-  const canFree = (urgent ?? { usage }).usage.reclaim?.fixes.length;
+  const { reclaim } = (urgent ?? { usage }).usage;
+  const canFree = reclaim && reclaim.fixes.length + reclaim.unknown.length > 0;
   const offers: Offer[] = [
     ...(step ? [step.offer] : []),
     ...(canFree ? [{ label: step ? 'Other ways' : 'Free space', argv: ['reclaim'] }] : []),
     ...(all ? [] : [{ label: 'Details', argv: ['disk', '--all'] }]),
   ];
-  const next = step?.line ?? line`${command('reclaim')} found ${canFree ? 'little' : 'nothing'} to free.`;
-  const footer = usage.reclaim ? [all ? next : [...next, ...line` ${command('disk --all')} shows more.`]] : [];
+  const next = step?.line ?? line`${command('reclaim')} ${canFree ? 'shows what can go' : 'found nothing to free'}.`;
+  const footer = reclaim ? [next, ...(all ? [] : [line`More: ${command('disk --all')}`])] : [];
   const data = { ...usage, ...(others.length > 0 && { otherFilesystems: others }) };
   return withChart({ blocks, footer, offers, data }, found, context);
 }
 
 /** Free space and its trend, what grew in that time, and the chart. It never looks outside Hermes. */
 export async function diskSummary(context: Context, overMs: number): Promise<Reply> {
-  const found = await survey(context, context.history, { effort: 'sizes', private: false, overMs });
+  const found = await surveyDisk(context, context.history, { effort: 'sizes', private: false, overMs });
   const { usage, samples } = found;
   const first = samples.findLast(({ at }) => at <= usage.at - overMs) ?? samples[0];
   const change = usage.disk.freeBytes - (first?.freeBytes ?? 0);
@@ -74,7 +75,7 @@ export async function diskSummary(context: Context, overMs: number): Promise<Rep
   return withChart({ blocks, data: usage }, found, context);
 }
 
-async function withChart(reply: Reply, { usage, samples }: Survey, { surface }: Context): Promise<Reply> {
+async function withChart(reply: Reply, { usage, samples }: DiskSurvey, { surface }: Context): Promise<Reply> {
   if (surface === 'terminal') return reply;
   try {
     const { drawChart } = await import('./chart.js');
@@ -90,7 +91,7 @@ async function surveyOthers(context: Context, options: SurveyOptions): Promise<O
   for (const home of locateHomes(context.settings.root).away) {
     if (others.some(({ base }) => sharesFilesystem(base, home))) continue;
     const base = realpathSync(home);
-    const { usage } = await survey(context, { samples: [], snapshots: [] }, { ...options, base });
+    const { usage } = await surveyDisk(context, { samples: [], snapshots: [] }, { ...options, base });
     others.push({ profile: basename(home), usage, base });
   }
   return others.map(({ profile, usage }) => ({ profile, usage }));
@@ -147,10 +148,11 @@ function spots(usage: Usage, all: boolean): Line[] {
     .slice(0, (all ? WHOLE : BRIEF).spots);
   const said = new Set((culprit ? stepsFor(culprit, usage) : []).map((advice) => JSON.stringify(advice)));
   const isNew = (advice: Line): boolean => said.size < said.add(JSON.stringify(advice)).size;
-  return listed.flatMap((named) => [
-    [...nameOf(named), `: ${amountOf(named, resource)}`],
+  const lines = listed.flatMap((named) => [
+    ['• ', ...nameOf(named), `: ${amountOf(named, resource)}`],
     ...stepsFor(named, usage).filter(isNew),
   ]);
+  return lines.length > 0 ? ['Also large:', ...lines] : [];
 }
 
 function growth({ consumers, outside, comparedWith, at }: Usage): Line[] {
@@ -204,6 +206,7 @@ function detours({ detours: passed }: Usage): Line[] {
 
 function fixes({ reclaim }: Usage): Line[] {
   if (!reclaim || reclaim.fixes.length < 2) return [];
-  const [safe, optional] = [formatBytes(reclaim.safeBytes), formatBytes(reclaim.optionalBytes)];
-  return [line`In all, ${command('reclaim')} can free ${safe} with nothing lost, and ${optional} more if you choose.`];
+  const { safeBytes, optionalBytes } = reclaim;
+  const lossless = safeBytes > 0 ? `, ${formatBytes(safeBytes)} of it with nothing lost` : '';
+  return [line`In all, ${command('reclaim')} can free up to ${formatBytes(safeBytes + optionalBytes)}${lossless}.`];
 }

@@ -4,9 +4,8 @@ import { totalBytes } from '../../core/cleaner.js';
 import type { Disk } from '../../core/system/disk.js';
 import { count, DAY, formatBytes, formatDuration, HOUR, MINUTE } from '../../core/units.js';
 import type { Named } from '../../core/usage/culprit.js';
-import type { Fix } from '../../core/usage/freeable.js';
 import { HISTORY, OUTSIDE } from '../../core/usage/rows.js';
-import type { Row, Usage } from '../../core/usage/survey.js';
+import type { Consumer, Usage } from '../../core/usage/survey.js';
 import { code, command, type Line, line, type Offer, type Span } from '../reply.js';
 
 const MAX_PATH_CHARACTERS = 100;
@@ -107,16 +106,10 @@ export function stepsFor({ row, path, advice, heldBy }: Named, { showsOutside }:
     : [line`An admin can see its path by sending ${command('disk')} in a direct message.`];
 }
 
-export function fixOffer({ name, bytes }: Fix): Offer {
-  const verb = { logs: 'Trim logs', optimize: 'Compact history' }[name] ?? `Clear ${name}`;
-  return { label: `${verb}: ${formatBytes(bytes)}`, argv: ['reclaim', '--only', name] };
-}
-
 /** The one step to take next, as a line and a button. Chat history is only ever pointed to. */
 export function nextStep(usage: Usage, ownProfile: string): { line: Span[]; offer: Offer } | undefined {
-  const { culprit, reclaim, disk } = usage;
-  const fix =
-    reclaim?.best && reclaim.best.bytes >= Math.min(disk.freeBytes, disk.usedBytes) / 50 ? reclaim.best : undefined;
+  const { culprit } = usage;
+  const fix = usage.reclaim?.best;
   if (culprit?.row === HISTORY && (fix?.bytes ?? 0) < culprit.bytes / 20) {
     const profile = /^profiles\/([^/]+)/.exec(culprit.path ?? '')?.[1] ?? 'default';
     const words = `sessions stats${profile === ownProfile ? '' : ` --profile ${profile}`}`;
@@ -126,12 +119,17 @@ export function nextStep(usage: Usage, ownProfile: string): { line: Span[]; offe
     };
   }
   if (!fix) return undefined;
-  const offer = fixOffer(fix);
-  return { line: line`${command(offer.argv.join(' '))} frees up to ${formatBytes(fix.bytes)}.`, offer };
+  const argv = ['reclaim', '--only', fix.name];
+  const label = { logs: 'Trim logs', optimize: 'Compact history' }[fix.name] ?? `Clear ${fix.name.replace('-', ' ')}`;
+  const size = fix.bytes === undefined ? undefined : formatBytes(fix.bytes);
+  return {
+    line: line`${command(argv.join(' '))} ${size ? `frees up to ${size}` : 'shows what can go'}.`,
+    offer: { label: size ? `${label}: ${size}` : label, argv },
+  };
 }
 
 /** One bar of the chart, or one row of the table. */
-export type Bar = Pick<Row, 'name' | 'bytes' | 'freeableBytes' | 'main'>;
+export type Bar = Pick<Consumer, 'name' | 'bytes' | 'freeableBytes' | 'main'>;
 
 /** At most `most` of Hermes's rows, and then the rest. They add up to what the disk has in use. */
 export function barsOf({ consumers, outside, hermesBytes, deleted, beyond }: Usage, most: number): Bar[] {

@@ -18,11 +18,11 @@ const PROGRAMS: [RegExp, name: string, command: string][] = [
   [/\/(var\/lib|var\/snap|\.local\/share)\/(docker|containerd)$/, "Docker's data", 'docker system prune'],
   [/\/(var\/lib|\.local\/share)\/containers$/, "Podman's data", 'podman system prune'],
   [/\/log\/journal$/, 'the system journal', 'sudo journalctl --vacuum-size=100M'],
-  [/\/cache\/apt$/, "apt's cache", 'sudo apt-get clean'],
-  [/\/cache\/(dnf|libdnf5)$/, "dnf's cache", 'sudo dnf clean all'],
-  [/\/\.npm$/, "npm's cache", 'npm cache clean --force'],
-  [/\/\.cache\/pip$/, "pip's cache", 'pip cache purge'],
-  [/\/\.cache\/uv$/, "uv's cache", 'uv cache clean'],
+  [/\/cache\/apt$/, 'the apt cache', 'sudo apt-get clean'],
+  [/\/cache\/(dnf|libdnf5)$/, 'the dnf cache', 'sudo dnf clean all'],
+  [/\/\.npm$/, 'the npm cache', 'npm cache clean --force'],
+  [/\/\.cache\/pip$/, 'the pip cache', 'pip cache purge'],
+  [/\/\.cache\/uv$/, 'the uv cache', 'uv cache clean'],
 ];
 
 /** No prune of Docker's touches the log of a container that runs. */

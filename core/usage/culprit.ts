@@ -11,7 +11,7 @@ import { type Homes, homeOf, pathFromRoot } from './homes.js';
 import type { DeletedFile, OutsideScan } from './outside.js';
 import { HISTORY, KEEPER, OUTSIDE, TRASH } from './rows.js';
 import type { Scan } from './scan.js';
-import { type Measure, type Part, pinpoint, type Spot } from './sizes.js';
+import { type Measure, pinpoint, type SizedPart, type Spot } from './sizes.js';
 
 /** A spot is watched for growth if it was written this shortly before the look began. */
 const BUSY_MS = 30 * SECOND;
@@ -44,7 +44,7 @@ export interface Suspect {
   named: Named;
 }
 
-export interface Seen {
+export interface Scans {
   homes: Homes;
   inside: Scan;
   beyond?: OutsideScan;
@@ -57,7 +57,7 @@ function suspect(spot: Spot, shown: Omit<Named, 'bytes' | 'files'>): Suspect {
 }
 
 /** The spots that explain one row. `share` is as for `pinpoint`. */
-export function suspectsOf(row: string, trees: Part[], homes: Homes, by: Measure, share: number): Suspect[] {
+export function suspectsOf(row: string, trees: SizedPart[], homes: Homes, by: Measure, share: number): Suspect[] {
   const inHome = (path: string): string => relative(homeOf(homes, path) ?? '/', path);
   // The files in the trash are named after conversations.
   const stopAt = (path: string): boolean => row === TRASH || SANDBOX.test(inHome(path));
@@ -73,11 +73,11 @@ export function suspectsOf(row: string, trees: Part[], homes: Homes, by: Measure
 }
 
 /** Never our own reserve, which is room held back for this very moment. */
-export function suspectsInside({ inside, homes }: Seen, by: Measure, share: number): Suspect[] {
+export function suspectsInside({ inside, homes }: Scans, by: Measure, share: number): Suspect[] {
   return [...inside.rows].flatMap(([row, trees]) => (row === KEEPER ? [] : suspectsOf(row, trees, homes, by, share)));
 }
 
-export function suspectsOutside({ beyond, showsOutside }: Seen, by: Measure): Suspect[] {
+export function suspectsOutside({ beyond, showsOutside }: Scans, by: Measure): Suspect[] {
   return (beyond?.find(by) ?? []).map((spot) =>
     suspect(spot, {
       row: OUTSIDE,
@@ -87,19 +87,19 @@ export function suspectsOutside({ beyond, showsOutside }: Seen, by: Measure): Su
   );
 }
 
-export function suspectsDeleted({ deleted, homes, showsOutside }: Seen): Suspect[] {
+export function suspectsDeleted({ deleted, homes, showsOutside }: Scans): Suspect[] {
   return deleted.map(({ was, heldBy, ...spot }) =>
     suspect(spot, { row: OUTSIDE, path: pathFromRoot(homes, was) ?? (showsOutside ? was : undefined), heldBy }),
   );
 }
 
-function allSuspects(seen: Seen, by: Measure, share: number): Suspect[] {
+function allSuspects(seen: Scans, by: Measure, share: number): Suspect[] {
   const all = [...suspectsInside(seen, by, share), ...suspectsOutside(seen, by), ...suspectsDeleted(seen)];
   return all.sort((a, b) => b.spot[by] - a.spot[by]);
 }
 
 /** How much of what lies outside Hermes was found nowhere. */
-export function unseen({ beyond, deleted }: Seen, outside: Evidence['outside'], by: 'bytes' | 'files'): number {
+export function unseen({ beyond, deleted }: Scans, outside: Evidence['outside'], by: 'bytes' | 'files'): number {
   return Math.max(0, outside[by] - (beyond?.[by] ?? 0) - (by === 'bytes' ? totalBytes(deleted) : deleted.length));
 }
 
@@ -117,7 +117,7 @@ export interface Evidence {
 }
 
 /** What grows, or else what is largest. Undefined if that lies where it could not be seen. */
-export async function findCulprit(seen: Seen, resource: Resource, evidence: Evidence): Promise<Suspect | undefined> {
+export async function findCulprit(seen: Scans, resource: Resource, evidence: Evidence): Promise<Suspect | undefined> {
   const growing = resource === 'bytes' && (await fastestGrowing(allSuspects(seen, 'newBytes', 1 / 5), evidence));
   if (growing) return growing;
   const by = resource === 'bytes' ? 'bytes' : 'files';

@@ -1,9 +1,11 @@
 /** What `reclaim` could free on one filesystem, by the row that `disk` shows it in. */
 import { realpathSync } from 'node:fs';
 import { basename, dirname, join, relative } from 'node:path';
+import type { Resource } from '../advisor/warning.js';
 import { withDeadline } from '../async.js';
-import { type Plan, removals, totalBytes } from '../cleaner.js';
+import { type Plan, removals, totalBytes, totalItems } from '../cleaner.js';
 import type { Kind } from '../cleaners/leftovers.js';
+import type { Disk } from '../system/disk.js';
 import { isWithin } from '../system/paths.js';
 import { trashFolder } from '../trash/files.js';
 import type { Work } from '../work.js';
@@ -14,6 +16,8 @@ import { HISTORY, OUTSIDE, rowAt, rowOfKind, TRASH, WAL } from './rows.js';
 /** What clearing one kind would free. */
 export interface Fix extends Pick<Kind, 'name' | 'summary' | 'tier' | 'onlyByName'> {
   bytes: number;
+  /** The files or folders that go. */
+  items: number;
   /** Those bytes, by row. */
   rows: Record<string, number>;
 }
@@ -22,6 +26,8 @@ export interface Freeable {
   fixes: Fix[];
   /** The summaries of the kinds whose plan failed or ran out of time. */
   unknown: string[];
+  /** The names of those that ran out of time. */
+  late: string[];
   /** The stores whose search index holds deleted text. */
   deletedText: { canGo: boolean }[];
 }
@@ -33,6 +39,7 @@ export async function findFreeable(kinds: Kind[], work: Work, homes: Homes, dead
   const plans = await Promise.allSettled(
     kinds.map(async ({ name, summary, tier, onlyByName, outline }): Promise<Fix> => {
       const planned = await withDeadline(
+        // A signal of its own, as Node warns of more than ten listeners on one.
         AbortSignal.any([work.signal]),
         (signal) => outline({ ...work, signal, progress() {} }, {}),
         deadlineMs,
@@ -42,19 +49,30 @@ export async function findFreeable(kinds: Kind[], work: Work, homes: Homes, dead
           deletedText.push({ canGo: verdict === 'remove' });
       }
       const rows = await byRow(planned, rowOfKind(name), homes, trashFolder(work.settings));
-      const bytes = Object.values(rows).reduce((sum, more) => sum + more, 0);
-      return { name, summary, tier, onlyByName, bytes, rows };
+      const bytes = [...rows.values()].reduce((sum, more) => sum + more, 0);
+      return {
+        name,
+        summary,
+        tier,
+        onlyByName,
+        bytes,
+        items: rows.size > 0 ? totalItems(removals(planned)) : 0,
+        rows: Object.fromEntries(rows),
+      };
     }),
   );
   work.signal.throwIfAborted();
+  const isLate = (plan?: PromiseSettledResult<Fix>): boolean =>
+    plan?.status === 'rejected' && plan.reason?.name === 'TimeoutError';
   return {
     deletedText,
-    fixes: plans.flatMap((plan) => (plan.status === 'fulfilled' && plan.value.bytes > 0 ? [plan.value] : [])),
+    late: kinds.filter((_, index) => isLate(plans[index])).map(({ name }) => name),
+    fixes: plans.flatMap((plan) => (plan.status === 'fulfilled' && plan.value.items > 0 ? [plan.value] : [])),
     unknown: kinds.filter((_, index) => plans[index]?.status === 'rejected').map(({ summary }) => summary),
   };
 }
 
-async function byRow(plan: Plan, ownRow: string, homes: Homes, trashDir: string): Promise<Fix['rows']> {
+async function byRow(plan: Plan, ownRow: string, homes: Homes, trashDir: string): Promise<Map<string, number>> {
   const items = removals(plan);
   // Candidates may share hard links, so only the plan's own total is what would be freed.
   const scale = plan.estimatedBytes / (totalBytes(items) || 1);
@@ -67,7 +85,7 @@ async function byRow(plan: Plan, ownRow: string, homes: Homes, trashDir: string)
   );
   const sums = new Map<string, number>();
   const add = (row: string, bytes: number): void => {
-    if (bytes > 0) sums.set(row, (sums.get(row) ?? 0) + bytes * scale);
+    sums.set(row, (sums.get(row) ?? 0) + bytes * scale);
   };
   for (const { name, bytes } of items) {
     const folder = folders.get(dirname(name));
@@ -76,15 +94,34 @@ async function byRow(plan: Plan, ownRow: string, homes: Homes, trashDir: string)
     const row = isWithin(trashDir, name) ? TRASH : home ? (rowAt(relative(home, path)) ?? ownRow) : OUTSIDE;
     // A store's estimate includes its WAL, which is no history that can go.
     const walBytes = row === HISTORY ? Math.min(bytes, (await measure([`${path}-wal`])).together.bytes) : 0;
-    add(WAL, walBytes);
+    if (walBytes > 0) add(WAL, walBytes);
     add(row, bytes - walBytes);
   }
-  return Object.fromEntries([...sums].map(([row, bytes]) => [row, Math.round(bytes)]));
+  return new Map([...sums].map(([row, bytes]) => [row, Math.round(bytes)]));
 }
 
-/** The fix that frees most for least loss. One that touches the culprit's row may also stop the growth. */
-export function bestFix(fixes: Fix[], culpritRow?: string): Fix | undefined {
-  const worth = ({ bytes, tier, onlyByName, rows }: Fix): number =>
-    (bytes + 2 * (new Map(Object.entries(rows)).get(culpritRow ?? '') ?? 0)) * (tier === 1 ? 2 : onlyByName ? 0.1 : 1);
-  return fixes.toSorted((a, b) => worth(b) - worth(a))[0];
+/** The kind to clear first. `bytes` is absent if that is not known, or is not what is short. */
+export interface BestFix {
+  name: string;
+  bytes?: number;
+}
+
+/** The fix that frees most for least loss, if it is worth a tap. One for the culprit's row may also stop the growth. */
+export function bestFix(
+  { fixes, late }: Pick<Freeable, 'fixes' | 'late'>,
+  { disk, resource, culprit }: { disk: Disk; resource: Resource; culprit?: { row: string; bytes: number } },
+): BestFix | undefined {
+  const amount = (fix: Fix): number => (resource === 'bytes' ? fix.bytes : fix.items);
+  const worth = (fix: Fix): number => {
+    const relevance = culprit && Object.hasOwn(fix.rows, culprit.row) ? 3 : 1;
+    return amount(fix) * relevance * (fix.tier === 1 ? 2 : fix.onlyByName ? 0.1 : 1);
+  };
+  const least = resource === 'bytes' ? Math.max(1, Math.min(disk.freeBytes, disk.usedBytes) / 50) : 1;
+  const [best] = fixes.filter((fix) => amount(fix) >= least).sort((a, b) => worth(b) - worth(a));
+  // A million dumps are both the culprit and too many to size in time.
+  const unsized = late.find(
+    (name) => rowOfKind(name) === culprit?.row && culprit.row !== HISTORY && culprit.row !== TRASH,
+  );
+  if (unsized && (culprit?.bytes ?? 0) >= (best?.bytes ?? 0)) return { name: unsized };
+  return best && { name: best.name, bytes: resource === 'bytes' ? best.bytes : undefined };
 }

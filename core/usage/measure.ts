@@ -3,7 +3,7 @@ import { basename, dirname, join, resolve } from 'node:path';
 import type { Entry } from '../system/folder.js';
 import { LinkCounter, walker } from './walk.js';
 
-export interface Size {
+export interface Footprint {
   /** Allocated bytes, with hard links counted once. */
   bytes: number;
   /** What removal would free: a file counts only if all its links go. Clones and snapshots can make it less. */
@@ -16,9 +16,9 @@ export interface Size {
 
 export interface Measurement {
   /** In the order of the paths given. */
-  each: Size[];
+  each: Footprint[];
   /** All of them as one. A path that is repeated, or lies under another, counts once. */
-  together: Size;
+  together: Footprint;
 }
 
 /** Sizes files and folders. It follows no symlink (a path that is one counts as the link) and enters no mount. */
@@ -27,7 +27,7 @@ export async function measure(paths: string[], signal?: AbortSignal): Promise<Me
   const parents = new Map([...new Set(paths.map(dirname))].map((parent) => [parent, locate(parent)]));
   const real = paths.map((path) => join(parents.get(dirname(path)) ?? '', basename(path)));
   const given = new Set(real);
-  const sizes = new Map<string, Size>();
+  const sizes = new Map<string, Footprint>();
   const together = tally();
   for (const path of given) {
     const own = tally();
@@ -56,7 +56,7 @@ function liesUnder(folders: Set<string>, path: string): boolean {
   return parent !== path && (folders.has(parent) || liesUnder(folders, parent));
 }
 
-function tally(): { size: Size; add(entry: Entry): void } {
+function tally(): { size: Footprint; add(entry: Entry): void } {
   const size = { bytes: 0, freeableBytes: 0, files: 0, unreadable: 0 };
   const links = new LinkCounter();
   const add = (entry: Entry): void => {

@@ -1,11 +1,13 @@
 /** What fills a filesystem apart from Hermes. All of it is only looked at. */
 import { readdirSync, readFileSync, readlinkSync, statSync } from 'node:fs';
-import { fromRaw, toRaw } from '../system/folder.js';
+import { join, relative } from 'node:path';
+import { fromRaw } from '../system/folder.js';
 import { filesystemType, isSharedFilesystem } from '../system/mounts.js';
+import { isWithin } from '../system/paths.js';
 import { MiB } from '../units.js';
 import { type Advice, adviceOutside, CONTAINER_LOG } from './advice.js';
 import { mountPointOf } from './homes.js';
-import { type Part, pinpoint, type Search, type Spot, Tally, Totals } from './sizes.js';
+import { FolderSum, type Measure, pinpoint, type SizedPart, type Spot, Totals } from './sizes.js';
 import { type Visitor, type Walked, type WalkOptions, walker } from './walk.js';
 
 export interface OutsideScan extends Walked {
@@ -14,7 +16,7 @@ export interface OutsideScan extends Walked {
   files: number;
   /** Programs whose folder this user may not read. */
   closed: Advice[];
-  find(by: Search['by']): Spot[];
+  find(by: Measure): Spot[];
 }
 
 /** Undefined for a network or VM-shared filesystem, where one call can outlast any deadline. */
@@ -30,16 +32,21 @@ export async function scanOutside(
     const advice = adviceOutside(fromRaw(path), false);
     if (advice) closed.set(advice.name, advice);
   };
-  let top: Part | undefined;
-  const visit: Visitor['visit'] = (entry) => {
-    top = totals.count(entry);
-    return top && new Tally(top, totals);
+  const { points, skipped } = viewsOf(mountPoint, options.leaveOut);
+  const tops: SizedPart[] = [];
+  const visit: Visitor['visit'] = (entry, folder) => {
+    const top = totals.count({ ...entry, name: join(folder, entry.name) });
+    if (top) tops.push(top);
+    return top && new FolderSum(top, totals);
   };
-  // In a container the data root is often a mount of its own, and nothing around it can be seen.
-  const starts: [string, Visitor][] = options.leaveOut.includes(mountPoint) ? [] : [[mountPoint, { visit }]];
-  const walked = await walker({ ...options, onUnreadable, links: totals.links })(starts);
-  const prefix = toRaw(mountPoint).replace(/\/?$/, '/');
-  const trees = (top?.parts ?? []).map((part) => ({ ...part, name: prefix + part.name }));
+  const walk = walker({ ...options, leaveOut: skipped, onUnreadable, links: totals.links });
+  const walked = await walk(points.map((point) => [point, { visit }]));
+  // A whole mount is no answer, unless it is some program's.
+  const trees = tops.flatMap((top) =>
+    top.is === 'file' || adviceOutside(fromRaw(top.name), false)
+      ? [top]
+      : top.parts.map((part) => ({ ...part, name: join(top.name, part.name) })),
+  );
   return {
     ...walked,
     bytes: totals.bytes,
@@ -49,7 +56,47 @@ export async function scanOutside(
   };
 }
 
-function largestAmong(trees: Part[], by: Search['by']): Spot[] {
+/** A mount, and the folder of its filesystem that it shows. */
+interface View {
+  filesystem: string;
+  folder: string;
+  point: string;
+}
+
+/**
+ * The mount points from which a walk sees each part of a filesystem once, and the paths by which it would meet Hermes.
+ * There are several with Btrfs subvolumes, in a container, and in a service for which systemd has remounted `/usr`.
+ */
+function viewsOf(mountPoint: string, homes: string[]): { points: string[]; skipped: string[] } {
+  const lines = attempt(() => readFileSync('/proc/self/mountinfo', 'utf8').trim().split('\n')) ?? [];
+  const plain = (field: string): string =>
+    field.replace(/\\([0-7]{3})/g, (_, octal: string) => String.fromCharCode(Number.parseInt(octal, 8)));
+  // A later mount hides an earlier one at the same point.
+  const all = new Map<string, View>();
+  for (const [, , filesystem = '', folder = '', point = ''] of lines.map((line) => line.split(' ').map(plain))) {
+    all.set(point, { filesystem, folder, point });
+  }
+  const own = all.get(mountPoint) ?? { filesystem: '', folder: '/', point: mountPoint };
+  const views = [own, ...[...all.values()].filter((view) => view !== own && view.filesystem === own.filesystem)];
+  const widest: View[] = [];
+  const pathTo = (folder: string): string | undefined => {
+    const around = widest.find((view) => isWithin(view.folder, folder));
+    return around && join(around.point, relative(around.folder, folder));
+  };
+  for (const view of views.toSorted((a, b) => a.folder.length - b.folder.length)) {
+    if (!pathTo(view.folder)) widest.push(view);
+  }
+  const otherPaths = homes.flatMap((home) => {
+    const view = all.get(mountPointOf(home)) ?? own;
+    return pathTo(join(view.folder, relative(view.point, home))) ?? [];
+  });
+  const skipped = [...homes, ...otherPaths];
+  // A folder that is mounted on itself is passed by as a mount, so it needs a walk of its own.
+  const points = views.filter((view) => pathTo(view.folder) === view.point).map((view) => view.point);
+  return { points: points.filter((point) => !skipped.includes(point)), skipped };
+}
+
+function largestAmong(trees: SizedPart[], by: Measure): Spot[] {
   const whole = pinpoint(trees, { by, share: 1 / 10, stopAt: (path) => adviceOutside(path, false) !== undefined });
   const logs = pinpoint(trees, { by, share: 1 / 10 }).filter(({ path }) => CONTAINER_LOG.test(path));
   const withoutLogs = (spot: Spot): Spot => {

@@ -6,7 +6,7 @@ import { listMounts } from '../system/mounts.js';
 import { MiB } from '../units.js';
 import { type Detour, detoursAmong, type Homes, homeOf, sharesFilesystem } from './homes.js';
 import { ROW_RULES, type RowRule, SMALL_FILES, TRASH, WORKTREES } from './rows.js';
-import { type Part, Tally, Totals } from './sizes.js';
+import { FolderSum, type SizedPart, Totals } from './sizes.js';
 import { type Visitor, type Walked, type WalkOptions, walker } from './walk.js';
 
 /** A single file in a home gets a row of its own from this size. */
@@ -14,7 +14,7 @@ const OWN_ROW_BYTES = 10 * MiB;
 
 export interface Scan extends Walked {
   /** By row: a tree for each place where it was found. */
-  rows: Map<string, Part[]>;
+  rows: Map<string, SizedPart[]>;
   detours: Detour[];
   /** The real paths that were walked. */
   covered: string[];
@@ -29,14 +29,14 @@ export interface ScanOptions extends Pick<WalkOptions, 'signal' | 'deadline'> {
 }
 
 export async function scan(homes: Homes, { since, trashDir, onProgress, ...options }: ScanOptions): Promise<Scan> {
-  const rows = new Map<string, Part[]>();
-  const plant = (row: string, tree: Part): void => {
+  const rows = new Map<string, SizedPart[]>();
+  const plant = (row: string, tree: SizedPart): void => {
     rows.set(row, [...(rows.get(row) ?? []), tree]);
   };
-  const apart = (row: string, part: Part, folder: Raw): Tally => {
+  const apart = (row: string, part: SizedPart, folder: Raw): FolderSum => {
     part.name = join(folder, part.name);
     plant(row, part);
-    return new Tally(part, totals);
+    return new FolderSum(part, totals);
   };
   const totals: Totals = new Totals(since, (part, folder) =>
     part.name === '.worktrees' ? apart(WORKTREES, part, folder) : undefined,
@@ -63,8 +63,8 @@ export async function scan(homes: Homes, { since, trashDir, onProgress, ...optio
     links: totals.links,
   })(starts);
   for (const sorter of shared.sorters) sorter.close();
-  for (const { tallies } of tops) {
-    for (const [row, { part }] of tallies) {
+  for (const { sums } of tops) {
+    for (const [row, { part }] of sums) {
       for (const [name, tree] of row === SMALL_FILES ? ownRows(part) : [[row, part] as const]) plant(name, tree);
     }
   }
@@ -82,12 +82,12 @@ function realPathOn(base: string, path: string): string | undefined {
 }
 
 /** Of what no rule claims in a home, each folder, large file and set of look-alikes is a row. The rest is one more. */
-function ownRows(home: Part): (readonly [string, Part])[] {
+function ownRows(home: SizedPart): (readonly [string, SizedPart])[] {
   const own = home.parts.filter((part) => part.is !== 'file' || part.bytes >= OWN_ROW_BYTES);
   const left = (key: 'bytes' | 'files' | 'newBytes'): number => own.reduce((sum, part) => sum - part[key], home[key]);
   const parts = home.parts.filter((part) => !own.includes(part));
   const [largest] = parts.toSorted((a, b) => b.bytes - a.bytes);
-  const rest: Part = {
+  const rest: SizedPart = {
     ...home,
     parts,
     bytes: left('bytes'),
@@ -95,7 +95,7 @@ function ownRows(home: Part): (readonly [string, Part])[] {
     newBytes: left('newBytes'),
     ...(own.length > 0 && { largestIn: largest, largestBytes: largest?.bytes ?? 0 }),
   };
-  const rowOf = ({ name, is }: Part): string => fromRaw(is === 'file' || is === 'alike' ? name : `${name}/`);
+  const rowOf = ({ name, is }: SizedPart): string => fromRaw(is === 'file' || is === 'alike' ? name : `${name}/`);
   return [
     ...own.map((part) => [rowOf(part), { ...part, name: `${home.name}/${part.name}` }] as const),
     [SMALL_FILES, rest],
@@ -111,7 +111,7 @@ interface Shared {
 /** Visits a home, or a folder in it where each entry's name decides its row. */
 class Sorter implements Visitor {
   /** By row. */
-  readonly tallies = new Map<string, Tally>();
+  readonly sums = new Map<string, FolderSum>();
   private readonly depth: number;
 
   constructor(
@@ -129,7 +129,7 @@ class Sorter implements Visitor {
 
   /** Counts the folder's own blocks. */
   enter(entry: Entry): Sorter {
-    const { part } = this.tallyFor(this.row);
+    const { part } = this.sumFor(this.row);
     this.shared.totals.count(entry);
     part.bytes += entry.bytes;
     part.files++;
@@ -141,26 +141,26 @@ class Sorter implements Visitor {
     const matches = (rule: RowRule): boolean => rule.names[depth]?.test(entry.name) ?? false;
     const row = rules.find((rule) => rule.names.length === depth + 1 && matches(rule))?.row ?? this.row;
     if (isSymlink(entry)) this.shared.symlinks.push(fromRaw(`${folder}/${entry.name}`));
-    if (!isFolder(entry)) return this.tallyFor(row).visit(entry, folder);
+    if (!isFolder(entry)) return this.sumFor(row).visit(entry, folder);
     const deeper = rules.filter((rule) => rule.names.length > depth + 1 && matches(rule));
-    if (deeper.length === 0) return this.tallyFor(row).visit(entry, folder);
+    if (deeper.length === 0) return this.sumFor(row).visit(entry, folder);
     return new Sorter(this.shared, entry.name, deeper, row, this).enter(entry);
   }
 
   /** Called once the whole walk is over, since a folder further down may still add a row until then. */
   close(): void {
-    for (const tally of this.tallies.values()) {
-      if (this.parent && this.tallies.size === 1) tally.part.is = 'folder';
-      tally.end();
+    for (const sum of this.sums.values()) {
+      if (this.parent && this.sums.size === 1) sum.part.is = 'folder';
+      sum.end();
     }
   }
 
-  private tallyFor(row: string): Tally {
-    let tally = this.tallies.get(row);
-    if (!tally) {
-      tally = Tally.ofSome(this.name, this.shared.totals, this.parent?.tallyFor(row));
-      this.tallies.set(row, tally);
+  private sumFor(row: string): FolderSum {
+    let sum = this.sums.get(row);
+    if (!sum) {
+      sum = FolderSum.ofSome(this.name, this.shared.totals, this.parent?.sumFor(row));
+      this.sums.set(row, sum);
     }
-    return tally;
+    return sum;
   }
 }

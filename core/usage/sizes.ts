@@ -23,7 +23,7 @@ export interface Amount {
 export type Measure = 'bytes' | 'files' | 'newBytes';
 
 /** A file, a folder, or look-alike entries of one folder. */
-export interface Part extends Amount {
+export interface SizedPart extends Amount {
   /** The whole path at the top of a tree. For look-alikes, a pattern with one `*`. */
   name: Raw;
   /** `some` is a folder of which only some entries are counted here. */
@@ -31,10 +31,10 @@ export interface Part extends Amount {
   /** How many look-alikes. */
   count: number;
   /** The large ones. */
-  parts: readonly Part[];
+  parts: readonly SizedPart[];
   /** The size of the largest file in it, and the entry that is or holds that file. */
   largestBytes: number;
-  largestIn: Part | undefined;
+  largestIn: SizedPart | undefined;
 }
 
 /** A part, with its absolute path. */
@@ -44,14 +44,14 @@ export interface Spot extends Amount {
   count?: number;
 }
 
-const NONE: readonly Part[] = [];
+const NONE: readonly SizedPart[] = [];
 
-function newPart(name: Raw, is: Part['is'], bytes = 0, files = 0, newBytes = 0, modifiedAt = 0): Part {
+function newPart(name: Raw, is: SizedPart['is'], bytes = 0, files = 0, newBytes = 0, modifiedAt = 0): SizedPart {
   const largestBytes = is === 'file' ? bytes : 0;
   return { name, is, count: 0, bytes, files, newBytes, modifiedAt, parts: NONE, largestBytes, largestIn: undefined };
 }
 
-function addTo(sum: Part, more: Part): void {
+function addTo(sum: SizedPart, more: SizedPart): void {
   sum.bytes += more.bytes;
   sum.files += more.files;
   sum.newBytes += more.newBytes;
@@ -69,12 +69,12 @@ export class Totals {
 
   constructor(
     private readonly since: number,
-    /** May give a folder a tally of its own, outside the tree that it lies in. */
-    readonly setApart?: (part: Part, folder: Raw) => Tally | undefined,
+    /** May give a folder a sum of its own, outside the tree that it lies in. */
+    readonly setApart?: (part: SizedPart, folder: Raw) => FolderSum | undefined,
   ) {}
 
   /** Counts an entry. A hard-linked file gives a part only the first time it is met. */
-  count(entry: Entry): Part | undefined {
+  count(entry: Entry): SizedPart | undefined {
     const link = this.links.meet(entry);
     if (link === 'another' || link === 'last') return undefined;
     const { name, bytes, modifiedAt } = entry;
@@ -93,35 +93,35 @@ export class Totals {
 }
 
 /** Adds up one folder. It closes, and joins its parent, once it and all its subfolders have been read. */
-export class Tally implements Visitor {
+export class FolderSum implements Visitor {
   private open = 1;
-  private unsorted: Part[] = [];
+  private unsorted: SizedPart[] = [];
   /** By pattern. */
-  private alike?: Map<Raw, Part>;
+  private alike?: Map<Raw, SizedPart>;
   /** The pattern met last, which in a huge folder is nearly always the next one too. */
-  private last?: { start: Raw; ending: Raw; group: Part };
+  private last?: { start: Raw; ending: Raw; group: SizedPart };
 
   constructor(
-    readonly part: Part,
+    readonly part: SizedPart,
     private readonly totals: Totals,
-    private readonly parent?: Tally,
+    private readonly parent?: FolderSum,
   ) {
     if (parent) parent.open++;
   }
 
-  /** For a folder whose entries are shared out among several tallies. */
-  static ofSome(name: Raw, totals: Totals, parent?: Tally): Tally {
-    return new Tally(newPart(name, 'some'), totals, parent);
+  /** For a folder whose entries are shared out among several sums. */
+  static ofSome(name: Raw, totals: Totals, parent?: FolderSum): FolderSum {
+    return new FolderSum(newPart(name, 'some'), totals, parent);
   }
 
-  visit(entry: Entry, folder: Raw): Tally | undefined {
+  visit(entry: Entry, folder: Raw): FolderSum | undefined {
     const part = this.totals.count(entry);
-    if (part?.is === 'folder') return this.totals.setApart?.(part, folder) ?? new Tally(part, this.totals, this);
+    if (part?.is === 'folder') return this.totals.setApart?.(part, folder) ?? new FolderSum(part, this.totals, this);
     if (part) this.add(part);
     return undefined;
   }
 
-  add(part: Part): void {
+  add(part: SizedPart): void {
     addTo(this.part, part);
     if (this.unsorted.push(part) >= MAX_UNSORTED) this.sort();
   }
@@ -146,7 +146,7 @@ export class Tally implements Visitor {
     this.unsorted = [];
   }
 
-  private groupOf({ name, is }: Part): Part {
+  private groupOf({ name, is }: SizedPart): SizedPart {
     const { last } = this;
     if (last && is !== 'some' && name.startsWith(last.start) && name.endsWith(last.ending)) return last.group;
     const [start = '', ending = ''] = is === 'some' ? [] : splitName(name, is === 'file');
@@ -165,7 +165,7 @@ export class Tally implements Visitor {
   }
 
   /** A few entries, or one that dwarfs the others, go by their own names. */
-  private worthKeeping(group: Part): readonly Part[] {
+  private worthKeeping(group: SizedPart): readonly SizedPart[] {
     const hasGiant = group.parts.some((part) => part.bytes > group.bytes / 2);
     if (group.name === '*' || group.count < MIN_LOOK_ALIKES || hasGiant) return group.parts;
     return this.totals.isWorthKeeping(group) ? [group] : NONE;
@@ -190,7 +190,7 @@ function splitName(name: Raw, isFile: boolean): [start?: Raw, ending?: Raw] {
   return /\d/.test(name) ? ['', ending] : [];
 }
 
-export interface Search {
+export interface Pinpointing {
   by: Measure;
   /** Nothing smaller than this share of the whole is named in its spot. */
   share: number;
@@ -199,8 +199,8 @@ export interface Search {
 }
 
 /** The deepest spots that between them explain most of these trees, largest first. None lies inside another. */
-export function pinpoint(trees: readonly Part[], { by, share, stopAt }: Search): Spot[] {
-  const explain = (part: Part, folder: Raw, least: number): Spot[] => {
+export function pinpoint(trees: readonly SizedPart[], { by, share, stopAt }: Pinpointing): Spot[] {
+  const explain = (part: SizedPart, folder: Raw, least: number): Spot[] => {
     const path = folder + part.name;
     // Part of a folder cannot go by that folder's name, and look-alikes are one thing unless one stands out.
     const bar = { some: Math.min(least, part[by] / 10), alike: Math.max(least, part[by] / 2), folder: least, file: 0 };
@@ -216,11 +216,11 @@ export function pinpoint(trees: readonly Part[], { by, share, stopAt }: Search):
     .sort((a, b) => b[by] - a[by]);
 }
 
-function spotOf({ is, count, bytes, files, newBytes, modifiedAt }: Part, path: Raw): Spot {
+function spotOf({ is, count, bytes, files, newBytes, modifiedAt }: SizedPart, path: Raw): Spot {
   return { path: fromRaw(path), bytes, files, newBytes, modifiedAt, ...(is === 'alike' && { count }) };
 }
 
-export function largestFile(trees: readonly Part[]): { path: string; bytes: number } | undefined {
+export function largestFile(trees: readonly SizedPart[]): { path: string; bytes: number } | undefined {
   const [tree] = trees.toSorted((a, b) => b.largestBytes - a.largestBytes);
   if (!tree?.largestBytes) return undefined;
   let path = tree.name;

@@ -13,7 +13,7 @@ import type { Advice } from './advice.js';
 import {
   findCulprit,
   type Named,
-  type Seen,
+  type Scans,
   type Suspect,
   suspectsDeleted,
   suspectsInside,
@@ -21,13 +21,13 @@ import {
   suspectsOutside,
   unseen,
 } from './culprit.js';
-import { bestFix, type Fix, type Freeable, findFreeable } from './freeable.js';
+import { type BestFix, bestFix, type Fix, type Freeable, findFreeable } from './freeable.js';
 import { type Culprit, recentFall, snapshotFrom } from './growth.js';
 import { type Detour, type Homes, locateHomes, mountPointOf, pathFromRoot } from './homes.js';
 import { deletedButOpen, scanOutside } from './outside.js';
 import { OUTSIDE } from './rows.js';
 import { type Scan, scan } from './scan.js';
-import { largestFile, type Measure, type Part } from './sizes.js';
+import { largestFile, type Measure, type SizedPart } from './sizes.js';
 
 /** How many rows are listed, by bytes and again by files, and how many spots a snapshot holds. */
 const MAX_LISTED = 40;
@@ -39,7 +39,7 @@ const ALERT = { scanUntilMs: 2500, plansUntilMs: 4200, outsideUntilMs: 5600 };
 const GLANCE_FILES = 50_000;
 
 /** One kind of thing, summed over all profiles. */
-export interface Row {
+export interface Consumer {
   name: string;
   bytes: number;
   files: number;
@@ -76,9 +76,9 @@ export interface Usage extends Forecast {
   watchedMs: number;
   hermesBytes: number;
   /** Largest first. A long tail of small ones is in `hermesBytes` only. */
-  consumers: Row[];
+  consumers: Consumer[];
   /** What is in use and was not found under Hermes, the filesystem's own records included. */
-  outside: Row;
+  outside: Consumer;
   /** Absent if there was no look outside. */
   beyond?: Beyond;
   /** Whether paths outside Hermes are given. */
@@ -90,7 +90,7 @@ export interface Usage extends Forecast {
   /** What grows, or else what is largest. Absent if that lies where it could not be seen. */
   culprit?: Named;
   /** What `reclaim` would free: by default, and on request. Absent if no plan was asked for. */
-  reclaim?: Freeable & { safeBytes: number; optionalBytes: number; best?: Fix };
+  reclaim?: Freeable & { safeBytes: number; optionalBytes: number; best?: BestFix };
   /** When the snapshot that growth is measured from was taken. */
   comparedWith?: number;
   /** Time ran out inside Hermes, so some of it counts as outside. */
@@ -115,7 +115,7 @@ export interface SurveyOptions {
   overMs?: number;
 }
 
-export interface Survey {
+export interface DiskSurvey {
   usage: Usage;
   /** The watcher's readings, and this one. */
   samples: Sample[];
@@ -123,7 +123,7 @@ export interface Survey {
   culprit?: Culprit;
 }
 
-export async function survey(work: Work, history: History, options: SurveyOptions): Promise<Survey> {
+export async function surveyDisk(work: Work, history: History, options: SurveyOptions): Promise<DiskSurvey> {
   const { effort, base = work.settings.root } = options;
   const { signal } = work;
   const [started, startedAt] = [performance.now(), work.now()];
@@ -162,7 +162,7 @@ export async function survey(work: Work, history: History, options: SurveyOption
   }[effort];
   if (outsideMs > 0) work.progress({ step: 'Looking outside Hermes' });
   const limits = { signal, deadline: performance.now() + outsideMs, leaveOut: inside.covered };
-  const seen: Seen = {
+  const seen: Scans = {
     homes,
     inside,
     showsOutside: options.private,
@@ -186,7 +186,7 @@ export async function survey(work: Work, history: History, options: SurveyOption
       safeBytes: totalBytes(freeable.fixes.filter((fix) => fix.tier === 1)),
       optionalBytes: totalBytes(freeable.fixes.filter((fix) => fix.tier === 2)),
       ...freeable,
-      best: bestFix(freeable.fixes, culprit?.named.row),
+      best: bestFix(freeable, { disk, resource, culprit: culprit?.named }),
     },
     comparedWith: before?.at,
     partial: inside.partial,
@@ -197,7 +197,11 @@ export async function survey(work: Work, history: History, options: SurveyOption
   return { usage, samples, culprit: culprit && { path: culprit.spot.path, bytes: culprit.spot.bytes } };
 }
 
-function outsideOf(seen: Seen, outside: Row, resource: Resource): Pick<Usage, 'beyond' | 'deleted' | 'showsOutside'> {
+function outsideOf(
+  seen: Scans,
+  outside: Consumer,
+  resource: Resource,
+): Pick<Usage, 'beyond' | 'deleted' | 'showsOutside'> {
   const { beyond, showsOutside } = seen;
   const largest = (suspects: Suspect[]): Named[] => suspects.slice(0, MAX_OUTSIDE_SPOTS).map(({ named }) => named);
   return {
@@ -222,16 +226,17 @@ function rowsOf(
 ): Pick<Usage, 'hermesBytes' | 'consumers' | 'outside'> {
   const sizesBefore = new Map(Object.entries(before?.bytes ?? {}));
   const planned = (fixes ?? []).flatMap((fix) => Object.entries(fix.rows).map(([row, bytes]) => ({ row, bytes })));
-  const rowOf = (name: string, bytes: number, files: number, newBytes = bytes): Row => {
+  const rowOf = (name: string, bytes: number, files: number, newBytes = bytes): Consumer => {
     // An older snapshot may have counted this under another name.
     const earlier = sizesBefore.get(name) ?? (before?.version ? 0 : bytes - newBytes);
     const freeableBytes = Math.min(bytes, totalBytes(planned.filter(({ row }) => row === name)));
     return { name, bytes, files, ...(fixes && { freeableBytes }), ...(before && { grewBytes: bytes - earlier }) };
   };
-  const sum = (amounts: Pick<Part, Measure>[], by: Measure): number => amounts.reduce((all, one) => all + one[by], 0);
+  const sum = (amounts: Pick<SizedPart, Measure>[], by: Measure): number =>
+    amounts.reduce((all, one) => all + one[by], 0);
 
   const rows = [...inside.rows]
-    .map(([name, trees]): Row => {
+    .map(([name, trees]): Consumer => {
       const [largest, [main]] = [largestFile(trees), suspectsOf(name, trees, homes, 'bytes', 1 / 2)];
       return {
         ...rowOf(name, sum(trees, 'bytes'), sum(trees, 'files'), sum(trees, 'newBytes')),
@@ -255,7 +260,7 @@ function rowsOf(
   };
 }
 
-function snapshotOf(at: number, rows: Row[], suspects: Suspect[]): Snapshot {
+function snapshotOf(at: number, rows: Consumer[], suspects: Suspect[]): Snapshot {
   const largest = suspects.map(({ named }) => named).sort((a, b) => b.bytes - a.bytes);
   return {
     version: 2,

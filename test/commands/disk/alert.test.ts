@@ -121,6 +121,14 @@ describeWith(['mount'], 'the disk alert', () => {
     );
   });
 
+  test('offers what frees most files when inodes are short, though it frees no byte', async () => {
+    const { root } = rootWith({ 'logs/a.log': 110, ...many(300, 0, (n) => `sessions/request_dump_${n}.json`) });
+    expect((await alert(root, { resource: 'inodes' })).offers[0]).toEqual({
+      label: 'Clear dumps',
+      argv: ['reclaim', '--only', 'dumps'],
+    });
+  });
+
   test('a culprit has settled only once two looks agree', async () => {
     const { root } = rootWith({ 'a.log': 12, ...many(5, 1, (n) => `core.${n}`), ...many(3, 1, (n) => `core.d${n}/x`) });
     const log = { path: join(root, 'a.log'), bytes: 12 * MiB };

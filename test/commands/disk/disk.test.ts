@@ -9,7 +9,8 @@ import { onCleanup } from '../../support/cleanup.js';
 import { keeper } from '../../support/cli.js';
 import { fill, mountFilesystem } from '../../support/mount.js';
 import { describeWith } from '../../support/needs.js';
-import { contextAt, writeFiles } from '../../support/root.js';
+import { contextAt, scratch, writeFiles } from '../../support/root.js';
+import { buildStore, deleteOld, execute, oldAndNew } from '../../support/store.js';
 import { deleteWhileOpen, keepWriting, many, mib, rootWith, withText } from './scene.js';
 
 const ALL = { flags: ['all'] };
@@ -125,7 +126,34 @@ describeWith(['mount'], 'disk', () => {
     });
     const { text } = await ask(root);
     expect(text).toContain(`\n${point}/home/me/.web-ui/logs/server.log is 30 MiB.`);
-    expect(text).toContain(`\n${point}/tmp/tirith-install-* (6): 18 MiB`);
+    expect(text).toContain(`• ${point}/tmp/tirith-install-* (6): 18 MiB`);
+  });
+
+  test('sees all of the filesystem once, however it is mounted', async () => {
+    const { point } = rootWith({ 'logs/a': 9, '../usr/lib/a': 30, '../srv/a': 20 });
+    const elsewhere = writeFiles(scratch(), { 'root/x': '', 'twin/x': '' });
+    for (const [from, to] of [
+      [join(point, 'hermes'), join(elsewhere, 'root')],
+      [join(point, 'srv'), join(elsewhere, 'twin')],
+      [join(point, 'usr'), join(point, 'usr')],
+    ]) {
+      execFileSync('mount', ['--bind', from, to]);
+      onCleanup(() => execFileSync('umount', [to]));
+    }
+    const { beyond } = (await ask(join(elsewhere, 'root'))).data;
+    expect(beyond.spots.map(({ path }) => path)).toEqual([`${point}/usr/lib/a`, `${point}/srv/a`]);
+    expect(beyond.unseenBytes).toBe(0);
+  });
+
+  test('notices a search index that still holds deleted text', async () => {
+    const { root } = rootWith({});
+    const store = buildStore(root, { sessions: oldAndNew(60, 2) });
+    expect((await ask(root)).text).not.toContain('search index');
+    deleteOld(store);
+    execute(store, 'VACUUM');
+    const { text, offers } = await ask(root);
+    expect(text).toContain('The search index still holds the text of deleted chats.');
+    expect(offers[0].argv).toEqual(['reclaim', '--only', 'optimize']);
   });
 
   test('in a channel, gives sizes outside Hermes and no path, in the words or in the data', async () => {

@@ -12,6 +12,7 @@ const planning = (candidates, estimatedBytes) => ({
   name: 'things',
   outline: async () => ({ candidates, estimatedBytes }),
 });
+const FULL = { disk: { freeBytes: 0, usedBytes: 900 * MiB }, resource: 'bytes' };
 const find = (root, kinds, ms = MINUTE) => findFreeable(kinds, contextAt(root), locateHomes(root), ms);
 
 test('shares a plan out by row, and promises no more than its total', async () => {
@@ -36,10 +37,11 @@ test("a store's WAL is not counted as chat history that can go", async () => {
 test('a plan that fails or never ends is named, and the others still count', async () => {
   const root = scratch();
   const broken = { summary: 'old things', outline: () => Promise.reject(new Error('no')) };
-  const stuck = { summary: 'slow things', outline: () => new Promise(() => {}) };
+  const stuck = { name: 'dumps', summary: 'slow things', outline: () => new Promise(() => {}) };
   expect(await find(root, [broken, stuck, planning([removal(join(root, 'state.db'), 5)], 5)], 20)).toMatchObject({
     fixes: [{ bytes: 5 }],
     unknown: ['old things', 'slow things'],
+    late: ['dumps'],
   });
 });
 
@@ -50,8 +52,24 @@ test.each([
   ["the culprit's own over a slightly larger one", { bytes: 60, rows: { logs: 60 } }, { bytes: 100 }],
   ['what Hermes would delete over what cannot be had again', { bytes: 20 }, { bytes: 100, onlyByName: true }],
 ])('the best fix is %s', (_, better, worse) => {
-  const fixes = [worse, better].map((fix) => ({ tier: 2, rows: {}, ...fix }));
-  expect(bestFix(fixes, 'logs')).toBe(fixes[1]);
+  const fixes = Object.entries({ worse, better }).map(([name, fix]) => ({ name, tier: 2, rows: {}, ...fix }));
+  expect(bestFix({ fixes, late: [] }, { ...FULL, culprit: { row: 'logs' } })).toEqual({
+    name: 'better',
+    bytes: better.bytes,
+  });
+});
+
+test('a fix that would hardly be noticed is not put first, unless no byte is free', () => {
+  const freeable = { fixes: [{ name: 'dumps', tier: 2, bytes: 4096, rows: {} }], late: [] };
+  expect(bestFix(freeable, { ...FULL, disk: { freeBytes: 99 * MiB, usedBytes: 900 * MiB } })).toBeUndefined();
+  expect(bestFix(freeable, FULL).name).toBe('dumps');
+});
+
+test("the culprit's own kind is put first, with no size, when it could not be sized in time", () => {
+  const freeable = { fixes: [{ name: 'logs', tier: 2, bytes: MiB, rows: {} }], late: ['dumps'] };
+  expect(bestFix(freeable, { ...FULL, culprit: { row: 'request dumps', bytes: 900 * MiB } })).toEqual({
+    name: 'dumps',
+  });
 });
 
 describeWith(['mount'], 'another filesystem', () => {
