@@ -9,7 +9,7 @@ import { onCleanup } from '../../support/cleanup.js';
 import { mountFilesystem } from '../../support/mount.js';
 import { describeWith } from '../../support/needs.js';
 import { contextAt, scratch, writeFiles } from '../../support/root.js';
-import { buildStore, deleteOld, oldAndNew, query, runJob, sessionIds } from '../../support/store.js';
+import { buildStore, oldAndNew, query, runJob, sessionIds } from '../../support/store.js';
 import { startOwner } from '../../support/store-owner.js';
 
 function setUp(options, root = scratch()) {
@@ -115,10 +115,9 @@ describeWith(['mount'], 'mounts', () => {
 
   test('a read-only data root is a clear refusal', async () => {
     const { root, path, context } = setUp({}, mountFilesystem('tmpfs', 8));
-    deleteOld(path);
     execFileSync('mount', ['-o', 'remount,ro', root]);
     await expect(runJob(sessionsPrune, context)).rejects.toThrow('writable');
     execFileSync('mount', ['-o', 'remount,rw', root]);
-    expect(sessionIds(path)).toHaveLength(3);
+    expect(sessionIds(path)).toHaveLength(6);
   });
 });
