@@ -21,8 +21,6 @@ export interface Incoming {
   input: { text: string } | { argv: string[] } | { button: string };
 }
 
-export type Request = Incoming;
-
 /** `delivered` means that the platform confirmed the message. `unknown` is a timeout, a reset or a 5xx. */
 export type Delivery =
   | { status: 'delivered'; messageId: string }

@@ -54,7 +54,7 @@ function wrap(line: Line, columns: number, spell: Spelling): Line[] {
 
 /** With no final newline. Only a terminal gets colour and wrapping, and Node's `hasColors` honours `NO_COLOR`. */
 export function render(reply: Reply, spell: Spelling, output: Output): string {
-  const columns = ('wrap' in reply && output.isTTY && output.columns) || 0;
+  const columns = (reply.wrap && output.isTTY && output.columns) || 0;
   const blocks = [...reply.blocks, ...(reply.footer ?? [])].flatMap((block): Block[] =>
     columns && !isTable(block) ? wrap(block, columns, spell) : [block],
   );

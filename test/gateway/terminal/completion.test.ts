@@ -2,8 +2,9 @@ import { execFileSync } from 'node:child_process';
 import { mkdirSync, writeFileSync } from 'node:fs';
 import { PROGRAMS } from '../../../commands/programs.js';
 import { COMMANDS } from '../../../commands/registry.js';
-import { completionScript, run } from '../../../gateway/terminal/completion.js';
+import { completionScript } from '../../../gateway/terminal/completion.js';
 import { onCleanup } from '../../support/cleanup.js';
+import { keeper } from '../../support/cli.js';
 import { describeWith } from '../../support/needs.js';
 import { until } from '../../support/processes.js';
 import { scratch } from '../../support/root.js';
@@ -69,5 +70,12 @@ describeWith(['tmux', 'bash', 'zsh', 'fish'], 'Tab in a real shell', () => {
 
 test('takes the path of a shell, and names the choices for one that it does not know', async () => {
   expect(completionScript('/bin/ZSH', [])).toMatch(/^#compdef/);
-  await expect(run({ args: ['csh'] })).rejects.toThrow('Choose bash, zsh or fish');
+  expect(await keeper(scratch(), ['completion', 'bash'])).toMatchObject({
+    code: 0,
+    stdout: expect.stringContaining('complete -F'),
+  });
+  expect(await keeper(scratch(), ['completion', 'csh'])).toMatchObject({
+    code: 2,
+    stderr: expect.stringContaining('Choose bash, zsh or fish'),
+  });
 });
