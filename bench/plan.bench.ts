@@ -38,6 +38,7 @@ export default async function () {
   const { ms, cpuMs, memoryBytes } = large.plan;
   const figure = `${Math.round(ms)} ms (CPU ${Math.round(cpuMs)} ms), ${formatBytes(memoryBytes)}`;
   report('Plan, 150,000 sessions and 50,000 transcript files', figure, 'under 3 s', ms < 3000);
+  report('Plan, peak memory', `${Math.round(memoryBytes / 1e6)} MB`, '150 MB', memoryBytes < 150e6);
   const { prune } = large;
   report(
     'Plan and prune',

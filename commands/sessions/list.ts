@@ -195,7 +195,7 @@ function exportReceipt(exported: Exported, file?: string): Reply {
     );
   }
   if (tooLargeToImport > 0) {
-    blocks.push(`${count(tooLargeToImport, 'session')} passed what Hermes will import: 5 MiB or 10,000 messages each.`);
+    blocks.push(`Hermes will not import ${count(tooLargeToImport, 'session')} of more than 5 MiB or 10,000 messages.`);
   }
   for (const id of changed) {
     blocks.push(line`${code(oneLine(id, 200))} changed meanwhile and may be incomplete. Export it again.`);

@@ -39,7 +39,7 @@ export const sessionsSlim: JobCommand<SlimPlan> = {
 
   async apply(plan: SlimPlan, context: Context): Promise<Reply> {
     const { slim } = await import('../../core/sessions/slim.js');
-    const { undoParts } = await import('./trash.js');
+    const { recoveryLines, undoParts } = await import('./trash.js');
     const { spaceLines } = await import('./words.js');
     const receipt = await slim(context, context.profile, {
       ...plan,
@@ -53,7 +53,7 @@ export const sessionsSlim: JobCommand<SlimPlan> = {
     const what = conversations > 0 ? `: ${whatGoes(receipt)}` : '';
     const blocks: Block[] = [line`Slimmed ${strong(count(conversations, 'conversation'))}${what}.`];
     if (stopped) blocks.push(line`${strong('Stopped early.')} ${stopped}`, ...instead.blocks);
-    blocks.push(freed, ...undo.blocks);
+    blocks.push(freed, ...undo.blocks, ...recoveryLines(receipt));
     if (skipped > 0) blocks.push(`Left ${count(skipped, 'conversation')} that changed after the plan.`);
     return {
       blocks: [...blocks, ...advice],
@@ -75,7 +75,7 @@ async function propose(found: SlimSurvey, context: Context): Promise<Proposal<Sl
     ').',
   ];
   const reasons = [kept.pinned > 0 && `${kept.pinned} pinned`, kept.busy > 0 && `${kept.busy} in the middle of a turn`];
-  const keptLines = reasons.some(Boolean) ? [`Left as they are: ${reasons.filter(Boolean).join(', ')}.`] : [];
+  const leftLines = reasons.some(Boolean) ? [`Left as they are: ${reasons.filter(Boolean).join(', ')}.`] : [];
   const returnsBytes = summaries.length === 0 || outlook.route === 'none' ? 0 : gainBytes;
   const data = {
     estimatedBytes: Math.max(0, returnsBytes - (plan.trash && copy.besideStore ? plan.copyBytes : 0)),
@@ -87,7 +87,7 @@ async function propose(found: SlimSurvey, context: Context): Promise<Proposal<Sl
     trashBytes: plan.copyBytes,
     conversations: summaries.map((summary) => visible(summary, context)),
   };
-  if (summaries.length === 0) return { reply: { blocks: [['Nothing to slim', ...which], ...keptLines], data } };
+  if (summaries.length === 0) return { reply: { blocks: [['Nothing to slim', ...which], ...leftLines], data } };
 
   const noRoom = copy.shortBytes > 0 && `copy in the trash needs ${formatBytes(copy.shortBytes)} more room.`;
   if (plan.trash && noRoom) {
@@ -112,7 +112,7 @@ async function propose(found: SlimSurvey, context: Context): Promise<Proposal<Sl
       (concern) => line`${strong('Warning:')} ${code(concern)}, so the effect on Hermes is not known.`,
     ),
     ['Most from: ', ...conversationLine(largest, context)],
-    ...keptLines,
+    ...leftLines,
   ];
   return { reply: { blocks, data }, plan, choices };
 }

@@ -1,6 +1,6 @@
 import type { Remedy, Stats } from '../../core/sessions/stats.js';
 import type { Size } from '../../core/sqlite/size.js';
-import { count, DAY, formatBytes, MiB } from '../../core/units.js';
+import { count, formatBytes, MiB } from '../../core/units.js';
 import type { Command, Context, ReadCommand } from '../command.js';
 import { type Block, code, command, type Line, line, type Offer, type Reply, strong, type Table } from '../reply.js';
 import { sessionsArchive, sessionsPin, sessionsUnarchive, sessionsUnpin } from './archive.js';
@@ -11,7 +11,7 @@ import { sessionsSlim } from './slim.js';
 /** Hermes cuts its log back to this whenever it can. */
 const LARGE_LOG_BYTES = 64 * MiB;
 const LARGEST_SHOWN = 3;
-/** A table with less than this share of the store gets no row of its own. */
+/** A table, or the compacted messages, with less than this share of the store gets no row of its own. */
 const NAMED_SHARE = { usual: 0.05, all: 0.01 };
 
 export const sessionsStats: ReadCommand = {
@@ -27,7 +27,7 @@ export const sessionsStats: ReadCommand = {
     const { keptLines, noStore, sizeLine, sourceTable } = await import('./words.js');
     const stats = await readStats(context, context.profile);
     if (!stats) return noStore(context.profile);
-    const { survey, retentionProblem, retentionDays } = stats;
+    const { survey, retentionProblem } = stats;
     const all = context.flags.includes('all');
     const largest = stats.largest.slice(0, all ? undefined : LARGEST_SHOWN);
     const next = nextStep(stats);
@@ -43,7 +43,7 @@ export const sessionsStats: ReadCommand = {
     if (all) {
       blocks.push(...sourceTable(survey.sources, 'all').flatMap((table) => ['', table]), '', sizeLine(survey.size));
       blocks.push(`${count(stats.neverEnded, 'session')} never ended.`);
-      if (!retentionProblem) blocks.push(autoPruneLine(stats), ...keptLines(survey, retentionDays * DAY));
+      if (!retentionProblem) blocks.push(autoPruneLine(stats), ...keptLines(survey));
     } else {
       blocks.push(line`More: ${command('sessions stats --all')}`);
     }
@@ -71,7 +71,8 @@ function contentsTable({ parts, contents, survey }: Stats, namedShare: number): 
     ['Unused space', parts.freeBytes],
     ['Write-ahead log', survey.size.logBytes],
   ];
-  sizes.sort(([, a], [, b]) => b - a).push(['(of all that, compacted)', compactedBytes]);
+  sizes.sort(([, a], [, b]) => b - a);
+  if (compactedBytes >= namedShare * survey.size.usedBytes) sizes.push(['(of all that, compacted)', compactedBytes]);
   return { rows: sizes.flatMap(([name, bytes]) => (bytes > 0 ? [[name, formatBytes(bytes)]] : [])), right: [1] };
 }
 

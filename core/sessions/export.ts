@@ -8,7 +8,7 @@ import { readDisk } from '../system/disk.js';
 import { KiB, MiB } from '../units.js';
 import type { Work } from '../work.js';
 import { decodeContent } from './content.js';
-import { matching } from './filters.js';
+import { lastActivity, matching } from './filters.js';
 import { type Search, searchTest, withoutActivity } from './list.js';
 import { readConversations, UNWEIGHED } from './reader.js';
 import { hasColumn } from './schema.js';
@@ -109,7 +109,7 @@ function lineWriter(store: Store, includeCompacted: boolean, tally: Exported): (
   const prompt = `, coalesce((SELECT prompt FROM system_prompts WHERE hash = s.system_prompt_hash), s.system_prompt)
     AS system_prompt`;
   const readSession = db.prepare<[string], Row>(
-    `SELECT s.*${sharesPrompts ? prompt : ''} FROM sessions AS s WHERE id = ?`,
+    `SELECT s.*${sharesPrompts ? prompt : ''}, ${lastActivity(store)} AS last_active FROM sessions AS s WHERE id = ?`,
   );
   const inactive = hasColumn(schema, 'messages', 'active') ? 'active IS 0' : 'FALSE';
   const readIds = db

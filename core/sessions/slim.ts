@@ -6,6 +6,7 @@ import { Pace } from '../sqlite/pace.js';
 import { type Size, sizeOf, slackBytes } from '../sqlite/size.js';
 import { Copier, type Copy, NoRoomForCopy } from '../trash/copy.js';
 import { assertRoomForCopy, shortfall, trashIsBeside } from '../trash/estimate.js';
+import { noRecovery, type Recovery, recover } from '../trash/recover.js';
 import { KiB, MiB } from '../units.js';
 import type { Work } from '../work.js';
 import { type Bulky, bulkReader, type Reach, reachAt, readBulk, slimRule } from './bulk.js';
@@ -64,7 +65,7 @@ export interface SlimSurvey {
   outlook: Outlook;
 }
 
-export interface Slimming {
+export interface Slimming extends Recovery {
   conversations: number;
   pictures: number;
   outputs: number;
@@ -193,8 +194,9 @@ export async function slim(
   plan: SlimPlan,
   objection?: () => string | undefined,
 ): Promise<Slimming & SpaceReceipt> {
-  const tally: Slimming = { conversations: 0, pictures: 0, outputs: 0, skipped: 0 };
+  const tally: Slimming = { ...noRecovery(), conversations: 0, pictures: 0, outputs: 0, skipped: 0 };
   const space = await withReceipt(work, profile, { release: plan.optimize }, async (maintenance) => {
+    await recover(maintenance, tally);
     const copier = plan.trash ? new Copier(maintenance, 'slim') : undefined;
     try {
       if (copier) assertRoomForCopy(maintenance, plan.copyBytes);

@@ -7,7 +7,11 @@ import { sessionsPrune } from '../../../commands/sessions/prune.js';
 import { exportSessions } from '../../../core/sessions/export.js';
 import { KiB, MiB } from '../../../core/units.js';
 import { addMessages, output, parts, picture, rootWith, said } from '../../support/bulk.js';
-import { chain, execute, query, runJob } from '../../support/store.js';
+import { keeper } from '../../support/cli.js';
+import { fill, freeBytes, mountFilesystem } from '../../support/mount.js';
+import { describeWith } from '../../support/needs.js';
+import { contextAt } from '../../support/root.js';
+import { buildStore, chain, execute, query, runJob } from '../../support/store.js';
 
 const sessions = [
   ...chain({ id: 'trip-1', age: 400, messages: 20 }, { id: 'trip-2', age: 100, title: 'Été à Paris' }),
@@ -145,6 +149,7 @@ describe('sessions export', () => {
     expect(first).toMatchObject({ id: 'trip-1', end_reason: 'compression', system_prompt: 'Be kind.' });
     expect(second).toMatchObject({ id: 'trip-2', parent_session_id: 'trip-1', title: 'Été à Paris' });
     expect(second.messages.slice(3)).toMatchObject([{ content: seen }, { content: 'a\nb', tool_calls: calls }]);
+    expect(second.last_active).toBe(second.messages.at(-1).timestamp);
     expect(second.messages[0]).not.toHaveProperty('digest');
     expect(statSync(file).mode & 0o777).toBe(0o600);
     expect(reply.data).toMatchObject({ sessions: 2, messages: 25, compactedLeftOut: 1, bytes: statSync(file).size });
@@ -172,6 +177,13 @@ describe('sessions export', () => {
     expect(existsSync(join(made.root, 'no'))).toBe(false);
   });
 
+  test('in a terminal, standard output has the export and nothing else', async () => {
+    const { code, stdout, stderr } = await keeper(rootWith({ sessions }).root, ['sessions', 'export', 'trip-2']);
+    expect(code).toBe(0);
+    expect(stdout.trimEnd().split('\n').map(JSON.parse)).toMatchObject([{ id: 'trip-1' }, { id: 'trip-2' }]);
+    expect(stderr).toContain('Exported 1 conversation');
+  });
+
   test('waits for a slow reader without holding Hermes up, and reports what changed meanwhile', async () => {
     const { path, ask } = rootWith({ sessions: [{ id: 'a' }], journal: 'delete' });
     const rows = Array.from({ length: 60 }, (_, n) => ({
@@ -188,6 +200,22 @@ describe('sessions export', () => {
     expect(to.writableLength + to.readableLength).toBeLessThan(MiB);
     to.resume();
     expect(await running).toMatchObject({ messages: 62, changed: ['a'], tooLargeToImport: 1 });
+  });
+});
+
+describeWith(['tmpfs'], "an export to Hermes's own disk", () => {
+  test('gives up before it fills it, and leaves no file', async () => {
+    const root = mountFilesystem('tmpfs', 32);
+    const path = buildStore(root, { sessions: [{ id: 'a' }] });
+    addMessages(
+      path,
+      Array.from({ length: 20 }, (_, n) => ({ session_id: 'a', role: 'tool', content: output(n, 100 * KiB) })),
+    );
+    fill(root, 17 * MiB);
+    const context = contextAt(root, { values: { output: join(root, 'out.jsonl') } });
+    await expect(sessionsExport.run(context)).rejects.toThrow('too little room');
+    expect(readdirSync(root).filter((name) => name.startsWith('out'))).toEqual([]);
+    expect(freeBytes(root)).toBeGreaterThan(16 * MiB);
   });
 });
 
