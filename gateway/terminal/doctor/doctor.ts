@@ -23,6 +23,14 @@ const READABLE = 'Run doctor as a user who can read the data root.';
 const TEST_POST = 'This is a test from hermes-keeper doctor. Disk alerts will arrive here.';
 /** BullMQ's own minimum. */
 const OLDEST_REDIS = 5;
+/** By the error with which Redis turns a job down. */
+const REDIS_FIXES: [RegExp, string][] = [
+  [/MISCONF/, 'It cannot save to its disk. Free that disk, or turn saving off: hermes-keeper needs none.'],
+  [/READONLY/, 'It is a read-only replica. Point KEEPER_REDIS_URL at the primary.'],
+  [/CROSSSLOT|MOVED|CLUSTERDOWN/, 'It is part of a cluster. Use a single Redis server.'],
+  [/OOM/, 'It is out of memory. Raise its maxmemory.'],
+  [/NOPERM/, 'Let this Redis user run scripts, on keys that start with "keeper:".'],
+];
 const NO_PLATFORM = warn(
   'chat',
   'No platform is set up, so no alert is posted from this host. A worker, and the terminal, need none.',
@@ -188,6 +196,11 @@ async function checkRedis(url: string | undefined): Promise<Finding[]> {
     const [version = '', policy = 'noeviction'] = [field('redis_version'), field('maxmemory_policy')];
     if (Number.parseInt(version, 10) < OLDEST_REDIS)
       return [fail('redis', `${host} runs Redis ${version}.`, `Use Redis ${OLDEST_REDIS} or newer.`)];
+    const refusal = await redis.tryJob();
+    if (refusal) {
+      const [, fix] = REDIS_FIXES.find(([reason]) => reason.test(refusal)) ?? [];
+      return [fail('redis', `${host} answers, but takes no job: ${refusal}`, fix ?? "Look in that server's log.")];
+    }
     if (policy !== 'noeviction')
       return [
         warn(
@@ -196,7 +209,7 @@ async function checkRedis(url: string | undefined): Promise<Finding[]> {
           'Set its maxmemory-policy to noeviction.',
         ),
       ];
-    return [ok('redis', `${host} runs Redis ${version}, and evicts nothing.`)];
+    return [ok('redis', `${host} runs Redis ${version}, took a trial job, and evicts nothing.`)];
   } finally {
     redis.close();
   }

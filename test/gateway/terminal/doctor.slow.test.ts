@@ -1,5 +1,5 @@
 import { execFileSync } from 'node:child_process';
-import { chmodSync, chownSync, readdirSync, statSync, symlinkSync } from 'node:fs';
+import { chmodSync, chownSync, readdirSync, rmSync, statSync, symlinkSync } from 'node:fs';
 import { dirname } from 'node:path';
 import { checkNode } from '../../../gateway/terminal/doctor/doctor.js';
 import { onCleanup } from '../../support/cleanup.js';
@@ -8,7 +8,8 @@ import { addInstall } from '../../support/installs.js';
 import { fill } from '../../support/mount.js';
 import { describeWith } from '../../support/needs.js';
 import { standIn } from '../../support/platforms/index.js';
-import { startRedis } from '../../support/redis.js';
+import { until } from '../../support/processes.js';
+import { freePort, startRedis } from '../../support/redis.js';
 import { scratch, writeFiles } from '../../support/root.js';
 import { lowRoot, settingsFor } from '../../support/service.js';
 import { buildStore } from '../../support/store.js';
@@ -134,12 +135,49 @@ describeWith(['redis-server'], 'Redis', () => {
   test('passes, warns of eviction, and fails when it is down, never showing its password', async () => {
     const [redis, root] = [await startRedis(), rootWith()];
     expect((await doctor(root, { KEEPER_REDIS_URL: redis.url })).said).toMatch(/ok redis: .* runs Redis \d/);
-    expect(redis.cli('dbsize')).toBe('0');
+    expect(redis.cli('llen', 'keeper:trial:wait')).toBe('0');
     redis.cli('config', 'set', 'maxmemory-policy', 'allkeys-lru');
     expect((await doctor(root, { KEEPER_REDIS_URL: redis.url })).said).toContain('warn redis');
     await redis.kill();
     const down = await doctor(root, { KEEPER_REDIS_URL: redis.url.replace('//', '//:hunter2@') });
     expect([down.failed, down.stdout.includes('hunter2')]).toEqual([['redis'], false]);
+  });
+
+  test.each([
+    [
+      'cannot save',
+      async () => {
+        const folder = scratch();
+        const redis = await startRedis((port) => ['--port', `${port}`, '--dir', folder]);
+        redis.cli('config', 'set', 'save', '3600 1');
+        rmSync(folder, { recursive: true });
+        redis.cli('bgsave');
+        await until(() => redis.cli('info', 'persistence').includes('rdb_last_bgsave_status:err'));
+        return redis;
+      },
+    ],
+    [
+      'read-only replica',
+      async () => {
+        const [primary, folder] = [await startRedis(), scratch()];
+        const replica = ['--dir', folder, '--replicaof', '127.0.0.1', `${primary.port}`];
+        return startRedis((port) => ['--port', `${port}`, ...replica]);
+      },
+    ],
+    [
+      'part of a cluster',
+      async () => {
+        const cluster = ['--dir', scratch(), '--cluster-enabled', 'yes', '--cluster-port', `${await freePort()}`];
+        const redis = await startRedis((port) => ['--port', `${port}`, ...cluster]);
+        redis.cli('cluster', 'addslotsrange', '0', '16383');
+        await until(() => redis.cli('cluster', 'info').includes('cluster_state:ok'));
+        return redis;
+      },
+    ],
+  ])('fails one that answers but takes no job: %s', async (cause, startIt) => {
+    const { failed, said } = await doctor(rootWith(), { KEEPER_REDIS_URL: (await startIt()).url });
+    expect(failed).toEqual(['redis']);
+    expect(said).toMatch(new RegExp(`fail redis: .* takes no job: .*${cause}`));
   });
 });
 

@@ -1,1 +1,0 @@
-export { type PlatformSettings, variableOf } from '../settings.js';
