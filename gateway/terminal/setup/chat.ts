@@ -117,17 +117,20 @@ export class ChatSetup {
     if (asking && dialog.interactive) this.showSteps();
     for (let again = false; ; again = asking = true) {
       if (asking) await this.askSecret('BOT_TOKEN', 'Paste the bot token', 'token');
+      if (this.platform === 'slack' && this.receives && ((asking && (again || !appToken)) || !this.has('APP_TOKEN')))
+        await this.askSecret('APP_TOKEN', 'Paste the app-level token (xapp-…)', 'app-token');
       if (sharesToken(draft.settings, this.own) && this.own.receive !== false) {
         dialog.say(
           'warn',
           "That is Hermes's own bot. Sharing it, hermes-keeper can post alerts,",
           'but cannot take commands.',
         );
-        if (dialog.interactive && !(await dialog.confirm('Use it for alerts only?'))) continue;
+        if (dialog.interactive && !(await dialog.confirm('Use it for alerts only?'))) {
+          if (this.platform === 'slack') draft.set('KEEPER_SLACK_APP_TOKEN', undefined);
+          continue;
+        }
         draft.set(this.name('RECEIVE'), undefined);
       }
-      if (this.platform === 'slack' && this.receives && ((asking && (again || !appToken)) || !this.has('APP_TOKEN')))
-        await this.askSecret('APP_TOKEN', 'Paste the app-level token (xapp-…)', 'app-token');
 
       const adapter = await this.connect();
       const check = await adapter.check();

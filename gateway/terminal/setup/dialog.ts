@@ -4,6 +4,9 @@ import { hasTerminal } from '../../../adapters/terminal/output.js';
 import { harmless } from '../../../adapters/text.js';
 import { UsageError } from '../../../core/errors.js';
 
+// Ctrl-D would close the input, and leave its question waiting for ever.
+clack.updateSettings({ aliases: { '\x04': 'cancel' } });
+
 export class Cancelled extends Error {}
 
 export interface Question {

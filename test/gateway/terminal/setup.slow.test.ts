@@ -92,6 +92,23 @@ describeWith(['tmux', 'mount'], 'in a terminal', () => {
     expect(readdirSync(user.home, { recursive: true })).toEqual(['.hermes', '.hermes/config.yaml']);
   });
 
+  test("notices Hermes's own app token, and asks for both tokens again", async () => {
+    const [chat, user] = [await standIn('slack'), newHome({ '.hermes/.env': 'SLACK_APP_TOKEN=xapp-hermes\n' })];
+    const terminal = wizard(user, botFlags(chat).slice(0, 4));
+    await pasteTokens(terminal, { options: { ...chat.options, appToken: 'xapp-hermes' } });
+    await terminal.shows(/Use it for alerts only/);
+    terminal.type('n');
+    await pasteTokens(terminal, chat);
+    expect(await terminal.shows(/Waiting for it/)).toMatch(/"command":"\/keeper".*\/keeper \d{8}/s);
+  });
+
+  test('Ctrl-D cancels too', async () => {
+    const terminal = wizard(newHome(), botFlags(await standIn('telegram')).slice(0, 4));
+    await terminal.shows(/Paste the bot token/);
+    terminal.press('C-d');
+    expect(await terminal.shows(/exit \d/)).toMatch(/Nothing was changed.\nexit 3/);
+  });
+
   test('Ctrl-C while it waits for the code leaves nothing', async () => {
     const [chat, user] = [await standIn('telegram'), newHome()];
     const terminal = wizard(user, botFlags(chat).slice(0, 6));
