@@ -178,7 +178,7 @@ function deleteInstead({ selection }: PrunePlan, context: Context): { blocks: Li
 }
 
 export function pruneReceipt(receipt: Removals & SpaceReceipt, plan: PrunePlan, context: Context): Reply {
-  const { deleted, emptied, skipped, cutShort, files, filesFailed, stopped } = receipt;
+  const { deleted, emptied, skipped, tooLarge, cutShort, files, filesFailed, stopped } = receipt;
   const removed = deleted + emptied;
   const withFiles = files > 0 ? ` and ${count(files, 'transcript file')}` : '';
   const undo = undoParts(removed + files > 0 ? receipt.trash : undefined, context);
@@ -189,10 +189,14 @@ export function pruneReceipt(receipt: Removals & SpaceReceipt, plan: PrunePlan, 
   const [freed = '', ...advice] = spaceLines(receipt);
   blocks.push(freed, ...undo.blocks, ...recoveryLines(receipt));
   if (emptied > 0) blocks.push(`${number(emptied)} of them stay listed, with no messages.`);
-  if (skipped > 0) blocks.push(`Left ${count(skipped, 'session')} that changed after the plan.`);
+  if (skipped > tooLarge) blocks.push(`Left ${count(skipped - tooLarge, 'session')} that changed after the plan.`);
+  if (tooLarge > 0)
+    blocks.push(`Left ${count(tooLarge, 'large session')}, which can be deleted safely only with more free space.`);
   if (filesFailed > 0)
-    blocks.push(`Could not remove ${count(filesFailed, 'transcript file')}: check the folder's permissions.`);
-  const troubled = stopped !== undefined || filesFailed > 0 || cutShort.length > 0;
+    blocks.push(
+      `Left ${count(filesFailed, 'transcript file')} that changed meanwhile, or that this user cannot remove.`,
+    );
+  const troubled = stopped !== undefined || filesFailed + tooLarge > 0 || cutShort.length > 0;
   const outcome = !troubled ? 'done' : removed + files + cutShort.length > 0 ? 'partial' : 'failed';
   return {
     blocks: [...blocks, ...advice],

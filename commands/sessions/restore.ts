@@ -1,4 +1,5 @@
 import { UsageError } from '../../core/errors.js';
+import { hasUnfinished, JOB_ID } from '../../core/trash/files.js';
 import type { Trashed } from '../../core/trash/list.js';
 import type { Restored, Wanted } from '../../core/trash/restore.js';
 import { count, formatBytes } from '../../core/units.js';
@@ -25,7 +26,6 @@ export const sessionsRestore: JobCommand<Plan> = {
   async plan(context: Context): Promise<Proposal<Plan>> {
     const { hermesRule } = await import('../../core/sessions/hermes-pruner.js');
     const { assertUnderstood, readStore } = await import('../../core/sessions/store.js');
-    const { hasUnfinished } = await import('../../core/trash/files.js');
     const { assertRoom } = await import('../../core/trash/put-back.js');
     const { dueConversations, findInTrash, resolveIds } = await import('../../core/trash/restore.js');
     const { noStore } = await import('./words.js');
@@ -89,7 +89,7 @@ function parseJob({ args, values }: Context): string | undefined {
   if ((job === undefined) === (args.length === 0)) {
     throw new UsageError('Give the ids of conversations, or else --job ID. "sessions list --trash" shows them.');
   }
-  if (job !== undefined && !/^[0-9a-f]{8}$/.test(job)) {
+  if (job !== undefined && !JOB_ID.test(job)) {
     throw new UsageError('--job takes the 8 letters and digits that the receipt gave.');
   }
   return job;

@@ -7,11 +7,11 @@ import { LEAST_ROOM_BYTES, WORKING_ROOM_BYTES } from '../sqlite/refusals.js';
 import { releaseFreePages } from '../sqlite/release.js';
 import { readDisk } from '../system/disk.js';
 import { Copier, type Copy, NoRoomForCopy } from '../trash/copy.js';
-import { assertRoomForCopy } from '../trash/estimate.js';
+import { assertRoomForCopy, sizeForUndo } from '../trash/estimate.js';
 import { noRecovery, type Recovery, recover } from '../trash/recover.js';
 import { KiB, MiB } from '../units.js';
 import type { Work } from '../work.js';
-import { type Batch, batchPicker, deleteBatch, finishedBy } from './batch.js';
+import { type Batch, type Budget, batchPicker, deleteBatch, finishedBy } from './batch.js';
 import { idsOf, pruneHold } from './conversations.js';
 import { interimMerger } from './interim-merge.js';
 import { keepRoom, type Maintenance } from './maintenance.js';
@@ -49,6 +49,8 @@ export interface Removals extends Recovery {
   emptied: number;
   /** Planned, but back in use or changed when checked again. */
   skipped: number;
+  /** Those of the skipped that were left because their temporary copy had no room. */
+  tooLarge: number;
   trash?: Copy;
   /** It stopped because the trash had no room. */
   trashFull?: true;
@@ -57,9 +59,17 @@ export interface Removals extends Recovery {
 /** Is asked between conversations, and stops the prune by giving a reason. */
 type Objection = () => string | undefined;
 
+interface Look {
+  batch: Batch;
+  isUnchanged(): boolean;
+}
+
 const BATCH_COST = { least: 64 * KiB, most: 32 * MiB };
 /** A batch's copy is held in memory, and has to fit on the disk before its rows make room. */
 const BATCH_BYTES = { least: 256 * KiB, most: 6 * MiB, shareOfRoom: 0.25 };
+const NO_LIMIT: Budget = { cost: Number.POSITIVE_INFINITY, bytes: Number.POSITIVE_INFINITY };
+/** With no room for a temporary copy, a conversation up to this size goes in one transaction instead. */
+const UNSPLIT_BYTES = MiB / 2;
 /** A conversation that changes this often between its copy and its delete is in use, whatever its dates say. */
 const MOST_RETRIES = 5;
 
@@ -69,7 +79,7 @@ export async function prune(
   plan: PrunePlan,
   objection: Objection = () => undefined,
 ): Promise<Removals & SpaceReceipt> {
-  const removals: Removals = { deleted: 0, emptied: 0, skipped: 0, ...noRecovery() };
+  const removals: Removals = { deleted: 0, emptied: 0, skipped: 0, tooLarge: 0, ...noRecovery() };
   const findRoom = (store: Store): boolean =>
     !plan.trash && !objection() && removeFilesFirst(store, work, plan, removals);
 
@@ -217,29 +227,47 @@ class Deletion {
     }
   }
 
-  /** Picks and copies a batch without the write lock, then deletes it. Undefined if it changed in between. */
+  private version(): number {
+    if (this.sameLayout()) return pragmaNumber(this.maintenance.db, 'data_version');
+    throw new Refusal('Hermes changed the layout of its database during the prune. Ask for a new plan.');
+  }
+
+  /** Picks a batch without the write lock. Under the lock, `isUnchanged` says whether it would be picked again. */
+  private look(planned: Iterable<string[]>, budget: Budget): Look {
+    const read = this.maintenance.db.transaction(() => [this.version(), this.pick(planned, budget)] as const);
+    const [version, batch] = read();
+    const same = this.plan.conversations.slice(this.next, this.next + batch.taken.length + batch.skipped.length);
+    return {
+      batch,
+      isUnchanged: () => this.version() === version || isDeepStrictEqual(this.pick(same, budget), batch),
+    };
+  }
+
+  /** Undefined for a conversation that would need a temporary copy which there is no room for. */
+  private lookAtNext(cramped: boolean): Look | undefined {
+    const { maintenance, plan } = this;
+    if (this.atOnce) return this.look(plan.conversations, NO_LIMIT);
+    const roomBytes = cramped ? 0 : BATCH_BYTES.shareOfRoom * readDisk(maintenance.path).freeBytes;
+    const bytes = Math.max(BATCH_BYTES.least, Math.min(BATCH_BYTES.most, roomBytes));
+    const look = this.look(this.upcoming(bytes), { cost: this.pace.size, bytes });
+    if (!look.batch.partial || this.midway || plan.trash) return look;
+    const ids = plan.conversations[this.next] as string[];
+    const undo = sizeForUndo(maintenance, ids);
+    if (undo.fits) return look;
+    if (undo.bytes <= UNSPLIT_BYTES) return this.look([ids], NO_LIMIT);
+    this.removals.tooLarge += ids.length;
+    return undefined;
+  }
+
+  /** Copies a batch if it needs that, and deletes it. Undefined if it changed in between. */
   private async deleteNext(skip: boolean, cramped: boolean): Promise<Batch | undefined> {
     const { maintenance, plan, copier, midway, next, atOnce } = this;
+    const look = skip ? undefined : this.lookAtNext(cramped);
     this.atOnce = false;
-    const { db, writer } = maintenance;
-    if (skip) return { taken: [], skipped: plan.conversations.slice(next, next + 1), cost: 0, partial: false };
-    const roomBytes = cramped ? 0 : BATCH_BYTES.shareOfRoom * readDisk(writer.path).freeBytes;
-    const budget = atOnce
-      ? { cost: Infinity, bytes: Infinity }
-      : { cost: this.pace.size, bytes: Math.max(BATCH_BYTES.least, Math.min(BATCH_BYTES.most, roomBytes)) };
-    const version = (): number => {
-      if (this.sameLayout()) return pragmaNumber(db, 'data_version');
-      throw new Refusal('Hermes changed the layout of its database during the prune. Ask for a new plan.');
-    };
-    const [picked, batch] = db.transaction(
-      () => [version(), this.pick(this.upcoming(budget.bytes), budget)] as const,
-    )();
+    if (!look) return { taken: [], skipped: plan.conversations.slice(next, next + 1), cost: 0, partial: false };
+    const { batch, isUnchanged } = look;
     if (batch.taken.length === 0) return batch;
 
-    const isUnchanged = (): boolean => {
-      const same = plan.conversations.slice(next, next + batch.taken.length + batch.skipped.length);
-      return version() === picked || isDeepStrictEqual(this.pick(same, budget), batch);
-    };
     const deleteIfUnchanged = (): boolean => {
       if (!isUnchanged()) return false;
       deleteBatch(maintenance, batch);
@@ -253,7 +281,9 @@ class Deletion {
     }
     const withFiles = finishedBy(batch).filter((conversation) => hasFiles(this.transcripts, idsOf(conversation)));
     if (withFiles.length > 0) copier.note(withFiles);
-    const deleting = atOnce ? deleteAndRebuild(maintenance, batch, isUnchanged) : writer.transaction(deleteIfUnchanged);
+    const deleting = atOnce
+      ? deleteAndRebuild(maintenance, batch, isUnchanged)
+      : maintenance.writer.transaction(deleteIfUnchanged);
     if (await deleting) return batch;
     copier.clear();
     return undefined;

@@ -24,7 +24,7 @@ import { filesOf, type TranscriptFile, type Transcripts } from '../sessions/tran
 import { pragmaNumber } from '../sqlite/open.js';
 import { readDisk } from '../system/disk.js';
 import { KiB, MiB } from '../units.js';
-import { finishedPath, folderFor, type Kind, newFile, syncPath, type TrashFile } from './files.js';
+import { finishedPath, folderFor, JOB_ID, type Kind, newFile, syncPath, type TrashFile } from './files.js';
 import { type Piece, pack } from './format.js';
 import { emptyPiece, type Part, partReader, type Share } from './rows.js';
 
@@ -75,7 +75,8 @@ export class Copier {
     private readonly kind: Kind,
     private readonly transcripts?: Transcripts,
   ) {
-    this.job = (maintenance.work as { jobId?: string }).jobId ?? randomBytes(4).toString('hex');
+    const given = 'jobId' in maintenance.work ? String(maintenance.work.jobId) : '';
+    this.job = JOB_ID.test(given) ? given : randomBytes(4).toString('hex');
     this.read = partReader(maintenance);
   }
 

@@ -111,3 +111,15 @@ export function assertRoomForCopy({ work, path, inPlace }: Maintenance, copyByte
   const shortBytes = shortfall(work.settings, path, copyBytes, inPlace);
   if (shortBytes > 0) throw new NoRoomForCopy(`The copy in the trash needs ${formatBytes(shortBytes)} more room.`);
 }
+
+/** The bytes that a conversation stores, and whether its temporary copy is sure to fit while it is deleted for good. */
+export function sizeForUndo(
+  { db, schema, work, path, inPlace }: Maintenance,
+  ids: string[],
+): { bytes: number; fits: boolean } {
+  const sql = `SELECT total(${storedBytes(schema)} + ${ROW_BYTES.message}) FROM messages AS m WHERE session_id ${LISTED}`;
+  const bytes = db.prepare<[string], number>(sql).pluck().get(JSON.stringify(ids)) ?? 0;
+  const { root } = work.settings;
+  const paysForItself = inPlace && statSync(root).dev === statSync(path).dev;
+  return { bytes, fits: paysForItself || readDisk(root).freeBytes >= PICTURE_SHARE * bytes + LEAST_ROOM_BYTES };
+}

@@ -22,6 +22,7 @@ export interface TrashFile {
   finished: boolean;
 }
 
+export const JOB_ID = /^[0-9a-f]{8}$/;
 const NAME = /^((\d{4})(\d\d)(\d\d)T(\d\d)(\d\d)(\d\d)(\d{3})Z-([0-9a-f]{8})-(prune|slim|undo))(\.open)?\.jsonl\.gz$/;
 
 export function trashFolder({ root, trashDir }: RootSettings): string {

@@ -15,7 +15,7 @@ import { codeOf, messageOf, Refusal } from '../errors.js';
 import type { Maintenance } from '../sessions/maintenance.js';
 import type { Store } from '../sessions/store.js';
 import { isTranscriptName, transcriptFolder } from '../sessions/transcripts.js';
-import { WORKING_ROOM_BYTES } from '../sqlite/refusals.js';
+import { LEAST_ROOM_BYTES } from '../sqlite/refusals.js';
 import { sizeOf, slackBytes } from '../sqlite/size.js';
 import { readDisk } from '../system/disk.js';
 import { formatBytes, MiB, SECOND } from '../units.js';
@@ -52,10 +52,13 @@ interface FileChunk {
   base64?: string;
 }
 
+/** A row takes more than its weight: pages are part empty, and a new index segment repeats its words. */
+const GROWTH = 1.5;
+
 /** Refuses unless about `bytes` more would fit in the store, and leave room to work. */
 export function assertRoom({ db, path }: Store, bytes: number): void {
   const size = sizeOf(db);
-  const neededBytes = Math.max(0, 1.2 * bytes - Math.max(0, slackBytes(size) - size.logBytes)) + WORKING_ROOM_BYTES / 2;
+  const neededBytes = Math.max(0, GROWTH * bytes - Math.max(0, slackBytes(size) - size.logBytes)) + LEAST_ROOM_BYTES;
   const shortBytes = neededBytes - readDisk(path).freeBytes;
   if (shortBytes <= 0) return;
   throw new Refusal(

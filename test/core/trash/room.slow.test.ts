@@ -8,7 +8,7 @@ import { addMessages, parts, picture, said } from '../../support/bulk.js';
 import { fill, freeBytes, mountFilesystem } from '../../support/mount.js';
 import { describeWith } from '../../support/needs.js';
 import { contextAt, writeFiles } from '../../support/root.js';
-import { buildStore, dump, integrityProblems, oldAndNew, runJob, sessionIds } from '../../support/store.js';
+import { buildStore, dump, integrityProblems, oldAndNew, query, runJob, sessionIds } from '../../support/store.js';
 import { startWriter } from '../../support/store-owner.js';
 
 const toTrash = (root, settings) => contextAt(root, { flags: ['trash'], jobId: '0123abcd', settings });
@@ -47,6 +47,16 @@ describeWith(['mount'], 'the trash on a short disk', () => {
     const { data } = await sessionsPrune.apply(plan, toTrash(root));
     expect(Math.abs(reply.data.trashBytes / data.trash.bytes - 1)).toBeLessThan(0.2);
     expect(data.releasedBytes / (freeBytes(root) - before)).toBeCloseTo(1, 1);
+  });
+
+  test('where no space comes back meanwhile, deleting for good leaves whole what it has no room to guard', async () => {
+    const root = mountFilesystem('tmpfs', 64);
+    const path = buildStore(root, { sessions: oldAndNew(3, 1) });
+    addMessages(path, pictures('old-0', 16));
+    fill(root, 7 * MiB);
+    const reply = await runJob(sessionsPrune, contextAt(root, { settings: { releaseInPlace: false } }));
+    expect(reply).toMatchObject({ outcome: 'partial', data: { removed: 2, tooLarge: 1, cutShort: [] } });
+    expect(query(path, "SELECT count(*) FROM messages WHERE session_id = 'old-0'")).toEqual([46]);
   });
 
   describe('with no room for the copy', () => {
