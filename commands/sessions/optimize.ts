@@ -33,6 +33,7 @@ export const sessionsOptimize: JobCommand<Plan> = {
     const blocks = [promise(outlook, slackBytes), 'No history changes.', sizeLine(size)];
     return {
       plan: { vacuum, stores },
+      warns: outlook.route === 'vacuum' && outlook.replicated,
       reply: { blocks, data: { estimatedBytes, laterBytes: slackBytes - estimatedBytes, ...found } },
     };
   },

@@ -89,7 +89,7 @@ const HOLDS: [Hold, string][] = [
 ];
 
 /** Why old sessions stay. It suggests no shorter age: that would go against the age that the user chose. */
-export function keptLines({ kept, all }: Survey, _ageMs?: number): Line[] {
+export function keptLines({ kept, all }: Survey): Line[] {
   const reasons = HOLDS.flatMap(([hold, words]) => (kept[hold] ? `${number(kept[hold].sessions)} ${words}` : []));
   const lines: Line[] = reasons.length > 0 ? [`Old but kept: ${reasons.join(', ')}.`] : [];
   if (kept.recent && kept.recent.bytes > 0.8 * all.bytes) {

@@ -90,7 +90,7 @@ describe('sessions prune', () => {
 
   test("the plan's sources count every session, however many there are", async () => {
     const { context } = setUp({ sessions: Array.from({ length: 12 }, (_, n) => ({ id: `s${n}`, source: `s${n}` })) });
-    expect(text((await sessionsPrune.plan(context)).reply)).toMatch(/Sources: .*s0.*s1.*s2.*, 9 other\./);
+    expect(text((await sessionsPrune.plan(context)).reply)).toMatch(/Sources: (.*"code":"s\d+"){3}.*, 9 other\./);
   });
 
   test.each([true, false])('names its largest and newest conversations, by title only if private: %j', async (seen) => {

@@ -129,7 +129,7 @@ describeWith(['mount', 'mkfs.xfs'], 'on a full disk', () => {
 
   test('with no inode free, a prune works from the reserve, or else names inodes', async () => {
     const root = mountFilesystem('tmpfs', 128);
-    execFileSync('mount', ['-o', 'remount,nr_inodes=64', root]);
+    execFileSync('mount', ['-o', 'remount,nr_inodes=256', root]);
     const path = buildStore(root, { sessions: oldAndNew(3, 1, 200) });
     const useAllInodes = (prefix) => {
       for (let n = 0; statfsSync(root).ffree > 0; n++) writeFileSync(join(root, prefix + n), '');
@@ -187,7 +187,9 @@ describeWith(['mount', 'mkfs.btrfs'], 'the way space comes back', () => {
     expect((await runJob(sessionsPrune, context)).data.outlook.route).toBe('in-place');
     expect(statSync(path).size).toBeGreaterThanOrEqual(size);
     const asked = { ...context, flags: ['vacuum'] };
-    expect(said((await sessionsOptimize.plan(asked)).reply)).toContain('Warning: Litestream');
+    const { reply, warns } = await sessionsOptimize.plan(asked);
+    expect(said(reply)).toContain('Warning: Litestream');
+    expect(warns).toBe(true);
     await runJob(sessionsOptimize, asked);
     expect(statSync(path).size).toBeLessThan(size / 3);
   });
