@@ -53,7 +53,7 @@ export function planReply(review: Review, context: Context, diskIsShort: boolean
     ...(leads ? [line`Most to gain: ${strong(formatBytes(best.bytes))} of ${best.what}. ${commandOf(best)}`] : []),
     active.length > 0
       ? line`Would free up to ${strong(formatBytes(estimatedBytes))}${loss} (${free}):`
-      : `${best ? 'None of it goes unless you ask' : diskIsShort ? 'Found no leftover file that can go' : 'Nothing to free'} (${free}).`,
+      : line`${whyNoPlan(context, best !== undefined, diskIsShort)}${context.values.path ? code(context.values.path) : ''} (${free}).`,
     ...kindLines(
       active.map((step) => ({ ...step, bytes: step.estimatedBytes })),
       context,
@@ -64,6 +64,7 @@ export function planReply(review: Review, context: Context, diskIsShort: boolean
   ];
   const itemLine = (item: Item): Line => line`${code(pathIn(item, context))}: ${item.reason}`;
   const [first] = largest;
+  const unseen = totalBytes(unseenInstalls(installsIn(review)));
   const kept = largestFirst(keptIn(review));
   const blocks = context.flags.includes('all')
     ? [...essential, ...section('The largest:', listed(largest, itemLine, 10)), ...details(review, next, context)]
@@ -71,6 +72,7 @@ export function planReply(review: Review, context: Context, diskIsShort: boolean
         first && line`Largest: ${code(pathIn(first, context))}, ${first.reason}.`,
         !leads && nextLine(best),
         ...troubleIn(review).slice(0, 1),
+        active.length === 0 && unseen > 0 && unseenLine(unseen),
         active.length === 0 && kept[0] && line`Kept ${code(pathIn(kept[0], context))}: ${kept[0].reason}.`,
         next.length > 1 &&
           `Also: ${listOf(next.slice(1).map(({ what, bytes }) => `${what} (${formatBytes(bytes)})`))}.`,
@@ -89,6 +91,13 @@ export function planReply(review: Review, context: Context, diskIsShort: boolean
       })),
     },
   };
+}
+
+/** On a full disk it does not say that there is nothing to free, since pruning chats may still help. */
+function whyNoPlan({ values }: Context, hasOffer: boolean, diskIsShort: boolean): string {
+  if (values.path) return 'This plan has nothing to clear at ';
+  if (hasOffer) return 'None of it goes unless you ask';
+  return diskIsShort ? 'Found no leftover file that can go' : 'Nothing to free';
 }
 
 const withoutIds = ({ ids: _, ...candidate }: Leaves): Item => candidate;
@@ -188,6 +197,10 @@ function nextSteps({ others, lowerLimits, history, limitArgs }: Review, { settin
     ...lowerLimits.map((kind) => byKind(kind, kind.args)),
     ...prunes,
   ].sort((a, b) => weightOf(b) - weightOf(a));
+}
+
+function unseenLine(bytes: number): Line {
+  return line`Checkouts that cannot be seen hold ${formatBytes(bytes)}: see ${command('pm gc --dry-run')}.`;
 }
 
 function nextLine(step?: NextStep): Line | undefined {

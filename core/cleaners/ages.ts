@@ -3,14 +3,14 @@ import { statSync } from 'node:fs';
 import { join } from 'node:path';
 import { readConfig, setting } from '../home/config.js';
 import { isFolder } from '../system/folder.js';
-import { type Found, visitTree } from '../system/tree.js';
+import { type PathEntry, visitTree } from '../system/tree.js';
 import { DAY, HOUR, SECOND } from '../units.js';
 import type { Work } from '../work.js';
 import type { Folder, Rule } from './places.js';
 import { byAge, keep, remove, type Verdict } from './sweep.js';
 
 /** When anything in it last changed. It throws if some of it cannot be read. */
-export async function changedAt({ path, entry }: Found, { signal }: Work): Promise<number> {
+export async function changedAt({ path, entry }: PathEntry, { signal }: Work): Promise<number> {
   let newest = entry.modifiedAt;
   const whole = await visitTree(path, (inner) => (newest = Math.max(newest, inner.entry.modifiedAt)), signal);
   if (!whole) throw new Error('part of it is unreadable');
@@ -32,7 +32,7 @@ export function usualAge(ms: number): Rule {
 }
 
 /** Removes a spare copy of any age, unless the user has named one. */
-export function surplus({ entry }: Found, reason: string, { work, limits }: Folder): Verdict {
+export function surplus({ entry }: PathEntry, reason: string, { work, limits }: Folder): Verdict {
   const aged = limits.olderThanMs ? byAge(entry.modifiedAt, limits.olderThanMs, work) : undefined;
   return aged?.verdict === 'keep' ? aged : remove(reason);
 }
@@ -48,7 +48,7 @@ export function configured({ work, profile }: Folder, key: string, usual: number
 /** A background command has a log, a pid file and an exit file. Only its log shows that it still runs. */
 export const terminalFiles: Rule = async (folder) => {
   const { work, guard, limits } = folder;
-  const stemOf = ({ name }: Found): string => /^hermes_bg_[^.]*/.exec(name)?.[0] ?? '';
+  const stemOf = ({ name }: PathEntry): string => /^hermes_bg_[^.]*/.exec(name)?.[0] ?? '';
   const stems = new Map<string, { newest: number; hold?: string }>();
   for (const found of folder.list()) {
     const { newest = 0, hold = guard.inUse(found.path) } = stems.get(stemOf(found)) ?? {};

@@ -7,7 +7,7 @@ import { localPath } from '../home/root.js';
 import { lockHold, removeUnderLock } from '../installs/holds.js';
 import { isSymlink } from '../system/folder.js';
 import { isWithin } from '../system/paths.js';
-import { entriesIn, type Found, onDisk, visitTree } from '../system/tree.js';
+import { entriesIn, onDisk, type PathEntry, visitTree } from '../system/tree.js';
 import { MINUTE } from '../units.js';
 import { changedAt } from './ages.js';
 import { isPresent } from './listing.js';
@@ -35,7 +35,7 @@ const unusedCache: Rule = (folder) => async (cache) => {
   return remove('it can be downloaded again');
 };
 
-async function empty(cache: Found, { guard }: Pass): Promise<Verdict> {
+async function empty(cache: PathEntry, { guard }: Pass): Promise<Verdict> {
   const [lock, going] = [join(cache.path, LOCK), remove('unused')];
   const removeAll = (): Promise<void> => guard.remove(...contentsOf(cache));
   if (isPresent(lock)) return removeUnderLock({ lock, holder: 'uv', judge: () => going, remove: removeAll });
@@ -50,7 +50,7 @@ export const CACHES: Place[] = [
   { folder: 'home/.bun/install', name: 'cache' },
 ].map((place) => ({ ...place, type: 'folder', rule: unusedCache, clear: empty }));
 
-function contentsOf({ path }: Found): string[] {
+function contentsOf({ path }: PathEntry): string[] {
   return [...entriesIn(path)].flatMap((found) => (found && found.name !== LOCK ? [found.path] : []));
 }
 
@@ -61,7 +61,7 @@ async function linkedCaches({ work }: Pass): Promise<Set<string>> {
   const caches = homes.flatMap((home) => CACHES.flatMap((place) => foldersOf(home, pathOf(place))));
   const passedBy = new Set(homes.flatMap((home) => NO_ENVIRONMENTS.map((name) => join(home, name))));
   const linked = new Set<string>();
-  const visit = ({ path, entry }: Found): boolean => {
+  const visit = ({ path, entry }: PathEntry): boolean => {
     const text = isSymlink(entry) && unlessMissing(() => readlinkSync(onDisk(path)));
     if (!text) return !passedBy.has(path);
     // A Hermes in a container writes the root's other name into its links.

@@ -1,6 +1,7 @@
 /** What a backup holds, and whether each file in it can be read back. Nothing is unpacked, so it needs no room. */
 import { isUtf8 } from 'node:buffer';
 import { execFile } from 'node:child_process';
+import { createHash } from 'node:crypto';
 import { closeSync, createReadStream, fstatSync, lstatSync, openSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { pipeline, type Readable } from 'node:stream';
@@ -19,20 +20,22 @@ export interface Member {
   bytes: number;
   /** Reads all of it. It may also throw for one that cannot be read. */
   isSound(): Promise<boolean>;
+  /** Its bytes, where they can be had alone. It throws at the end if they fail their checksum. */
+  read?(): AsyncIterable<Buffer>;
 }
 
-/** Lists one backup. It throws if that could leave a file out. */
-export type Contents = (path: string, signal: AbortSignal) => Promise<Member[]>;
+/** Lists one backup. It throws if that could leave a file out. A `quick` listing opens no archive inside it. */
+export type MemberLister = (path: string, signal: AbortSignal, quick: boolean) => Promise<Member[]>;
 
 export const isDatabase = (name: string): boolean => name.endsWith('.db');
 const never = async (): Promise<boolean> => false;
 const MAX_TEXT_BYTES = 16 * MiB;
 
 /** A copy of `state.db` alone. */
-export const storeContents: Contents = async (path, signal) => [fileMember('state.db', path, signal)];
+export const storeContents: MemberLister = async (path, signal) => [fileMember('state.db', path, signal)];
 
 /** A folder of copies, with a manifest of those that Hermes made and those that it could not. */
-export const folderContents: Contents = async (folder, signal) => {
+export const folderContents: MemberLister = async (folder, signal, quick) => {
   const paths: string[] = [];
   if (!(await visitTree(folder, ({ path, entry }) => void (isFile(entry) && paths.push(path)), signal))) {
     throw new Error('part of it is unreadable');
@@ -43,7 +46,7 @@ export const folderContents: Contents = async (folder, signal) => {
   for (const path of paths) {
     const member = fileMember(path.slice(folder.length + 1), path, signal);
     const asWritten = !leftOut.includes(member.name) && (files?.[member.name] ?? member.bytes) === member.bytes;
-    if (member.name === 'skills.tar.gz') members.push(await tarContents(path, signal));
+    if (member.name === 'skills.tar.gz' && !quick) members.push(await tarContents(path, signal));
     else members.push([asWritten ? member : { ...member, isSound: never }]);
   }
   return members.flat();
@@ -67,7 +70,19 @@ function fileMember(name: string, path: string, signal: AbortSignal): Member {
   const read = (): Readable => createReadStream(onDisk(path), { signal, highWaterMark: MiB });
   const isSound = async (): Promise<boolean> =>
     (await isWhatItsNameSays(name, bytes, read())) && (!isDatabase(name) || (await hasEveryPage(path, signal)));
-  return { name, bytes, isSound };
+  return { name, bytes, isSound, read };
+}
+
+/** A file may be odd in the home itself, such as a `.db` that is not SQLite's. Then only the same bytes prove a copy. */
+export async function areSame(a: Member, b: Member): Promise<boolean> {
+  if (!a.read || !b.read || a.bytes !== b.bytes) return false;
+  return (await digestOf(a.read())) === (await digestOf(b.read()));
+}
+
+async function digestOf(chunks: AsyncIterable<Buffer>): Promise<string> {
+  const digest = createHash('sha256');
+  for await (const chunk of chunks) digest.update(chunk);
+  return digest.digest('hex');
 }
 
 /** A power cut or a failing disk leaves a file of the right length that holds zeros or noise. */
@@ -81,6 +96,7 @@ async function isWhatItsNameSays(name: string, bytes: number, chunks: AsyncItera
     if (isText) text.push(chunk);
   }
   const whole = Buffer.concat(text);
+  if (name.endsWith('.json') && whole.length > 0) JSON.parse(whole.toString().trim());
   return !blank && isUtf8(whole) && !whole.includes(0);
 }
 
@@ -116,7 +132,7 @@ function tarContents(path: string, signal: AbortSignal): Promise<Member[]> {
 
 const ZIP = { entry: 0x04034b50, listed: 0x02014b50, end: 'PK\x05\x06', end64: 'PK\x06\x06', tooLarge: 0xffffffff };
 
-export const zipContents: Contents = async (path, signal) => {
+export const zipContents: MemberLister = async (path, signal) => {
   const fd = openSync(path, 'r');
   try {
     const listed = listedInZip(fd, path, signal);
@@ -147,8 +163,8 @@ function listedInZip(fd: number, path: string, signal: AbortSignal): Member[] | 
     const [bytes = 0, packedBytes = 0, offset = 0] = widened(fields, extra);
     const name = directory.toString('utf8', at + 46, extraAt);
     const entry = { deflated: directory.readUInt16LE(at + 10) === 8, crc: directory.readUInt32LE(at + 16) };
-    const isSound = (): Promise<boolean> => unzips(path, { ...entry, name, bytes, packedBytes, offset }, signal);
-    members.push({ name, bytes, isSound });
+    const read = (): AsyncIterable<Buffer> => unzip(path, { ...entry, bytes, packedBytes, offset }, signal);
+    members.push({ name, bytes, read, isSound: () => isWhatItsNameSays(name, bytes, read()) });
     at = extraAt + extra.length + directory.readUInt16LE(at + 32);
   }
   return members;
@@ -178,7 +194,6 @@ function widened(fields: number[], extra: Buffer): number[] {
 }
 
 interface ZipEntry {
-  name: string;
   bytes: number;
   packedBytes: number;
   offset: number;
@@ -186,20 +201,20 @@ interface ZipEntry {
   crc: number;
 }
 
-async function unzips(path: string, entry: ZipEntry, signal: AbortSignal): Promise<boolean> {
+async function* unzip(path: string, entry: ZipEntry, signal: AbortSignal): AsyncGenerator<Buffer> {
   const header = peek(path, entry.offset, entry.offset + 30);
-  if (header.readUInt32LE(0) !== ZIP.entry) return false;
-  if (entry.packedBytes === 0) return entry.bytes === 0;
-  const start = entry.offset + 30 + header.readUInt16LE(26) + header.readUInt16LE(28);
-  const packed = createReadStream(path, { start, end: start + entry.packedBytes - 1, signal });
-  // An error reaches the loop below through the last stream.
-  const unpacked = entry.deflated ? pipeline(packed, createInflateRaw({ chunkSize: 64 * KiB }), () => {}) : packed;
   let [crc, bytes] = [0, 0];
-  async function* counted(): AsyncGenerator<Buffer> {
+  if (entry.packedBytes > 0) {
+    const start = entry.offset + 30 + header.readUInt16LE(26) + header.readUInt16LE(28);
+    const packed = createReadStream(path, { start, end: start + entry.packedBytes - 1, signal });
+    // An error reaches the loop through the last stream.
+    const unpacked = entry.deflated ? pipeline(packed, createInflateRaw({ chunkSize: 64 * KiB }), () => {}) : packed;
     for await (const chunk of unpacked) {
       [crc, bytes] = [crc32(chunk, crc), bytes + chunk.length];
       yield chunk;
     }
   }
-  return (await isWhatItsNameSays(entry.name, entry.bytes, counted())) && crc === entry.crc && bytes === entry.bytes;
+  if (header.readUInt32LE(0) !== ZIP.entry || crc !== entry.crc || bytes !== entry.bytes) {
+    throw new Error('a file in it fails its checksum');
+  }
 }

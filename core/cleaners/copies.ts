@@ -2,10 +2,10 @@
 import { lstatSync } from 'node:fs';
 import { join } from 'node:path';
 import { isFolder } from '../system/folder.js';
-import { type Found, onDisk } from '../system/tree.js';
+import { onDisk, type PathEntry } from '../system/tree.js';
 import { DAY, KiB, MiB } from '../units.js';
 import { configured, surplus } from './ages.js';
-import { type Contents, isDatabase, type Member } from './contents.js';
+import { areSame, isDatabase, type Member, type MemberLister } from './contents.js';
 import { isPresent, peek } from './listing.js';
 import { damageOf, headerOf } from './pages.js';
 import { type Folder, listIn, type Rule } from './places.js';
@@ -13,6 +13,8 @@ import { keep, unchecked, type Verdict } from './sweep.js';
 
 /** An outline reads about this much of a series, and takes the rest to be sound. */
 const QUICK_BYTES = 8 * MiB;
+/** A larger zip can list hundreds of thousands of files, so an outline does not open it. */
+const QUICK_LIST_BYTES = 256 * MiB;
 const SAME_DAMAGE_WITHIN_MS = 14 * DAY;
 const SIDECAR = /-(wal|shm|journal)$/;
 const WAL = { mark: /^377f068[23]/, headerBytes: 32 };
@@ -30,24 +32,25 @@ const PASSING = new RegExp(
 const byNumbers = new Intl.Collator('en', { numeric: true }).compare;
 
 /** By date and time however they are punctuated, since a series can span Hermes versions; then by counter. */
-function byStamp(a: Found, b: Found): number {
-  const moment = ({ name }: Found): string => name.replace(/\D/g, '').slice(0, 'YYYYMMDDhhmmss'.length);
+function byStamp(a: PathEntry, b: PathEntry): number {
+  const moment = ({ name }: PathEntry): string => name.replace(/\D/g, '').slice(0, 'YYYYMMDDhhmmss'.length);
   return moment(b).localeCompare(moment(a), 'en') || byNumbers(b.name, a.name);
 }
 
-const byTime = (a: Found, b: Found): number => b.entry.modifiedAt - a.entry.modifiedAt || byNumbers(b.name, a.name);
+const byTime = (a: PathEntry, b: PathEntry): number =>
+  b.entry.modifiedAt - a.entry.modifiedAt || byNumbers(b.name, a.name);
 
 /**
  * Judges a series, newest first. `mustStay` gives the reason to keep a copy, and is shown the newer ones that stay.
  * What is kept for any reason can so stand in for an older one.
  */
 async function thin(
-  series: Found[],
+  series: PathEntry[],
   newest: number,
   folder: Folder,
-  mustStay: (copy: Found, kept: Found[], index: number) => Promise<string | undefined>,
+  mustStay: (copy: PathEntry, kept: PathEntry[], index: number) => Promise<string | undefined>,
 ): Promise<Map<string, Verdict>> {
-  const [verdicts, kept] = [new Map<string, Verdict>(), [] as Found[]];
+  const [verdicts, kept] = [new Map<string, Verdict>(), [] as PathEntry[]];
   for (const [index, copy] of series.entries()) {
     let verdict = keep(newest === 1 ? 'the newest' : `one of the newest ${newest}`);
     if (index >= newest) verdict = surplus(copy, 'a newer copy holds all of it', folder);
@@ -70,7 +73,7 @@ function remembered<K, V>(make: (key: K) => V): (key: K) => V {
 }
 
 /** Keeps the `usual` newest, or as many as `key` in the config says. */
-export function backups(contents: Contents, usual: number, key?: string): Rule {
+export function backups(contents: MemberLister, usual: number, key?: string): Rule {
   return async (folder) => {
     const { quick, work, profile } = folder;
     const series = [...folder.list()].sort(byStamp);
@@ -78,8 +81,8 @@ export function backups(contents: Contents, usual: number, key?: string): Rule {
     const damage = [...listIn(profile.home, { name: DAMAGED_STORE })];
     const damagedAt = damage.reduce((first, { entry }) => Math.min(first, entry.modifiedAt), Infinity);
 
-    const held = remembered(async ({ path }: Found) => {
-      const members = await contents(path, work.signal).catch(() => []);
+    const held = remembered(async ({ path }: PathEntry) => {
+      const members = await contents(path, work.signal, quick).catch(() => []);
       return new Map(members.map((member) => [member.name, member]));
     });
     const isSound = remembered((member: Member) => member.isSound().catch(() => false));
@@ -88,25 +91,28 @@ export function backups(contents: Contents, usual: number, key?: string): Rule {
       quickBytes -= member.bytes + 64 * KiB;
       return quick && quickBytes < 0;
     });
-    const isHeld = async ({ name, bytes }: Member, kept: Found[]): Promise<boolean> => {
+    const isHeld = async (older: Member, kept: PathEntry[]): Promise<boolean> => {
+      const { name, bytes } = older;
       for (const copy of kept) {
         const member = (await held(copy)).get(name);
         // A file that was emptied, or a database that was started anew after a loss, is sound. Only its size tells.
         if (!member || (isDatabase(name) ? 2 * member.bytes < bytes : member.bytes === 0 && bytes > 0)) continue;
         if (takenOnTrust(member) || (await isSound(member))) return true;
+        if (await areSame(member, older).catch(() => false)) return true;
       }
       return false;
     };
 
     const verdicts = await thin(series, newest, folder, async (copy, kept) => {
-      const members = (await contents(copy.path, work.signal)).filter(({ name }) => !PASSING.test(name));
+      if (quick && copy.entry.bytes > QUICK_LIST_BYTES) return undefined;
+      const members = (await contents(copy.path, work.signal, quick)).filter(({ name }) => !PASSING.test(name));
       const databasesFirst = members.sort((a, b) => Number(isDatabase(b.name)) - Number(isDatabase(a.name)));
       if (members.length === 0 && !isBlank(copy)) return 'it cannot be read, so what it holds is unknown';
       for (const member of databasesFirst) {
         if (!(await isHeld(member, kept))) return `no newer backup has a good copy of ${onDisk(member.name)}`;
       }
       // A later backup may hold only the damaged store.
-      const beforeDamage = ({ entry }: Found): boolean => entry.modifiedAt < damagedAt;
+      const beforeDamage = ({ entry }: PathEntry): boolean => entry.modifiedAt < damagedAt;
       for (const store of members.filter(({ name }) => name === 'state.db' && beforeDamage(copy))) {
         if (!(await isHeld(store, kept.filter(beforeDamage)))) return 'the last from before the database was damaged';
       }
@@ -119,7 +125,7 @@ export function backups(contents: Contents, usual: number, key?: string): Rule {
 const sizeOf = (path: string): number => lstatSync(onDisk(path)).size;
 
 /** What a full disk leaves of a backup that it had no room for. */
-function isBlank({ path, entry }: Found): boolean {
+function isBlank({ path, entry }: PathEntry): boolean {
   return isFolder(entry) ? [...listIn(path, { name: '*', type: 'any' })].length === 0 : sizeOf(path) === 0;
 }
 
@@ -135,10 +141,10 @@ export function damagedCopies(database: string, newest: number, order: 'stamp' |
     folder.warnings.add(
       `Hermes found ${join(folder.path, database)} damaged, and makes copies until it is repaired: see its recovery guide.`,
     );
-    const headerIn = remembered(({ path }: Found) => headerOf(peek(path, 0, KiB)));
-    const damageIn = remembered((copy: Found) => damageOf(copy.path, headerIn(copy), work.signal));
+    const headerIn = remembered(({ path }: PathEntry) => headerOf(peek(path, 0, KiB)));
+    const damageIn = remembered((copy: PathEntry) => damageOf(copy.path, headerIn(copy), work.signal));
 
-    const standsInFor = async (newer: Found, copy: Found): Promise<boolean> => {
+    const standsInFor = async (newer: PathEntry, copy: PathEntry): Promise<boolean> => {
       // After damage, people start a new store or salvage part of the old. A smaller copy may be of that one.
       if (sizeOf(newer.path) < sizeOf(copy.path) || walBytes(newer) < walBytes(copy)) return false;
       const storeId = headerIn(copy)?.storeId;
@@ -161,7 +167,7 @@ export function damagedCopies(database: string, newest: number, order: 'stamp' |
   };
 }
 
-function walBytes({ path }: Found): number {
+function walBytes({ path }: PathEntry): number {
   const wal = `${path}-wal`;
   return isPresent(wal) && WAL.mark.test(peek(wal, 0, 4).toString('hex')) ? sizeOf(wal) - WAL.headerBytes : 0;
 }

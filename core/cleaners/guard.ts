@@ -4,7 +4,7 @@ import { filesystemType, isSharedFilesystem } from '../system/mounts.js';
 import { isWithin } from '../system/paths.js';
 import { listProcessUses, type ProcessUse, unseenProcess } from '../system/processes.js';
 import { type Fence, fenceAround } from '../system/remove.js';
-import { type Found, freeableCounter, onDisk, visitTree } from '../system/tree.js';
+import { freeableCounter, onDisk, type PathEntry, visitTree } from '../system/tree.js';
 import { SECOND } from '../units.js';
 import type { RootSettings } from '../work.js';
 
@@ -13,7 +13,7 @@ const PROCESSES_FRESH_MS = 2 * SECOND;
 /** What one plan, or one pass over a plan, knows of the machine. Each answer is a reason to keep something. */
 export interface Guard extends Omit<Fence, 'unlink'> {
   /** Removes a file that has just been listed, and so needs no second look for its size. */
-  unlink(file: Found): void;
+  unlink(file: PathEntry): void;
   /** Set on a network or VM-shared mount, where Hermes's locks may not show and so all count as held. */
   blind?: string;
   /** Whether a visible process has this path, or one under it, open, as its working directory or on its command line. */

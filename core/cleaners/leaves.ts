@@ -11,7 +11,7 @@ import { listProfiles } from '../home/profiles.js';
 import { isFolder } from '../system/folder.js';
 import { measureRemoval } from '../system/freed.js';
 import { isWithin } from '../system/paths.js';
-import { breathe, type Found, freeableCounter, onDisk, visitTree } from '../system/tree.js';
+import { breathe, freeableCounter, onDisk, type PathEntry, visitTree } from '../system/tree.js';
 import type { Work } from '../work.js';
 import { guardAt } from './guard.js';
 import { foldersOf, type Judge, listIn, type Pass, type Place } from './places.js';
@@ -48,9 +48,9 @@ function startPass(work: Work, limits: Limits, quick: boolean): Pass {
   return pass;
 }
 
-interface Judged extends Verdict {
+interface JudgedEntry extends Verdict {
   /** Absent for a folder that could not be listed. */
-  found?: Found;
+  found?: PathEntry;
   folder: string;
   /** The name under which the folder's entries are summed. */
   group: string;
@@ -61,13 +61,13 @@ interface Judged extends Verdict {
 async function judgeAll(
   places: Place[],
   pass: Pass,
-  take: (judged: Judged) => Promise<void> | undefined,
+  take: (judged: JudgedEntry) => Promise<void> | undefined,
 ): Promise<void> {
   const { work, limits, guard } = pass;
   for (const profile of listProfiles(work.settings.root)) {
     for (const place of places) {
       for (const folder of foldersOf(profile.home, place.folder)) {
-        const list = (): Iterable<Found> => listIn(folder, place);
+        const list = (): Iterable<PathEntry> => listIn(folder, place);
         const group = String(onDisk(join(folder, place.name)));
         let judge: Judge | undefined;
         const start = async (): Promise<Judge> => place.rule({ ...pass, profile, path: folder, list });
@@ -124,13 +124,13 @@ export async function planLeaves(places: Place[], work: Work, limits: Limits, qu
   const listed = { remove: 0, keep: 0 };
   /** The groups of the folder in hand that still have room, by reason. */
   const open = new Map<string, { group: Required<Leaves>; ids: number[] }>();
-  let inHand: Judged | undefined;
+  let inHand: JudgedEntry | undefined;
   const close = (): void => {
     for (const { group, ids } of open.values()) group.ids = packIds(ids);
     open.clear();
   };
 
-  const add = (judged: Judged, bytes: number, freeableBytes: number): undefined => {
+  const add = (judged: JudgedEntry, bytes: number, freeableBytes: number): undefined => {
     const { verdict, reason, found, folder, place } = judged;
     const id = verdict === 'remove' && found && !quick ? [idOf(found.path)] : [];
     plan.estimatedBytes += freeableBytes;
@@ -177,7 +177,7 @@ async function sizeTree(
   work: Work,
 ): Promise<[bytes: number, freeableBytes: number]> {
   let [bytes, freeableBytes] = [0, 0];
-  const count = ({ entry }: Found): void => {
+  const count = ({ entry }: PathEntry): void => {
     bytes += entry.bytes;
     freeableBytes += freeable(entry);
   };
@@ -202,7 +202,7 @@ export async function applyLeaves(places: Place[], plan: LeafPlan, work: Work, s
   const total = totalItems(planned);
   let done = 0;
 
-  const take = (judged: Judged): Promise<void> | undefined => {
+  const take = (judged: JudgedEntry): Promise<void> | undefined => {
     const { found, group, place } = judged;
     if (!found) return undefined;
     const id = idOf(found.path);

@@ -11,7 +11,7 @@ import { matcher, type Place, pathOf, type Rule } from './places.js';
 
 export { logsOver } from './logs.js';
 
-interface Row {
+interface KindFacts {
   /** The word that `--include` and `--only` take: `logs`. */
   name: string;
   /** Its label, in a few words: `oversized logs`. */
@@ -24,7 +24,7 @@ interface Row {
   rule: string;
 }
 
-export interface Kind extends Row, Required<Cleaner> {
+export interface Kind extends KindFacts, Required<Cleaner> {
   /** Patterns from a profile's home, as `places.ts` reads them. */
   paths: string[];
   /** Whether `--older-than`, or a rule's age, applies to it. */
@@ -32,7 +32,7 @@ export interface Kind extends Row, Required<Cleaner> {
 }
 
 /** A kind that is only places and their rules. */
-function leaves({ places, ...row }: Row & { places: Place[] }): Kind {
+function leaves({ places, ...row }: KindFacts & { places: Place[] }): Kind {
   return {
     ...row,
     paths: places.map(pathOf),
@@ -44,7 +44,7 @@ function leaves({ places, ...row }: Row & { places: Place[] }): Kind {
 }
 
 /** A kind with a cleaner of its own. That is loaded late, because it may bring SQLite or git with it. */
-function own<P extends Plan>({ load, ...row }: Row & { paths: string[]; load(): Promise<Cleaner<P>> }): Kind {
+function own<P extends Plan>({ load, ...row }: KindFacts & { paths: string[]; load(): Promise<Cleaner<P>> }): Kind {
   return {
     ...row,
     takesAge: row.tier === 2,

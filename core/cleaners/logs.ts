@@ -5,7 +5,7 @@ import { isDiskFull } from '../errors.js';
 import { listProfiles } from '../home/profiles.js';
 import { readDisk } from '../system/disk.js';
 import { fenceAround } from '../system/remove.js';
-import { type Found, onDisk } from '../system/tree.js';
+import { onDisk, type PathEntry } from '../system/tree.js';
 import { formatBytes, MiB } from '../units.js';
 import { readRange } from './listing.js';
 import { foldersOf, listIn, type Pass, type Place, type Rule } from './places.js';
@@ -29,7 +29,7 @@ function tailBytes({ work, limits }: Pass): number {
 }
 
 /** A writer that does not append keeps its offset after a cut, which leaves a long file with few blocks. */
-function isOver({ path, entry }: Found, bytes: number): boolean {
+function isOver({ path, entry }: PathEntry, bytes: number): boolean {
   return entry.bytes > bytes && (lstatSync(onDisk(path), { throwIfNoEntry: false })?.size ?? 0) > bytes;
 }
 
@@ -42,7 +42,7 @@ const oversized: Rule = (folder) => {
   };
 };
 
-async function clear({ path }: Found, pass: Pass): Promise<Verdict> {
+async function clear({ path }: PathEntry, pass: Pass): Promise<Verdict> {
   pass.guard.releasedBytes += cutToTail(path, tailBytes(pass));
   return remove('cut');
 }
@@ -57,7 +57,7 @@ export const LOGS: Place[] = ['logs/**', 'kanban/{logs,boards/*/logs}'].map((fol
 
 /** The logs that a plan would cut. It lists only the log folders, so it is cheap enough for every check. */
 export function logsOver(root: string, bytes = logLimit(root)): { path: string; bytes: number }[] {
-  const over: Found[] = [];
+  const over: PathEntry[] = [];
   for (const { home } of listProfiles(root)) {
     for (const place of LOGS) {
       for (const folder of foldersOf(home, place.folder)) {

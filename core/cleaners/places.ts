@@ -2,7 +2,7 @@
 import type { Limits } from '../cleaner.js';
 import type { Profile } from '../home/profiles.js';
 import { isFile, isFolder } from '../system/folder.js';
-import { entriesIn, type Found } from '../system/tree.js';
+import { entriesIn, type PathEntry } from '../system/tree.js';
 import type { Work } from '../work.js';
 import type { Guard } from './guard.js';
 import type { Verdict } from './sweep.js';
@@ -17,7 +17,7 @@ export interface Place {
   type?: 'folder' | 'any';
   rule: Rule;
   /** Frees an entry in another way than by removing it. It may still keep it. */
-  clear?(found: Found, pass: Pass): Promise<Verdict>;
+  clear?(found: PathEntry, pass: Pass): Promise<Verdict>;
   /** Set if it is cleared even while it is open: the bytes of it that stay. */
   tailBytes?(pass: Pass): number;
 }
@@ -39,11 +39,11 @@ export interface Folder extends Pass {
   profile: Profile;
   path: string;
   /** Lists the place's entries in it again. */
-  list(): Iterable<Found>;
+  list(): Iterable<PathEntry>;
 }
 
 /** Gives undefined for an entry that is not of this kind after all. */
-export type Judge = (found: Found) => Verdict | undefined | Promise<Verdict | undefined>;
+export type Judge = (found: PathEntry) => Verdict | undefined | Promise<Verdict | undefined>;
 
 /** Is called once for each folder that has an entry. Whatever it or its judge throws keeps the entry. */
 export type Rule = (folder: Folder) => Judge | Promise<Judge>;
@@ -90,7 +90,7 @@ function subfolders(folder: string): string[] {
   }
 }
 
-export function* listIn(folder: string, { name, type }: Pick<Place, 'name' | 'type'>): Generator<Found> {
+export function* listIn(folder: string, { name, type }: Pick<Place, 'name' | 'type'>): Generator<PathEntry> {
   const named = matcher(name);
   for (const found of entriesIn(folder)) {
     if (!found || !named.test(found.name)) continue;

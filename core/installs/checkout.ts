@@ -10,7 +10,7 @@ import type { RootSettings } from '../work.js';
 
 const MAX_RECORD_BYTES = 8 * KiB;
 
-export interface Checkout {
+export interface RecordedCheckout {
   /**
    * `unseen` is missing here, but in a place that this process may not share with Hermes, such as another container.
    * `denied` could not be looked at. `unknown` has no record to go by.
@@ -21,8 +21,8 @@ export interface Checkout {
   reason: string;
 }
 
-export function checkoutOf(install: string, settings: RootSettings): Checkout {
-  const unknown = (reason: string): Checkout => ({ state: 'unknown', reason });
+export function checkoutOf(install: string, settings: RootSettings): RecordedCheckout {
+  const unknown = (reason: string): RecordedCheckout => ({ state: 'unknown', reason });
   let path: string;
   try {
     if (!lstatSync(install).isDirectory()) return unknown('it is not a folder');
@@ -46,7 +46,7 @@ function readRecord(install: string): string {
   return stat?.isFile() && stat.size <= MAX_RECORD_BYTES ? readFileSync(record, 'utf8').trim() : '';
 }
 
-function lookFor(recorded: string, { root, aliases }: RootSettings): Checkout {
+function lookFor(recorded: string, { root, aliases }: RootSettings): RecordedCheckout {
   const rewritten = aliases
     .map((alias) => resolve(alias))
     .filter((alias) => isWithin(alias, recorded))

@@ -32,46 +32,46 @@ const SERIES = {
   },
 };
 
-interface Place {
+interface Generation {
   install: string;
   series: keyof typeof SERIES;
   name: string;
 }
 
-export const generationsCleaner: Cleaner<Plan<Place & Candidate>> = {
+export const generationsCleaner: Cleaner<Plan<Generation & Candidate>> = {
   plan(work) {
     const guard = guardAt(work.settings);
     const judged = foldersIn(join(work.settings.root, 'installs'))
       // A deleted checkout's install goes whole, as an orphan. One whose checkout cannot be seen is only reported.
       .filter((install) => ['live', 'unknown'].includes(checkoutOf(install, work.settings).state))
       .flatMap((install) => (['environment', 'runtime'] as const).flatMap((series) => unselected(install, series)))
-      .map((place): Place & Judged => ({
-        ...place,
-        ...orKeep(() => unlessHeld(judge(place, guard, work), () => lockHold(lockOf(place)))),
+      .map((generation): Generation & Judged => ({
+        ...generation,
+        ...orKeep(() => unlessHeld(judge(generation, guard, work), () => lockHold(lockOf(generation)))),
       }));
     return sized(judged, work);
   },
 
   apply(plan, work) {
-    return sweep(plan, work, 'Removing replaced environments', (place, guard) =>
+    return sweep(plan, work, 'Removing replaced environments', (generation, guard) =>
       removeUnderLock({
-        lock: lockOf(place),
-        judge: () => judge(place, guard, work),
+        lock: lockOf(generation),
+        judge: () => judge(generation, guard, work),
         async remove() {
           // The mark goes last: without it, what an interrupted removal leaves would be kept for ever.
-          await guard.remove(...childrenOf(place.name).filter((child) => basename(child) !== LEASE_MARK));
-          await guard.remove(place.name);
+          await guard.remove(...childrenOf(generation.name).filter((child) => basename(child) !== LEASE_MARK));
+          await guard.remove(generation.name);
         },
       }),
     );
   },
 };
 
-function lockOf({ install, series }: Place): string {
+function lockOf({ install, series }: Generation): string {
   return join(install, SERIES[series].lock);
 }
 
-function unselected(install: string, series: Place['series']): Place[] {
+function unselected(install: string, series: Generation['series']): Generation[] {
   const selected = selectedIn(install, series);
   try {
     return foldersIn(join(install, SERIES[series].folder))
@@ -84,7 +84,7 @@ function unselected(install: string, series: Place['series']): Place[] {
 }
 
 /** The generation that Hermes launches from. Undefined unless it is named, and is there in working order. */
-function selectedIn(install: string, series: Place['series']): string | undefined {
+function selectedIn(install: string, series: Generation['series']): string | undefined {
   const { folder, selection, named, proof } = SERIES[series];
   try {
     const json = JSON.parse(readFileSync(join(install, selection.file), 'utf8').trim());
@@ -100,7 +100,7 @@ function selectedIn(install: string, series: Place['series']): string | undefine
 }
 
 /** Everything but the series' lock, which the caller probes or holds. */
-function judge({ install, series, name }: Place, guard: Guard, work: Work): Verdict {
+function judge({ install, series, name }: Generation, guard: Guard, work: Work): Verdict {
   const selected = selectedIn(install, series);
   if (!isPresent(name)) return keep('it is already gone');
   if (selected === undefined) return keep('it is not clear which environment Hermes uses');

@@ -8,7 +8,7 @@ import { keep, orKeep, remove, sized, sweep, unlessHeld, type Verdict } from '..
 import { codeOf } from '../errors.js';
 import { formatDuration } from '../units.js';
 import type { Work } from '../work.js';
-import { type Checkout, checkoutOf } from './checkout.js';
+import { checkoutOf, type RecordedCheckout } from './checkout.js';
 import { leaseHold, lockHold, publicationHold, removeUnderLock } from './holds.js';
 import { generationsOf, INSTALL_LOCK, lastUse, listInstalls, PREPARE_LOCK, TEST_LOCK } from './layout.js';
 
@@ -16,7 +16,7 @@ const INSTALLS_AT_ONCE = 32;
 
 /** `name` is the install's absolute path. */
 export interface Install extends Candidate {
-  checkout: Omit<Checkout, 'reason'>;
+  checkout: Omit<RecordedCheckout, 'reason'>;
 }
 
 export interface OrphanPlan extends Plan<Install> {
@@ -74,7 +74,7 @@ function collect(install: string, guard: Guard, work: Work, unusedSince?: number
 }
 
 /** Everything but the install's own lock, which the caller probes or holds. */
-function judge(install: string, checkout: Checkout, guard: Guard, work: Work, unusedSince?: number): Verdict {
+function judge(install: string, checkout: RecordedCheckout, guard: Guard, work: Work, unusedSince?: number): Verdict {
   let reason = checkout.reason;
   if (checkout.state === 'unseen' && unusedSince !== undefined) {
     const usedAt = lastUse(install);

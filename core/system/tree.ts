@@ -11,7 +11,7 @@ const ENTRIES_PER_TURN = 2048;
 const ESCAPED = /([\udc80-\udcff])/u;
 const HIGH_BYTES = /[\x80-\xff]/g;
 
-export interface Found {
+export interface PathEntry {
   path: string;
   name: string;
   entry: Entry;
@@ -41,7 +41,7 @@ export function entryAt(path: string): Entry {
 }
 
 /** Nothing, if the folder is missing. It may itself be a symlink. An entry that cannot be read is undefined. */
-export function* entriesIn(folder: string): Generator<Found | undefined> {
+export function* entriesIn(folder: string): Generator<PathEntry | undefined> {
   try {
     for (const entry of folderReader()(`${rawOf(folder)}/`)) {
       const name = entry ? nameOf(entry.name) : '';
@@ -65,7 +65,7 @@ export function breathe(signal?: AbortSignal): Promise<void> | undefined {
  */
 export async function visitTree(
   path: string,
-  visit: (found: Found) => unknown,
+  visit: (found: PathEntry) => unknown,
   signal?: AbortSignal,
 ): Promise<boolean> {
   const top = { path, name: path.slice(path.lastIndexOf('/') + 1), entry: entryAt(path) };

@@ -219,6 +219,12 @@ describe('zips', () => {
     expect(await thinned({ ...files, [zip(5)]: zipOf(HOME, true) })).toEqual([zip(5)]);
   });
 
+  test('an odd file holds none back while the newest has the same bytes', async () => {
+    const odd = (text) =>
+      zipOf({ ...HOME, 'Thumbs.db': text, 'notes.md': Buffer.from([0xe9]), 'a.json': '// no JSON' });
+    expect(await thinned({ [zip(1)]: odd('a'), [zip(2)]: odd('b'), [zip(3)]: odd('b') })).toEqual([zip(1), zip(3)]);
+  });
+
   test('one stays that has the last copy of a file, or that cannot be read at all', async () => {
     const files = { [zip(1)]: randomBytes(9000), [zip(2)]: zipOf({ ...HOME, 'memories/a.md': 'x' }), [zip(3)]: GOOD };
     expect(await thinned(files)).toEqual(Object.keys(files));
