@@ -127,13 +127,21 @@ export class FolderSum implements Visitor {
   }
 
   end(): void {
+    // Thousands of folders may be waiting for their subfolders, and files too small to name need not wait with them.
+    if (this.open > 1 && !this.totals.isWorthKeeping(this.part)) {
+      this.unsorted = this.unsorted.filter((part) => part.is !== 'file');
+    }
+    this.leave();
+  }
+
+  private leave(): void {
     if (--this.open > 0) return;
     if (this.totals.isWorthKeeping(this.part)) {
       this.sort();
       this.part.parts = [...(this.alike?.values() ?? [])].flatMap((group) => this.worthKeeping(group));
     }
     this.parent?.add(this.part);
-    this.parent?.end();
+    this.parent?.leave();
   }
 
   private sort(): void {
