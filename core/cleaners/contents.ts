@@ -47,7 +47,7 @@ export const folderContents: MemberLister = async (folder, signal, quick) => {
     const member = fileMember(path.slice(folder.length + 1), path, signal);
     const asWritten = !leftOut.includes(member.name) && (files?.[member.name] ?? member.bytes) === member.bytes;
     if (member.name === 'skills.tar.gz' && !quick) members.push(await tarContents(path, signal));
-    else members.push([asWritten ? member : { ...member, isSound: never }]);
+    else members.push([asWritten ? member : { name: member.name, bytes: member.bytes, isSound: never }]);
   }
   return members.flat();
 };
