@@ -1,4 +1,4 @@
-import type { History } from '../core/advisor/history.js';
+import type { History, Sample } from '../core/advisor/history.js';
 import type { Channel } from '../core/home/platforms.js';
 import type { RootSettings, Work } from '../core/work.js';
 import type { Choice, Confirmation, Reply } from './reply.js';
@@ -137,6 +137,8 @@ export interface JobCommand<P = unknown> extends Declaration {
   confirms(input: Input): boolean;
   /** It only removes files, so the reserve is not spent for it. */
   needsNoRoom?: boolean;
+  /** It deletes by age, and is run from cron too. With nobody to read its plan, a doubted clock stops it. */
+  goesByClock?: boolean;
   plan(context: Context): Promise<Proposal<P>>;
   apply(plan: P, context: Context): Promise<Reply>;
 }
@@ -220,6 +222,22 @@ export interface AutoPruneRun {
   summary: string;
 }
 
+export interface Trouble {
+  title: string;
+  profile: string;
+  cause: string;
+  paused: boolean;
+}
+
+export interface RuleRun {
+  /** When it last ran, and with which value. */
+  at: number;
+  value: string;
+  lastFreed?: { at: number; bytes: number };
+  /** What it has freed since the last summary. */
+  unreportedBytes: number;
+}
+
 /** Why an alert did not get through. */
 export interface DeliveryProblem {
   where: string;
@@ -237,6 +255,12 @@ export interface HostService {
   cancelJob(id: string): void;
   lastAutoPrune(profile: Profile): AutoPruneRun | undefined;
   deliveryProblems(): DeliveryProblem[];
+  /** The scheduled jobs that failed or held back when they last ran. */
+  troubles(): Trouble[];
+  /** By rule. */
+  ruleRuns(): Map<string, RuleRun>;
+  /** The readings of the root's filesystem, oldest first. */
+  samples(): Sample[];
   snoozedUntil(profile: Profile): number;
   /** Says whether it reached Hermes's file. If not, it is held here until there is room. */
   snooze(profile: Profile, until: number): boolean;

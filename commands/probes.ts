@@ -24,3 +24,7 @@ export const snapshotProbe = probe('snapshot', async (context) => {
   const reply = await (await import('./disk/disk.js')).disk.run(context);
   return (reply.data as { snapshot: Snapshot }).snapshot;
 });
+
+export const summaryProbe = probe('summary', async (context) =>
+  (await import('./disk/report.js')).diskSummary(context, Number(context.args[0])),
+);

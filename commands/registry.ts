@@ -11,21 +11,28 @@ import { jobs, jobsCancel, jobsHistory } from './jobs.js';
 import { pmGc } from './pm-gc.js';
 import * as probes from './probes.js';
 import { reclaim } from './reclaim.js';
+import { rules, rulesRemove, rulesRun, rulesSet } from './rules/rules.js';
 import { autoPruneJob } from './sessions/auto-prune.js';
 import { sessionsOptimize } from './sessions/optimize.js';
 import { sessionsOptimizeStorage } from './sessions/optimize-storage.js';
 import { PRUNE_COMMANDS } from './sessions/prune.js';
 import { trashUpkeepJob } from './sessions/restore.js';
 import { BROWSE_COMMANDS } from './sessions/stats.js';
+import { status } from './status.js';
 import { worktreeList } from './worktree/list.js';
 import { worktreePrune } from './worktree/prune.js';
 
 /** Every command, in the order that help shows them. */
 export const COMMANDS: Command[] = [
+  status,
   autoprune,
   disk,
   diskMute,
   reclaim,
+  rules,
+  rulesSet,
+  rulesRemove,
+  rulesRun,
   ...BROWSE_COMMANDS,
   sessionsOptimize,
   sessionsOptimizeStorage,

@@ -135,3 +135,13 @@ export function bounded(reply: Reply): Reply {
   if (lost) blocks.push('… and more. A terminal on the host shows all of it.');
   return truncated ? { ...reply, blocks, data: { ...data, truncated } } : reply;
 }
+
+/** The reply's first lines as one line of plain text, for a record or for another message to quote. */
+export function gistOf({ blocks }: Reply, lines = 3): string {
+  const textOf = (span: Span): string =>
+    typeof span === 'string' ? span : 'command' in span ? `"${span.command}"` : Object.values(span).join();
+  return blocks
+    .flatMap((block) => (isTable(block) || !block ? [] : [block].flat().map(textOf).join('')))
+    .slice(0, lines)
+    .join(' ');
+}

@@ -1,8 +1,9 @@
-/** `rules.yaml`: the user's standing consent. People edit it by hand, so each line is checked by itself. */
+/** `rules.yaml`: reading it line by line, and editing it without losing what people wrote in it. */
 import { existsSync, mkdirSync } from 'node:fs';
 import { dirname, join } from 'node:path';
+import { distance } from 'fastest-levenshtein';
 import { type Document, isMap, isScalar, LineCounter, type Pair, parseDocument } from 'yaml';
-import { codeOf, isDiskFull, messageOf, Refusal, UsageError } from './errors.js';
+import { codeOf, isDiskFull, messageOf, Refusal } from './errors.js';
 import { makeRoom } from './home/reserve.js';
 import { readYamlText, withLineFeeds } from './home/yaml.js';
 import { saveText } from './system/save.js';
@@ -22,25 +23,42 @@ export const RECOMMENDED_RULES: { name: string; value: string; summary: string }
   { name: 'summary', value: 'weekly', summary: 'post a summary once a week' },
 ];
 
-/** One line of the file. A `sessions` rule has one for each source, named `sessions cron`. */
-interface Entry {
-  name: string;
-  value: string;
-  line: number;
+/** The names and values in what was typed or saved after a rule's name: `sessions cron=7d, subagent=3d` has two. */
+export function splitRule(name: string, text: string): [name: string, value: string][] {
+  const plain = (words: string): string =>
+    words
+      .replace(/^[“‘"']|[”’"']$/g, '')
+      .trim()
+      .toLowerCase();
+  const rule = plain(name).replace(/[\p{Pd}_]/gu, '-');
+  if (rule !== 'sessions' || !text.includes('=')) return [[rule, plain(text)]];
+  return plain(text)
+    .replace(/\s*=\s*/g, '=')
+    .split(/[\s,]+(?=[^\s,=]+=)/)
+    .map((pair) => [
+      `sessions ${pair.slice(0, Math.max(0, pair.indexOf('=')))}`.trim(),
+      pair.slice(pair.indexOf('=') + 1),
+    ]);
 }
 
 export function rulesPath(root: string): string {
   return join(root, 'keeper', 'rules.yaml');
 }
 
+/** One rule as the file has it, unchecked. `keys` lead to it. */
+interface Entry {
+  name: string;
+  value: string;
+  line: number;
+  keys: string[];
+}
+
 /** Throws if no line of the file can be trusted. */
 function open(root: string): { document: Document; entries: Entry[]; text: string } {
   const text = readYamlText(rulesPath(root));
   const lineCounter = new LineCounter();
-  const document: Document = parseDocument(withLineFeeds(text.trim() ? text : NEW_FILE), {
-    schema: 'failsafe',
-    lineCounter,
-  });
+  const options = { schema: 'failsafe', uniqueKeys: false, lineCounter };
+  const document: Document = parseDocument(withLineFeeds(text.trim() ? text : NEW_FILE), options);
   const lineAt = (offset = 0): number => lineCounter.linePos(offset).line;
   const [error] = document.errors;
   const { contents } = document;
@@ -50,11 +68,16 @@ function open(root: string): { document: Document; entries: Entry[]; text: strin
       `rules.yaml is not valid YAML on line ${lineAt(error?.pos[0] ?? contents?.range?.[0])}: ${cause}.`,
     );
   }
-  const read = ({ key, value }: Pair, parent = ''): Entry[] => {
-    const name = `${parent}${key}`.toLowerCase();
-    if (name === 'sessions' && isMap(value)) return value.items.flatMap((pair) => read(pair, 'sessions '));
+  const read = ({ key, value }: Pair, parent?: string): Entry[] => {
+    const keys = parent ? [parent, `${key}`] : [`${key}`];
+    const text = isScalar(value) ? String(value.value) : '';
+    if (!parent && /^sessions$/i.test(`${key}`)) {
+      if (isMap(value)) return value.items.flatMap((pair) => read(pair, `${key}`));
+      if (isScalar(value) && !text) return [];
+    }
     const line = lineAt(isScalar(key) ? key.range?.[0] : 0);
-    return [{ name, value: isScalar(value) ? String(value.value).trim().toLowerCase() : '', line }];
+    const found = parent ? splitRule(parent, `${key}=${text}`) : splitRule(`${key}`, text);
+    return found.map(([name, value]) => ({ name, value, line, keys }));
   };
   const entries = contents?.items.flatMap((pair) => read(pair)) ?? [];
   const version = entries.find(({ name }) => name === 'version')?.value ?? FORMAT;
@@ -62,29 +85,65 @@ function open(root: string): { document: Document; entries: Entry[]; text: strin
   return { document, text, entries: entries.filter(({ name }) => name !== 'version') };
 }
 
+export function readEntries(root: string): Entry[] {
+  return open(root).entries;
+}
+
+export const OFF = /^(off|false|no)$/;
+
 /** How long the trash keeps a copy: 0 for `off`, undefined if nobody has chosen, and for ever while that is unclear. */
 export function trashDays(root: string): number | undefined {
   try {
-    const value = open(root).entries.find(({ name }) => name === 'trash')?.value;
-    return value === undefined ? undefined : value === 'off' ? 0 : parseDuration(value, 'trash') / DAY;
+    const [entry, another] = readEntries(root).filter(({ name }) => distance(name, 'trash') <= 2);
+    if (!entry) return undefined;
+    if (another || entry.name !== 'trash') return Number.POSITIVE_INFINITY;
+    return OFF.test(entry.value) ? 0 : parseDuration(entry.value, 'trash') / DAY || Number.POSITIVE_INFINITY;
   } catch {
     return Number.POSITIVE_INFINITY;
   }
 }
 
-/** Sets a rule or, with no value, removes it. Comments stay. */
-export function saveRule(root: string, name: string, value: string | undefined): void {
-  const { document, text } = open(root);
-  if (!/^[\w -]+$/.test(name)) throw new UsageError(`There is no rule "${name}".`);
-  if (value === undefined) document.deleteIn(name.split(' '));
-  else document.setIn(name.split(' '), value);
+/** Sets a rule or, with no value, removes it. Comments stay. Says whether the file had a line for it. */
+export function saveRule(root: string, name: string, value: string | undefined): boolean {
+  const { document, text, entries } = open(root);
+  const own = entries.filter((entry) => entry.name === name);
+  if (value === undefined && own.length === 0) return false;
+  // `sessions: cron=7d` becomes a map, so that each source has a line of its own.
+  const inline = entries.filter((entry) => entry.name.startsWith('sessions ') && entry.keys.length === 1);
+  const sessions = isMap(document.contents) && document.contents.items.find(({ key }) => /^sessions$/i.test(`${key}`));
+  if (name.startsWith('sessions ') && sessions && !isMap(sessions.value)) {
+    const { comment } = isScalar(sessions.value) ? sessions.value : { comment: undefined };
+    const sources = Object.fromEntries(inline.map((entry) => [entry.name.split(' ')[1], entry.value]));
+    sessions.value = Object.assign(document.createNode(sources), { comment });
+  }
+  const [first = '', source] = name.split(' ');
+  const usual = source ? [sessions ? `${sessions.key}` : first, source] : [first];
+  const paths = own.map(({ keys }) => (keys.length === usual.length ? keys : usual));
+  for (const path of paths.slice(value === undefined ? 0 : 1)) removeKeeping(document, path);
+  if (value !== undefined) document.setIn(paths[0] ?? usual, value);
+  write(root, document.toString({ lineWidth: 0 }).replaceAll('\n', text.includes('\r\n') ? '\r\n' : '\n'));
+  return own.length > 0;
+}
+
+/** The comments on a line that is removed move to the end of the file. */
+function removeKeeping(document: Document, path: string[]): void {
+  const parent = path.length > 1 ? document.getIn(path.slice(0, -1)) : document.contents;
+  const pair = isMap(parent) ? parent.items.find(({ key }) => `${key}` === path.at(-1)) : undefined;
+  const comments = [pair?.key, pair?.value].flatMap((node) =>
+    isScalar(node) ? [node.commentBefore, node.comment] : [],
+  );
+  document.comment = [document.comment, ...comments].filter(Boolean).join('\n') || null;
+  document.deleteIn(path);
+}
+
+function write(root: string, text: string): void {
   const path = rulesPath(root);
   try {
     makeRoom(root, MiB);
     if (!existsSync(dirname(path))) mkdirSync(dirname(path), { mode: 0o700 });
-    saveText(path, String(document).replaceAll('\n', text.includes('\r\n') ? '\r\n' : '\n'));
+    saveText(path, text);
   } catch (error) {
-    const cause = isDiskFull(error) ? 'the disk is full' : (codeOf(error) ?? messageOf(error));
+    const cause = isDiskFull(error) ? 'the disk is full; "reclaim" can make room' : (codeOf(error) ?? messageOf(error));
     throw new Refusal(`Could not save ${path} (${cause}).`, { cause: error });
   }
 }

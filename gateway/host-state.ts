@@ -1,8 +1,8 @@
 /** What a host remembers and has running, as its inline commands and its watcher see it. */
 import { statSync } from 'node:fs';
 import { LRUCache } from 'lru-cache';
-import { plainText } from '../adapters/text.js';
 import { AUTO_PRUNE_JOB, activeAutoPrunes } from '../commands/autoprune/status.js';
+import type { RuleRun, Trouble } from '../commands/command.js';
 import {
   type AutoPruneRun,
   type Clock,
@@ -16,9 +16,13 @@ import {
   type Request,
 } from '../commands/command.js';
 import type { Invocation } from '../commands/input/parse.js';
+import { gistOf } from '../commands/reply.js';
+import { rulesIn } from '../commands/rules/rules.js';
+import type { Sample } from '../core/advisor/history.js';
 import { believable, readSnooze, writeSnooze } from '../core/advisor/snooze.js';
 import { Refusal } from '../core/errors.js';
 import { listProfiles, type Profile, storePath } from '../core/home/profiles.js';
+import { readRules, ruleOf } from '../core/rules/rules.js';
 import { DAY, HOUR, MINUTE, SECOND } from '../core/units.js';
 import type { Progress } from '../core/work.js';
 import { Jobs } from './jobs/jobs.js';
@@ -46,7 +50,12 @@ export class HostState implements HostService {
     private readonly cwd?: string,
   ) {
     this.jobs = new Jobs(journal);
-    this.jobs.onEnd((job, results) => this.noteAutoPrune(job, results));
+    this.jobs.onEnd((job, results) => {
+      // Work that a stop cuts short is still owed at the next start.
+      if (this.stopping.signal.aborted && job.state === 'cancelled') return;
+      if (job.title === AUTO_PRUNE_JOB) this.noteAutoPrune(job, results);
+      if (job.title.startsWith('rules ')) this.noteRules(results);
+    });
     this.clock = clockOf(settings.root, journal);
   }
 
@@ -128,6 +137,18 @@ export class HostState implements HostService {
     return this.journal.get('problems') ?? [];
   }
 
+  troubles(): Trouble[] {
+    return [...this.journal.all('trouble').values()];
+  }
+
+  ruleRuns(): Map<string, RuleRun> {
+    return this.journal.all('rule');
+  }
+
+  samples(): Sample[] {
+    return this.journal.get('samples', 'default') ?? [];
+  }
+
   snoozedUntil(profile: Profile): number {
     return Math.max(readSnooze(profile), believable(this.journal.get('snooze', profile.name)));
   }
@@ -153,12 +174,26 @@ export class HostState implements HostService {
     return this.jobs.stop();
   }
 
-  /** For `autoprune status` and for the schedule. A prune that a stop cuts short is still owed at the next start. */
+  /** For `rules`, the summary and the schedule. */
+  private noteRules(results: Result[]): void {
+    const at = Date.now();
+    const reports = ruleOf(readRules(this.settings.root), 'summary');
+    for (const { name, value, releasedBytes: bytes = 0 } of results.flatMap(({ reply }) => rulesIn(reply))) {
+      const { lastFreed, unreportedBytes = 0 } = this.journal.get('rule', name) ?? {};
+      this.journal.put('rule', name, {
+        at,
+        value,
+        lastFreed: bytes > 0 ? { at, bytes } : lastFreed,
+        unreportedBytes: reports ? unreportedBytes + bytes : 0,
+      });
+    }
+  }
+
+  /** For `autoprune status` and for the schedule. */
   private noteAutoPrune(job: JobRecord, results: Result[]): void {
-    if (job.title !== AUTO_PRUNE_JOB || (this.stopping.signal.aborted && job.state === 'cancelled')) return;
     for (const { profile, reply } of results) {
       const outcome = reply.paused ? 'paused' : (reply.outcome ?? 'done') === 'done' ? 'done' : 'failed';
-      const said = plainText({ blocks: reply.blocks.slice(0, 2) }, (command) => command).replace('\n', ' ');
+      const said = gistOf(reply, 2);
       const summary = reply.paused ?? (outcome === 'failed' && job.state === 'cancelled' ? 'It was cancelled.' : said);
       this.journal.put('auto-prune', profile.name, { at: Date.now(), outcome, summary });
     }

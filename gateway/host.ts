@@ -2,6 +2,7 @@
 import { statSync } from 'node:fs';
 import { LRUCache } from 'lru-cache';
 import pLimit from 'p-limit';
+import { clockQuestion } from '../commands/clock.js';
 import { combine } from '../commands/combine.js';
 import {
   type HostCommand,
@@ -27,6 +28,7 @@ import { hermesPlatform } from '../core/home/platforms.js';
 import { listProfiles, type Profile, unreadableProfiles } from '../core/home/profiles.js';
 import { activeProfileName } from '../core/home/root.js';
 import { readDisk } from '../core/system/disk.js';
+import { DAY } from '../core/units.js';
 import type { Progress } from '../core/work.js';
 import { CONFIRM_WITHIN_MS, isNamed } from './buttons.js';
 import { HostState } from './host-state.js';
@@ -35,6 +37,8 @@ import type { Journal } from './journal.js';
 import type { Settings } from './settings.js';
 import { VERSION } from './version.js';
 
+/** A weekly cron job passes. */
+const MAX_CRON_GAP_MS = 8 * DAY;
 const MAX_HELD_PLANS = 20;
 const HOST_COMMANDS = [...COMMANDS.filter((command) => command.kind !== 'service'), ...SCHEDULED];
 
@@ -124,7 +128,7 @@ export class LocalHost implements Host {
     const status = { name: this.name, version: VERSION, lastContact: Date.now(), stale: false };
     try {
       const { freeBytes, totalBytes } = readDisk(this.settings.root);
-      const fullInMs = forecast(this.journal.get('samples', 'default') ?? [], Date.now()).bytesFullInMs;
+      const fullInMs = forecast(this.state.samples(), Date.now()).bytesFullInMs;
       return { ...status, disk: { freeBytes, totalBytes }, fullInMs };
     } catch {
       return status;
@@ -154,6 +158,14 @@ export class LocalHost implements Host {
   ): Promise<Result[]> {
     const { state } = this;
     if (command.kind === 'inline') return this.runInline(request, { command, input }, targets, listener);
+    const unseen =
+      command.kind === 'job' && command.goesByClock && input.flags.includes('yes') && !input.flags.includes('dry-run');
+    const doubt = unseen ? state.clock.doubt(MAX_CRON_GAP_MS) : undefined;
+    if (doubt !== undefined)
+      return targets.map(({ profile }) => ({
+        profile,
+        reply: { ...clockQuestion(doubt, Date.now()), outcome: 'failed' },
+      }));
     if (command.kind === 'job' && appliesNow(request, { command, input }))
       return state.jobs.run(
         state.task(request, { command, input }, targets, true),

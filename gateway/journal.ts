@@ -1,7 +1,15 @@
 import { appendFileSync, existsSync, mkdirSync, renameSync, rmSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import Database from 'better-sqlite3';
-import type { Asker, AutoPruneRun, DeliveryProblem, HostStatus, JobRecord } from '../commands/command.js';
+import type {
+  Asker,
+  AutoPruneRun,
+  DeliveryProblem,
+  HostStatus,
+  JobRecord,
+  RuleRun,
+  Trouble,
+} from '../commands/command.js';
 import type { Reply } from '../commands/reply.js';
 import type { Sample, Snapshot } from '../core/advisor/history.js';
 import type { WarningState } from '../core/advisor/warning.js';
@@ -118,7 +126,13 @@ export interface Entries {
   /** By request id: a receipt that has not been delivered yet. */
   receipt: { at: number; asker: Asker; reply: Reply };
   /** By job title and profile: why the service's own job failed or held back, until it next succeeds. */
-  trouble: { title: string; profile?: string; cause: string; paused: boolean };
+  trouble: Trouble;
+  /** By rule. */
+  rule: RuleRun;
+  /** By a log's path in the root: when the `logs` rule last cut it, a few times. */
+  cuts: number[];
+  /** When the period of the next summary began. */
+  summary: number;
   /** The last time at which the clock was trusted. */
   clock: number;
   /** By job id. */

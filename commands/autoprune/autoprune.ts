@@ -96,7 +96,7 @@ async function turnOn(context: InlineContext, policy: Policy): Promise<InlineRes
   const plan =
     retentionDays === undefined
       ? `But ${retentionProblem}`
-      : `Ended chats idle over ${retentionInWords(retentionDays, settings.sourceRetention)} go now, and then daily.`;
+      : `Ended chats idle over ${retentionInWords(retentionDays, settings)} go now, and then daily.`;
   return {
     reply: { blocks: [line`${strong('Auto-prune is on.')} ${plan}`, copies], data: { autoPrune: 'on' } },
     followUp: retentionDays === undefined ? undefined : [AUTO_PRUNE_JOB],

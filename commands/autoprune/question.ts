@@ -28,7 +28,7 @@ export async function estimateFor(
   let retention: string | undefined;
   try {
     const { retentionDays } = readPolicy(settings, profile);
-    if (retentionDays !== undefined) retention = retentionInWords(retentionDays, settings.sourceRetention);
+    if (retentionDays !== undefined) retention = retentionInWords(retentionDays, settings);
     return { profile, retention, estimate: await service.probe(estimateProbe, profile) };
   } catch (error) {
     return { profile, retention, estimate: messageOf(error) };

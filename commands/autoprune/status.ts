@@ -4,9 +4,11 @@ import { hermesEnv } from '../../core/home/dotenv.js';
 import { type Policy, readPolicy } from '../../core/home/policy.js';
 import { type Profile, storePath } from '../../core/home/profiles.js';
 import { reserveBytes } from '../../core/home/reserve.js';
+import { sessionAges } from '../../core/rules/rules.js';
 import type { HermesPruner } from '../../core/sessions/hermes-pruner.js';
 import { readDisk } from '../../core/system/disk.js';
 import { count, DAY, formatBytes, formatDuration, formatTime, MINUTE, SECOND } from '../../core/units.js';
+import type { RootSettings } from '../../core/work.js';
 import type { HostService, InlineContext, JobRecord } from '../command.js';
 import { freeSpace } from '../disk/words.js';
 import { isActive } from '../jobs.js';
@@ -20,7 +22,7 @@ export function activeAutoPrunes(jobs: JobRecord[], profile: string): JobRecord[
 }
 
 /** `90 days (cron: 7 days)`. A source's own life counts only where it is the shorter. */
-export function retentionInWords(days: number, sourceRetention: Record<string, number>): string {
+export function retentionInWords(days: number, { sourceRetention }: RootSettings): string {
   const shorter = Object.entries(sourceRetention).filter(([, ms]) => ms < days * DAY);
   const sources = shorter.map(([source, ms]) => `${source}: ${formatDuration(ms)}`).join(', ');
   return count(days, 'day') + (sources && ` (${sources})`);
@@ -46,7 +48,7 @@ export async function lookAtHermes(service: HostService, profile: Profile): Prom
 }
 
 /** Some releases prune with no key set, and only the mark that they leave in the store shows it. */
-export function hermesLines({ autoPrune }: Policy, pruner: HermesPruner | undefined): Line[] {
+function hermesLines({ autoPrune }: Policy, pruner: HermesPruner | undefined): Line[] {
   const at = pruner?.lastPrunedAt;
   const more = pruner?.takesMore ? ` It also takes ${takenByHermes(pruner)}.` : '';
   if (autoPrune === 'on')
@@ -83,7 +85,10 @@ export async function status({ settings, profile, service, now }: InlineContext)
         ? [line`It is paused until you check the server's date, and send ${command('clock confirm')}.`]
         : []),
       ...hermesLines(policy, pruner),
-      `Retention: ${retentionDays === undefined ? retentionProblem : `${retentionInWords(retentionDays, settings.sourceRetention)}.`}`,
+      `Retention: ${retentionDays === undefined ? retentionProblem : `${retentionInWords(retentionDays, settings)}.`}`,
+      ...Object.entries(sessionAges(settings.root)).map(
+        ([source, ms]) => `A rule prunes ${source} chats after ${formatDuration(ms)}.`,
+      ),
       `Disk: ${freeSpace(disk)}${isLow(disk) ? ', which is low' : ''}.${reserve > 0 ? ` ${formatBytes(reserve)} in reserve.` : ''}`,
       ...(snoozedUntil ? [`Snooze: until ${formatTime(snoozedUntil)}.`] : []),
       `Last run: ${lastRun ? `${formatTime(lastRun.at)}, ${trouble[lastRun.outcome]}${lastRun.summary}` : 'never.'}`,

@@ -59,7 +59,8 @@ export async function report(context: Context): Promise<Reply> {
   const next = step?.line ?? line`${command('reclaim')} ${canFree ? 'shows what can go' : 'found nothing to free'}.`;
   const footer = reclaim ? [next, ...(all ? [] : [line`More: ${command('disk --all')}`])] : [];
   const data = { ...usage, ...(others.length > 0 && { otherFilesystems: others }) };
-  return withChart({ blocks, footer, offers, data }, found, context);
+  const reply = { blocks, footer, offers, data };
+  return context.surface === 'terminal' ? reply : withChart(reply, found);
 }
 
 /** Free space and its trend, what grew in that time, and the chart. It never looks outside Hermes. */
@@ -72,11 +73,10 @@ export async function diskSummary(context: Context, overMs: number): Promise<Rep
     Math.abs(change) < MiB ? 'held steady' : `${change < 0 ? 'fell' : 'rose'} by ${formatBytes(Math.abs(change))}`;
   const trend = first && first.at < usage.at ? [`Free space ${amount} ${since(first.at, usage.at)}.`] : [];
   const blocks = [[strong(`Disk ${fullness(usage)}`)], ...trend, ...growth(usage)];
-  return withChart({ blocks, data: usage }, found, context);
+  return withChart({ blocks }, found);
 }
 
-async function withChart(reply: Reply, { usage, samples }: DiskSurvey, { surface }: Context): Promise<Reply> {
-  if (surface === 'terminal') return reply;
+async function withChart(reply: Reply, { usage, samples }: DiskSurvey): Promise<Reply> {
   try {
     const { drawChart } = await import('./chart.js');
     return { ...reply, image: await drawChart(usage, samples) };

@@ -22,7 +22,11 @@ const LONGEST_DIP_MS = 12 * HOUR;
 const STALE_AFTER_MS = HOUR;
 
 export function forecast(samples: Sample[], now: number): Forecast {
-  const past = samples.filter((sample) => sample.at <= now);
+  // Logs that a rule cuts cannot fill the disk, so their growth does not count.
+  const { logBytes: logsNow } = samples.at(-1) ?? {};
+  const steadied = ({ freeBytes, logBytes = logsNow }: Sample): number =>
+    logsNow === undefined ? freeBytes : freeBytes + (logBytes ?? 0) - logsNow;
+  const past = samples.filter(({ at }) => at <= now).map((sample) => ({ ...sample, freeBytes: steadied(sample) }));
   const [bytesFullInMs, inodesFullInMs] = (['freeBytes', 'freeInodes'] as const).map((key) =>
     fullIn(
       past.map((sample) => ({ at: sample.at, free: sample[key] })),

@@ -5,6 +5,8 @@ export interface Sample {
   at: number;
   freeBytes: number;
   freeInodes: number;
+  /** What the logs took, while a rule keeps them under a size. */
+  logBytes?: number;
 }
 
 /** The size of each consumer at one moment, by the name that `disk` shows. */

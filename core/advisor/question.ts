@@ -1,6 +1,7 @@
 import { existsSync } from 'node:fs';
 import { readPolicy } from '../home/policy.js';
 import { type Profile, storePath } from '../home/profiles.js';
+import { sessionAges } from '../rules/rules.js';
 import type { Disk } from '../system/disk.js';
 import type { RootSettings } from '../work.js';
 import { isLow } from './low-disk.js';
@@ -13,6 +14,8 @@ export function questionState(settings: RootSettings, profile: Profile, disk: Di
   if (!isLow(disk)) return 'not-low';
   try {
     if (readPolicy(settings, profile).autoPrune !== 'unset') return 'decided';
+    // Whoever has said which chats may go has said that the others stay.
+    if (Object.keys(sessionAges(settings.root)).length > 0) return 'decided';
   } catch {
     return 'unreadable';
   }

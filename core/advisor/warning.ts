@@ -33,6 +33,8 @@ export interface Situation {
   samples: Sample[];
   now: number;
   mutedUntil?: number;
+  /** What the `free` rule asks for. Under it the disk is low, however large it is. */
+  floorBytes?: number;
 }
 
 /** One resource now, and the amounts of it under which it is low, or almost gone. */
@@ -97,12 +99,12 @@ function lowZoneInodes(totalInodes: number): number {
   return Math.min(totalInodes / 10, 200_000);
 }
 
-function suppliesOf({ disk, samples, now }: Situation): Record<Resource, Supply> {
+function suppliesOf({ disk, samples, now, floorBytes = 0 }: Situation): Record<Resource, Supply> {
   const { bytesFullInMs, inodesFullInMs } = forecast(samples, now);
   return {
     bytes: {
       free: disk.freeBytes,
-      low: warningBytes(disk.totalBytes),
+      low: Math.max(floorBytes, warningBytes(disk.totalBytes)),
       critical: criticalBytes(disk.totalBytes),
       fullInMs: bytesFullInMs,
     },

@@ -155,7 +155,11 @@ export class Channels implements Audience {
     );
     return {
       blocks: [
-        [strong(`${count(messages.length, 'host')} need attention.`)],
+        [
+          strong(
+            `${count(messages.length, 'host')} ${entries[0]?.alert.subject === 'summary' ? 'report' : 'need attention'}.`,
+          ),
+        ],
         ...messages.map(({ host, reply }) => [
           strong(`${host}:`),
           ...reply.blocks.flatMap((block) => (isTable(block) || !block ? [] : [' ', block].flat())),

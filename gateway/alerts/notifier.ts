@@ -44,9 +44,29 @@ export interface Audience {
 
 type Compose = () => Alert | undefined | Promise<Alert | undefined>;
 
+/** Spaces out the tries at whatever keeps failing: in the next round, then after 2, 4, 8 and so on. */
+export class Backoff {
+  private readonly failing = new Map<string, { gap: number; wait: number }>();
+
+  /** Call it once a round. */
+  ready(key: string): boolean {
+    const state = this.failing.get(key);
+    return !state || --state.wait <= 0;
+  }
+
+  note(key: string, succeeded: boolean): void {
+    const gap = this.failing.get(key)?.gap ?? 1;
+    if (succeeded) this.failing.delete(key);
+    else this.failing.set(key, { wait: gap, gap: Math.min(2 * gap, MAX_ROUNDS_BETWEEN_TRIES) });
+  }
+
+  isAtLongest(key: string): boolean {
+    return this.failing.get(key)?.gap === MAX_ROUNDS_BETWEEN_TRIES;
+  }
+}
+
 export class Notifier {
-  /** By subject. A try that fails is repeated in the next round, then after 2, 4, 8 and so on. */
-  private readonly backoff = new Map<string, { gap: number; wait: number }>();
+  private readonly backoff = new Backoff();
   /** By subject: the host of an alert that this process has delivered, and not withdrawn. */
   private readonly standing = new Map<string, string>();
   private stopped = false;
@@ -58,13 +78,11 @@ export class Notifier {
 
   /** Call it once a round, while there is something to say. Gives the profiles for which it was delivered. */
   async send(subject: string, compose: Compose): Promise<string[]> {
-    const backoff = this.backoff.get(subject) ?? { gap: 1, wait: 0 };
-    const alert = --backoff.wait > 0 ? undefined : await compose();
+    const alert = this.backoff.ready(subject) ? await compose() : undefined;
     // Stopping cuts an estimate or a scan short. The next start says it in full.
     if (!alert || this.stopped) return [];
     const { delivered, problems } = await this.audience.deliver(alert);
-    if (delivered.length >= alert.profiles.length) this.backoff.delete(subject);
-    else this.backoff.set(subject, { wait: backoff.gap, gap: Math.min(2 * backoff.gap, MAX_ROUNDS_BETWEEN_TRIES) });
+    this.backoff.note(subject, delivered.length >= alert.profiles.length);
     if (alert.receipt) return delivered;
     if (delivered.length > 0) this.standing.set(subject, alert.host);
     if (this.audience.name === 'chat') this.journal.update('problems', '', problems.length > 0 ? problems : undefined);
@@ -85,7 +103,7 @@ export class Notifier {
   async withdraw(subject: string): Promise<void> {
     const told = this.journal.get('told', this.keyOf(subject));
     const host = this.standing.get(subject);
-    this.backoff.delete(subject);
+    this.backoff.note(subject, true);
     this.standing.delete(subject);
     if (told) this.journal.put('told', this.keyOf(subject), undefined);
     // A desktop notification outlives this process. What is needed to edit a chat message does not.
@@ -99,9 +117,9 @@ export class Notifier {
       const subject = `receipt ${id}`;
       const profiles = [{ name: 'default', homes: {}, blocks: [] }];
       const delivered = await this.send(subject, () => ({ host, subject, reply, profiles, receipt: { id, asker } }));
-      const givenUp = this.backoff.get(subject)?.gap === MAX_ROUNDS_BETWEEN_TRIES && Date.now() - at > RECEIPT_KEPT_MS;
+      const givenUp = this.backoff.isAtLongest(subject) && Date.now() - at > RECEIPT_KEPT_MS;
       if (delivered.length === 0 && !givenUp) continue;
-      this.backoff.delete(subject);
+      this.backoff.note(subject, true);
       this.journal.put('receipt', id, undefined);
     }
   }

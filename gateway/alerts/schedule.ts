@@ -1,13 +1,12 @@
 /** What the service does by itself, and what it has to say when that fails. Each job is a Request like a typed one. */
 import { existsSync } from 'node:fs';
 import type { Log } from '../../adapters/adapter.js';
-import { plainText } from '../../adapters/text.js';
 import { AUTO_PRUNE_JOB } from '../../commands/autoprune/status.js';
 import { clockQuestion } from '../../commands/clock.js';
-import { type JobRecord, newRequest } from '../../commands/command.js';
+import { type JobRecord, newRequest, type Trouble } from '../../commands/command.js';
 import { isActive } from '../../commands/jobs.js';
 import { snapshotProbe } from '../../commands/probes.js';
-import { code, command, line, type Reply, strong } from '../../commands/reply.js';
+import { code, command, gistOf, line, type Reply, strong } from '../../commands/reply.js';
 import { trashUpkeepJob } from '../../commands/sessions/restore.js';
 import { messageOf } from '../../core/errors.js';
 import { readPolicy } from '../../core/home/policy.js';
@@ -16,7 +15,6 @@ import { hasUnfinished, trashFolder } from '../../core/trash/files.js';
 import { DAY, HOUR, MINUTE } from '../../core/units.js';
 import { type LocalHost, NOBODY } from '../host.js';
 import type { Result } from '../jobs/spawn.js';
-import type { Entries } from '../journal.js';
 import { alertOf, type Notifier } from './notifier.js';
 
 const GC_EVERY_MS = 6 * HOUR;
@@ -64,7 +62,7 @@ export class Schedule {
   }
 
   /** Posts, once each, the jobs that failed or held back, and a clock that cannot be trusted. */
-  async report(doubt: number | undefined): Promise<void> {
+  async report(doubt: number | undefined, hasRules: boolean): Promise<void> {
     const { host, notifier } = this;
     const { settings, journal } = host;
     const profiles = listProfiles(settings.root);
@@ -79,7 +77,7 @@ export class Schedule {
       );
     }
     if (doubt === undefined) await notifier.withdraw('clock');
-    else if (profiles.some((profile) => this.prunes(profile)))
+    else if (hasRules || existsSync(trashFolder(settings)) || profiles.some((profile) => this.prunes(profile)))
       await notifier.once('clock', `${doubt}`, () => alertOf(settings, 'clock', clockQuestion(doubt, Date.now())));
   }
 
@@ -117,11 +115,7 @@ export class Schedule {
     const { journal } = this.host;
     for (const { profile, reply } of results) {
       const subject = `trouble ${title} ${profile.name}`;
-      const said = plainText({ blocks: reply.blocks.filter(Boolean).slice(0, 3) }, (words) => `"${words}"`).replaceAll(
-        '\n',
-        ' ',
-      );
-      const cause = reply.paused ?? ((reply.outcome ?? 'done') === 'done' ? undefined : said);
+      const cause = reply.paused ?? ((reply.outcome ?? 'done') === 'done' ? undefined : gistOf(reply));
       if (cause && by === 'schedule')
         journal.update('trouble', subject, { title, profile: profile.name, cause, paused: Boolean(reply.paused) });
       if (cause || !journal.get('trouble', subject)) continue;
@@ -148,7 +142,7 @@ export class Schedule {
   }
 }
 
-function troubleReply({ title, profile, cause, paused }: Entries['trouble'], namesProfile: boolean): Reply {
+function troubleReply({ title, profile, cause, paused }: Trouble, namesProfile: boolean): Reply {
   const option = namesProfile ? ` --profile ${profile}` : '';
   const of = namesProfile && title === AUTO_PRUNE_JOB ? ` for profile ${profile}` : '';
   if (!paused) {
@@ -156,7 +150,7 @@ function troubleReply({ title, profile, cause, paused }: Entries['trouble'], nam
     return { blocks, footer: ['It will be tried again, and this will not be repeated.'] };
   }
   return {
-    blocks: [line`${strong(title === AUTO_PRUNE_JOB ? 'Auto-prune is paused' : 'A rule is paused')}${of}: ${cause}`],
+    blocks: [line`${strong('Auto-prune is paused')}${of}: ${cause}`],
     footer: [
       line`Nothing was deleted. Update hermes-keeper, or review a plan with ${command(`sessions prune${option}`)}.`,
     ],

@@ -7,16 +7,20 @@ import type { Reply } from '../../commands/reply.js';
 import { remember, type Sample } from '../../core/advisor/history.js';
 import { assess, type Notice, QUIET } from '../../core/advisor/warning.js';
 import { type Repeating, repeat } from '../../core/async.js';
+import { totalBytes } from '../../core/cleaner.js';
+import { logsOver } from '../../core/cleaners/logs.js';
 import { messageOf } from '../../core/errors.js';
 import { listProfiles, type Profile } from '../../core/home/profiles.js';
 import { buildReserve } from '../../core/home/reserve.js';
+import { floorBytes, type Rules, readRules, ruleOf } from '../../core/rules/rules.js';
 import { type Disk, readDisk } from '../../core/system/disk.js';
-import { MINUTE, SECOND } from '../../core/units.js';
+import { formatBytes, MINUTE, SECOND } from '../../core/units.js';
 import { type Culprit, recheck } from '../../core/usage/growth.js';
 import { sharesFilesystem } from '../../core/usage/homes.js';
 import type { LocalHost } from '../host.js';
 import { type Audience, alertOf, Notifier } from './notifier.js';
 import { Question } from './question.js';
+import { RuleWatch } from './rules.js';
 import { Schedule } from './schedule.js';
 
 const RECEIPTS_EVERY_MS = 5 * SECOND;
@@ -30,6 +34,8 @@ interface Filesystem {
   disk: Disk;
   /** With this reading last. */
   samples: Sample[];
+  /** What the `free` rule asks for, on the root's filesystem. */
+  floorBytes: number;
 }
 
 export class Watcher {
@@ -38,6 +44,7 @@ export class Watcher {
   /** The desktop goes first, since a delivery in chat snoozes the question. */
   private readonly audiences: { notifier: Notifier; question: Question }[];
   private readonly schedule: Schedule;
+  private readonly rules: RuleWatch;
   private readonly rounds: Repeating[];
   /** By audience and filesystem: what the last warning blamed. */
   private readonly culprits = new Map<string, Culprit | undefined>();
@@ -56,6 +63,7 @@ export class Watcher {
     const notifiers = desktop ? [new Notifier(journal, desktop), inChat] : [inChat];
     this.audiences = notifiers.map((notifier) => ({ notifier, question: new Question(host, notifier) }));
     this.schedule = new Schedule(host, inChat, log);
+    this.rules = new RuleWatch(host, inChat, log);
     this.rounds = [
       repeat(settings.checkIntervalMs, () => this.checkSoftly()),
       repeat(Math.min(settings.checkIntervalMs, RECEIPTS_EVERY_MS), () => inChat.sendReceipts(host.name)),
@@ -82,7 +90,10 @@ export class Watcher {
     const { settings, state } = this.host;
     // Before this check's reading is saved, which would vouch for the clock.
     const doubt = state.clock.doubt();
-    const filesystems = this.readFilesystems();
+    const rules = readRules(settings.root);
+    // What a rule handles wakes nobody, so the disk is read after it has had its turn.
+    if (doubt === undefined) await this.rules.enforce(rules);
+    const filesystems = this.readFilesystems(rules);
     this.checkedAt = Date.now();
     try {
       // Not beside a job, whose receipt gives the change in free space.
@@ -97,11 +108,12 @@ export class Watcher {
         await question.check(filesystem.profiles, filesystem.disk);
       }
     }
-    await this.schedule.report(doubt);
+    await this.schedule.report(doubt, rules.rules.length > 0);
+    await this.rules.report(rules, doubt === undefined);
   }
 
   /** Reads each filesystem, and adds the reading to its history. */
-  private readFilesystems(): Filesystem[] {
+  private readFilesystems(rules: Rules): Filesystem[] {
     const { settings, journal } = this.host;
     const found: Filesystem[] = [];
     for (const profile of listProfiles(settings.root)) {
@@ -112,9 +124,16 @@ export class Watcher {
       }
       const disk = readDisk(profile.home);
       const { freeBytes, freeInodes } = disk;
-      const samples = remember(journal.get('samples', profile.name) ?? [], { at: Date.now(), freeBytes, freeInodes });
+      const isRoot = profile.name === 'default';
+      const logBytes = isRoot && ruleOf(rules, 'logs') ? totalBytes(logsOver(settings.root, 0)) : undefined;
+      const samples = remember(journal.get('samples', profile.name) ?? [], {
+        at: Date.now(),
+        freeBytes,
+        freeInodes,
+        logBytes,
+      });
       journal.put('samples', profile.name, samples);
-      found.push({ profiles: [profile], disk, samples });
+      found.push({ profiles: [profile], disk, samples, floorBytes: isRoot ? floorBytes(rules, disk) : 0 });
     }
     return found;
   }
@@ -132,6 +151,8 @@ export class Watcher {
       const delivered = await notifier.send(subject, async () => {
         const { reply, culprit } = await this.word(notice, filesystem);
         this.culprits.set(key, culprit);
+        if (filesystem.disk.freeBytes < filesystem.floorBytes)
+          reply.blocks.splice(1, 0, `Your rules cannot keep ${formatBytes(filesystem.floorBytes)} free.`);
         return { ...alertOf(settings, subject, reply, profiles), gist: `${notice.resource} ${notice.level}` };
       });
       if (delivered.length === 0) return;

@@ -3,6 +3,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { type Context, isConfirmed, type JobCommand } from '../../commands/command.js';
 import { COMMANDS, PROBES, SCHEDULED } from '../../commands/registry.js';
 import { bounded, CANCELLED, failure } from '../../commands/reply.js';
+import { withAlways } from '../../commands/rules/words.js';
 import { throttle } from '../../core/async.js';
 import { Refusal } from '../../core/errors.js';
 import { makeRoom, RESERVE_BYTES } from '../../core/home/reserve.js';
@@ -84,7 +85,7 @@ async function planAndApply(
   }
   signal.throwIfAborted();
   spent += spend(RESERVE_BYTES);
-  const reply = await command.apply(plan, context);
+  const reply = withAlways(await command.apply(plan, context), command.name, plan, context);
   if (spent > 0) reply.blocks.push(`The ${formatBytes(spent)} reserve was spent to make room.`);
   return { reply, applied: true };
 }

@@ -321,7 +321,7 @@ describeWith(['mount'], 'disk', () => {
         { at: at + 6 * DAY, bytes: { logs: 29 * MiB } },
       ],
     };
-    const { text, image } = withText(await diskSummary(contextAt(root, { history, surface: 'slack' }), 7 * DAY));
+    const { text, image } = withText(await diskSummary(contextAt(root, { history }), 7 * DAY));
     expect(text).toContain('Free space fell by 20 MiB in the last 7 days.\nGrew in the last 7 days: logs +20 MiB.');
     expect(image.alt).toContain('226 MiB free');
   });

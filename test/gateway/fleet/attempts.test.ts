@@ -1,4 +1,4 @@
-import { receiveAlerts } from '../../../gateway/fleet/alerts.js';
+import { receiveAlerts } from '../../../dist/gateway/fleet/alerts.js';
 import { Journal } from '../../../gateway/journal.js';
 import { scratch } from '../../support/root.js';
 

@@ -1,9 +1,24 @@
-import { readFileSync } from 'node:fs';
+import { existsSync, readFileSync } from 'node:fs';
 import { fleetOn, HELD, jobsAt, quietRoot, receiptsAt, timesSaid } from '../../support/fleet.js';
 import { describeWith } from '../../support/needs.js';
 import { holdLock, until } from '../../support/processes.js';
+import { scratch, writeFiles } from '../../support/root.js';
 import { ask } from '../../support/service.js';
 import { integrityProblems, query, sessionIds } from '../../support/store.js';
+
+/** Stops a job's process, once, between two batches, so that a kill lands there however busy the machine is. */
+const PAUSE_MID_DELETE = `
+  import { existsSync, writeFileSync } from 'node:fs';
+  const mark = new URL('paused', import.meta.url);
+  const send = process.send?.bind(process);
+  if (send) process.send = (message, sent) => {
+    const { step = '', done, total } = message.progress ?? {};
+    if (step.startsWith('Deleting') && done > 0 && done < total && !existsSync(mark)) {
+      writeFileSync(mark, String(process.pid));
+      process.kill(process.pid, 'SIGSTOP');
+    }
+    return send(message, sent);
+  };`;
 
 const COLLECTED = 'Removed 1 install state';
 
@@ -44,17 +59,20 @@ describeWith(['redis-server'], 'a job on a worker', () => {
     const data = quietRoot(3000);
     const fleet = await fleetOn();
     const { chat, redis } = fleet;
-    const [, alpha] = await Promise.all([fleet.gateway(), fleet.worker('alpha', data)]);
+    const folder = writeFiles(scratch(), { 'pause.mjs': PAUSE_MID_DELETE });
+    const pausing = { NODE_OPTIONS: `--import ${folder}/pause.mjs` };
+    const [, alpha] = await Promise.all([fleet.gateway(), fleet.worker('alpha', data, pausing)]);
     const kept = () => query(alpha.store, "SELECT content FROM messages WHERE session_id = 'new-0'");
     const before = kept();
     await ask(chat, 'sessions prune --host alpha', '3,000 of 3,001');
     chat.press('Delete for good');
-    await until(() => sessionIds(alpha.store).length < 3001);
-    const { pid } = alpha.process.child;
-    process.kill(Number(readFileSync(`/proc/${pid}/task/${pid}/children`, 'utf8')), 'SIGKILL');
+    await until(() => existsSync(`${folder}/paused`));
+    const child = Number(await until(() => readFileSync(`${folder}/paused`, 'utf8')));
+    process.kill(child, 'SIGKILL');
     await Promise.all([redis.kill(), alpha.stop()]);
     // The kill landed: some sessions have gone, and some that were to go have not.
     expect(sessionIds(alpha.store).length).toBeGreaterThan(1);
+    expect(sessionIds(alpha.store).length).toBeLessThan(3001);
     expect(kept()).toEqual(before);
     expect(integrityProblems(alpha.store)).toEqual([]);
 

@@ -97,7 +97,8 @@ function contract(open) {
     const bot = await open();
     const lock = await bot.holdJob();
     const { pid } = bot.service.child;
-    process.kill(Number(readFileSync(`/proc/${pid}/task/${pid}/children`, 'utf8')), 'SIGKILL');
+    const child = await until(() => Number(readFileSync(`/proc/${pid}/task/${pid}/children`, 'utf8')));
+    process.kill(child, 'SIGKILL');
     await bot.chat.next('ended early (SIGKILL)');
     await lock.stop();
     await ask(bot.chat, 'sessions optimize', 'Freed');

@@ -1,0 +1,103 @@
+/** A rule is a command that someone has agreed to in advance. This turns rules into those commands, and runs them. */
+import { LEFTOVERS } from '../../core/cleaners/leftovers.js';
+import { hasWork } from '../../core/cleaners/reclaim.js';
+import { listProfiles, type Profile } from '../../core/home/profiles.js';
+import type { Rule } from '../../core/rules.js';
+import type { PrunePlan } from '../../core/sessions/prune.js';
+import type { SlimPlan } from '../../core/sessions/slim.js';
+import { count, SECOND } from '../../core/units.js';
+import { totalsOf } from '../combine.js';
+import type { Context, JobCommand, Proposal } from '../command.js';
+import { parse } from '../input/parse.js';
+import { reclaim } from '../reclaim.js';
+import type { Review } from '../reclaim-reply.js';
+import { failure, gistOf, type Reply } from '../reply.js';
+import { sessionsPrune } from '../sessions/prune.js';
+import { sessionsSlim } from '../sessions/slim.js';
+
+const COMMANDS: JobCommand[] = [reclaim, sessionsPrune, sessionsSlim];
+/** Least loss first. The floor stands for what loses nothing. */
+const ORDER: Rule['type'][] = ['free', 'logs', 'files', 'trash', 'slim', 'sessions'];
+
+/** One command for one rule. Plain JSON. */
+export interface Step {
+  rule: Rule;
+  argv: string[];
+  profile: Profile;
+  /** Absent if there is nothing to do. */
+  plan?: unknown;
+  /** What its plan takes, in a few words. */
+  what?: string;
+  /** What it would free or, once applied, has freed. */
+  bytes: number;
+  /** Why it could not run, or not in full. */
+  problem?: string;
+}
+
+/** With `trash`, history that goes is copied first. */
+export function stepsFor(rules: Rule[], trash: boolean, { settings, profile }: Context): Step[] {
+  const rank = ({ type, name }: Rule): number =>
+    ORDER.indexOf(type) * 100 + LEFTOVERS.findIndex((kind) => kind.name === name);
+  return rules
+    .toSorted((a, b) => rank(a) - rank(b))
+    .flatMap((rule) => {
+      const argv = commandFor(rule, trash ? ['--trash'] : []);
+      const profiles = argv?.[0] === 'sessions' ? listProfiles(settings.root) : [profile];
+      return argv ? profiles.map((each) => ({ rule, argv, profile: each, bytes: 0 })) : [];
+    });
+}
+
+function commandFor(rule: Rule, copy: string[]): string[] | undefined {
+  const age = 'ageMs' in rule && rule.ageMs !== undefined ? ['--older-than', `${rule.ageMs / SECOND}s`] : [];
+  switch (rule.type) {
+    case 'free':
+      return ['reclaim', '--only', LEFTOVERS.flatMap(({ name, tier }) => (tier === 1 ? name : [])).join()];
+    case 'logs':
+      return ['reclaim', '--only', 'logs', ...(rule.bytes ? ['--log-size', `${rule.bytes}B`] : [])];
+    case 'files':
+    case 'trash':
+      return ['reclaim', '--only', rule.name, ...age];
+    case 'slim':
+      return ['sessions', 'slim', ...age, ...copy];
+    case 'sessions':
+      return ['sessions', 'prune', '--source', rule.source, ...age, '--include-open', '--include-archived', ...copy];
+    case 'summary':
+      return undefined;
+  }
+}
+
+function commandOf({ argv, profile }: Step, context: Context): [JobCommand, Context] {
+  const { command, input } = parse(argv, COMMANDS, 'terminal');
+  return [command, { ...context, ...input, profile }];
+}
+
+export async function planStep(step: Step, context: Context): Promise<Step> {
+  const [command, own] = commandOf(step, context);
+  const { reply, plan } = await command.plan(own).catch((error): Proposal<unknown> => {
+    context.signal.throwIfAborted();
+    return { reply: failure(error) };
+  });
+  if (plan === undefined) return { ...step, problem: problemIn(reply) };
+  const found = plan as Review | PrunePlan | SlimPlan;
+  // A store that is not understood is changed only by a person who has seen the warning. A rule's plan shows none.
+  const [concern] = 'concerns' in found ? found.concerns : [];
+  if (concern) return { ...step, problem: `Hermes's database has changed: ${concern}.` };
+  const what =
+    'steps' in found
+      ? found.steps
+          .filter(hasWork)
+          .map(({ summary, items }) => `${summary} (${items.toLocaleString('en-US')})`)
+          .join(', ')
+      : `${command === sessionsSlim ? 'old bulk from ' : ''}${count(found.conversations.length, 'conversation')}`;
+  return { ...step, plan, what, bytes: totalsOf([reply]).estimatedBytes ?? 0, problem: undefined };
+}
+
+export async function applyStep(step: Step, context: Context): Promise<[Step, Reply]> {
+  const [command, own] = commandOf(step, context);
+  const reply = await command.apply(step.plan, own).catch(failure);
+  return [{ ...step, bytes: Math.max(0, totalsOf([reply]).releasedBytes ?? 0), problem: problemIn(reply) }, reply];
+}
+
+function problemIn(reply: Reply): string | undefined {
+  return (reply.outcome ?? 'done') === 'done' ? undefined : gistOf(reply);
+}

@@ -1,0 +1,112 @@
+/** What each rule means. A rule is the user's standing consent, so a line that is in any doubt holds none. */
+import { forecast } from '../advisor/forecast.js';
+import type { Sample } from '../advisor/history.js';
+import { LEFTOVERS } from '../cleaners/leftovers.js';
+import { messageOf, UsageError } from '../errors.js';
+import { OFF, readEntries } from '../rules.js';
+import type { Disk } from '../system/disk.js';
+import { DAY, HOUR, parseDuration, parseSize } from '../units.js';
+
+/** A `sessions` rule is one for each source, named `sessions cron`. `value` is as the file has it. */
+export type Rule = { name: string; value: string } & (
+  | { type: 'logs'; bytes?: number }
+  | { type: 'files'; ageMs?: number }
+  | { type: 'sessions'; source: string; ageMs: number }
+  | { type: 'slim' | 'trash'; ageMs: number }
+  | { type: 'free'; bytes: number; share: number }
+  | { type: 'summary'; everyMs: number }
+);
+
+export interface Rules {
+  rules: Rule[];
+  /** Each names a line that is not acted on. */
+  problems: string[];
+}
+
+export const RULE_NAMES = [
+  ...new Set([...LEFTOVERS.map(({ name }) => name), 'sessions', 'slim', 'trash', 'free', 'summary']),
+];
+const SUMMARY_EVERY = new Map([
+  ['daily', DAY],
+  ['weekly', 7 * DAY],
+]);
+
+/** Checks one rule. Undefined for one that is `off`. Throws a UsageError that says what it takes. */
+export function parseRule(name: string, value: string): Rule | undefined {
+  const rule = { name, value };
+  const refuse = (takes: string): never => {
+    throw new UsageError(`${name} takes ${takes}, not "${value}".`);
+  };
+  const age = (): number => parseDuration(value, name) || refuse('an age above zero');
+  const [first, source] = name.split(' ');
+  if (!RULE_NAMES.includes(first ?? '') || (source && first !== 'sessions'))
+    throw new UsageError(`There is no rule "${name}".`);
+  const off = OFF.test(value);
+  if (name === 'trash') return { ...rule, type: name, ageMs: off ? 0 : age() };
+  if (off) return undefined;
+  if (first === 'sessions') {
+    if (!source || !/^[\w.-]+$/.test(source) || source === 'all')
+      return refuse('one source and its age, such as cron=7d');
+    return { ...rule, type: first, source, ageMs: age() };
+  }
+  if (name === 'slim') return { ...rule, type: name, ageMs: age() };
+  if (name === 'summary')
+    return { ...rule, type: name, everyMs: SUMMARY_EVERY.get(value) ?? refuse('daily, weekly or off') };
+  if (name === 'free') {
+    const percent = /^(\d+(?:\.\d+)?) ?%$/.exec(value)?.[1];
+    const [share, bytes] = percent ? [Number(percent) / 100, 0] : [0, /\d$/.test(value) ? 0 : parseSize(value, name)];
+    return share < 1 && share + bytes > 0
+      ? { ...rule, type: name, share, bytes }
+      : refuse('a share such as 15%, or a size such as 5GB');
+  }
+  const on = /^(on|true|yes)$/.test(value);
+  if (name === 'logs')
+    return { ...rule, type: name, bytes: on ? undefined : parseSize(value, name) || refuse('a size above zero') };
+  if (!on && !LEFTOVERS.find((kind) => kind.name === name)?.takesAge) refuse('on or off');
+  return { ...rule, type: 'files', ageMs: on ? undefined : age() };
+}
+
+export function readRules(root: string): Rules {
+  const found: Rules = { rules: [], problems: [] };
+  try {
+    const entries = readEntries(root);
+    for (const { name, value, line } of entries) {
+      try {
+        if (entries.filter((other) => other.name === name).length > 1)
+          throw new UsageError(`${name} is set more than once.`);
+        const rule = parseRule(name, value);
+        if (rule) found.rules.push(rule);
+      } catch (error) {
+        found.problems.push(`Line ${line} of rules.yaml is ignored: ${messageOf(error)}`);
+      }
+    }
+  } catch (error) {
+    found.problems.push(`${messageOf(error)} No rule runs until that is fixed.`);
+  }
+  return found;
+}
+
+export function ruleOf<T extends Rule['type']>({ rules }: Rules, type: T): (Rule & { type: T }) | undefined {
+  return rules.find((rule): rule is Rule & { type: T } => rule.type === type);
+}
+
+/** By source: the age at which a `sessions` rule prunes it. */
+export function sessionAges(root: string): Record<string, number> {
+  return Object.fromEntries(
+    readRules(root).rules.flatMap((rule) => (rule.type === 'sessions' ? [[rule.source, rule.ageMs]] : [])),
+  );
+}
+
+/** The free space that the `free` rule asks for, or 0. */
+export function floorBytes(rules: Rules, { totalBytes }: Disk): number {
+  const floor = ruleOf(rules, 'free');
+  return floor ? floor.bytes + floor.share * totalBytes : 0;
+}
+
+/** Whether the disk is under its floor, or will be within the hour. */
+export function isNearFloor(rules: Rules, disk: Disk, samples: Sample[], now: number): boolean {
+  const floor = floorBytes(rules, disk);
+  if (floor === 0) return false;
+  const { bytesFullInMs = Number.POSITIVE_INFINITY } = forecast(samples, now);
+  return disk.freeBytes <= floor || bytesFullInMs * (1 - floor / disk.freeBytes) < HOUR;
+}
