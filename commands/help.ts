@@ -3,7 +3,6 @@ import { UsageError } from '../core/errors.js';
 import type { Declaration, Option, ServiceCommand, Surface } from './command.js';
 import { TERMINAL_OPTIONS } from './input/options.js';
 import { didYouMean } from './input/suggest.js';
-import { LAYERS } from './layers.js';
 import { code, command, type Line, line, type Reply, strong } from './reply.js';
 
 /** The commands that matter most, each with what it is for. */
@@ -137,3 +136,12 @@ function explain(shown: Declaration[], surface: Surface): Reply {
     footer,
   };
 }
+
+/** The ways to shrink a session store, from least to most destructive. */
+const LAYERS: Line[] = [
+  line`1. ${command('sessions optimize')} returns free space, and loses nothing`,
+  line`2. ${command('sessions optimize-storage')} shrinks an old search index`,
+  line`3. ${command('sessions archive')} hides conversations, but frees nothing`,
+  line`4. ${command('sessions slim')} drops old pictures and tool output, and keeps the chats`,
+  line`5. ${command('sessions prune')} removes old conversations, to the trash or for good`,
+];

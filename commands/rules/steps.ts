@@ -2,7 +2,7 @@
 import { LEFTOVERS } from '../../core/cleaners/leftovers.js';
 import { hasWork } from '../../core/cleaners/reclaim.js';
 import { listProfiles, type Profile } from '../../core/home/profiles.js';
-import type { Rule } from '../../core/rules.js';
+import type { Rule } from '../../core/rules/rules.js';
 import type { PrunePlan } from '../../core/sessions/prune.js';
 import type { SlimPlan } from '../../core/sessions/slim.js';
 import { count, SECOND } from '../../core/units.js';

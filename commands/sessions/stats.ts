@@ -1,6 +1,7 @@
+import { sessionAges } from '../../core/rules/rules.js';
 import type { Remedy, Stats } from '../../core/sessions/stats.js';
 import type { Size } from '../../core/sqlite/size.js';
-import { count, formatBytes, MiB } from '../../core/units.js';
+import { count, formatBytes, formatDuration, MiB } from '../../core/units.js';
 import type { Command, Context, ReadCommand } from '../command.js';
 import { type Block, code, command, type Line, line, type Offer, type Reply, strong, type Table } from '../reply.js';
 import { sessionsArchive, sessionsPin, sessionsUnarchive, sessionsUnpin } from './archive.js';
@@ -36,6 +37,7 @@ export const sessionsStats: ReadCommand = {
       line`${count(survey.all.sessions, 'session')} in ${strong(formatBytes(survey.size.diskBytes))}.`,
       next.words,
       ...(retentionProblem ? [retentionProblem] : []),
+      ...ruleLines(context),
       ...stats.concerns.map((concern) => line`Auto-prune will not run here: ${code(concern)}.`),
       contentsTable(stats, all ? NAMED_SHARE.all : NAMED_SHARE.usual),
       ...(largest.length > 0 ? ['Largest:', ...largest.map((each) => conversationLine(each, context))] : []),
@@ -102,6 +104,13 @@ function nextStep({ advice, survey, pinnedBy, retentionDays }: Stats): { words: 
     words: line`${command(typed)} frees about ${bytes} ${does}.`,
     offer: { label: `${label}: ${bytes}`, argv: typed.split(' ') },
   };
+}
+
+function ruleLines({ settings }: Context): Line[] {
+  const ages = Object.entries(sessionAges(settings.root)).map(
+    ([source, ms]) => `${source} chats after ${formatDuration(ms)}`,
+  );
+  return ages.length > 0 ? [`Your rules prune ${ages.join(', ')}.`] : [];
 }
 
 function hasLargeLog({ logBytes, fileBytes }: Size): boolean {

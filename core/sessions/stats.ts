@@ -1,4 +1,5 @@
 import type { Profile } from '../home/profiles.js';
+import { readRules, ruleOf } from '../rules/rules.js';
 import { inChunks, sumOver } from '../sqlite/chunks.js';
 import { findHolders, nameHolders } from '../sqlite/holders.js';
 import { slackBytes } from '../sqlite/size.js';
@@ -11,7 +12,7 @@ import { conversionOf } from './convert.js';
 import { deletedTextBytes } from './deleted-text.js';
 import { firstOf, ORDERS } from './list.js';
 import { readConversations } from './reader.js';
-import { autoSelection, pruneRule, retentionOf } from './rule.js';
+import { autoSelection, keepsOtherChats, pruneRule, retentionOf } from './rule.js';
 import { hasColumn, hasLegacyIndex } from './schema.js';
 import { readStore, type Store } from './store.js';
 import { type Survey, survey } from './survey.js';
@@ -66,6 +67,7 @@ const LEAST_BULK_BYTES = WORTHWHILE.bytes / 8;
 /** Undefined if there is no store. */
 export function readStats(work: Work, profile: Profile): Promise<Stats | undefined> {
   const retention = retentionOf(work.settings, profile);
+  const mayPrune = !retention.problem && !keepsOtherChats(work.settings, profile);
   return readStore(profile, async (store) => {
     const { db, schema } = store;
     const largest = firstOf(LARGEST, ORDERS.size);
@@ -77,7 +79,7 @@ export function readStats(work: Work, profile: Profile): Promise<Stats | undefin
     const indexBytes = (await measureIndexes(store, work.signal)).bytes;
     const freeBytes = Math.min(size.freeBytes, Math.max(0, slackBytes(size) - size.logBytes));
     const contents = await readContents(store, work.signal);
-    const remedies = await weighRemedies(store, work, found, contents, retention.problem ? undefined : retention.days);
+    const remedies = await weighRemedies(store, work, found, contents, mayPrune ? retention.days : undefined);
     return {
       survey: found,
       retentionDays: retention.days,
@@ -123,9 +125,11 @@ async function weighRemedies(
       remedies.push({ kind: 'prune-open', bytes: inBytes(await prunableWeight(store, work, cutoff, true)) });
     }
   }
+  // A shorter age than the user's own rule would go against it.
+  const slimRuleMs = ruleOf(readRules(work.settings.root), 'slim')?.ageMs ?? 0;
   const hasBulk = contents.pictureBytes + contents.toolBytes > LEAST_BULK_BYTES;
   for (const { days, weight } of hasBulk ? await slimmableWeights(store, work) : []) {
-    remedies.push({ kind: 'slim', days, bytes: inBytes(weight) });
+    if (days * DAY >= slimRuleMs) remedies.push({ kind: 'slim', days, bytes: inBytes(weight) });
   }
   // It loses nothing, but cannot be done from here, so it comes last.
   if (needed && hermesTooOld && !bestRemedy(remedies, found.size.diskBytes)) {
