@@ -6,7 +6,7 @@ import Database from 'better-sqlite3';
 import { DAY, KiB, MiB, SECOND } from '../../core/units.js';
 
 export const SAMPLE =
-  '200 chat sessions: 178 old, 20 recent, 1 old but pinned and 1 old but still open.\n' +
+  '200 chat sessions: 178 old, 8 recent, 12 recent cron runs, 1 old but pinned and 1 old but still open.\n' +
   '3 dependency environments: 1 for a checkout that exists, 2 for deleted ones.';
 
 const SCHEMA = `
@@ -23,6 +23,7 @@ const SCHEMA = `
     id INTEGER PRIMARY KEY AUTOINCREMENT, session_id TEXT NOT NULL REFERENCES sessions (id),
     role TEXT NOT NULL, content TEXT, timestamp REAL NOT NULL
   );
+  CREATE TABLE session_admissions (target_session_id TEXT REFERENCES sessions (id), status TEXT);
   CREATE INDEX messages_by_session ON messages (session_id, timestamp);
   INSERT INTO schema_version VALUES (30);`;
 
@@ -43,14 +44,15 @@ function buildStore(root: string): void {
     { id: 'pinned', days: 400 },
     { id: 'open', days: 400 },
     ...Array.from({ length: 178 }, (_, n) => ({ id: `old-${n}`, days: 300 - n })),
-    ...Array.from({ length: 20 }, (_, n) => ({ id: `recent-${n}`, days: 20 - n })),
+    ...Array.from({ length: 8 }, (_, n) => ({ id: `recent-${n}`, days: 20 - n })),
+    ...Array.from({ length: 12 }, (_, n) => ({ id: `cron-${n}`, days: 20 - n })),
   ];
   const db = new Database(join(root, 'state.db'));
   try {
     db.exec(`BEGIN; ${SCHEMA}`);
     const addSession = db.prepare(
       `INSERT INTO sessions (id, source, started_at, ended_at, end_reason, pinned, message_count)
-       VALUES (:id, 'cli', :at, iif(:id = 'open', NULL, :at), iif(:id = 'open', NULL, 'cli_close'),
+       VALUES (:id, iif(:id LIKE 'cron%', 'cron', 'cli'), :at, iif(:id = 'open', NULL, :at), iif(:id = 'open', NULL, 'cli_close'),
                :id = 'pinned', ${MESSAGES_A_SESSION})`,
     );
     const addMessage = db.prepare(

@@ -80,20 +80,26 @@ async function play({ run: send, host }: Terminal): Promise<number> {
     ...LOW_DISK,
   });
 
-  const steps = [
-    ['autoprune on', 'You answer "autoprune on". A job prunes, and its receipt comes back'],
-    ['pm gc', 'You send "pm gc", for the environments of deleted checkouts'],
-  ] as const;
-  for (const [typed, heading] of steps) {
-    narrate(heading);
-    const notice = (reply: Reply): void => print({ blocks: [...reply.blocks, ''] });
-    const agree = async (plan: Reply): Promise<string> => {
-      print({ blocks: [...plan.blocks, '> yes', ''] });
-      return 'y';
-    };
-    const reply = await send(typed.split(' '), { progress: showProgress, notice }, agree);
-    print(reply);
-    if (reply.outcome && reply.outcome !== 'done') return EXIT_CODES[reply.outcome];
+  let receipt: Reply = { blocks: [] };
+  const steps: [heading: string, argv: () => string[]][] = [
+    ['You answer. A job prunes, and its receipt comes back', () => ['autoprune', 'on']],
+    ['You clear the environments of deleted checkouts', () => ['pm', 'gc']],
+    ['You set a rule: cron runs stay for a week', () => ['rules', 'set', 'sessions', 'cron=7d']],
+    ['You want those runs back after all', () => receipt.offers?.[0]?.argv ?? []],
+  ];
+  const agree = async (plan: Reply): Promise<string> => {
+    print({ blocks: [...plan.blocks, '> yes'] });
+    return 'y';
+  };
+  for (const [heading, argv] of steps) {
+    narrate(heading, `> ${argv().join(' ')}`);
+    receipt = await send(
+      argv(),
+      { progress: showProgress, notice: (reply) => print({ blocks: [...reply.blocks, ''] }) },
+      agree,
+    );
+    print(receipt);
+    if (receipt.outcome && receipt.outcome !== 'done') return EXIT_CODES[receipt.outcome];
   }
   narrate('What is left, read back from the disk', await whatIsLeft(root));
   return 0;
