@@ -4,6 +4,7 @@ import { messageOf } from '../errors.js';
 import { readPolicy } from '../home/policy.js';
 import { listProfiles, type Profile, storePath } from '../home/profiles.js';
 import { estimatePrune } from '../sessions/estimate.js';
+import { keepsOtherChats } from '../sessions/rule.js';
 import { hasStore } from '../sessions/store.js';
 import { SECOND } from '../units.js';
 import type { Work } from '../work.js';
@@ -24,7 +25,7 @@ export async function lookAtHistory(pending: KindPlan[], work: Work): Promise<Pr
   const asPrune = { ...work, signal, settings: { ...work.settings, sourceRetention: {} } };
   for (const profile of listProfiles(work.settings.root)) {
     try {
-      if (!hasStore(profile)) continue;
+      if (!hasStore(profile) || keepsOtherChats(work.settings, profile)) continue;
       const { retentionDays: days, retentionProblem } = readPolicy(work.settings, profile);
       if (days === undefined) throw new Error(retentionProblem);
       const { prunable: sessions, bytes } = await estimatePrune(asPrune, profile, days);
