@@ -1,3 +1,5 @@
+import { until } from '../support/processes.js';
+import { query, withStore } from '../support/store.js';
 import { textSource } from '../support/store-text.js';
 
 /** A question and its answer. `word` is what a search can find them by. */
@@ -28,3 +30,17 @@ export function oldChats(count, turns = 10) {
 /** What people and the assistant said, among messages from an export or on their way to the model. */
 export const spoken = (messages) =>
   messages.filter(({ role, content }) => ['user', 'assistant'].includes(role) && content).map(({ content }) => content);
+
+/** Makes a session that Hermes wrote just now 200 days older. */
+export function ageSession(store, id) {
+  withStore(store, (db) => {
+    const times = db.prepare("SELECT name FROM pragma_table_info('sessions') WHERE name GLOB '*_at'").pluck().all();
+    const earlier = (column) => `${column} = ${column} - 200 * 86400`;
+    db.prepare(`UPDATE sessions SET ${times.map(earlier)} WHERE id = ?`).run(id);
+    db.prepare(`UPDATE messages SET ${earlier('timestamp')} WHERE session_id = ?`).run(id);
+  });
+}
+
+/** The session that holds a turn, once Hermes has stored its answer. */
+export const sessionOfTurn = (store, name) =>
+  until(() => query(store, 'SELECT session_id FROM messages WHERE content = ?', `Answer ${name}.`)[0]);

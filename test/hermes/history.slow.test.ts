@@ -7,8 +7,8 @@ import { keeper } from '../support/cli.js';
 import { age } from '../support/installs.js';
 import { until } from '../support/processes.js';
 import { scratch, writeFiles } from '../support/root.js';
-import { execute, integrityProblems, query, withStore } from '../support/store.js';
-import { exchange, oldChats, spoken, toolUse } from './chats.js';
+import { integrityProblems, query, withStore } from '../support/store.js';
+import { ageSession, exchange, oldChats, sessionOfTurn, spoken, toolUse } from './chats.js';
 import { describeEachHermes, hermesAt, keepTalking, PINNED } from './hermes.js';
 
 const DAY = 86_400_000;
@@ -28,14 +28,6 @@ async function succeed({ root }, command) {
 
 const rowsOf = ({ store }, id) =>
   withStore(store, (db) => db.prepare('SELECT * FROM messages WHERE session_id = ? ORDER BY id').all(id));
-
-function ageSession({ store }, id) {
-  execute(
-    store,
-    `UPDATE messages SET timestamp = timestamp - 200 * 86400 WHERE session_id = '${id}';
-     UPDATE sessions SET started_at = started_at - 200 * 86400 WHERE id = '${id}'`,
-  );
-}
 
 function expectContent(hermes) {
   expect(integrityProblems(hermes.store)).toEqual([]);
@@ -66,8 +58,7 @@ describeEachHermes([], 'history and files', (release) => {
         .map((line) => JSON.parse(line)),
     );
     expect(Object.keys(ours)).toHaveLength(3);
-    // `last_active` is no column: Hermes works it out for its lists.
-    expect(ours).toMatchObject(byId((await hermes.exported()).map(({ last_active, ...session }) => session)));
+    expect(ours).toMatchObject(byId(await hermes.exported()));
 
     const result = JSON.parse(await other.python(IMPORT, stdout));
     // The importer came with 0.19.
@@ -90,6 +81,7 @@ describeEachHermes([], 'history and files', (release) => {
     expect(rowsOf(hermes, 'wanted')).toEqual([]);
     await succeed(hermes, 'sessions restore wanted --yes');
     const turns = await talk.stop();
+    await sessionOfTurn(hermes.store, turns.at(-1));
 
     expect(rowsOf(hermes, 'wanted')).toEqual(rows);
     expect(query(hermes.store, "SELECT content FROM messages WHERE content GLOB 'Answer n*'")).toHaveLength(
@@ -128,11 +120,8 @@ describeEachHermes([], 'history and files', (release) => {
     await hermes.seed([{ id: 'stuck-run', source: 'cron', open: true, messages: exchange('walrus') }]);
     await hermes.gateway();
     await hermes.turn('bygone');
-    const [id] = await until(() => {
-      const found = query(hermes.store, "SELECT session_id FROM messages WHERE content = 'Answer bygone.'");
-      return found.length > 0 && found;
-    });
-    ageSession(hermes, id);
+    const id = await sessionOfTurn(hermes.store, 'bygone');
+    ageSession(hermes.store, id);
 
     await succeed(hermes, 'sessions prune --include-open --yes');
     expect(query(hermes.store, 'SELECT id FROM sessions WHERE ended_at IS NULL')).toEqual([id]);

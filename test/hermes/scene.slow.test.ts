@@ -6,18 +6,12 @@ import { standIn } from '../support/platforms/index.js';
 import { until } from '../support/processes.js';
 import { startRedis } from '../support/redis.js';
 import { ask, configOf, launch, settingsFor, snoozeFile } from '../support/service.js';
-import { execute, integrityProblems, query, sessionIds } from '../support/store.js';
-import { exchange, oldChats, spoken } from './chats.js';
+import { integrityProblems, sessionIds } from '../support/store.js';
+import { ageSession, exchange, oldChats, sessionOfTurn, spoken } from './chats.js';
 import { describeEachHermes, hermesAt, keepTalking } from './hermes.js';
 
 const MiB = 1 << 20;
 const HOME_CHANNEL = '-1009876543210';
-
-/** Makes the sessions that have ended in Telegram 200 days older. */
-const AGE_ENDED_CHATS = `
-  CREATE TEMP TABLE ended AS SELECT id FROM sessions WHERE source = 'telegram' AND ended_at IS NOT NULL;
-  UPDATE messages SET timestamp = timestamp - 200 * 86400 WHERE session_id IN ended;
-  UPDATE sessions SET started_at = started_at - 200 * 86400, ended_at = ended_at - 200 * 86400 WHERE id IN ended`;
 
 describeEachHermes(['mount', 'redis-server'], 'from a nearly full disk to a receipt', (release) => {
   test('the prune frees space while Hermes takes turns, and Hermes is content afterwards', async () => {
@@ -37,20 +31,21 @@ describeEachHermes(['mount', 'redis-server'], 'from a nearly full disk to a rece
     await hermes.turn('bygone');
     await hermes.telegram.ask('/new', /session/i);
     await hermes.turn('first');
-    execute(store, AGE_ENDED_CHATS);
-    const [live] = query(store, "SELECT session_id FROM messages WHERE content = 'Question first'");
+    ageSession(store, await sessionOfTurn(store, 'bygone'));
+    const live = await sessionOfTurn(store, 'first');
     fill(point, 16 * MiB);
 
     const settings = { ...settingsFor(chat, { home: false }), KEEPER_REDIS_URL: redis.url };
     const service = await launch('serve', root, settings);
     const question = await chat.next(/auto-prune/i);
+    expect(question.text).toContain('62 of 66 sessions');
     expect(question.channel).toBe(HOME_CHANNEL);
     await until(() => existsSync(snoozeFile(root)));
 
     const before = freeBytes(root);
     const talk = keepTalking(hermes);
     // This Hermes would also prune, and would cut the chain, so the answer needs a second word.
-    const warning = await ask(chat, 'autoprune on', /Hermes/, { channel: HOME_CHANNEL });
+    const warning = await ask(chat, 'autoprune on', 'the first part of a chat still in use', { channel: HOME_CHANNEL });
     expect(configOf(root)).not.toContain('auto_prune');
     chat.press(warning.buttons[0]);
     const receipt = await chat.next(/\b62 (sessions|conversations)\b.*Freed|Freed.*\b62 (sessions|conversations)\b/s);
