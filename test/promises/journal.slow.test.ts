@@ -3,6 +3,7 @@ import { join } from 'node:path';
 import { fill } from '../support/mount.js';
 import { describeWith } from '../support/needs.js';
 import { standIn } from '../support/platforms/index.js';
+import { until } from '../support/processes.js';
 import { startRedis } from '../support/redis.js';
 import { scratch } from '../support/root.js';
 import { settingsFor } from '../support/service.js';
@@ -16,9 +17,10 @@ const json = async (command, root, env) =>
 const texts = (chat) => chat.messages.map(({ text }) => text);
 
 /** Serves for a few checks, stops, and gives what was posted meanwhile. */
-async function posted(root, env) {
+async function posted(root, env, isReady = () => true) {
   const chat = await standIn('telegram');
   const service = await startService(UNDER_TEST, 'serve', root, { ...settingsFor(chat), ...env });
+  await until(isReady);
   await service.checks(5);
   expect(await service.stop('SIGTERM')).toEqual([0, null]);
   return texts(chat);
@@ -49,6 +51,17 @@ test('the last runs, a held snooze and a failed delivery are remembered', async 
     { profile: 'odd', lastRun: entries['auto-prune'].odd },
     { profile: 'work', snoozedUntil: entries.snooze.work },
   ]);
+});
+
+test.each([
+  ['is not announced again', [], 0],
+  ['is announced if the entry that says so is gone', ['told'], 1],
+])('a pause that was announced, and is met again, %s', async (_, without, times) => {
+  const root = threeProfiles(scratch());
+  restoreJournal(root, 'gateway', ['job', 'auto-prune', ...without]);
+  const hasRun = async () => (await json('autoprune status --profile odd', root)).lastRun;
+  const said = await posted(root, { KEEPER_DISK_WARNINGS: 'off' }, hasRun);
+  expect(said.filter((text) => text.includes('notes refers to messages'))).toHaveLength(times);
 });
 
 describeWith(['redis-server'], 'in a fleet', () => {
@@ -87,7 +100,6 @@ describeWith(['mount', 'redis-server'], 'on the disk that it was left on', () =>
   test.each([
     ['warning', /critical/i],
     ['snooze', /prun/i],
-    ['told', /notes refers to messages/],
   ])('without its %s entry, it is said', async (kind, words) => {
     expect(await posted(leftWith(MiB, ['job', kind]).root)).toContainEqual(expect.stringMatching(words));
   });
