@@ -10,8 +10,9 @@ const SLOW = [
   '**/test/core/sessions/{live,space}.test.ts',
   '**/test/core/worktrees/{property,room}.test.ts',
   '**/test/deploy/{alerts,redis,units}.test.ts',
-  '**/test/gateway/fleet/{alerts,failures,hosts}.test.ts',
-  '**/test/gateway/hardship.test.ts',
+  '**/test/gateway/{chat,hardship,question,warnings}.test.ts',
+  '**/test/gateway/fleet/{alerts,commands,failures,hosts}.test.ts',
+  '**/test/gateway/jobs/queues.test.ts',
 ];
 
 const ALL = '**/*.test.ts';
