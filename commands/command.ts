@@ -222,11 +222,13 @@ export interface AutoPruneRun {
   summary: string;
 }
 
+/** A scheduled job that failed. */
 export interface Trouble {
+  at: number;
   title: string;
   profile: string;
+  /** Empty once it has succeeded again. */
   cause: string;
-  paused: boolean;
 }
 
 export interface RuleRun {
@@ -255,7 +257,7 @@ export interface HostService {
   cancelJob(id: string): void;
   lastAutoPrune(profile: Profile): AutoPruneRun | undefined;
   deliveryProblems(): DeliveryProblem[];
-  /** The scheduled jobs that failed or held back when they last ran. */
+  /** The scheduled jobs that failed when they last ran. */
   troubles(): Trouble[];
   /** By rule. */
   ruleRuns(): Map<string, RuleRun>;

@@ -105,6 +105,8 @@ async function profilesIn(
       if (policy.autoPrune === 'on') pruning.push(profile.name);
       const option = profiles.length > 1 ? ` --profile ${profile.name}` : '';
       const pruner = policy.autoPrune === 'unset' ? await lookAtHermes(service, profile) : undefined;
+      const last = policy.autoPrune === 'on' ? service.lastAutoPrune(profile) : undefined;
+      if (last?.outcome === 'paused') attention.push({ words: `Auto-prune is paused: ${last.summary}.` });
       if (policy.autoPruneProblem) attention.push({ words: policy.autoPruneProblem });
       if (pruner?.lastPrunedAt) {
         const words = line`Hermes itself is pruning chats, last on ${formatDate(pruner.lastPrunedAt)}: ${command(`autoprune status${option}`)}`;

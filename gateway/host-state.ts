@@ -138,7 +138,7 @@ export class HostState implements HostService {
   }
 
   troubles(): Trouble[] {
-    return [...this.journal.all('trouble').values()];
+    return [...this.journal.all('trouble').values()].filter(({ cause }) => cause);
   }
 
   ruleRuns(): Map<string, RuleRun> {

@@ -125,7 +125,7 @@ export interface JobEntry extends JobRecord {
 export interface Entries {
   /** By request id: a receipt that has not been delivered yet. */
   receipt: { at: number; asker: Asker; reply: Reply };
-  /** By job title and profile: why the service's own job failed or held back, until it next succeeds. */
+  /** By job title and profile. */
   trouble: Trouble;
   /** By rule. */
   rule: RuleRun;

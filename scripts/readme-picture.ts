@@ -6,7 +6,7 @@ import { initWasm, Resvg } from '@resvg/resvg-wasm';
 import { entities } from '../adapters/text.js';
 
 const [WIDTH, MARGIN, LINE, CHARACTER, COLUMNS] = [760, 24, 32, 12.7, 50];
-const SCENES = /^(The bot finds|You set a rule|You want those)/;
+const SCENES = /^(You set a rule|You want those)/;
 
 const transcript = execFileSync(process.execPath, ['dist/gateway/main.js', 'demo'], { encoding: 'utf8' });
 const messages = transcript
@@ -19,7 +19,7 @@ const messages = transcript
 let top = MARGIN;
 const bubbles = messages.map((message) => {
   const typed = message.startsWith('> ');
-  const text = message.replace(/^> (?=yes)/, '').replace(/^> /, '/');
+  const text = message.replace(/^> yes/, '[Confirm]').replace(/^> /, '/');
   const lines = text.split('\n').flatMap((line) => line.match(new RegExp(`\\S.{0,${COLUMNS}}(?=\\s|$)`, 'g')) ?? []);
   const [width, height] = [
     Math.max(...lines.map(({ length }) => length)) * CHARACTER + 2 * MARGIN,

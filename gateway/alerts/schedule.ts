@@ -3,7 +3,8 @@ import { existsSync } from 'node:fs';
 import type { Log } from '../../adapters/adapter.js';
 import { AUTO_PRUNE_JOB } from '../../commands/autoprune/status.js';
 import { clockQuestion } from '../../commands/clock.js';
-import { type JobRecord, newRequest, type Trouble } from '../../commands/command.js';
+import { type JobRecord, newRequest } from '../../commands/command.js';
+import { withScope } from '../../commands/hints.js';
 import { isActive } from '../../commands/jobs.js';
 import { snapshotProbe } from '../../commands/probes.js';
 import { code, command, gistOf, line, type Reply, strong } from '../../commands/reply.js';
@@ -31,8 +32,6 @@ export class Schedule {
   /** By its words: when each job last began in this process. */
   private readonly began = new Map<string, number>();
   private readonly running = new Set<string>();
-  /** The subjects of troubles that have ended. */
-  private readonly mended = new Set<string>();
   /** Not at once: a service in a restart loop should not scan the disk each time. */
   private checksBeforeSnapshot = 5;
 
@@ -66,15 +65,36 @@ export class Schedule {
     const { host, notifier } = this;
     const { settings, journal } = host;
     const profiles = listProfiles(settings.root);
-    for (const subject of this.mended) await notifier.withdraw(subject);
-    this.mended.clear();
-    for (const [subject, trouble] of journal.all('trouble')) {
-      const own = profiles.filter(({ name }) => name === trouble.profile);
-      const reply = troubleReply(trouble, profiles.length > 1);
+    const say = (subject: string, gist: string, name: string, reply: Reply): Promise<void> => {
+      const own = profiles.filter((profile) => profile.name === name);
+      const scoped = withScope(reply, { profile: profiles.length > 1 ? name : undefined });
+      return notifier.once(subject, gist, () => alertOf(settings, subject, scoped, [...own, ...profiles]));
+    };
+    const of = (name: string): string => (profiles.length > 1 ? ` for profile ${name}` : '');
+
+    for (const [subject, { at, title, profile, cause }] of journal.all('trouble')) {
+      // Every job is tried at least daily, so an older failure is of one that has been turned off.
+      if (!cause || isOlder(at, 2 * DAY)) {
+        await notifier.withdraw(subject);
+        journal.put('trouble', subject, undefined);
+        continue;
+      }
+      const blocks = [
+        line`${strong('A scheduled job failed')}${title === AUTO_PRUNE_JOB ? of(profile) : ''}: ${code(title)}.`,
+        cause,
+      ];
       // Sizes and counts change from one try to the next, and the cause does not.
-      await notifier.once(subject, trouble.cause.replace(/\d+/g, ''), () =>
-        alertOf(settings, subject, reply, [...own, ...profiles]),
-      );
+      await say(subject, cause.replace(/\d+/g, ''), profile, { blocks, footer: ['It will be tried again.'] });
+    }
+    for (const profile of profiles) {
+      const { name } = profile;
+      const { outcome, summary = '' } = host.state.lastAutoPrune(profile) ?? {};
+      if (outcome === 'done') await notifier.withdraw(`pause ${name}`);
+      if (outcome !== 'paused') continue;
+      await say(`pause ${name}`, summary, name, {
+        blocks: [line`${strong('Auto-prune is paused')}${of(name)}: ${summary}.`],
+        footer: [line`Nothing was deleted. ${command('sessions prune')} shows what you can do by hand.`],
+      });
     }
     if (doubt === undefined) await notifier.withdraw('clock');
     else if (hasRules || existsSync(trashFolder(settings)) || profiles.some((profile) => this.prunes(profile)))
@@ -115,12 +135,9 @@ export class Schedule {
     const { journal } = this.host;
     for (const { profile, reply } of results) {
       const subject = `trouble ${title} ${profile.name}`;
-      const cause = reply.paused ?? ((reply.outcome ?? 'done') === 'done' ? undefined : gistOf(reply));
-      if (cause && by === 'schedule')
-        journal.update('trouble', subject, { title, profile: profile.name, cause, paused: Boolean(reply.paused) });
-      if (cause || !journal.get('trouble', subject)) continue;
-      journal.put('trouble', subject, undefined);
-      this.mended.add(subject);
+      const cause = reply.paused || (reply.outcome ?? 'done') === 'done' ? '' : gistOf(reply);
+      const isNews = cause ? by === 'schedule' : journal.get('trouble', subject);
+      if (isNews) journal.put('trouble', subject, { at: Date.now(), title, profile: profile.name, cause });
     }
   }
 
@@ -140,19 +157,4 @@ export class Schedule {
       this.log.debug(`The scheduled scan failed: ${messageOf(error)}`);
     }
   }
-}
-
-function troubleReply({ title, profile, cause, paused }: Trouble, namesProfile: boolean): Reply {
-  const option = namesProfile ? ` --profile ${profile}` : '';
-  const of = namesProfile && title === AUTO_PRUNE_JOB ? ` for profile ${profile}` : '';
-  if (!paused) {
-    const blocks = [line`${strong('A scheduled job failed')}${of}: ${code(title)}.`, cause];
-    return { blocks, footer: ['It will be tried again, and this will not be repeated.'] };
-  }
-  return {
-    blocks: [line`${strong('Auto-prune is paused')}${of}: ${cause}`],
-    footer: [
-      line`Nothing was deleted. Update hermes-keeper, or review a plan with ${command(`sessions prune${option}`)}.`,
-    ],
-  };
 }
