@@ -81,14 +81,14 @@ describeWith(['mount', 'setpriv', 'strace', 'systemd-analyze', 'redis-server'], 
     const traced = ['strace', '-Dfqq', '-s0', '-o', trace, process.execPath, BIN, 'serve'];
     const service = start('setpriv', [...confinedTo(serve.CapabilityBoundingSet), ...traced], { env });
     await until(() => service.output.includes('is connected'), 100_000);
-    for (const [command, receipt] of [
-      ['sessions prune', 'Pruned 60 sessions'],
-      ['worktree prune', 'Removed 1'],
+    for (const [command, button, receipt] of [
+      ['sessions prune', 'Move to trash', /(Pruned|Moved) 60 sessions/],
+      ['worktree prune', 'Confirm', 'Removed 1'],
     ]) {
       const before = chat.messages.length;
       chat.say(command);
-      await until(() => chat.messages.slice(before).some(({ buttons }) => buttons[0]?.label === 'Confirm'));
-      chat.press('Confirm');
+      await until(() => chat.messages.slice(before).some(({ buttons }) => buttons[0]?.label === button));
+      chat.press(button);
       await chat.next(receipt);
     }
     expect(existsSync(tree)).toBe(false);
