@@ -18,8 +18,8 @@ import type { Summary } from '../sessions/conversations.js';
 import { KiB, MiB } from '../units.js';
 
 const VERSION = 1;
-/** Higher levels take twice the time for a twentieth less. */
-const LEVEL = 3;
+/** The usual level of gzip. Zipping is a small part of a prune, and the copy stays for weeks. */
+const LEVEL = 6;
 /** A gzip header with 12 extra bytes: the field `HK`, which holds 8. */
 const MAGIC = Buffer.from('1f8b08040000000000ff0c00484b0800', 'hex');
 const HEADER_BYTES = MAGIC.length + 8;
