@@ -1,6 +1,6 @@
 /** The plan and the receipt that `sessions prune` and auto-prune share. */
 import { reserveBytes } from '../../core/home/reserve.js';
-import type { Summary } from '../../core/sessions/conversations.js';
+import { type Conversation, pruneHold, type Summary, summarize } from '../../core/sessions/conversations.js';
 import type { SpaceReceipt } from '../../core/sessions/optimize.js';
 import { mayReleaseInPlace, type Outlook } from '../../core/sessions/outlook.js';
 import type { PrunePlan, Removals } from '../../core/sessions/prune.js';
@@ -27,6 +27,12 @@ export interface PruneProposal extends Proposal<PrunePlan> {
   returnsBytes: number;
 }
 
+/** The conversations that a plan names. */
+interface Named {
+  largest?: Summary;
+  newest?: Summary;
+}
+
 const SOURCES_NAMED = 3;
 
 /** There is no `plan` only if the trash was asked for and has no room. */
@@ -38,7 +44,12 @@ export async function proposePrune(
 ): Promise<PruneProposal> {
   const { settings, profile, appliesAtOnce } = context;
   loadTokenizer(store);
-  const found = await survey(store, selection, context, { summaries: !appliesAtOnce });
+  const named: Named = {};
+  const listsAll = !appliesAtOnce && context.flags.includes('json');
+  const visit = appliesAtOnce ? undefined : (conversation: Conversation) => keepIfNamed(named, conversation);
+  const found = await survey(store, selection, context, { summaries: listsAll, visit });
+  const fewest = [...new Set([named.largest, named.newest])].filter((each) => each !== undefined);
+  for (const summary of fewest) summary.bytes = Math.round(summary.bytes * found.bytesPerWeight);
   const { going, storeGainBytes } = found;
   const { concerns, version } = store.schema;
   const outlook: Outlook = optimize ? found.outlook : { route: 'none', obstacle: { kind: 'setting' } };
@@ -74,7 +85,7 @@ export async function proposePrune(
     kept: found.kept,
     warnings: concerns,
     trashBytes: copy?.bytes,
-    conversations: found.summaries.map((summary) => visible(summary, context)),
+    conversations: (listsAll ? found.summaries : fewest).map((summary) => visible(summary, context)),
   };
   if (trash && shortBytes > 0) {
     const { blocks, offers } = deleteInstead(plan, context);
@@ -110,7 +121,7 @@ export async function proposePrune(
       blocks.push(line`${strong('Warning:')} ${code(concern)}, so the effect on Hermes is not known.`);
     if (version > NEWEST_KNOWN_VERSION)
       blocks.push(`Its schema (${version}) is newer than any that this release knows.`);
-    blocks.push(...whatGoes(found, context));
+    blocks.push(...whatGoes(found, named, context));
     if (leftFiles.obstacle) blocks.push(`Transcript files stay in their folder, because ${leftFiles.obstacle}.`);
   }
   if (interrupted) blocks.push('An earlier prune was interrupted. Anything it left half deleted is put back first.');
@@ -127,13 +138,14 @@ function copyLine(copy: CopyEstimate | undefined, shortBytes: number, trash: boo
   return trash ? `The trash keeps ${keeps}.` : line`They go for good, unless ${code('--trash')} keeps ${keeps}.`;
 }
 
-function whatGoes({ summaries, sources, emptying }: Survey, context: Context): Line[] {
-  const most = (measure: (summary: Summary) => number): Summary | undefined =>
-    summaries.reduce<Summary | undefined>(
-      (best, each) => (best && measure(best) >= measure(each) ? best : each),
-      undefined,
-    );
-  const [largest, newest] = [most(({ bytes }) => bytes), most(({ lastActiveAt }) => lastActiveAt ?? 0)];
+function keepIfNamed(named: Named, conversation: Conversation): void {
+  if (pruneHold(conversation)) return;
+  const summary = summarize(conversation);
+  if (!named.largest || summary.bytes > named.largest.bytes) named.largest = summary;
+  if (!named.newest || (summary.lastActiveAt ?? 0) > (named.newest.lastActiveAt ?? 0)) named.newest = summary;
+}
+
+function whatGoes({ sources, emptying }: Survey, { largest, newest }: Named, context: Context): Line[] {
   const lines: Line[] = [];
   if (largest)
     lines.push([largest === newest ? 'Largest and newest: ' : 'Largest: ', ...conversationLine(largest, context)]);

@@ -67,6 +67,8 @@ interface Look {
 const BATCH_COST = { least: 64 * KiB, most: 32 * MiB };
 /** A batch's copy is held in memory, and has to fit on the disk before its rows make room. */
 const BATCH_BYTES = { least: 256 * KiB, most: 6 * MiB, shareOfRoom: 0.25 };
+/** More would save little time, and would outlive the garbage collector's quick rounds. */
+const BATCH_CONVERSATIONS = 500;
 const NO_LIMIT: Budget = { cost: Number.POSITIVE_INFINITY, bytes: Number.POSITIVE_INFINITY };
 /** With no room for a temporary copy, a conversation up to this size goes in one transaction instead. */
 const UNSPLIT_BYTES = MiB / 2;
@@ -219,7 +221,7 @@ class Deletion {
   private *upcoming(bytes: number): Generator<string[]> {
     const { conversations, trash } = this.plan;
     // A split conversation ends its batch, so that there is a chance to stop after it.
-    const end = this.midway ? this.next + 1 : conversations.length;
+    const end = Math.min(conversations.length, this.next + (this.midway ? 1 : BATCH_CONVERSATIONS));
     for (let [index, fileBytes] = [this.next, 0]; index < end && fileBytes < bytes; index++) {
       const ids = conversations[index] as string[];
       yield ids;

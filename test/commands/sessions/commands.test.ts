@@ -99,7 +99,7 @@ describe('sessions prune', () => {
       { id: 'late', title: 'Trip', age: 91 },
       { id: 'plain', title: 'Third' },
     ];
-    const { reply } = await sessionsPrune.plan(setUp({ sessions }, { private: seen }).context);
+    const { reply } = await sessionsPrune.plan(setUp({ sessions }, { private: seen, flags: ['json'] }).context);
     expect(text(reply)).toMatch(/Largest: .*"big".*Newest: .*"late"/);
     expect(reply.data.conversations.map(({ id }) => id)).toEqual(['big', 'late', 'plain']);
     expect(/Tax notes|Trip|Third/.test(JSON.stringify(reply))).toBe(seen);
