@@ -1,3 +1,4 @@
+import { removals } from '../../core/cleaner.js';
 import { UsageError } from '../../core/errors.js';
 import { hasUnfinished, JOB_ID } from '../../core/trash/files.js';
 import type { Trashed } from '../../core/trash/list.js';
@@ -113,6 +114,11 @@ async function pinLine({ pinned, conversations }: Restored, ignoresPins: boolean
   const [is, it] = conversations.length === 1 ? ['It is', 'it'] : ['They are', 'them'];
   if (pinned && !ignoresPins) return `${is} pinned, so no prune takes ${it} again.`;
   const cause = pinned ? `${is} pinned, but this Hermes's own prune ignores pins` : 'This Hermes has no pins';
+  const { sessionAges } = await import('../../core/rules/rules.js');
+  const ages = sessionAges(context.settings.root);
+  if (!pinned && conversations.some(({ source }) => Object.hasOwn(ages, source.toLowerCase()))) {
+    return line`${cause}, so your sessions rule will take ${it} again. See ${command('rules')}.`;
+  }
   let off = false;
   try {
     off = ['off', 'unset'].includes(readPolicy(context.settings, context.profile).autoPrune);
@@ -122,6 +128,8 @@ async function pinLine({ pinned, conversations }: Restored, ignoresPins: boolean
   if (off) return `${cause}, so a later prune could take ${it} again.`;
   return line`${cause}, so auto-prune will take ${it} again. ${command('autoprune off')} stops that.`;
 }
+
+const NOTHING_EXPIRED = 'Nothing in the trash has expired.';
 
 /** Not typed by anyone: the service runs it daily, and after a job was killed. */
 export const trashUpkeepJob: JobCommand<true> = {
@@ -133,8 +141,12 @@ export const trashUpkeepJob: JobCommand<true> = {
   confirms: () => false,
   needsNoRoom: true,
 
-  async plan(): Promise<Proposal<true>> {
-    return { reply: { blocks: [], data: { estimatedBytes: 0 } }, plan: true };
+  async plan(context: Context): Promise<Proposal<true>> {
+    const { planExpiry } = await import('../../core/trash/cleaner.js');
+    const expiry = await planExpiry(context);
+    const due = removals(expiry).length > 0 || hasUnfinished(context.settings, context.profile);
+    const blocks = [due ? 'Tidy the trash.' : NOTHING_EXPIRED];
+    return { reply: { blocks, data: { estimatedBytes: expiry.estimatedBytes } }, plan: due || undefined };
   },
 
   async apply(_plan: true, context: Context): Promise<Reply> {
@@ -148,7 +160,7 @@ export const trashUpkeepJob: JobCommand<true> = {
     if (failed[0])
       blocks.push(`Could not remove ${count(failed.length, 'expired copy', 'expired copies')}: ${failed[0].reason}`);
     return {
-      blocks: blocks.length > 0 ? blocks : ['Nothing in the trash has expired.'],
+      blocks: blocks.length > 0 ? blocks : [NOTHING_EXPIRED],
       outcome: failed.length > 0 || recovery.recoveryProblem ? 'partial' : 'done',
       data: { ...recovery, expired: done.length, freedBytes, releasedBytes },
     };

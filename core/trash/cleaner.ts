@@ -70,7 +70,11 @@ export const trashCleaner: Cleaner = {
   },
 };
 
-/** Removes the files that have been kept for as long as the `trash` rule says. */
+/** The files that have been kept for as long as the `trash` rule says. */
+export function planExpiry(work: Work): Promise<Plan> {
+  return trashCleaner.plan(work, { olderThanMs: keptForMs(work.settings) });
+}
+
 export async function expireTrash(work: Work): Promise<Receipt> {
-  return trashCleaner.apply(await trashCleaner.plan(work, { olderThanMs: keptForMs(work.settings) }), work);
+  return trashCleaner.apply(await planExpiry(work), work);
 }

@@ -188,6 +188,15 @@ describe('into a store that has changed since', () => {
     await trash();
     expect(text(await restore('a'))).toMatch(warning);
   });
+
+  test('with no pins, it says that a rule will prune it again', async () => {
+    const { trash, restore } = setUp(
+      { sessions: [{ id: 'a' }], version: 16 },
+      { 'keeper/rules.yaml': 'sessions: {cli: 7d}' },
+    );
+    await trash();
+    expect(text(await restore('a'))).toContain('your sessions rule will take it again');
+  });
 });
 
 test.each(['compact', 'legacy'])("a picture comes back in a %s index as the owner's SQLite had it", async (layout) => {
