@@ -85,9 +85,13 @@ export function marksPath({ base }: TrashFile): string {
 }
 
 export function readMarks(file: TrashFile): Set<string> {
-  const lines = (unlessMissing(() => readFileSync(marksPath(file), 'utf8')) ?? '').split('\n');
-  // A line that was cut short marks nothing, and the conversation is then only listed once too often.
-  return new Set(lines.filter((line) => /^"([^"\\]|\\.)*"$/s.test(line)).map((line) => JSON.parse(line) as string));
+  try {
+    const lines = readFileSync(marksPath(file), 'utf8').split('\n');
+    // A line that was cut short marks nothing, and the conversation is then only listed once too often.
+    return new Set(lines.filter((line) => /^"([^"\\]|\\.)*"$/s.test(line)).map((line) => JSON.parse(line) as string));
+  } catch {
+    return new Set();
+  }
 }
 
 /** Call it only once the rows are safely on disk. */

@@ -68,7 +68,7 @@ test('a conversation comes back whole by any of its ids, pinned, with its files,
 
   const reply = await restore('PART');
   expect(reply.data).toMatchObject({ restored: 1, filesRestored: 3 });
-  expect(text(reply)).toMatch(/Été.*pinned, so no prune/);
+  expect(text(reply)).toMatch(/Été.*pinned, so no prune/s);
   expect(query(path, 'SELECT id FROM sessions WHERE pinned ORDER BY 1')).toEqual(['part1', 'part2']);
   for (const [name, content] of Object.entries(files)) {
     expect(readFileSync(join(root, name)).equals(Buffer.from(content))).toBe(true);
