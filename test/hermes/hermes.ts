@@ -64,6 +64,9 @@ const DOTENV = `TELEGRAM_BOT_TOKEN=7000000002:the-stand-in-secret-of-hermes-own-
 TELEGRAM_ALLOWED_USERS=${ADMIN}
 `;
 
+/** A newer Hermes says this of the machine's Python, whatever is in the store. */
+const isNotOfOldSqlite = (line) => !line.includes('WAL-reset');
+
 const FORWARDER = `
 const net = require('node:net');
 require('node:child_process').execFileSync('ip', ['link', 'set', 'lo', 'up']);
@@ -169,7 +172,11 @@ export async function hermesAt(release, root, config = '') {
     },
 
     /** What its doctor says of the store. The rest is about keys and tools that a scratch home lacks. */
-    doctor: async () => (await hermes.run('doctor')).split('\n').filter((line) => /state\.db|\bFTS|\bWAL\b/.test(line)),
+    doctor: async () =>
+      (await hermes.run('doctor'))
+        .split('\n')
+        .filter(isNotOfOldSqlite)
+        .filter((line) => /state\.db|\bFTS|\bWAL\b/.test(line)),
 
     async exported() {
       const path = join(scratch(), 'export.jsonl');
@@ -186,6 +193,7 @@ export async function hermesAt(release, root, config = '') {
       const names = existsSync(logs) ? readdirSync(logs).filter((name) => name.endsWith('.log')) : [];
       return names
         .flatMap((name) => readFileSync(join(logs, name), 'utf8').split('\n'))
+        .filter(isNotOfOldSqlite)
         .filter((line) =>
           / (ERROR|CRITICAL) |^Traceback| WARNING .*(sqlite|database|state\.db|session ?db|fts|foreign key|no space)/i.test(
             line,
