@@ -37,6 +37,10 @@ export interface Request {
   deadline?: number;
 }
 
+export function isPrivate({ asker }: Request): boolean {
+  return asker?.surface === 'terminal' || (asker?.private ?? false);
+}
+
 export function newRequest(argv: string[], asker?: Asker): Request {
   return { id: crypto.randomUUID().slice(0, 8), argv, asker };
 }
@@ -139,6 +143,8 @@ export interface JobCommand<P = unknown> extends Declaration {
   needsNoRoom?: boolean;
   /** It deletes by age, and is run from cron too. With nobody to read its plan, a doubted clock stops it. */
   goesByClock?: boolean;
+  /** The name of a command whose jobs are cancelled as soon as this one is confirmed. */
+  cancels?: string;
   plan(context: Context): Promise<Proposal<P>>;
   apply(plan: P, context: Context): Promise<Reply>;
 }
@@ -148,6 +154,8 @@ export interface InlineContext extends Input {
   profile: Profile;
   surface: Surface;
   now(): number;
+  /** As in `Context`. */
+  private: boolean;
   /** It came from a button. */
   pressed: boolean;
   service: HostService;

@@ -1,12 +1,20 @@
 import { UsageError } from '../core/errors.js';
 import { formatBytes, formatTime } from '../core/units.js';
-import type { InlineCommand, JobRecord } from './command.js';
+import type { InlineCommand, InlineContext, JobRecord } from './command.js';
 import { code, command, type Line, line } from './reply.js';
 
 const HISTORY_SHOWN = 20;
 
 export function isActive(job: JobRecord): boolean {
   return job.state === 'queued' || job.state === 'running';
+}
+
+/** The host's jobs, newest first. What was typed as a title or a path is shown only to someone who may see those. */
+export function jobsFor(context: InlineContext): JobRecord[] {
+  const typed = /(--(?:title|cwd|branch|repo|output)) ('(?:[^']|'\\'')*'|"[^"]*"|\S+)/g;
+  return context.service
+    .listJobs()
+    .map((job) => (context.private ? job : { ...job, title: job.title.replace(typed, '$1 …') }));
 }
 
 function describeActive({ id, title, state, step, by }: JobRecord): Line {
@@ -19,8 +27,8 @@ export const jobs: InlineCommand = {
   kind: 'inline',
   scope: 'root',
   role: 'viewer',
-  async run({ service }) {
-    const active = service.listJobs().filter(isActive).reverse();
+  async run(context) {
+    const active = jobsFor(context).filter(isActive).reverse();
     const blocks =
       active.length > 0
         ? [...active.map(describeActive), line`${command('jobs cancel')} ID stops one.`]
@@ -38,9 +46,10 @@ export const jobsCancel: InlineCommand = {
   role: 'admin',
   changes: () => true,
   stops: () => true,
-  async run({ args, service }) {
+  async run(context) {
+    const { args, service } = context;
     const id = args[0]?.toLowerCase();
-    const active = service.listJobs().filter(isActive);
+    const active = jobsFor(context).filter(isActive);
     const chosen = active.filter((job) => !id || id === 'all' || job.id === id);
     if (id && id !== 'all' && chosen.length === 0) throw new UsageError(`No job "${id}" is running or waiting.`);
     if (!id && chosen.length > 1) {
@@ -63,8 +72,8 @@ export const jobsHistory: InlineCommand = {
   kind: 'inline',
   scope: 'root',
   role: 'viewer',
-  async run({ service }) {
-    const past = service.listJobs().filter((job) => !isActive(job));
+  async run(context) {
+    const past = jobsFor(context).filter((job) => !isActive(job));
     const blocks = past
       .slice(0, HISTORY_SHOWN)
       .map(({ at, title, by, state, freedBytes, releasedBytes = freedBytes }) => {

@@ -6,12 +6,13 @@ import { readPolicy } from '../core/home/policy.js';
 import { listProfiles, unreadableProfiles } from '../core/home/profiles.js';
 import { floorBytes, readRules } from '../core/rules/rules.js';
 import { type Disk, readDisk } from '../core/system/disk.js';
+import { hasUnfinished } from '../core/trash/files.js';
 import { count, DAY, formatDate } from '../core/units.js';
 import { lookAtHermes } from './autoprune/status.js';
 import { clockQuestion } from './clock.js';
 import type { InlineCommand, InlineContext } from './command.js';
 import { howFull } from './disk/words.js';
-import { isActive } from './jobs.js';
+import { isActive, jobsFor } from './jobs.js';
 import { code, command, gistOf, type Line, line, type Offer, strong } from './reply.js';
 import { spelled } from './rules/words.js';
 
@@ -36,7 +37,7 @@ export const status: InlineCommand = {
     const samples = service.samples();
     const outlook = forecast(samples, now());
     const found = readRules(settings.root);
-    const [job] = service.listJobs().filter(isActive);
+    const [job] = jobsFor(context).filter(isActive);
     const isFilling = (outlook.bytesFullInMs ?? Number.POSITIVE_INFINITY) < DAY;
     const isLow = isShort(disk) || isLowOnInodes(disk) || disk.freeBytes < floorBytes(found, disk) || isFilling;
     const profiles = await profilesIn(context, disk);
@@ -105,6 +106,10 @@ async function profilesIn(
       if (policy.autoPrune === 'on') pruning.push(profile.name);
       const option = profiles.length > 1 ? ` --profile ${profile.name}` : '';
       const pruner = policy.autoPrune === 'unset' ? await lookAtHermes(service, profile) : undefined;
+      if (hasUnfinished(settings, profile) && !service.listJobs().some(isActive))
+        attention.push({
+          words: `A job on the chats of profile ${profile.name} was interrupted. The service, or the next prune, puts back what it left half done.`,
+        });
       const last = policy.autoPrune === 'on' ? service.lastAutoPrune(profile) : undefined;
       if (last?.outcome === 'paused') attention.push({ words: `Auto-prune is paused: ${last.summary}.` });
       if (policy.autoPruneProblem) attention.push({ words: policy.autoPruneProblem });

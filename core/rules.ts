@@ -1,13 +1,14 @@
 /** `rules.yaml`: reading it line by line, and editing it without losing what people wrote in it. */
-import { existsSync, mkdirSync } from 'node:fs';
+import { existsSync, mkdirSync, statSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { distance } from 'fastest-levenshtein';
 import { type Document, isMap, isScalar, LineCounter, type Pair, parseDocument } from 'yaml';
-import { codeOf, isDiskFull, messageOf, Refusal } from './errors.js';
-import { makeRoom } from './home/reserve.js';
-import { readYamlText, withLineFeeds } from './home/yaml.js';
+import { codeOf, isDiskFull, messageOf, Refusal, UsageError } from './errors.js';
+import { makeRoom, reserveBytes } from './home/reserve.js';
+import { readYamlText, strayIn, withLineFeeds } from './home/yaml.js';
+import { readDisk } from './system/disk.js';
 import { saveText } from './system/save.js';
-import { DAY, MiB, parseDuration } from './units.js';
+import { DAY, KiB, MiB, parseDuration } from './units.js';
 
 export const DEFAULT_TRASH_DAYS = 30;
 const FORMAT = '1';
@@ -30,7 +31,7 @@ export function splitRule(name: string, text: string): [name: string, value: str
       .replace(/^[“‘"']|[”’"']$/g, '')
       .trim()
       .toLowerCase();
-  const rule = plain(name).replace(/[\p{Pd}_]/gu, '-');
+  const rule = plain(name).replace(/[\p{Pd}_\s]/gu, '-');
   if (rule !== 'sessions' || !text.includes('=')) return [[rule, plain(text)]];
   return plain(text)
     .replace(/\s*=\s*/g, '=')
@@ -63,11 +64,12 @@ function open(root: string): { document: Document; entries: Entry[]; text: strin
   const [error] = document.errors;
   const { contents } = document;
   if (error || (contents && !isMap(contents))) {
-    const cause = error?.code.toLowerCase().replaceAll('_', ' ') ?? 'it should read "name: value"';
-    throw new Refusal(
-      `rules.yaml is not valid YAML on line ${lineAt(error?.pos[0] ?? contents?.range?.[0])}: ${cause}.`,
-    );
+    const line = lineAt(error?.pos[0] ?? contents?.range?.[0]);
+    const cause = strayIn(text.split(/\r\n?|\n/)[line - 1] ?? '') ?? 'it should read "name: value"';
+    throw new Refusal(`rules.yaml is not valid YAML on line ${line}: ${cause}.`);
   }
+  if ((contents?.items.filter(({ key }) => /^sessions$/i.test(`${key}`)).length ?? 0) > 1)
+    throw new Refusal('rules.yaml has "sessions" twice. Put every source under one.');
   const read = ({ key, value }: Pair, parent?: string): Entry[] => {
     const keys = parent ? [parent, `${key}`] : [`${key}`];
     const text = isScalar(value) ? String(value.value) : '';
@@ -89,15 +91,24 @@ export function readEntries(root: string): Entry[] {
   return open(root).entries;
 }
 
+/** `6M` may be meant as six months, and as minutes it would take nearly everything. */
+export function parseAge(value: string, name: string): number {
+  if (/\d\s*m$/.test(value))
+    throw new UsageError(`${name} takes days, as in 180d, or minutes, as in 6min, not "${value}".`);
+  return parseDuration(value, name);
+}
+
 export const OFF = /^(off|false|no)$/;
 
 /** How long the trash keeps a copy: 0 for `off`, undefined if nobody has chosen, and for ever while that is unclear. */
 export function trashDays(root: string): number | undefined {
   try {
-    const [entry, another] = readEntries(root).filter(({ name }) => distance(name, 'trash') <= 2);
+    const [entry, another] = readEntries(root).filter(
+      ({ name }) => name === 'sessions trash' || distance(name, 'trash') <= 2,
+    );
     if (!entry) return undefined;
     if (another || entry.name !== 'trash') return Number.POSITIVE_INFINITY;
-    return OFF.test(entry.value) ? 0 : parseDuration(entry.value, 'trash') / DAY || Number.POSITIVE_INFINITY;
+    return OFF.test(entry.value) ? 0 : parseAge(entry.value, 'trash') / DAY || Number.POSITIVE_INFINITY;
   } catch {
     return Number.POSITIVE_INFINITY;
   }
@@ -134,6 +145,18 @@ function removeKeeping(document: Document, path: string[]): void {
   );
   document.comment = [document.comment, ...comments].filter(Boolean).join('\n') || null;
   document.deleteIn(path);
+}
+
+/** An empty file keeps a block on the disk, so that a rule can be saved in it when no byte is free. */
+export function keepRoomForRules(root: string): void {
+  if (!existsSync(rulesPath(root)) && hasRoomForRules(root)) saveText(rulesPath(root), NEW_FILE);
+}
+
+export function hasRoomForRules(root: string): boolean {
+  return (
+    (statSync(rulesPath(root), { throwIfNoEntry: false })?.size ?? 0) > 0 ||
+    readDisk(root).freeBytes + reserveBytes(root) >= 64 * KiB
+  );
 }
 
 function write(root: string, text: string): void {

@@ -13,6 +13,7 @@ import {
   type Input,
   isChange,
   isConfirmed,
+  isPrivate,
   type JobCommand,
   newRequest,
   type Request,
@@ -20,6 +21,7 @@ import {
 import { which, withScope } from '../commands/hints.js';
 import { type Invocation, parse, titleOf } from '../commands/input/parse.js';
 import { didYouMean } from '../commands/input/suggest.js';
+import { isActive } from '../commands/jobs.js';
 import { COMMANDS, SCHEDULED } from '../commands/registry.js';
 import { code, failure, line, type Reply } from '../commands/reply.js';
 import { forecast } from '../core/advisor/forecast.js';
@@ -166,12 +168,16 @@ export class LocalHost implements Host {
         profile,
         reply: { ...clockQuestion(doubt, Date.now()), outcome: 'failed' },
       }));
-    if (command.kind === 'job' && appliesNow(request, { command, input }))
+    if (command.kind === 'job' && appliesNow(request, { command, input })) {
+      const { cancels } = command;
+      for (const job of state.listJobs())
+        if (cancels && isActive(job) && job.title.startsWith(cancels)) state.cancelJob(job.id);
       return state.jobs.run(
         state.task(request, { command, input }, targets, true),
         titleOf(command, input),
         listener.progress,
       );
+    }
     const results = await state.read(state.task(request, { command, input }, targets, false), listener.progress);
     return input.flags.includes('dry-run') ? results.map(({ profile, reply }) => ({ profile, reply })) : results;
   }
@@ -215,6 +221,7 @@ export class LocalHost implements Host {
       settings: this.settings,
       profile,
       surface: request.asker?.surface ?? 'terminal',
+      private: isPrivate(request),
       pressed: request.pressed ?? false,
       now: Date.now,
       service: this.state,

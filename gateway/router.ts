@@ -144,7 +144,10 @@ export function overview(answers: Part[], inChat: boolean): { pages: Reply[]; re
     ...(shown.length > 1 ? (covered.footer ?? []) : []),
   ];
   const blocks = [...rest.blocks, ...(rest.footer ?? [])];
-  return { pages: pages.map(pageOf), reply: { blocks, footer, outcome: whole.outcome, confirm: covered.confirm } };
+  return {
+    pages: pages.map(pageOf),
+    reply: { blocks, footer, outcome: whole.outcome, confirm: covered.confirm, receiptFrom: whole.receiptFrom },
+  };
 }
 
 function pageOf(answers: Part[]): Reply {

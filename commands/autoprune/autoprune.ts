@@ -3,7 +3,7 @@ import { messageOf, UsageError } from '../../core/errors.js';
 import { prepareAutoPrune } from '../../core/home/config-edit.js';
 import { type Policy, readPolicy } from '../../core/home/policy.js';
 import { makeRoom } from '../../core/home/reserve.js';
-import { DEFAULT_TRASH_DAYS, saveRule, trashDays } from '../../core/rules.js';
+import { DEFAULT_TRASH_DAYS, hasRoomForRules, saveRule, trashDays } from '../../core/rules.js';
 import { DAY, formatDuration, formatTime, MiB } from '../../core/units.js';
 import type { InlineCommand, InlineContext, InlineResult, Input } from '../command.js';
 import { DRY_RUN } from '../input/options.js';
@@ -73,16 +73,18 @@ function isAnswered(input: Input, { autoPrune }: Policy): boolean {
 const dryRun = (...blocks: Line[]): InlineResult => ({ reply: { blocks, data: { dryRun: true } } });
 
 async function turnOn(context: InlineContext, policy: Policy): Promise<InlineResult> {
-  const { settings, profile, service, surface } = context;
+  const { settings, profile, service } = context;
   const { root } = settings;
   const alreadyOn = policy.autoPrune === 'on';
   const save = alreadyOn ? () => {} : prepareAutoPrune(settings, profile, true);
-  // A script that says `on` deletes for good, as it always has. A person in chat gets the trash unless they chose none.
-  const startsTrash = surface !== 'terminal' && trashDays(root) === undefined;
+  const startsTrash = wantsTrash(context) && hasRoomForRules(root);
   const copies = copiesLine(startsTrash ? DEFAULT_TRASH_DAYS : trashDays(root));
   if (context.flags.includes('dry-run')) {
     return dryRun(
-      [strong(alreadyOn ? 'Auto-prune is on already. Run it now?' : 'Turn auto-prune on?')],
+      [
+        strong(alreadyOn ? 'Auto-prune is on already. Run it now?' : 'Turn auto-prune on?'),
+        ' It takes archived chats too.',
+      ],
       ...questionLines(await estimateFor(settings, profile, service), false),
       ...(await traps(context, policy)),
       copies,
@@ -103,6 +105,11 @@ async function turnOn(context: InlineContext, policy: Policy): Promise<InlineRes
   };
 }
 
+/** A script that says `on` deletes for good, as it always has. A person in chat gets the trash unless they chose none. */
+function wantsTrash({ surface, settings }: InlineContext): boolean {
+  return surface !== 'terminal' && trashDays(settings.root) === undefined;
+}
+
 function copiesLine(days: number | undefined): string {
   if (!days) return 'They are deleted for good. Hermes will also prune.';
   const kept = Number.isFinite(days) ? ` for ${formatDuration(days * DAY)}` : '';
@@ -110,9 +117,11 @@ function copiesLine(days: number | undefined): string {
 }
 
 /** The cases in which a plain "yes" would take more than the user can have meant. */
-async function traps({ service, profile }: InlineContext, { retentionDays }: Policy): Promise<Line[]> {
+async function traps(context: InlineContext, { retentionDays }: Policy): Promise<Line[]> {
+  const { service, profile, settings } = context;
   const found: Line[] =
     retentionDays === 0 ? ['sessions.retention_days is 0, so every ended session would go, however recent.'] : [];
+  if (wantsTrash(context) && !hasRoomForRules(settings.root)) found.push('The disk is too full to start a trash.');
   try {
     const pruner = await service.probe(hermesPrunerProbe, profile);
     if (pruner?.takesMore) {

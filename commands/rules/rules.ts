@@ -1,7 +1,7 @@
 /** `rules`, `rules set`, `rules remove` and `rules run`. */
 import { isDiskFull, Refusal, UsageError } from '../../core/errors.js';
 import { listProfiles } from '../../core/home/profiles.js';
-import { isNearFloor, parseRule, RULE_NAMES, type Rule, readRules, ruleOf } from '../../core/rules/rules.js';
+import { isNearFloor, parseRule, RULE_NAMES, type Rule, readRules } from '../../core/rules/rules.js';
 import { DEFAULT_TRASH_DAYS, saveRule, splitRule, trashDays } from '../../core/rules.js';
 import { readDisk } from '../../core/system/disk.js';
 import { DAY, formatBytes, formatDate, formatDuration } from '../../core/units.js';
@@ -66,6 +66,8 @@ export const rulesSet: JobCommand<RulesPlan> = {
   scope: 'root',
   role: 'admin',
   usesHistory: true,
+  // The rule that it replaces must not go on deleting while this waits its turn.
+  cancels: 'rules run',
   confirms: () => true,
 
   async plan(context) {
@@ -81,7 +83,7 @@ export const rulesSet: JobCommand<RulesPlan> = {
     if (problem) throw new Refusal(problem);
     const set = saves.flatMap(({ rule }) => rule ?? []);
     const takesHistory = set.some(({ type }) => type === 'sessions' || type === 'slim');
-    const chosenDays = ruleOf(readRules(root), 'trash') && trashDays(root);
+    const chosenDays = trashDays(root);
     if (takesHistory && chosenDays === undefined) saves.push({ ...USUAL_TRASH, rule: USUAL_TRASH });
     const days = chosenDays ?? DEFAULT_TRASH_DAYS;
 
@@ -92,13 +94,7 @@ export const rulesSet: JobCommand<RulesPlan> = {
         .map(({ name, rule }) =>
           rule ? line`${strong('From now on:')} ${ruleInWords(rule)}.` : line`Turn the rule ${code(name)} off?`,
         ),
-      ...(takesHistory
-        ? [
-            days > 0
-              ? `The trash keeps a copy for ${formatDuration(days * DAY)}.`
-              : 'They go for good: the trash is off.',
-          ]
-        : []),
+      ...(takesHistory ? [copyLine(days)] : []),
       ...todayLines(steps, context),
     ];
     return { plan: { steps, saves }, reply: { blocks, data: dataOf(steps, 'estimatedBytes') } };
@@ -125,6 +121,11 @@ export const rulesSet: JobCommand<RulesPlan> = {
     return { ...receipt, blocks: [...said, ...(didSomething ? receipt.blocks : [])] };
   },
 };
+
+function copyLine(days = 0): string {
+  if (days === 0) return 'Chats go for good, with no copy.';
+  return `The trash keeps a copy${Number.isFinite(days) ? ` for ${formatDuration(days * DAY)}` : ''}.`;
+}
 
 function nameIn({ args }: Input): string {
   const [[name = ''] = []] = splitRule(args[0] ?? '', args[1] ? `${args[1]}${args[1].includes('=') ? '' : '='}` : '');
@@ -160,8 +161,9 @@ export const rulesRemove: InlineCommand = {
     if (flags.includes('dry-run'))
       return { reply: { blocks: [line`Remove the rule ${code(name)}?`, ...effect], data: { dryRun: true } } };
 
-    for (const job of service.listJobs())
-      if (isActive(job) && job.title.startsWith(rulesRun.name)) service.cancelJob(job.id);
+    const usesIt = (title: string): boolean =>
+      title.startsWith(rulesRun.name) || title.toLowerCase().startsWith(`${rulesSet.name} ${name.split(' ')[0]}`);
+    for (const job of service.listJobs()) if (isActive(job) && usesIt(job.title)) service.cancelJob(job.id);
     const removed = names.filter((each) => saveRule(settings.root, each, undefined));
     const blocks =
       removed.length > 0
@@ -200,6 +202,7 @@ export const rulesRun: JobCommand<RulesPlan> = {
       ...problemLines(steps),
       ...(hasWork ? [] : [lead]),
       ...ruleLines(steps),
+      ...(steps.some(({ argv, plan }) => argv[0] === 'sessions' && plan) ? [copyLine(trashDays(root))] : []),
     ];
     // The service reports a bad line by itself, once.
     const problems = context.unattended ? [] : found.problems;
@@ -260,7 +263,7 @@ async function applyAll(planned: Step[], context: Context, stillHolds: (rule: Ru
 }
 
 /** What each rule did, going by a reply of `rules set` or `rules run`. */
-export function rulesIn({ data }: Reply): { name: string; value: string; releasedBytes?: number }[] {
+export function rulesIn({ data }: Reply): { name: string; value: string; releasedBytes?: number; problem?: string }[] {
   return (data as { rules?: Rule[] } | undefined)?.rules ?? [];
 }
 
@@ -286,7 +289,8 @@ function byRule(steps: Step[]): [Rule, Step[]][] {
 
 function ruleLines(steps: Step[]): Line[] {
   return byRule(steps.filter(({ plan }) => plan !== undefined)).map(
-    ([rule, own]) => `• ${formatBytes(own.reduce((total, { bytes }) => total + bytes, 0))}: ${spelled(rule)}`,
+    ([rule, own]) =>
+      `• ${formatBytes(own.reduce((total, { bytes }) => total + bytes, 0))}: ${own.map(({ what }) => what).join(', ')} (${spelled(rule)})`,
   );
 }
 

@@ -6,6 +6,7 @@ import { readPolicy } from '../../core/home/policy.js';
 import { listProfiles } from '../../core/home/profiles.js';
 import { parseRule, type Rule, readRules } from '../../core/rules/rules.js';
 import { formatBytes, formatDuration, MiB } from '../../core/units.js';
+import { totalsOf } from '../combine.js';
 import type { Context } from '../command.js';
 import { joinWords } from '../input/words.js';
 import type { Review } from '../reclaim-reply.js';
@@ -42,15 +43,20 @@ export function ruleInWords(rule: Rule): string {
 export function withAlways(receipt: Reply, name: string, plan: unknown, context: Context): Reply {
   let argv: string[] | undefined;
   try {
-    argv = context.unattended || receipt.outcome === 'failed' ? undefined : habitOf(name, plan, context);
+    argv =
+      context.unattended || receipt.outcome === 'failed' || !totalsOf([receipt]).releasedBytes
+        ? undefined
+        : habitOf(name, plan, context);
   } catch {
     // An age that was given as a date makes no rule, and a config that cannot be read no advice.
   }
   if (!argv) return receipt;
+  // Typed, `autoprune on` shows no plan.
+  const typed = argv[0] === 'autoprune' ? [...argv, '--dry-run'] : argv;
   const offers = receipt.offers ?? [];
   return {
     ...receipt,
-    blocks: [...receipt.blocks, line`To do this always: ${command(joinWords(argv))}`],
+    blocks: [...receipt.blocks, line`To do this always: ${command(joinWords(typed))}`],
     offers: offers.toSpliced(offers[0]?.label === 'Undo' ? 1 : 0, 0, { label: 'Always do this', argv }),
   };
 }
@@ -59,7 +65,7 @@ export function withAlways(receipt: Reply, name: string, plan: unknown, context:
 function habitOf(
   name: string,
   plan: unknown,
-  { settings, profile, args, values, lists }: Context,
+  { settings, profile, args, flags, values, lists }: Context,
 ): string[] | undefined {
   const { root } = settings;
   const given = [...Object.keys({ ...values, ...lists }), ...args].filter(
@@ -84,7 +90,8 @@ function habitOf(
   if (name === 'sessions slim' && age && everyProfile && within('older-than')) return rule('slim', age);
   if (name !== 'sessions prune') return undefined;
   const { autoPrune, retentionDays } = readPolicy(settings, profile);
-  if (given.length === 0) return autoPrune === 'unset' ? ['autoprune', 'on'] : undefined;
+  if (given.length === 0)
+    return autoPrune === 'unset' && !flags.includes('include-open') ? ['autoprune', 'on'] : undefined;
   const source = values.source?.toLowerCase();
   return source && everyProfile && within('source', 'older-than')
     ? rule(`sessions ${source}`, age ?? `${retentionDays}d`)

@@ -46,6 +46,10 @@ const STRAYS: [RegExp, string][] = [
   [/^ *\t/, 'a tab for an indent'],
 ];
 
+export function strayIn(line: string): string | undefined {
+  return STRAYS.find(([stray]) => stray.test(line))?.[1];
+}
+
 /** Parsing blocks the service, so a text that would take seconds is refused first. Splitting it into tokens is quick. */
 function refuseIfHuge(text: string, path: string): void {
   let [entries, tokens] = [0, 0];
@@ -76,7 +80,7 @@ export function parseYaml(text: string, path: string): { document: Document.Pars
   const broken = (problem: string, offset: number): Refusal => {
     const { line } = lineCounter.linePos(offset);
     const written = text.slice(lineCounter.lineStarts[line - 1], lineCounter.lineStarts[line]);
-    const cause = STRAYS.find(([stray]) => stray.test(written))?.[1] ?? problem;
+    const cause = strayIn(written) ?? problem;
     return new Refusal(`${path} is not valid YAML: ${cause} on line ${line}. Fix it by hand.`);
   };
   const [error] = document.errors;

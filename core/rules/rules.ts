@@ -3,9 +3,9 @@ import { forecast } from '../advisor/forecast.js';
 import type { Sample } from '../advisor/history.js';
 import { LEFTOVERS } from '../cleaners/leftovers.js';
 import { messageOf, UsageError } from '../errors.js';
-import { OFF, readEntries } from '../rules.js';
+import { OFF, parseAge, readEntries } from '../rules.js';
 import type { Disk } from '../system/disk.js';
-import { DAY, HOUR, parseDuration, parseSize } from '../units.js';
+import { DAY, HOUR, parseSize } from '../units.js';
 
 /** A `sessions` rule is one for each source, named `sessions cron`. `value` is as the file has it. */
 export type Rule = { name: string; value: string } & (
@@ -37,7 +37,7 @@ export function parseRule(name: string, value: string): Rule | undefined {
   const refuse = (takes: string): never => {
     throw new UsageError(`${name} takes ${takes}, not "${value}".`);
   };
-  const age = (): number => parseDuration(value, name) || refuse('an age above zero');
+  const age = (): number => parseAge(value, name) || refuse('an age above zero');
   const [first, source] = name.split(' ');
   if (!RULE_NAMES.includes(first ?? '') || (source && first !== 'sessions'))
     throw new UsageError(`There is no rule "${name}".`);
@@ -45,6 +45,7 @@ export function parseRule(name: string, value: string): Rule | undefined {
   if (name === 'trash') return { ...rule, type: name, ageMs: off ? 0 : age() };
   if (off) return undefined;
   if (first === 'sessions') {
+    if (source && RULE_NAMES.includes(source)) throw new UsageError(`${source} is a rule of its own, not a source.`);
     if (!source || !/^[\w.-]+$/.test(source) || source === 'all')
       return refuse('one source and its age, such as cron=7d');
     return { ...rule, type: first, source, ageMs: age() };

@@ -13,6 +13,11 @@ import { type Alert, type Audience, type Report, replyOf } from './notifier.js';
 
 const MAX_BUTTONS = 4;
 const POSTS_REMEMBERED = 2000;
+const HEADINGS: Record<string, string> = {
+  summary: 'report',
+  recovered: 'have recovered',
+  question: 'are low on disk',
+};
 const DELIVERED: Report = { delivered: ['default'], problems: [] };
 
 /** An alert, for those of its profiles that share one place. */
@@ -97,7 +102,7 @@ export class Channels implements Audience {
       for (const connection of this.connections) {
         for (const profile of alert.profiles) {
           for (const target of targetsOf(connection, profile)) {
-            const key = JSON.stringify([connection.settings.platform, target, alert.subject.split(' ')[0]]);
+            const key = JSON.stringify([connection.settings.platform, target, kindOf(alert)]);
             const group = groups.get(key) ?? { connection, target, entries: new Map() };
             const profiles = [...(group.entries.get(alert)?.profiles ?? []), profile];
             groups.set(key, group).get(key)?.entries.set(alert, { alert, profiles, report });
@@ -144,7 +149,7 @@ export class Channels implements Audience {
             profiles.map(({ name }) => name),
           )
         : buttonsOf(reply);
-      return { host: alert.host, reply, buttons, named };
+      return { alert, host: alert.host, reply, buttons, named };
     });
     const [first] = messages;
     if (!first) return { blocks: [] };
@@ -155,17 +160,15 @@ export class Channels implements Audience {
     );
     return {
       blocks: [
-        [
-          strong(
-            `${count(messages.length, 'host')} ${entries[0]?.alert.subject === 'summary' ? 'report' : 'need attention'}.`,
-          ),
-        ],
+        [strong(`${count(messages.length, 'host')} ${HEADINGS[kindOf(first.alert)] ?? 'need attention'}.`)],
         ...messages.map(({ host, reply }) => [
           strong(`${host}:`),
           ...reply.blocks.flatMap((block) => (isTable(block) || !block ? [] : [' ', block].flat())),
         ]),
       ],
-      footer: [line`${command(`status --host ${first.host}`)} shows one host, and what to do.`],
+      footer: first.alert.question
+        ? [...(first.reply.footer ?? []), 'For another host, put its name there.']
+        : [line`${command(`status --host ${first.host}`)} shows one host, and what to do.`],
       buttons: best.slice(0, MAX_BUTTONS).map((button) => [button]),
     };
   }
@@ -234,6 +237,10 @@ export class Channels implements Audience {
       : 'Set a bot token, such as KEEPER_TELEGRAM_BOT_TOKEN.';
     return { where: `profile ${profile}`, reason: 'It has no home channel.', fix };
   }
+}
+
+function kindOf({ subject, gist }: Alert): string {
+  return gist?.endsWith(' recovered') ? 'recovered' : (subject.split(' ')[0] ?? '');
 }
 
 function buttonsOf({ offers = [] }: Reply): Button[] {

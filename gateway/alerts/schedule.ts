@@ -8,6 +8,7 @@ import { withScope } from '../../commands/hints.js';
 import { isActive } from '../../commands/jobs.js';
 import { snapshotProbe } from '../../commands/probes.js';
 import { code, command, gistOf, line, type Reply, strong } from '../../commands/reply.js';
+import { rulesIn } from '../../commands/rules/rules.js';
 import { trashUpkeepJob } from '../../commands/sessions/restore.js';
 import { messageOf } from '../../core/errors.js';
 import { readPolicy } from '../../core/home/policy.js';
@@ -52,10 +53,12 @@ export class Schedule {
       for (const profile of profiles)
         if (this.pruneIsDue(profile)) this.run([AUTO_PRUNE_JOB, '--profile', profile.name]);
     }
-    for (const profile of doubt === undefined && existsSync(trashFolder(settings)) ? profiles : []) {
-      // A conversation that a killed job left half deleted is put back without waiting for the day's end.
-      const halfDone = hasUnfinished(settings, profile) && !this.host.state.listJobs().some(isActive);
-      this.run([trashUpkeepJob.name, '--profile', profile.name], halfDone ? 10 * MINUTE : DAY);
+    for (const profile of profiles) {
+      const upkeep = [trashUpkeepJob.name, '--profile', profile.name];
+      // A conversation that a killed job left half done is put back at once, whatever the date.
+      if (hasUnfinished(settings, profile) && !this.host.state.listJobs().some(isActive))
+        this.run([...upkeep, '--no-expiry'], 10 * MINUTE);
+      if (doubt === undefined && existsSync(trashFolder(settings))) this.run(upkeep, DAY);
     }
     if (--this.checksBeforeSnapshot < 0 && profiles[0]) void this.snapshot(profiles[0]);
   }
@@ -73,8 +76,12 @@ export class Schedule {
     const of = (name: string): string => (profiles.length > 1 ? ` for profile ${name}` : '');
 
     for (const [subject, { at, title, profile, cause }] of journal.all('trouble')) {
-      // Every job is tried at least daily, so an older failure is of one that has been turned off.
-      if (!cause || isOlder(at, 2 * DAY)) {
+      const isOff =
+        title === AUTO_PRUNE_JOB
+          ? !profiles.some((each) => each.name === profile && this.prunes(each))
+          : title.startsWith('rules') && !hasRules;
+      // Every job is tried at least daily, so an older failure is of one that no longer runs.
+      if (!cause || isOff || isOlder(at, 2 * DAY)) {
         await notifier.withdraw(subject);
         journal.put('trouble', subject, undefined);
         continue;
@@ -83,8 +90,8 @@ export class Schedule {
         line`${strong('A scheduled job failed')}${title === AUTO_PRUNE_JOB ? of(profile) : ''}: ${code(title)}.`,
         cause,
       ];
-      // Sizes and counts change from one try to the next, and the cause does not.
-      await say(subject, cause.replace(/\d+/g, ''), profile, { blocks, footer: ['It will be tried again.'] });
+      // Once until it has succeeded again, since the words change from one try to the next.
+      await say(subject, 'failed', profile, { blocks, footer: ['It will be tried again.'] });
     }
     for (const profile of profiles) {
       const { name } = profile;
@@ -135,7 +142,10 @@ export class Schedule {
     const { journal } = this.host;
     for (const { profile, reply } of results) {
       const subject = `trouble ${title} ${profile.name}`;
-      const cause = reply.paused || (reply.outcome ?? 'done') === 'done' ? '' : gistOf(reply);
+      const cause =
+        reply.paused || (reply.outcome ?? 'done') === 'done'
+          ? ''
+          : (rulesIn(reply).find(({ problem }) => problem)?.problem ?? gistOf(reply));
       const isNews = cause ? by === 'schedule' : journal.get('trouble', subject);
       if (isNews) journal.put('trouble', subject, { at: Date.now(), title, profile: profile.name, cause });
     }

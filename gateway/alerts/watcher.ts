@@ -13,6 +13,7 @@ import { messageOf } from '../../core/errors.js';
 import { listProfiles, type Profile } from '../../core/home/profiles.js';
 import { buildReserve } from '../../core/home/reserve.js';
 import { floorBytes, type Rules, readRules, ruleOf } from '../../core/rules/rules.js';
+import { keepRoomForRules } from '../../core/rules.js';
 import { type Disk, readDisk } from '../../core/system/disk.js';
 import { formatBytes, MINUTE, SECOND } from '../../core/units.js';
 import { type Culprit, recheck } from '../../core/usage/growth.js';
@@ -98,6 +99,7 @@ export class Watcher {
     try {
       // Not beside a job, whose receipt gives the change in free space.
       if (state.jobs.idle) buildReserve(settings.root);
+      keepRoomForRules(settings.root);
     } catch (error) {
       this.log.debug(`The reserve cannot be built: ${messageOf(error)}`);
     }

@@ -1,6 +1,6 @@
 /** The child process. It takes one Task, calls the command for each profile, reports, and exits. */
 import { setTimeout as sleep } from 'node:timers/promises';
-import { type Context, isConfirmed, type JobCommand } from '../../commands/command.js';
+import { type Context, isConfirmed, isPrivate, type JobCommand } from '../../commands/command.js';
 import { COMMANDS, PROBES, SCHEDULED } from '../../commands/registry.js';
 import { bounded, CANCELLED, failure } from '../../commands/reply.js';
 import { withAlways } from '../../commands/rules/words.js';
@@ -37,7 +37,7 @@ async function run(task: Task): Promise<never> {
       settings,
       profile: target.profile,
       surface: asker?.surface ?? 'terminal',
-      private: asker?.surface === 'terminal' || (asker?.private ?? false),
+      private: isPrivate(request),
       unattended: !asker,
       jobId: request.id,
       cwd,

@@ -106,8 +106,8 @@ function startChild({ cwd }: Task): ChildProcess {
   return fork(new URL('./child.js', import.meta.url), {
     // The child starts git and Hermes, which have no business with our tokens.
     env: Object.fromEntries(Object.entries(process.env).filter(([name]) => !name.startsWith('KEEPER_'))),
-    // A small nursery takes about 25 MB off a large job's peak.
-    execArgv: ['--max-semi-space-size=2'],
+    // Left alone, V8 lets garbage grow to several times a large job's live data, on a server with 512 MB.
+    execArgv: ['--max-semi-space-size=2', '--heap-growing-percent=25'],
     cwd: '/',
     stdio: ['ignore', cwd ? 'inherit' : 'ignore', 'ignore', 'ipc'],
     // In a group of its own, Ctrl-C reaches it as a cancellation rather than as the death of a git mid-step.

@@ -51,6 +51,9 @@ test.each([
   ['dumps:', 'takes an age'],
   ['dumps: [1d]', 'takes an age'],
   ['dupms: 3d', 'no rule "dupms"'],
+  ['slim: 6M', 'as in 180d'],
+  ['sessions: {trash: 30d}', 'rule of its own'],
+  ['sessions cli: 30d', 'no rule'],
   ['free: 15', 'such as 15%'],
   ['packs: 1s', 'on or off'],
   ['sessions: 7d', 'one source'],
@@ -62,14 +65,19 @@ test.each([
   expect(valuesIn(root)).toEqual({ logs: '1mb' });
 });
 
-test.each(['trash: 1 yaer', 'trsah: 365d', 'trash: 1d\nTrash: 365d', 'trash: 0', 'a: ['])(
-  'with %j no copy expires',
-  (text) => {
-    expect(trashDays(rootWith(text))).toBe(Number.POSITIVE_INFINITY);
-  },
-);
+test.each([
+  'trash: 1 yaer',
+  'trsah: 365d',
+  'trash: 1d\nTrash: 365d',
+  'trash: 0',
+  'trash: 6m',
+  'sessions: {trash: 365d}',
+  'a: [',
+])('with %j no copy expires', (text) => {
+  expect(trashDays(rootWith(text))).toBe(Number.POSITIVE_INFINITY);
+});
 
-test.each(['logs: 1MB\n  dumps: [', 'version: 2\nlogs: 1MB', '- logs'])(
+test.each(['logs: 1MB\n  dumps: [', 'version: 2\nlogs: 1MB', '- logs', 'sessions: {cron: 7d}\nsessions: {cli: 9d}'])(
   '%j holds no rule, and is not overwritten',
   (text) => {
     const root = rootWith(text);

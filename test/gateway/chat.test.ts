@@ -166,7 +166,13 @@ describe('on any platform', () => {
     await serveOn(chat, root, QUIET);
     expect((await ask(chat, 'sessions prune', '1 of 1')).text).not.toContain('Tax return');
     const channel = chat.directChannel(chat.admin);
-    expect((await ask(chat, 'sessions prune', '1 of 1', { channel })).text).toContain('Tax return');
+    expect((await ask(chat, 'sessions prune --title "Tax return"', '1 of 1', { channel })).text).toMatch(
+      /Largest.*Tax return/,
+    );
+    chat.press('Move to trash', { channel });
+    await chat.next('Pruned 1');
+    await ask(chat, 'jobs history', /--title … by/);
+    await ask(chat, 'jobs history', /--title 'Tax return' by/, { channel });
   });
 
   test('a cancelled plan cannot be confirmed', async () => {

@@ -54,6 +54,27 @@ describeWith(['mount', 'redis-server'], 'a service in trouble', () => {
     expect([code, stdout + stderr]).toEqual([1, expect.stringMatching(/\d+ [KM]iB/)]);
   });
 
+  test('with 0 bytes free and no reserve, on in chat says that there can be no trash, and then saves', async () => {
+    const root = lowRoot({ megabytes: 16 });
+    fill(dirname(root));
+    await serveOn(chat, root, QUIET);
+    await ask(chat, 'autoprune on', /too full to start a trash.*for good/s);
+    chat.press('Confirm');
+    await chat.next('Auto-prune is on');
+    expect(configOf(root)).toContain('auto_prune: true');
+  });
+
+  test('with 0 bytes free and no reserve, a rule that frees nothing is still saved', async () => {
+    const root = lowRoot({ megabytes: 16, config: 'sessions: {auto_prune: false}' });
+    await serveOn(chat, root, QUIET);
+    await checks(root, 2);
+    expect(reserveOf(root)).toBeUndefined();
+    fill(dirname(root));
+    await ask(chat, 'rules set dumps 3d', 'From now on');
+    chat.press('Confirm');
+    await chat.next('Rule set');
+  });
+
   test('restarted 100 times on a low disk, it posts once', async () => {
     const root = lowRoot();
     for (let start = 0; start < 100; start++) {

@@ -9,7 +9,8 @@ import { standIn } from '../support/platforms/index.js';
 import { until } from '../support/processes.js';
 import { writeFiles } from '../support/root.js';
 import { ask, checks, lowRoot, serveOn } from '../support/service.js';
-import { buildStore, sessionIds } from '../support/store.js';
+import { buildStore, execute, sessionIds } from '../support/store.js';
+import { plant } from '../support/waste.js';
 
 const OFF = 'sessions: {auto_prune: false}';
 const LINES = 'a log line\n'.repeat(MiB / 4);
@@ -60,6 +61,22 @@ describeWith(['mount', 'redis-server'], 'rules in the service', () => {
     expect(jobsAt(root)).toEqual([]);
   });
 
+  test('a rule that cannot run is posted once, however its runs end, and leaves status with the rule', async () => {
+    const root = writeFiles(lowRoot({ config: OFF, megabytes: 64 }), {
+      'keeper/rules.yaml': 'free: 99%\ndumps: 1d\nsessions: {cli: 7d}\n',
+    });
+    execute(join(root, 'state.db'), 'CREATE TABLE notes (message_id REFERENCES messages (id))');
+    const service = await serveOn(chat, root, { KEEPER_DISK_WARNINGS: 'off' });
+    await chat.next(/scheduled job failed.*\nHermes's database has changed/);
+    plant(root, ['sessions/request_dump_a_1.json']);
+    const before = runs(service);
+    await until(() => runs(service) > before + 2);
+    expect(timesSaid(chat, 'scheduled job failed')).toBe(1);
+    writeFiles(root, { 'keeper/rules.yaml': '' });
+    await checks(root, 3);
+    expect((await ask(chat, 'status', 'No rules')).text).not.toContain('database has changed');
+  });
+
   test('a full disk that a rule can mend raises no alert', async () => {
     const root = writeFiles(lowRoot({ config: OFF, megabytes: 64, old: 1 }), {
       'keeper/rules.yaml': 'logs: 1MB\n',
@@ -89,6 +106,7 @@ describeWith(['mount', 'redis-server'], 'rules in the service', () => {
     clock.set(1.1 * DAY);
     await chat.next(/^Disk \d+% full.*The rules freed:\n• [\d.]+ MiB: sessions cron=7d/s);
     await until(() => chat.messages.some(({ image }) => image));
+    await until(() => sessionIds(store).length === 1);
     clock.set(300 * DAY);
     await chat.next('Automatic deletion is paused');
     await checks(root, 4);

@@ -1,6 +1,6 @@
 /** `hermes-keeper setup`: asks everything first and then writes, so that Ctrl-C at any question changes nothing. */
 import { spawnSync } from 'node:child_process';
-import { existsSync, statSync } from 'node:fs';
+import { statSync } from 'node:fs';
 import { userInfo } from 'node:os';
 import { EXIT_CODES, print } from '../../../adapters/terminal/output.js';
 import { type Input, PLATFORMS, type Platform } from '../../../commands/command.js';
@@ -9,7 +9,8 @@ import { messageOf, Refusal, UsageError } from '../../../core/errors.js';
 import { SETTINGS_FILE } from '../../../core/home/dotenv.js';
 import { asUser, blockedPath } from '../../../core/home/owner.js';
 import { expandPath, findHome } from '../../../core/home/root.js';
-import { RECOMMENDED_RULES, rulesPath, saveRule } from '../../../core/rules.js';
+import { readRules } from '../../../core/rules/rules.js';
+import { RECOMMENDED_RULES, saveRule } from '../../../core/rules.js';
 import { shellWord } from '../../../core/system/shell.js';
 import { readSecret, variableOf } from '../../settings.js';
 import { ChatSetup, type ChatWishes, PLATFORM_NAMES } from './chat.js';
@@ -189,7 +190,7 @@ async function interview(given: Wishes, isFirst: boolean, draft: Draft, dialog: 
   const access = await offerAccess(root, dialog);
   let wishes = given;
   if (isFirst) {
-    const rules = given.rules ?? (existsSync(rulesPath(root)) ? undefined : true);
+    const rules = given.rules ?? (readRules(root).rules.length > 0 ? undefined : true);
     wishes = { ...given, chat: given.chat ?? {}, rules, service: given.service ?? true };
   } else if (!given.chat && !given.rules && !given.service && draft.changed.length === 0) {
     wishes = await dialog.choose('hermes-keeper is set up. What would you like to change?', MENU);

@@ -3,8 +3,10 @@ import { dirname, join } from 'node:path';
 import { DAY, MiB } from '../../../core/units.js';
 import { keeper } from '../../support/cli.js';
 import { wrongClock } from '../../support/clock.js';
+import { jobsAt } from '../../support/fleet.js';
 import { fill, mountFilesystem } from '../../support/mount.js';
 import { describeWith } from '../../support/needs.js';
+import { holdLock, until } from '../../support/processes.js';
 import { scratch, writeFiles } from '../../support/root.js';
 import { configOf } from '../../support/service.js';
 import { buildStore, execute, sessionIds } from '../../support/store.js';
@@ -41,6 +43,29 @@ test('cron for a week and my chats for ever: it asks, keeps a copy, leaves Herme
   expect(left()).toHaveLength(4);
 });
 
+test('a trash line that cannot be read is not replaced, and the plan of a run says what becomes of the chats', async () => {
+  const { root } = rootWith({ 'keeper/rules.yaml': 'sessions: {cron: 7d}\n' });
+  expect((await run(root, 'rules run')).stdout).toMatch(/2 conversations.*go for good/s);
+  writeFiles(root, { 'keeper/rules.yaml': 'trash: 1y\n' });
+  await run(root, 'rules set sessions cron=7d --yes');
+  expect(rulesOf(root)).toContain('trash: 1y');
+});
+
+test.each([
+  ['rules set sessions cron=7d --yes', 'rules remove sessions'],
+  ['rules run --yes', 'rules set sessions cron=off --yes'],
+])('"%s" deletes nothing once "%s" is sent', async (deleting, undoing) => {
+  const { root, left } = rootWith({ 'keeper/rules.yaml': 'sessions: {cron: 7d}\n' });
+  const lock = await holdLock(root);
+  const first = run(root, deleting);
+  await until(() => jobsAt(root).length > 0);
+  const second = run(root, undoing);
+  expect((await first).stdout).toContain('Cancelled');
+  await Promise.all([lock.stop(), second]);
+  expect(left()).toHaveLength(4);
+  expect(rulesOf(root)).not.toContain('cron');
+});
+
 test('no hint suggests pruning the chats that the rules keep', async () => {
   const { root, store } = rootWith();
   execute(store, "UPDATE messages SET content = hex(randomblob(1000000)) WHERE session_id = 'mine'");
@@ -67,7 +92,7 @@ test('run takes what each rule names and nothing else, and the list shows what e
   age('cache/images/old.png', 50);
   expect((await run(root, 'rules run --yes --json')).json()).toMatchObject({
     outcome: 'done',
-    rules: [{ name: 'logs' }, { name: 'dumps' }],
+    rules: [{ name: 'logs' }, { name: 'dumps' }, { name: 'trash' }],
   });
   const there = (path) => existsSync(join(root, path));
   expect(
@@ -107,7 +132,7 @@ test('remove takes one source or all, and asks before it takes the trash away', 
 test.each([
   ['reclaim --only logs --log-size 1MB', 'rules set logs 1MB'],
   ['sessions prune --source cron --older-than 7d', 'rules set sessions cron=7d'],
-  ['sessions prune', 'autoprune on'],
+  ['sessions prune', 'autoprune on --dry-run'],
   ['sessions prune --source cron --older-than 7d --min-messages 1', undefined],
 ])('the receipt of "%s" offers %s', async (words, habit) => {
   const { root } = rootWith({ 'logs/agent.log': 'a line\n'.repeat(MiB / 2) });

@@ -50,7 +50,7 @@ describeWith(['redis-server', 'mount'], 'a worker’s question', () => {
     gateway.process.child.kill('SIGCONT');
     await until(() => workers.every(snoozed));
     const { text, buttons } = chat.messages[0];
-    expect(text).toMatch(/^[23] hosts need attention/);
+    expect(text).toMatch(/^[23] hosts are low on disk.*Answer \/autoprune on --host/s);
     expect(text).toMatch(/(alpha|beta): .*Turn on auto-prune.*remove 2 of 3/);
     expect(buttons.length).toBeGreaterThan(1);
     for (const { label, data } of buttons) expect(data).toBe(`on:${label.split(':')[0]}:default`);

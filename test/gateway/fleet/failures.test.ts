@@ -5,6 +5,7 @@ import { holdLock, until } from '../../support/processes.js';
 import { scratch, writeFiles } from '../../support/root.js';
 import { ask } from '../../support/service.js';
 import { integrityProblems, query, sessionIds } from '../../support/store.js';
+import { startWriter } from '../../support/store-owner.js';
 
 /** Stops a job's process, once, between two batches, so that a kill lands there however busy the machine is. */
 const PAUSE_MID_DELETE = `
@@ -57,6 +58,8 @@ describeWith(['redis-server'], 'a job on a worker', () => {
   test('loses nothing when Redis and the worker are killed between its batches', async () => {
     // Built first: it blocks this process, and would use up the wait for the gateway to start.
     const data = quietRoot(3000);
+    // Beside another process a prune goes in small batches.
+    await startWriter(data.store);
     const fleet = await fleetOn();
     const { chat, redis } = fleet;
     const folder = writeFiles(scratch(), { 'pause.mjs': PAUSE_MID_DELETE });
@@ -64,14 +67,14 @@ describeWith(['redis-server'], 'a job on a worker', () => {
     const [, alpha] = await Promise.all([fleet.gateway(), fleet.worker('alpha', data, pausing)]);
     const kept = () => query(alpha.store, "SELECT content FROM messages WHERE session_id = 'new-0'");
     const before = kept();
-    await ask(chat, 'sessions prune --host alpha', '3,000 of 3,001');
+    await ask(chat, 'sessions prune --host alpha', '3,000 of 3,00');
     chat.press('Delete for good');
     await until(() => existsSync(`${folder}/paused`));
     const child = Number(await until(() => readFileSync(`${folder}/paused`, 'utf8')));
     process.kill(child, 'SIGKILL');
     await Promise.all([redis.kill(), alpha.stop()]);
     // The kill landed: some sessions have gone, and some that were to go have not.
-    expect(sessionIds(alpha.store).length).toBeGreaterThan(1);
+    expect(sessionIds(alpha.store).length).toBeGreaterThan(2);
     expect(sessionIds(alpha.store).length).toBeLessThan(3001);
     expect(kept()).toEqual(before);
     expect(integrityProblems(alpha.store)).toEqual([]);
@@ -79,7 +82,7 @@ describeWith(['redis-server'], 'a job on a worker', () => {
     await redis.restart();
     await alpha.start();
     await until(async () => (await fleet.cli('sessions prune --host alpha --yes')).code === 0);
-    expect(sessionIds(alpha.store)).toEqual(['new-0']);
+    expect(sessionIds(alpha.store)).toEqual(['live', 'new-0']);
     expect(kept()).toEqual(before);
     expect(integrityProblems(alpha.store)).toEqual([]);
   });
