@@ -48,6 +48,21 @@ export function pathIn({ name }: Pick<Item, 'name'>, context: Context): string {
   return context.private ? name : basename(name);
 }
 
+const PATH_START = /(?<=^|[\s'"(=])\/(?!proc )/g;
+/** A path may hold spaces, so it runs to a closing quote or bracket, a colon, or the end. */
+const PATH_END = /['"](?!\w)|\)$|: |$/;
+
+/** A reason may quote git or the system, and so name a path outside Hermes. Where others may be reading, that is cut. */
+export function discreet(text: string, context: Context): string {
+  if (context.private) return text;
+  const { root } = context.settings;
+  const inRoot = (at: number): boolean => text.startsWith(root, at) && !/[\w-]/.test(text.charAt(at + root.length));
+  const start = [...text.matchAll(PATH_START)].find(({ index }) => !inRoot(index))?.index;
+  if (start === undefined) return text;
+  const rest = text.slice(start);
+  return `${text.slice(0, start)}a path outside Hermes${discreet(rest.slice(rest.search(PATH_END)), context)}`;
+}
+
 /** An install is known by its checkout, which is often outside Hermes. */
 export function checkoutName(install: Install, context: Context): string {
   return context.private ? (install.checkout.path ?? '') : pathIn(install, context);
@@ -63,7 +78,7 @@ export function byReason(heading: string, items: Item[], context: Context, limit
   const show = ({ reason, group, bytes }: (typeof rows)[number]): Line => {
     const [only] = totalItems(group) === 1 ? group : [];
     const what = only ? code(pathIn(only, context)) : count(totalItems(group), 'item');
-    return line`• ${what} (${formatBytes(bytes)}): ${reason}`;
+    return line`• ${what} (${formatBytes(bytes)}): ${discreet(reason, context)}`;
   };
   return items.length > 0 ? ['', heading, ...listed(largestFirst(rows), show, limit)] : [];
 }
@@ -72,7 +87,7 @@ export function unseenBlocks(unseen: Install[], context: Context, limit?: number
   if (unseen.length === 0) return [];
   const judgedByAge = context.values['unused-for'] !== undefined;
   const show = (install: Install): Line => {
-    const why = judgedByAge || install.checkout.state === 'denied' ? `: ${install.reason}` : '';
+    const why = judgedByAge || install.checkout.state === 'denied' ? `: ${discreet(install.reason, context)}` : '';
     return line`• ${code(checkoutName(install, context))} (${formatBytes(install.bytes)})${why}`;
   };
   return [

@@ -5,7 +5,17 @@ import { hasWork, type KindTotal, type ReclaimPlan, type ReclaimReceipt } from '
 import { listProfiles } from '../core/home/profiles.js';
 import { type OrphanPlan, unseenInstalls } from '../core/installs/orphans.js';
 import { count, formatBytes, MiB } from '../core/units.js';
-import { byReason, freedLine, inBrief, largestFirst, listed, outcomeOf, pathIn, unseenBlocks } from './cleaning.js';
+import {
+  byReason,
+  discreet,
+  freedLine,
+  inBrief,
+  largestFirst,
+  listed,
+  outcomeOf,
+  pathIn,
+  unseenBlocks,
+} from './cleaning.js';
 import type { Context } from './command.js';
 import { joinWords } from './input/words.js';
 import { type Block, code, command, type Line, line, type Offer, type Reply, strong } from './reply.js';
@@ -71,13 +81,15 @@ export function planReply(review: Review, context: Context, diskIsShort: boolean
     : inBrief(essential, [
         first && line`Largest: ${code(pathIn(first, context))}, ${first.reason}.`,
         !leads && nextLine(best),
-        ...troubleIn(review).slice(0, 1),
+        ...troubleIn(review, context).slice(0, 1),
         active.length === 0 && unseen > 0 && unseenLine(unseen),
-        active.length === 0 && kept[0] && line`Kept ${code(pathIn(kept[0], context))}: ${kept[0].reason}.`,
+        active.length === 0 &&
+          kept[0] &&
+          line`Kept ${code(pathIn(kept[0], context))}: ${discreet(kept[0].reason, context)}.`,
         next.length > 1 &&
           `Also: ${listOf(next.slice(1).map(({ what, bytes }) => `${what} (${formatBytes(bytes)})`))}.`,
       ]);
-  const hasMore = active.length + next.length + kept.length + troubleIn(review).length > 0;
+  const hasMore = active.length + next.length + kept.length + troubleIn(review, context).length > 0;
   const more = hasMore && !context.flags.includes('all') ? [...review.argv, '--all', '--dry-run'] : undefined;
   return {
     blocks: [...blocks, ...(more ? [line`Details: add ${code('--all')}`] : [])],
@@ -131,7 +143,7 @@ export function receiptReply(review: Review, receipt: ReclaimReceipt, context: C
           ...(room ? [room] : []),
           ...details(review, next, context),
         ]
-      : inBrief([...essential, ...skips], [room, nextLine(next[0]), ...troubleIn(review).slice(0, 1)], footer),
+      : inBrief([...essential, ...skips], [room, nextLine(next[0]), ...troubleIn(review, context).slice(0, 1)], footer),
     footer,
     offers: offersOf(next),
     outcome: outcome === 'done' && review.steps.some((step) => step.problem) ? 'partial' : outcome,
@@ -212,7 +224,7 @@ function offersOf(next: NextStep[]): Offer[] {
 }
 
 /** Each problem once, however many kinds or profiles ran into it. */
-function troubleIn({ steps, others, history }: Review): string[] {
+function troubleIn({ steps, others, history }: Review, context: Context): string[] {
   const kinds = [...steps, ...others];
   const problems = new Map<string, string>([
     ...kinds.flatMap(({ summary, problem }) => (problem ? [[problem, summary] as const] : [])),
@@ -221,7 +233,7 @@ function troubleIn({ steps, others, history }: Review): string[] {
   return [
     ...[...problems].map(([problem, what]) => `Could not check ${what}: ${problem}`),
     ...new Set(kinds.flatMap(({ warnings }) => warnings)),
-  ];
+  ].map((trouble) => discreet(trouble, context));
 }
 
 function installsIn({ steps }: Review): OrphanPlan {
@@ -244,7 +256,7 @@ function details(review: Review, next: NextStep[], context: Context): Block[] {
       'Only if you ask:',
       next.flatMap((step) => [`• ${formatBytes(step.bytes)}: ${step.what}`, line`  ${commandOf(step)}`]),
     ),
-    ...troubleIn(review).flatMap((trouble) => ['', trouble]),
+    ...troubleIn(review, context).flatMap((trouble) => ['', trouble]),
     ...unseenBlocks(unseen, context),
     ...byReason('Kept:', kept, context, 10),
   ];

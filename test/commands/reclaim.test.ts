@@ -56,6 +56,18 @@ test('--include takes the kinds named, however they are typed, and never what is
   expect([waste.costlyLeft(), waste.preciousLeft()]).toEqual([[], waste.precious]);
 });
 
+test.each([[[]], [['all']]])(
+  "a path outside Hermes in git's error is shown only in private, with %j",
+  async (flags) => {
+    const root = writeFiles(scratch(), { 'cache/scratch/a/.git': 'gitdir: /srv/big client/.git/worktrees/a\n' });
+    age(root, 30 * DAY);
+    const shown = async (alone) => (await run(root, {}, ['scratch'], { flags, private: alone })).text;
+    expect(await shown(true)).toContain('/srv/big client/');
+    expect(await shown(false)).toContain('not a git repository');
+    expect(await shown(false)).not.toMatch(/srv|client/);
+  },
+);
+
 test('--only takes one kind alone, and --path one file of it', async () => {
   const root = scratch();
   const waste = wastefulRoot(root);
