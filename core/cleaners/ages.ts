@@ -1,8 +1,10 @@
 /** The rules that go by age or by count, as Hermes's own sweeps do. */
-import { statSync } from 'node:fs';
-import { join } from 'node:path';
+import { lstatSync, readlinkSync, realpathSync, statSync } from 'node:fs';
+import { join, resolve } from 'node:path';
 import { readConfig, setting } from '../home/config.js';
+import { localPath } from '../home/root.js';
 import { isFolder } from '../system/folder.js';
+import { isWithin } from '../system/paths.js';
 import { type PathEntry, visitTree } from '../system/tree.js';
 import { DAY, HOUR, SECOND } from '../units.js';
 import type { Work } from '../work.js';
@@ -88,6 +90,13 @@ export const parkedVenv: Rule =
     const [live = '', token = ''] = name.split('.stale.runtime-');
     if (!statSync(join(path, live, 'bin', 'python'), { throwIfNoEntry: false })) {
       return keep('the environment that replaced it has no Python');
+    }
+    // Somebody may have undone the repair with a link.
+    const bin = realpathSync(join(path, live, 'bin'));
+    const python = join(bin, 'python');
+    const linked = lstatSync(python).isSymbolicLink() ? [resolve(bin, readlinkSync(python)), realpathSync(python)] : [];
+    if ([bin, ...linked].some((target) => isWithin(join(path, name), localPath(work.settings, target)))) {
+      return keep('the environment in use links into it');
     }
     const parkedAt = Number(/^\d{10}(?!\d)/.exec(token)?.[0] ?? 0) * SECOND;
     return byAge(Math.max(parkedAt, entry.modifiedAt), HOUR, work);

@@ -6,6 +6,7 @@ import { listProfiles } from '../home/profiles.js';
 import { localPath } from '../home/root.js';
 import { lockHold, removeUnderLock } from '../installs/holds.js';
 import { isSymlink } from '../system/folder.js';
+import { isSharedFilesystem, listMounts } from '../system/mounts.js';
 import { isWithin } from '../system/paths.js';
 import { entriesIn, onDisk, type PathEntry, visitTree } from '../system/tree.js';
 import { MINUTE } from '../units.js';
@@ -54,13 +55,21 @@ function contentsOf({ path }: PathEntry): string[] {
   return [...entriesIn(path)].flatMap((found) => (found && found.name !== LOCK ? [found.path] : []));
 }
 
-/** The caches that a symlink elsewhere in the data root leads into. With uv's symlink mode, they are the only copy. */
+/** The caches that a symlink leads into, from anywhere that Hermes works. With uv's symlink mode, they are the only copy. */
 async function linkedCaches({ work }: Pass): Promise<Set<string>> {
   const { root } = work.settings;
   const homes = listProfiles(root).map(({ home }) => home);
   const caches = homes.flatMap((home) => CACHES.flatMap((place) => foldersOf(home, pathOf(place))));
   const passedBy = new Set(homes.flatMap((home) => NO_ENVIRONMENTS.map((name) => join(home, name))));
   const linked = new Set<string>();
+  const { knownRepositories } = await import('../worktrees/known.js');
+  const volumes = listMounts().filter(({ point, type }) => isWithin(root, point) && !isSharedFilesystem(type));
+  const maybeOutside = [...homes, join(root, 'hermes-agent'), ...knownRepositories(work.settings).paths];
+  const tops = new Set([
+    root,
+    ...volumes.map(({ point }) => point).filter((point) => ![...passedBy].some((folder) => isWithin(folder, point))),
+    ...maybeOutside.flatMap((path) => realPathOf(path) ?? []).filter((path) => !isWithin(root, path)),
+  ]);
   const visit = ({ path, entry }: PathEntry): boolean => {
     const text = isSymlink(entry) && unlessMissing(() => readlinkSync(onDisk(path)));
     if (!text) return !passedBy.has(path);
@@ -70,7 +79,9 @@ async function linkedCaches({ work }: Pass): Promise<Set<string>> {
     if (cache && !isWithin(cache, path)) linked.add(cache);
     return true;
   };
-  if (!(await visitTree(root, visit, work.signal))) throw new Error('a folder that may link into it is unreadable');
+  for (const top of tops) {
+    if (!(await visitTree(top, visit, work.signal))) throw new Error('a folder that may link into it is unreadable');
+  }
   return linked;
 }
 

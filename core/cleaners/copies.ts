@@ -7,7 +7,7 @@ import { DAY, KiB, MiB } from '../units.js';
 import { configured, surplus } from './ages.js';
 import { areSame, isDatabase, type Member, type MemberLister } from './contents.js';
 import { isPresent, peek } from './listing.js';
-import { damageOf, headerOf } from './pages.js';
+import { damageOf, headerOf, walFrames } from './pages.js';
 import { type Folder, listIn, type Rule } from './places.js';
 import { keep, unchecked, type Verdict } from './sweep.js';
 
@@ -142,11 +142,15 @@ export function damagedCopies(database: string, newest: number, order: 'stamp' |
       `Hermes found ${join(folder.path, database)} damaged, and makes copies until it is repaired: see its recovery guide.`,
     );
     const headerIn = remembered(({ path }: PathEntry) => headerOf(peek(path, 0, KiB)));
+    const framesIn = remembered((copy: PathEntry) =>
+      quick || walBytes(copy) <= 0 ? 0 : walFrames(`${copy.path}-wal`),
+    );
     const damageIn = remembered((copy: PathEntry) => damageOf(copy.path, headerIn(copy), work.signal));
 
     const standsInFor = async (newer: PathEntry, copy: PathEntry): Promise<boolean> => {
       // After damage, people start a new store or salvage part of the old. A smaller copy may be of that one.
       if (sizeOf(newer.path) < sizeOf(copy.path) || walBytes(newer) < walBytes(copy)) return false;
+      if (framesIn(newer) < framesIn(copy)) return false;
       const storeId = headerIn(copy)?.storeId;
       if (storeId !== undefined && storeId !== headerIn(newer)?.storeId) return false;
       return (quick && sizeOf(newer.path) > QUICK_BYTES) || !(await (await damageIn(newer))(copy.path));

@@ -1,5 +1,7 @@
-import { dirname, join, relative, resolve } from 'node:path';
+import { statSync } from 'node:fs';
+import { dirname, isAbsolute, join, relative, resolve } from 'node:path';
 import { isMissing } from '../errors.js';
+import type { Entry } from '../system/folder.js';
 import { filesystemType, isSharedFilesystem } from '../system/mounts.js';
 import { isWithin } from '../system/paths.js';
 import { listProcessUses, type ProcessUse, unseenProcess } from '../system/processes.js';
@@ -18,6 +20,8 @@ export interface Guard extends Omit<Fence, 'unlink'> {
   blind?: string;
   /** Whether a visible process has this path, or one under it, open, as its working directory or on its command line. */
   inUse(path: string): string | undefined;
+  /** Whether a process in a container works in this very folder. It may have only that part of the root mounted. */
+  workedIn(folder: Entry): string | undefined;
   /** For what nothing but `inUse` protects: whether a process that might be using it cannot be seen. */
   mayBeInUse(): string | undefined;
   /** The blocks that were given back so far. */
@@ -26,11 +30,12 @@ export interface Guard extends Omit<Fence, 'unlink'> {
 
 export function guardAt(settings: RootSettings): Guard {
   const type = filesystemType(settings.root);
-  let seen: { at: number; users: Map<string, string>; unseen?: string } | undefined;
+  let seen: { at: number; users: Map<string, string>; workers: Map<string, string>; unseen?: string } | undefined;
   const processes = (): NonNullable<typeof seen> => {
     if (seen && performance.now() - seen.at < PROCESSES_FRESH_MS) return seen;
     const uses = listProcessUses();
-    seen = { users: usersOf(uses, settings), unseen: unseenProcess(uses), at: performance.now() };
+    const workers = new Map(uses.flatMap(({ cwdId, name }) => (cwdId ? [[cwdId, name]] : [])));
+    seen = { users: usersOf(uses, settings), workers, unseen: unseenProcess(uses), at: performance.now() };
     return seen;
   };
   const [fence, freeable] = [fenceAround(settings.root), freeableCounter()];
@@ -57,11 +62,33 @@ export function guardAt(settings: RootSettings): Guard {
     mayBeInUse: () => processes().unseen,
     inUse(path) {
       const { users } = processes();
-      const user = users.size > 0 ? users.get(String(onDisk(path))) : undefined;
-      return user && `a running process (${user}) is using it`;
+      return usedBy(users.size > 0 ? users.get(String(onDisk(path))) : undefined);
     },
+    workedIn: ({ device, inode }) => usedBy(processes().workers.get(`${device}:${inode}`)),
   };
   return guard;
+}
+
+const usedBy = (user?: string): string | undefined => user && `a running process (${user}) is using it`;
+
+function identityOf(path: string): string | undefined {
+  try {
+    const { dev, ino } = statSync(path, { bigint: true });
+    return `${dev}:${ino}`;
+  } catch {
+    return undefined;
+  }
+}
+
+/** What a process in a container calls the root, even if no alias says so: a folder above one of its paths is the root. */
+function namesInside({ pid, paths, cwdId }: ProcessUse, root: string): string[] {
+  const rootId = cwdId && identityOf(root);
+  if (!rootId) return [];
+  const above = new Set<string>();
+  for (const path of paths.filter(isAbsolute)) {
+    for (let folder = dirname(path); folder !== '/'; folder = dirname(folder)) above.add(folder);
+  }
+  return [...above].filter((folder) => identityOf(`/proc/${pid}/root${folder}`) === rootId);
 }
 
 /** A process's name for each path in use under the root, and for the folders above it. */
@@ -71,7 +98,7 @@ function usersOf(uses: ProcessUse[], { root, aliases }: RootSettings): Map<strin
   const names = [root, ...aliases.map((alias) => resolve(alias))];
   // Our own `rm` has what it is removing on its command line.
   for (const use of uses.filter(({ name }) => name !== 'rm')) {
-    for (const name of names) {
+    for (const name of new Set([...names, ...namesInside(use, root)])) {
       for (const used of [...use.paths, ...(use.args ?? [])].filter(
         (path) => isWithin(name, path) && isWithin(name, resolve(path)),
       )) {

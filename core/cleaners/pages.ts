@@ -97,3 +97,19 @@ export async function damageOf(
       return false;
     });
 }
+
+const WAL = { headerBytes: 32, frameHeaderBytes: 24 };
+
+/** How many frames a write-ahead log starts with that repeat its header's salt. SQLite reads none after those. */
+export function walFrames(path: string): number {
+  const fd = openSync(onDisk(path), 'r');
+  try {
+    const header = readRange(fd, 0, WAL.headerBytes);
+    const [salt, frameBytes] = [header.subarray(16, 24), WAL.frameHeaderBytes + header.readUInt32BE(8)];
+    let frames = 0;
+    for (let at = WAL.headerBytes; readRange(fd, at + 8, at + 16).equals(salt); at += frameBytes) frames++;
+    return frames;
+  } finally {
+    closeSync(fd);
+  }
+}

@@ -1,49 +1,76 @@
 /** The agent's scratch folder. Hermes clears what is idle there; we also look for work that git has not saved. */
-import { dirname, join } from 'node:path';
-import { isFolder } from '../system/folder.js';
-import { visitTree } from '../system/tree.js';
+import { dirname, join, resolve } from 'node:path';
+import { localPath } from '../home/root.js';
+import { fromRaw, isFolder } from '../system/folder.js';
+import { isWithin } from '../system/paths.js';
+import { isConfined } from '../system/processes.js';
+import { type PathEntry, visitTree } from '../system/tree.js';
 import { DAY } from '../units.js';
-import { configuredPrograms, gitIn } from '../worktrees/git.js';
+import { configuredPrograms, type Git, gitIn, records } from '../worktrees/git.js';
 import { fixedAge } from './ages.js';
 import { isPresent } from './listing.js';
-import type { Rule } from './places.js';
+import type { Folder, Rule } from './places.js';
 import { keep } from './sweep.js';
 
 export const idleScratch: Rule = async (folder) => {
+  const { work, guard } = folder;
+  const confined = isConfined();
   const byItsAge = await fixedAge(Math.max(DAY, folder.limits.olderThanMs ?? 0))(folder);
   return async (found) => {
     const verdict = await byItsAge(found);
     if (verdict?.verdict !== 'remove') return verdict;
-    const unseen = folder.guard.mayBeInUse();
+    // From a container no process of the host's ever shows. A person is told so and decides; a rule cannot.
+    const unseen = confined && work.unattended ? "the host's processes cannot be seen" : guard.mayBeInUse();
     if (unseen) return keep(unseen);
-    if (!isFolder(found.entry)) return verdict;
-    const gitDirs: string[] = [];
-    await visitTree(
-      found.path,
-      ({ path, name }) => {
-        if (name === '.git') gitDirs.push(path);
-        // A bare repository has no `.git`.
-        else if (name === 'HEAD' && isPresent(join(dirname(path), 'objects'))) gitDirs.push(dirname(path));
-        return name !== '.git';
-      },
-      folder.work.signal,
-    );
-    for (const gitDir of gitDirs) {
-      folder.work.signal.throwIfAborted();
-      const unsaved = await unsavedIn(gitDir);
-      if (unsaved) return keep(`a git checkout in it has ${unsaved}`);
-    }
+    const hold = isFolder(found.entry) && (await workIn(found.path, folder));
+    if (hold) return keep(hold);
+    if (confined)
+      folder.warnings.add(
+        "This is a container, so the host's processes cannot be seen. One may be using scratch files.",
+      );
     return verdict;
   };
 };
 
-async function unsavedIn(gitDir: string): Promise<string | undefined> {
+/** Why a folder is not done with, however old its files are. */
+async function workIn(top: string, folder: Folder): Promise<string | undefined> {
+  const gitDirs = new Set<string>();
+  let user: string | undefined;
+  const visit = ({ path, name, entry }: PathEntry): void => {
+    if (isFolder(entry)) user ??= folder.guard.workedIn(entry);
+    if (name === '.git') gitDirs.add(path);
+    // A bare repository has no `.git`. Nor has a submodule that is not checked out, which lies in its parent's.
+    else if (name === 'HEAD' && isPresent(join(dirname(path), 'objects'))) gitDirs.add(dirname(path));
+  };
+  await visitTree(top, visit, folder.work.signal);
+  if (user) return user;
+  for (const gitDir of gitDirs) {
+    folder.work.signal.throwIfAborted();
+    const unsaved = await unsavedIn(gitDir, folder);
+    if (unsaved) return `a git checkout in it has ${unsaved}`;
+  }
+  return undefined;
+}
+
+/** The remotes that count as another copy. A folder does not if it is gone, or is scratch too. */
+async function lastingRemotes(git: Git, top: string, { work, path }: Folder): Promise<string[]> {
+  const urls = await git(['config', '-z', '--get-regexp', String.raw`^remote\..*\.url$`], { mayFindNothing: true });
+  return records(urls, '\0').flatMap((record) => {
+    const [key = '', url = ''] = fromRaw(record).split('\n');
+    const place = localPath(work.settings, resolve(top, url.replace(/^file:\/\//, '')));
+    const lasts = /^(?!file:)[^/]+:/.test(url) || (!isWithin(path, place) && isPresent(place));
+    return lasts ? key.slice('remote.'.length, -'.url'.length) : [];
+  });
+}
+
+async function unsavedIn(gitDir: string, folder: Folder): Promise<string | undefined> {
   // Named outright, or git would answer for a repository above one that is broken.
   const top = dirname(gitDir);
   const git = gitIn(top, (await configuredPrograms(gitIn(top, {}, gitDir))).overrides, gitDir);
   if (isPresent(join(gitDir, 'worktrees'))) return 'worktrees of its own';
-  // `--all` has HEAD, tags and the stash too.
-  if (await git(['rev-list', '-1', '--all', '--not', '--remotes'])) return 'commits that are not pushed';
+  const pushed = (await lastingRemotes(git, top, folder)).map((remote) => `--remotes=${remote}`);
+  // `--all` has HEAD, tags and the stash too. Only the reflog has a commit that a checkout left behind.
+  if (await git(['rev-list', '-1', '--all', '--reflog', '--not', ...pushed])) return 'commits that are not pushed';
   if (!gitDir.endsWith('/.git')) return undefined;
   // A submodule has a `.git` of its own, and is asked in its turn, with its own filters switched off.
   const changed = await git(['status', '--porcelain', '--untracked-files=normal', '--ignore-submodules=dirty']);

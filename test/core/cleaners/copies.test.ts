@@ -97,6 +97,15 @@ describe('damaged-database copies', () => {
     expect(await survivors(contents)).toEqual(Object.keys(contents));
   });
 
+  test("one stays when the newest's log is as long as its own, but zeroed after the header", async () => {
+    const header = Buffer.concat([Buffer.from('377f0682002de21800001000', 'hex'), randomBytes(20)]);
+    const frame = Buffer.concat([randomBytes(8), header.subarray(16, 24), randomBytes(8 + 4096)]);
+    const [image, wal] = [database(), Buffer.concat([header, frame, frame])];
+    const older = { [copy(1)]: image, [copy(2)]: image, [`${copy(2)}-wal`]: wal, [copy(3)]: image };
+    expect(await survivors({ ...older, [`${copy(3)}-wal`]: Buffer.from(wal).fill(0, 32) })).toContain(copy(2));
+    expect(await survivors({ ...older, [`${copy(3)}-wal`]: wal })).not.toContain(copy(2));
+  });
+
   test.each(['', 'kanban/boards/b/'])('of the board in "%s", the first and the newest ten stay', async (folder) => {
     const root = scratch();
     const names = Array.from({ length: 14 }, (_, n) => `${folder}kanban.db.corrupt.${(n * 5) % 14}.bak`);

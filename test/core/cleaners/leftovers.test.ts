@@ -1,10 +1,12 @@
 import { execFileSync } from 'node:child_process';
 import { closeSync, existsSync, linkSync, mkdirSync, openSync, readdirSync, readFileSync, symlinkSync } from 'node:fs';
-import { dirname } from 'node:path';
+import { basename, dirname } from 'node:path';
+import { fileURLToPath } from 'node:url';
 import { kindAt, LEFTOVERS, NEVER_CLEARED, neverClearedAt } from '../../../core/cleaners/leftovers.js';
 import { DAY, HOUR, MINUTE } from '../../../core/units.js';
 import { age } from '../../support/installs.js';
-import { holdLock, start } from '../../support/processes.js';
+import { describeWith } from '../../support/needs.js';
+import { holdLock, start, until } from '../../support/processes.js';
 import { contextAt, scratch, writeFiles } from '../../support/root.js';
 import { clean, kind, plant } from '../../support/waste.js';
 
@@ -105,6 +107,63 @@ test('a parked environment stays if it was parked just now, however old it is, o
   expect(parked.filter((name) => existsSync(`${root}/hermes-agent/${name}`))).toEqual([parked[0], parked[2]]);
 });
 
+test.each([
+  ['venv', 'venv.stale.runtime-a'],
+  ['venv/bin/python', '../../venv.stale.runtime-a/bin/python'],
+])('a parked environment stays while %s is a link into it', async (link, target) => {
+  const root = scratch();
+  const parked = `${root}/hermes-agent/venv.stale.runtime-a`;
+  for (const folder of [`${parked}/bin`, dirname(`${root}/hermes-agent/${link}`)])
+    mkdirSync(folder, { recursive: true });
+  symlinkSync(writeFiles(scratch(), { python: '' }).concat('/python'), `${parked}/bin/python`);
+  symlinkSync(target, `${root}/hermes-agent/${link}`);
+  const { reasons } = await clean(kind('venvs'), age(root, 30 * DAY));
+  expect(reasons).toEqual(['the environment in use links into it']);
+});
+
+describeWith(['mount'], 'beside containers', () => {
+  /** Runs in `view`, where a process of its own has `folder` mounted. */
+  async function inContainer(folder, script) {
+    const mounted = `mount --bind "$0" "$1"; cd "$1"; ${script}; echo ready; exec sleep 60`;
+    const inside = start('unshare', ['--mount', 'sh', '-ec', mounted, folder, scratch()]);
+    await until(() => inside.output.includes('ready'));
+  }
+
+  test('a file stays that is open under another name of the root, with no alias set', async () => {
+    const root = scratch();
+    const left = plant(root, ['cache/videos/open.mp4', 'cache/videos/closed.mp4']);
+    await inContainer(root, 'exec 3< cache/videos/open.mp4; cd /');
+    await clean(kind('media'), root);
+    expect(left()).toEqual(['cache/videos/open.mp4']);
+  });
+
+  test('a scratch folder stays that a container has mounted and works in', async () => {
+    const root = scratch();
+    const left = plant(root, ['cache/scratch/busy/in/a', 'cache/scratch/idle/a']);
+    await inContainer(`${root}/cache/scratch/busy`, 'cd in');
+    await clean(kind('scratch'), age(root, 30 * DAY));
+    expect(left()).toEqual(['cache/scratch/busy/in/a']);
+  });
+
+  test("from a container, a rule leaves scratch alone and a person is warned of the host's processes", () => {
+    const root = scratch();
+    plant(root, ['cache/scratch/a']);
+    const script = `
+      const { LEFTOVERS } = await import('${new URL('../../../dist/core/cleaners/leftovers.js', import.meta.url)}');
+      const work = { ...JSON.parse(process.argv[1]), now: Date.now, signal: new AbortController().signal };
+      console.log(JSON.stringify(await LEFTOVERS.find(({ name }) => name === 'scratch').plan(work, {})));`;
+    const node = ['--pid', '--fork', '--mount-proc', process.execPath, '--input-type=module', '-e', script];
+    const { settings } = contextAt(root);
+    const plan = (unattended) =>
+      JSON.parse(execFileSync('unshare', [...node, JSON.stringify({ settings, unattended })]));
+    expect(plan(true).candidates).toMatchObject([{ verdict: 'keep' }]);
+    expect(plan(false)).toMatchObject({
+      candidates: [{ verdict: 'remove' }],
+      warnings: [expect.stringMatching(/host's processes/)],
+    });
+  });
+});
+
 test("a background command's files go together, by the newest", async () => {
   const root = scratch();
   const files = (stem) => ['pid', 'log'].map((suffix) => `cache/terminal/hermes_bg_${stem}.${suffix}`);
@@ -173,13 +232,18 @@ describe('scratch', () => {
       stashed: 'echo 2 > a; git stash',
       bare: 'git clone --bare . ../copy.git',
       broken: 'rm .git/HEAD',
+      'left-behind': 'git checkout --detach; git commit --allow-empty -m b; git checkout -',
+      'origin-gone': 'git remote set-url origin /nowhere/origin',
+      'origin-in-scratch': 'git remote set-url origin ../../clean/repo',
+      'in-module': 'git clone --bare . .git/modules/a; git -C .git/modules/a config core.bare false',
+      hosted: 'git remote set-url origin git@example.invalid:a/b.git',
     };
     mkdirSync(`${root}/cache/scratch`, { recursive: true });
     for (const [name, script] of Object.entries(work)) {
       sh(`${root}/cache/scratch`, `git clone "$ORIGIN" ${name}/repo; cd ${name}/repo; ${script}`);
     }
     const { done } = await clean(kind('scratch'), age(root, 30 * DAY));
-    expect(done).toMatchObject([{ name: `${root}/cache/scratch/clean` }]);
+    expect(done.map(({ name }) => basename(name)).sort()).toEqual(['clean', 'hosted']);
   });
 });
 
@@ -206,6 +270,31 @@ describe("uv's cache", () => {
     expect((await clean(kind('caches'), build(['cache/uv/.seeded']))).reasons).toEqual([
       expect.stringMatching(/came with/),
     ]);
+  });
+
+  test.each([
+    [
+      'a repository that Hermes works in',
+      (root, repo) => writeFiles(root, { 'worktree_repos.json': JSON.stringify({ repos: [repo] }) }),
+    ],
+    ["Hermes's own checkout, behind a symlink", (root, repo) => symlinkSync(repo, `${root}/hermes-agent`)],
+  ])('stays if an environment links to it from %s', async (_, makeKnown) => {
+    const [root, repo] = [build(), writeFiles(scratch(), { '.git/HEAD': '', '.venv/pyvenv.cfg': '' })];
+    symlinkSync(`${root}/cache/uv/archive/a.py`, `${repo}/.venv/a.py`);
+    makeKnown(root, repo);
+    expect((await clean(kind('caches'), root)).reasons).toEqual(['an environment is symlinked into it']);
+  });
+
+  describeWith(['mount'], 'with a volume in the data root', () => {
+    test('stays if an environment on that volume links to it', () => {
+      const root = build();
+      const script = `mkdir work; mount -t tmpfs none work; ln -s "$PWD/cache/uv/archive" work/lib; "$@"`;
+      const main = fileURLToPath(new URL('../../../dist/gateway/main.js', import.meta.url));
+      const reclaim = [process.execPath, main, 'reclaim', '--only', 'caches', '--yes'];
+      const env = { PATH: process.env.PATH, HOME: root, HERMES_HOME: writeFiles(root, { 'config.yaml': '' }) };
+      const said = execFileSync('unshare', ['--mount', 'sh', '-ec', script, 'sh', ...reclaim], { cwd: root, env });
+      expect(String(said)).toContain('an environment is symlinked into it');
+    });
   });
 
   test.each(['../../cache/uv/archive/a.py', '/opt/data/cache/uv/archive'])(
