@@ -190,7 +190,9 @@ export async function hermesAt(release, root, config = '') {
     /** Every line of its logs that is an error, or a warning about its store or its disk. */
     complaints() {
       const logs = join(root, 'logs');
-      const names = existsSync(logs) ? readdirSync(logs).filter((name) => name.endsWith('.log')) : [];
+      // At shutdown it also saves the machine's kernel log and process list, which are not about Hermes.
+      const isOwn = (name) => name.endsWith('.log') && name !== 'gateway-shutdown-diag.log';
+      const names = existsSync(logs) ? readdirSync(logs).filter(isOwn) : [];
       return names
         .flatMap((name) => readFileSync(join(logs, name), 'utf8').split('\n'))
         .filter(isNotOfOldSqlite)
