@@ -33,6 +33,8 @@ const LOWER_LIMITS: Record<string, [option: string, ...values: string[]]> = {
   dumps: ['older-than', '1h', '0'],
   media: ['older-than', '1h'],
   spill: ['older-than', '1h'],
+  checkpoints: ['older-than', '1d', '1h'],
+  'tool-files': ['older-than', '1d', '1h'],
 };
 
 // Loaded late, because it brings SQLite with it.

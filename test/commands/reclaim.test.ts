@@ -276,3 +276,15 @@ describeWith(['mount', 'bindfs'], 'on a shared mount', () => {
     expect(waste.losslessLeft()).toHaveLength(3);
   });
 });
+
+describeWith(['tmpfs'], 'with no byte free and only young files', () => {
+  test.each([
+    ['tool-files', 'cache/web/a.md'],
+    ['checkpoints', 'checkpoints/legacy-1/HEAD'],
+  ])('a lower age is offered for %s', async (name, path) => {
+    const root = mountFilesystem('tmpfs', 4);
+    plant(root, [path]);
+    fill(age(root, 2 * DAY));
+    expect((await run(root)).offers[0].argv).toEqual(['reclaim', '--only', name, '--older-than', '1d']);
+  });
+});
