@@ -5,6 +5,7 @@ import { createHash } from 'node:crypto';
 import { closeSync, createReadStream, fstatSync, lstatSync, openSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { pipeline, type Readable } from 'node:stream';
+import { setImmediate as nextTurn } from 'node:timers/promises';
 import { crc32, createInflateRaw } from 'node:zlib';
 import { codeOf } from '../errors.js';
 import { isFile } from '../system/folder.js';
@@ -117,15 +118,24 @@ async function hasEveryPage(path: string, signal: AbortSignal): Promise<boolean>
   }
 }
 
+/** A line's size, date and name, as GNU tar or BSD tar writes them. */
+const TAR_LINE = /(\d+) (?:\d+-\d\d-\d\d \S+|[A-Z][a-z]{2} +\d+ +\S+) (.+)$/;
+
 /** To list it, tar reads it to its checksum. Of a broken one it lists what comes before the break. */
 function tarContents(path: string, signal: AbortSignal): Promise<Member[]> {
   const options = { signal, maxBuffer: 64 * MiB, env: { PATH: process.env.PATH, LC_ALL: 'C' } };
   return new Promise((resolve, reject) => {
-    execFile('tar', ['-tzf', path], options, (error, listing, stderr) => {
+    execFile('tar', ['-tvzf', path], options, (error, listing, stderr) => {
       // These say that tar could not look, not that the file is broken.
       if (error && (codeOf(error) || error.signal || /cannot (open|exec|read)/i.test(stderr))) return reject(error);
-      const names = listing.split('\n').filter((name) => name !== '' && !name.endsWith('/'));
-      resolve(names.map((name) => ({ name: `skills/${name}`, bytes: 0, isSound: async () => !error })));
+      const members: Member[] = [];
+      for (const text of listing.split('\n').filter(Boolean)) {
+        const [, bytes, name] = TAR_LINE.exec(text) ?? [];
+        if (!name) return reject(new Error("tar's listing is not understood"));
+        if (!name.endsWith('/'))
+          members.push({ name: `skills/${name}`, bytes: Number(bytes), isSound: async () => !error });
+      }
+      resolve(members);
     });
   });
 }
@@ -136,7 +146,7 @@ export const zipContents: MemberLister = async (path, signal) => {
   const fd = openSync(path, 'r');
   try {
     const listed = listedInZip(fd, path, signal);
-    return (listed ?? startedInZip(fd)).filter(({ name }) => !name.endsWith('/'));
+    return (listed ?? (await startedInZip(fd, signal))).filter(({ name }) => !name.endsWith('/'));
   } finally {
     closeSync(fd);
   }
@@ -171,17 +181,33 @@ function listedInZip(fd: number, path: string, signal: AbortSignal): Member[] | 
 }
 
 /** The files that a broken zip began to hold. A recovery tool could still get those out. */
-function startedInZip(fd: number): Member[] {
+async function startedInZip(fd: number, signal: AbortSignal): Promise<Member[]> {
   const members: Member[] = [];
   for (let at = 0; ; ) {
     const header = readRange(fd, at, at + 30);
-    if (header.length < 30 || header.readUInt32LE(0) !== ZIP.entry) return members;
+    if (header.length < 30) return members;
+    if (header.readUInt32LE(0) !== ZIP.entry) {
+      at = await nextEntry(fd, at, signal);
+      continue;
+    }
     const [nameBytes, extraBytes] = [header.readUInt16LE(26), header.readUInt16LE(28)];
     const rest = readRange(fd, at + 30, at + 30 + nameBytes + extraBytes);
     const fields = [header.readUInt32LE(22), header.readUInt32LE(18)];
     const [bytes = 0, packedBytes = 0] = widened(fields, rest.subarray(nameBytes));
     members.push({ name: rest.toString('utf8', 0, nameBytes), bytes, isSound: never });
     at += 30 + nameBytes + extraBytes + packedBytes;
+  }
+}
+
+/** Where the next file seems to start after a damaged stretch, or else the end of the zip. */
+async function nextEntry(fd: number, from: number, signal: AbortSignal): Promise<number> {
+  const mark = 'PK\x03\x04';
+  for (let at = from; ; at += MiB) {
+    const chunk = readRange(fd, at, at + MiB + mark.length);
+    const found = chunk.indexOf(mark);
+    if (found >= 0 || chunk.length <= MiB) return at + (found >= 0 ? found : chunk.length);
+    await nextTurn();
+    signal.throwIfAborted();
   }
 }
 

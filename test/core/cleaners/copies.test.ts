@@ -274,8 +274,16 @@ describe('each series keeps its own number', () => {
     expect(await thinned(files, names, name)).toEqual(names.slice(-kept));
   });
 
+  test('a broken zip stays if a file that no newer one has may lie beyond a damaged stretch', async () => {
+    const whole = zipOf({ ...HOME, 'a.txt': 'a', 'memories/MEMORY.md': 'only here' });
+    const broken = whole.subarray(0, whole.indexOf('PK\x01\x02'));
+    broken.fill(0, broken.indexOf('a.txt') - 30, broken.indexOf('a.txt'));
+    expect(await thinned({ [zip(1)]: broken, [zip(2)]: zipOf(HOME) })).toEqual([zip(1), zip(2)]);
+  });
+
   test.each([
     ['is cut short', (good) => good.subarray(0, -6)],
+    ['has a skill emptied', () => tarball({ 'notes/SKILL.md': '' })],
     ['lacks a skill', () => tarball({ 'other/SKILL.md': 'x' })],
   ])("an older backup of skills stays when the newest's archive %s", async (_, spoil) => {
     const good = asTar();
