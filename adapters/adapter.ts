@@ -4,7 +4,7 @@ import type { Channel } from '../core/home/platforms.js';
 
 export type { Channel };
 
-export type Target = { channel: Channel } | { userId: string };
+export type Recipient = { channel: Channel } | { userId: string };
 
 /** A command or a button press, as it came from a platform. */
 export interface Incoming {
@@ -63,9 +63,9 @@ export interface Adapter {
    * Needs no `start`. Ends within a deadline, and never throws. `key` is the same for each try at one message:
    * Discord drops a repeat that comes within a few minutes. The other platforms cannot.
    */
-  post(target: Target, reply: Reply, key?: string): Promise<Delivery>;
+  post(target: Recipient, reply: Reply, key?: string): Promise<Delivery>;
   /** For an earlier post or reply. Never throws. On Slack it works only until a restart: the text cannot be read back. */
-  removeButtons(target: Target, messageId: string): Promise<void>;
+  removeButtons(target: Recipient, messageId: string): Promise<void>;
   /** Verifies the tokens without connecting, polling or registering anything. Never throws. */
   check(): Promise<TokenCheck>;
   stop(): Promise<void>;

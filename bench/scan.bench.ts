@@ -11,14 +11,20 @@ import { contextAt, writeFiles } from '../test/support/root.js';
 import { median, report, timeMs } from './measure.js';
 
 const ROUNDS = 5;
-const built = (file) => new URL(`../dist/commands/disk/${file}.js`, import.meta.url);
+const built = (file) => new URL(`../dist/${file}.js`, import.meta.url);
 
 // A process of its own, as in the service, so that the memory is the scan's alone.
 const RUN = `
-  const commands = { ...(await import('${built('disk')}')), ...(await import('${built('alert')}')) };
-  await import('${built('report')}');
+  const { surveyDisk } = await import('${built('core/usage/survey')}');
+  const { report } = await import('${built('commands/disk/report')}');
+  const { diskAlert } = await import('${built('commands/disk/alert')}');
+  const commands = {
+    scan: async (context) => ({ data: (await surveyDisk(context, context.history, { effort: 'sizes' })).usage }),
+    disk: report,
+    alert: (context) => diskAlert(context, { level: 'critical', resource: 'bytes' }),
+  };
   const started = performance.now();
-  const { data, blocks } = await commands[process.argv[1]].run({
+  const { data, blocks } = await commands[process.argv[1]]({
     ...JSON.parse(process.argv[2]),
     now: Date.now,
     signal: new AbortController().signal,
@@ -32,7 +38,7 @@ function run(command, root, context) {
   return JSON.parse(execFileSync(process.execPath, args));
 }
 
-const alert = (root) => run('diskAlert', root, { args: ['{"level":"critical","resource":"bytes"}'] });
+const alert = (root) => run('alert', root);
 const seconds = (ms) => `${(ms / 1000).toFixed(1)} s`;
 
 /** A quarter in one flat folder of dumps, a quarter in the package cache, and half in venvs, of which half link to it. */
@@ -58,8 +64,8 @@ async function inside(root, what) {
   const duBytes = du();
   const runs = [];
   for (let round = 0; round < ROUNDS; round++) {
-    // The watcher's `disk` only scans. A person's also asks what each kind could free.
-    const [duMs, scan, whole] = [await timeMs(du), run('disk', root, { unattended: true }), run('disk', root)];
+    // The watcher only scans. A person's `disk` also asks what each kind could free.
+    const [duMs, scan, whole] = [await timeMs(du), run('scan', root), run('disk', root)];
     runs.push({ duMs, scan, whole });
   }
   const middle = (of) => median(runs.map(of));

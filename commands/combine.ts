@@ -1,7 +1,7 @@
 import { formatBytes } from '../core/units.js';
 import { type Block, type Confirmation, type Line, type Outcome, type Reply, strong } from './reply.js';
 
-export interface Part {
+export interface NamedReply {
   name: string;
   reply: Reply;
 }
@@ -33,7 +33,7 @@ export function combinedConfirmation(replies: Reply[]): Confirmation | undefined
 }
 
 /** One reply for several profiles or hosts, each under its name, with their totals. */
-export function combine(parts: Part[], of: 'profile' | 'host'): Reply {
+export function combine(parts: NamedReply[], of: 'profile' | 'host'): Reply {
   const [only] = parts;
   if (only && parts.length === 1) return { ...only.reply, data: { [of]: only.name, ...only.reply.data } };
 

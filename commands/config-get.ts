@@ -1,7 +1,7 @@
 import { UsageError } from '../core/errors.js';
 import { DEFAULTS, readConfig, setting } from '../core/home/config.js';
 import type { InlineCommand } from './command.js';
-import { didYouMean } from './input/suggest.js';
+import { didYouMean } from './input/words.js';
 import { code } from './reply.js';
 
 const KNOWN_KEYS = Object.entries(DEFAULTS).flatMap(([section, keys]) =>

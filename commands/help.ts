@@ -2,7 +2,7 @@ import { LEFTOVERS } from '../core/cleaners/leftovers.js';
 import { UsageError } from '../core/errors.js';
 import type { Declaration, Option, ServiceCommand, Surface } from './command.js';
 import { TERMINAL_OPTIONS } from './input/options.js';
-import { didYouMean } from './input/suggest.js';
+import { didYouMean } from './input/words.js';
 import { code, command, type Line, line, type Reply, strong } from './reply.js';
 
 /** The commands that matter most, each with what it is for. */

@@ -1,7 +1,7 @@
 import { UsageError } from '../core/errors.js';
 import { count, formatBytes, formatDuration } from '../core/units.js';
 import type { HostStatus, ServiceCommand } from './command.js';
-import { didYouMean } from './input/suggest.js';
+import { didYouMean } from './input/words.js';
 import { type Line, line, strong } from './reply.js';
 
 export const NO_HOSTS = 'No host has joined yet. Run "hermes-keeper worker" beside each data root.';

@@ -1,8 +1,5 @@
-/** Slow looks at the data root, for code that must not make them on its own event loop. */
-import type { Snapshot } from '../core/advisor/history.js';
 import { Refusal } from '../core/errors.js';
 import { readPolicy } from '../core/home/policy.js';
-import type { Culprit } from '../core/usage/growth.js';
 import { probe } from './command.js';
 
 export const estimateProbe = probe('estimate', async (context) => {
@@ -15,14 +12,13 @@ export const hermesPrunerProbe = probe('hermes-pruner', async (context) =>
   (await import('../core/sessions/hermes-pruner.js')).readHermesPruner(context, context.profile),
 );
 
-export const warningProbe = probe('warning', async (context) => {
-  const reply = await (await import('./disk/alert.js')).diskAlert.run(context);
-  return { reply, culprit: (reply.data as { culprit?: Culprit }).culprit };
-});
+export const warningProbe = probe('warning', async (context) =>
+  (await import('./disk/alert.js')).diskAlert(context, JSON.parse(context.args[0] ?? '')),
+);
 
 export const snapshotProbe = probe('snapshot', async (context) => {
-  const reply = await (await import('./disk/disk.js')).disk.run(context);
-  return (reply.data as { snapshot: Snapshot }).snapshot;
+  const { surveyDisk } = await import('../core/usage/survey.js');
+  return (await surveyDisk(context, context.history, { effort: 'sizes', private: context.private })).usage.snapshot;
 });
 
 export const summaryProbe = probe('summary', async (context) =>

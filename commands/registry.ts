@@ -2,8 +2,7 @@ import { autoprune } from './autoprune/autoprune.js';
 import { clockConfirm } from './clock.js';
 import type { Command, JobCommand, Probe } from './command.js';
 import { configGet } from './config-get.js';
-import { disk } from './disk/disk.js';
-import { diskMute } from './disk/mute.js';
+import { disk, diskMute } from './disk/disk.js';
 import { help } from './help.js';
 import { hosts, hostsForget } from './hosts.js';
 import { withCommonOptions } from './input/options.js';
@@ -12,12 +11,15 @@ import { pmGc } from './pm-gc.js';
 import * as probes from './probes.js';
 import { reclaim } from './reclaim.js';
 import { rules, rulesRemove, rulesRun, rulesSet } from './rules/rules.js';
+import { sessionsArchive, sessionsPin, sessionsUnarchive, sessionsUnpin } from './sessions/archive.js';
 import { autoPruneJob } from './sessions/auto-prune.js';
+import { sessionsExport, sessionsList } from './sessions/list.js';
 import { sessionsOptimize } from './sessions/optimize.js';
 import { sessionsOptimizeStorage } from './sessions/optimize-storage.js';
-import { PRUNE_COMMANDS } from './sessions/prune.js';
-import { trashUpkeepJob } from './sessions/restore.js';
-import { BROWSE_COMMANDS } from './sessions/stats.js';
+import { sessionsPrune } from './sessions/prune.js';
+import { sessionsRestore, trashUpkeepJob } from './sessions/restore.js';
+import { sessionsSlim } from './sessions/slim.js';
+import { sessionsStats } from './sessions/stats.js';
 import { status } from './status.js';
 import { worktreeList } from './worktree/list.js';
 import { worktreePrune } from './worktree/prune.js';
@@ -33,10 +35,18 @@ export const COMMANDS: Command[] = [
   rulesSet,
   rulesRemove,
   rulesRun,
-  ...BROWSE_COMMANDS,
+  sessionsStats,
+  sessionsList,
+  sessionsExport,
+  sessionsPin,
+  sessionsUnpin,
+  sessionsArchive,
+  sessionsUnarchive,
+  sessionsSlim,
   sessionsOptimize,
   sessionsOptimizeStorage,
-  ...PRUNE_COMMANDS,
+  sessionsPrune,
+  sessionsRestore,
   pmGc,
   worktreeList,
   worktreePrune,

@@ -20,7 +20,7 @@ import {
 } from '../commands/command.js';
 import { which, withScope } from '../commands/hints.js';
 import { type Invocation, parse, titleOf } from '../commands/input/parse.js';
-import { didYouMean } from '../commands/input/suggest.js';
+import { didYouMean } from '../commands/input/words.js';
 import { isActive } from '../commands/jobs.js';
 import { COMMANDS, SCHEDULED } from '../commands/registry.js';
 import { code, failure, line, type Reply } from '../commands/reply.js';

@@ -31,7 +31,7 @@ function connect(
   });
 }
 
-export interface Consumer {
+export interface QueueWorker {
   stop(): Promise<void>;
 }
 
@@ -136,7 +136,7 @@ export class RedisLink {
   }
 
   /** Runs each job through `handle`. A job whose worker has been silent for `lockMs` is failed, and never run again. */
-  consume(name: string, lockMs: number, handle: (job: Job) => Promise<unknown>): Consumer {
+  consume(name: string, lockMs: number, handle: (job: Job) => Promise<unknown>): QueueWorker {
     const connection = connect(this.url, { maxRetriesPerRequest: null }).on('error', () => {});
     const worker = new Worker(name, handle, {
       connection,

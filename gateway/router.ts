@@ -1,11 +1,11 @@
 /** Takes a Request, from any surface, to the host or hosts that it is for, and makes one Reply of their answers. */
 import { plainText, terminalSpelling } from '../adapters/text.js';
-import { combine, type Part } from '../commands/combine.js';
+import { combine, type NamedReply } from '../commands/combine.js';
 import { type Declaration, isChange, type Request } from '../commands/command.js';
 import { which, withOption } from '../commands/hints.js';
 import { NO_HOSTS } from '../commands/hosts.js';
 import { parse } from '../commands/input/parse.js';
-import { didYouMean } from '../commands/input/suggest.js';
+import { didYouMean } from '../commands/input/words.js';
 import { COMMANDS } from '../commands/registry.js';
 import { failure, type Line, type Reply, strong } from '../commands/reply.js';
 import { UsageError } from '../core/errors.js';
@@ -85,7 +85,7 @@ export class Router {
   private async send(request: Request, hosts: Host[], given: string | undefined, listener: Listener): Promise<Reply> {
     const inChat = request.asker?.surface !== 'terminal';
     const inFleet = inChat ? this.hosts().some((host) => host !== this.local) : given !== undefined;
-    const ask = async (host: Host): Promise<Part> => {
+    const ask = async (host: Host): Promise<NamedReply> => {
       const { name } = host;
       // A host that is named in the request names itself in every command that it suggests.
       const argv = inFleet && given === undefined ? withOption(request.argv, 'host', name) : request.argv;
@@ -115,13 +115,13 @@ export function fromHost(reply: Reply, host: string): Reply {
 }
 
 export const lengthOf = (reply: Reply): number => plainText(reply, terminalSpelling).length;
-const isAmiss = ({ reply }: Part): boolean => (reply.outcome ?? 'done') !== 'done';
+const isAmiss = ({ reply }: NamedReply): boolean => (reply.outcome ?? 'done') !== 'done';
 
 /**
  * Several hosts' answers as one reply, after any `pages` that are shown first. In chat, a confirmation covers only the
  * hosts whose plans were shown whole: one of them may hold a warning.
  */
-export function overview(answers: Part[], inChat: boolean): { pages: Reply[]; reply: Reply } {
+export function overview(answers: NamedReply[], inChat: boolean): { pages: Reply[]; reply: Reply } {
   const planned = answers.filter(({ reply }) => reply.confirm);
   const amiss = answers.filter(isAmiss);
   const whole = combine([...amiss, ...answers.filter((answer) => !isAmiss(answer))], 'host');
@@ -150,7 +150,7 @@ export function overview(answers: Part[], inChat: boolean): { pages: Reply[]; re
   };
 }
 
-function pageOf(answers: Part[]): Reply {
+function pageOf(answers: NamedReply[]): Reply {
   const { blocks, footer } = combine(answers, 'host');
   const [only] = answers;
   // Several hosts' footer is their total, which belongs with the confirmation.
@@ -168,7 +168,7 @@ export function paged<T>(items: T[], messageOf: (items: T[]) => Reply): T[][] {
   return pages;
 }
 
-function naming(lead: string, answers: Part[]): Line[] {
+function naming(lead: string, answers: NamedReply[]): Line[] {
   if (answers.length === 0) return [];
   const names = answers.slice(0, MAX_NAMED).map(({ name }) => name);
   const more = answers.length > MAX_NAMED ? ` and ${answers.length - MAX_NAMED} more` : '';

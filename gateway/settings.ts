@@ -5,7 +5,7 @@ import { isAbsolute, join, resolve } from 'node:path';
 // Every command loads this file, and zod's newer interface takes five times as long to load and 10 MB more.
 import { z } from 'zod/v3';
 import { type Input, PLATFORMS, type Platform } from '../commands/command.js';
-import { didYouMean } from '../commands/input/suggest.js';
+import { didYouMean } from '../commands/input/words.js';
 import { codeOf, messageOf, UsageError } from '../core/errors.js';
 import { readEnvFile, SETTINGS_FILE } from '../core/home/dotenv.js';
 import type { Channel } from '../core/home/platforms.js';
@@ -231,7 +231,7 @@ export function settingNames({ root, chat, slack, service } = schemaIn({})): str
   ];
 }
 
-export interface Problem {
+export interface BadSetting {
   /** The variable at fault, or `--settings` for the file. */
   name: string;
   message: string;
@@ -240,11 +240,11 @@ export interface Problem {
 /** The settings that remain without the bad ones. There are none if the data root cannot even be named. */
 export interface CheckedSettings {
   settings?: Settings;
-  problems: Problem[];
+  problems: BadSetting[];
 }
 
 /** Reads one section, in which a blank or bad variable is unset. The bad ones are added to `problems`. */
-function readSection<S extends z.AnyZodObject>(schema: S, env: Env, problems: Problem[], prefix = ''): z.output<S> {
+function readSection<S extends z.AnyZodObject>(schema: S, env: Env, problems: BadSetting[], prefix = ''): z.output<S> {
   const given: Env = Object.fromEntries(
     Object.keys(schema.shape).map((key) => [key, env[prefix + key]?.trim() || undefined]),
   );
@@ -265,7 +265,7 @@ function readSection<S extends z.AnyZodObject>(schema: S, env: Env, problems: Pr
 
 /** Checks every variable, and does not stop at the first bad one. */
 export function checkVariables(env: Env): CheckedSettings {
-  const problems: Problem[] = [];
+  const problems: BadSetting[] = [];
   const anyBad = (prefix: string): boolean => problems.some(({ name }) => name.startsWith(prefix));
   const schema = schemaIn(env);
   const root = readSection(schema.root, env, problems);
@@ -342,7 +342,7 @@ function typosIn(env: Env, names: string[]): string[] {
 
 /** The process's environment wins over the settings file. Nothing is ever read from the working directory. */
 export function checkSettings({ home, settings: named }: Input['values']): CheckedSettings {
-  const fileProblems: Problem[] = [];
+  const fileProblems: BadSetting[] = [];
   let file: Env | undefined;
   try {
     const path = expandPath(named ?? SETTINGS_FILE, process.env);

@@ -2,7 +2,7 @@
 
 import type { Declaration } from '../../commands/command.js';
 import type { Reply } from '../../commands/reply.js';
-import type { AdapterOptions, Incoming, Target } from '../adapter.js';
+import type { AdapterOptions, Incoming, Recipient } from '../adapter.js';
 import { type Spelling, terminalSpelling } from '../text.js';
 
 export type Image = NonNullable<Reply['image']>;
@@ -40,8 +40,8 @@ export interface Receiver {
 
 export interface PlatformClient {
   readonly name: string;
-  to(target: Target): Send;
-  removeButtons?(target: Target, messageId: string): Promise<unknown>;
+  to(target: Recipient): Send;
+  removeButtons?(target: Recipient, messageId: string): Promise<unknown>;
   /** Receives until the connection ends, and leaves nothing open. */
   listen(receiver: Receiver): Promise<void>;
   identify(): Promise<{ name: string; inviteUrl?: string }>;

@@ -1,6 +1,7 @@
 import { LRUCache } from 'lru-cache';
+import pLimit from 'p-limit';
 import type { Reply } from '../../commands/reply.js';
-import { oneAtATime, pause } from '../../core/async.js';
+import { pause } from '../../core/async.js';
 import { MINUTE, SECOND } from '../../core/units.js';
 import type { Delivery, Log, Responder } from '../adapter.js';
 import type { ApiProblem, ReplyRoutes, Send, Sent } from './platform.js';
@@ -130,7 +131,7 @@ export function responderFor({ routes, whisper, removeButtons }: ReplyRoutes, di
   }
 
   // One call at a time, so that a slow progress edit cannot land on top of the receipt.
-  const inTurn = oneAtATime((work: () => Promise<unknown>) => work()) as <T>(work: () => Promise<T>) => Promise<T>;
+  const inTurn = pLimit(1);
 
   return {
     progress: (reply) => inTurn(() => showProgress(reply)),

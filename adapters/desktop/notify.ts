@@ -2,8 +2,8 @@ import { execFile } from 'node:child_process';
 import { readFile, rm, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
+import pLimit from 'p-limit';
 import type { Reply } from '../../commands/reply.js';
-import { oneAtATime } from '../../core/async.js';
 import { codeOf } from '../../core/errors.js';
 import { SECOND } from '../../core/units.js';
 import type { Log } from '../adapter.js';
@@ -20,7 +20,7 @@ const DAEMON = 'org.freedesktop.Notifications';
 const APPLESCRIPT = ['on run argv', 'display notification (item 2 of argv) with title (item 1 of argv)', 'end run'];
 
 /** Neither method throws: each logs why it failed, and gives false. macOS can neither replace nor withdraw. */
-export interface Notifier {
+export interface Desktop {
   /** Stays on screen until dismissed, in place of the earlier notification with this key. */
   show(key: string, reply: Reply): Promise<boolean>;
   withdraw(key: string): Promise<boolean>;
@@ -31,7 +31,7 @@ function bodyOf(reply: Reply): string {
   return renderBlocks(fit(reply, markup, MAX_BODY_CHARS), markup);
 }
 
-export function desktopNotifier(log: Log, env = process.env, platform = process.platform): Notifier {
+export function desktopNotifier(log: Log, env = process.env, platform = process.platform): Desktop {
   const remembered = new Map<string, string>();
 
   async function run(program: string, args: string[]): Promise<string> {
@@ -92,8 +92,9 @@ export function desktopNotifier(log: Log, env = process.env, platform = process.
   }
 
   // One at a time, so that a withdrawal sees the id of a notification that was still on its way.
-  const inTurn = oneAtATime((work: () => Promise<unknown>) =>
-    work().then(
+  const limit = pLimit(1);
+  const inTurn = (work: () => Promise<unknown>): Promise<boolean> =>
+    limit(work).then(
       () => true,
       (error) => {
         log.warn(
@@ -101,8 +102,7 @@ export function desktopNotifier(log: Log, env = process.env, platform = process.
         );
         return false;
       },
-    ),
-  );
+    );
 
   return { show: (key, reply) => inTurn(() => show(key, reply)), withdraw: (key) => inTurn(() => withdraw(key)) };
 }

@@ -14,7 +14,7 @@ import {
 import type { Reply } from '../../commands/reply.js';
 import { withDeadline } from '../../core/async.js';
 import { MINUTE } from '../../core/units.js';
-import type { AdapterOptions, Target } from '../adapter.js';
+import type { AdapterOptions, Recipient } from '../adapter.js';
 import { clip } from '../chat/fit.js';
 import {
   ApiError,
@@ -118,7 +118,7 @@ export class Client implements PlatformClient {
     };
   }
 
-  to(target: Target): Send {
+  to(target: Recipient): Send {
     return async (reply, key) => {
       const channel = await this.channelOf(target);
       const content = this.render(reply);
@@ -134,11 +134,11 @@ export class Client implements PlatformClient {
     };
   }
 
-  async removeButtons(target: Target, id: string): Promise<unknown> {
+  async removeButtons(target: Recipient, id: string): Promise<unknown> {
     return this.call('patch', Routes.channelMessage(await this.channelOf(target), id), { body: { components: [] } });
   }
 
-  private async channelOf(target: Target): Promise<string> {
+  private async channelOf(target: Recipient): Promise<string> {
     // A thread is a channel of its own.
     if ('channel' in target) return target.channel.threadId ?? target.channel.id;
     const body = { recipient_id: target.userId };

@@ -2,7 +2,7 @@ import { randomUUID } from 'node:crypto';
 import { type Logger, LogLevel, WebClient, type WebClientOptions } from '@slack/web-api';
 import type { Reply } from '../../commands/reply.js';
 import { withDeadline } from '../../core/async.js';
-import type { AdapterOptions, Target } from '../adapter.js';
+import type { AdapterOptions, Recipient } from '../adapter.js';
 import { clip } from '../chat/fit.js';
 import {
   ApiError,
@@ -81,7 +81,7 @@ export class Client implements PlatformClient {
     return (await import('./receive.js')).listen(this, receiver);
   }
 
-  to(target: Target): Send {
+  to(target: Recipient): Send {
     const { id, threadId: thread_ts } =
       'channel' in target ? target.channel : { id: target.userId, threadId: undefined };
     const spell = this.spelling;

@@ -2,7 +2,7 @@ import { Api, InputFile } from 'grammy';
 import type { Reply } from '../../commands/reply.js';
 import { CALL_DEADLINE_MS, withDeadline } from '../../core/async.js';
 import { SECOND } from '../../core/units.js';
-import type { AdapterOptions, Target } from '../adapter.js';
+import type { AdapterOptions, Recipient } from '../adapter.js';
 import { clip } from '../chat/fit.js';
 import { type PlatformClient, type Send, type Sent, spellingFor } from '../chat/platform.js';
 import { type Fetch, proxiedFetch } from '../chat/proxy.js';
@@ -52,7 +52,7 @@ export class Client implements PlatformClient {
     return { name: `@${(await this.api.getMe()).username}` };
   }
 
-  to(target: Target): Send {
+  to(target: Recipient): Send {
     const { id, threadId } = 'channel' in target ? target.channel : { id: target.userId, threadId: undefined };
     // Topic 1 is a forum's General, which Telegram takes only as no topic at all.
     const topic = threadId && threadId !== '1' ? Number(threadId) : undefined;
@@ -69,7 +69,7 @@ export class Client implements PlatformClient {
       });
   }
 
-  removeButtons(_: Target, messageId: string): Promise<unknown> {
+  removeButtons(_: Recipient, messageId: string): Promise<unknown> {
     const [chat = '', id] = messageId.split(':');
     return this.api.editMessageReplyMarkup(chat, Number(id), { reply_markup: { inline_keyboard: [] } });
   }

@@ -3,8 +3,9 @@ import { realpathSync } from 'node:fs';
 import type { Notice } from '../../core/advisor/warning.js';
 import { type Disk, readDisk } from '../../core/system/disk.js';
 import { count } from '../../core/units.js';
+import type { Culprit } from '../../core/usage/growth.js';
 import type { Usage } from '../../core/usage/survey.js';
-import type { ReadCommand } from '../command.js';
+import type { Context } from '../command.js';
 import { command, type Line, line, type Offer, type Reply, strong } from '../reply.js';
 import { blame, freeSpace, howFull, nextStep } from './words.js';
 
@@ -12,29 +13,19 @@ import { blame, freeSpace, howFull, nextStep } from './words.js';
 const MAX_OFFER_CHARACTERS = 26;
 const MUTE: Offer = { label: 'Mute for a day', argv: ['disk', 'mute', '1d'] };
 
-/** Words the Notice in `args[0]`, for the filesystem of the profile. `data.culprit` may be a path outside Hermes. */
-export const diskAlert: ReadCommand = {
-  name: 'disk alert',
-  summary: 'Word a disk warning, with its culprit and the best fix',
-  kind: 'read',
-  scope: 'root',
-  role: 'admin',
-  usesHistory: true,
-  async run(context) {
-    const notice = JSON.parse(context.args[0] ?? '') as Notice;
-    const base = realpathSync(context.profile.home);
-    if (notice.level === 'recovered') return warningReply(notice, readDisk(base));
-    const { surveyDisk } = await import('../../core/usage/survey.js');
-    const { resource } = notice;
-    const { usage, culprit } = await surveyDisk(context, context.history, {
-      effort: 'alert',
-      private: context.private,
-      base,
-      resource,
-    });
-    return { ...warningReply(notice, usage.disk, usage, context.profile.name), data: { ...notice, culprit } };
-  },
-};
+/** Words a notice, for the filesystem of the profile. The culprit may be a path outside Hermes. */
+export async function diskAlert(context: Context, notice: Notice): Promise<{ reply: Reply; culprit?: Culprit }> {
+  const base = realpathSync(context.profile.home);
+  if (notice.level === 'recovered') return { reply: warningReply(notice, readDisk(base)) };
+  const { surveyDisk } = await import('../../core/usage/survey.js');
+  const { usage, culprit } = await surveyDisk(context, context.history, {
+    effort: 'alert',
+    private: context.private,
+    base,
+    resource: notice.resource,
+  });
+  return { reply: warningReply(notice, usage.disk, usage, context.profile.name), culprit };
+}
 
 /** With no `usage`, as when the look failed or took too long, it names no culprit. */
 export function warningReply(notice: Notice, disk: Disk, usage?: Usage, profile = 'default'): Reply {

@@ -23,13 +23,10 @@ interface Other {
 
 export async function report(context: Context): Promise<Reply> {
   const all = context.flags.includes('all');
-  const options: SurveyOptions = {
-    effort: context.unattended ? 'sizes' : all ? 'all' : 'usual',
-    private: context.private,
-  };
+  const options: SurveyOptions = { effort: all ? 'all' : 'usual', private: context.private };
   const found = await surveyDisk(context, context.history, options);
   const { usage } = found;
-  const others = context.unattended ? [] : await surveyOthers(context, options);
+  const others = await surveyOthers(context, options);
   // The first line is the answer, so a profile whose own disk is in trouble goes first.
   const urgent = inTrouble(usage) ? undefined : others.find((other) => inTrouble(other.usage));
   const step = nextStep((urgent ?? { usage }).usage, context.profile.name);

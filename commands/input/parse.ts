@@ -1,8 +1,7 @@
 import { UsageError } from '../../core/errors.js';
 import type { Declaration, Input, Option, Surface } from '../command.js';
 import { TERMINAL_OPTIONS } from './options.js';
-import { didYouMean } from './suggest.js';
-import { checkLength, DASH, joinWords } from './words.js';
+import { checkLength, DASH, didYouMean, joinWords } from './words.js';
 
 export interface Invocation<D extends Declaration> {
   command: D;

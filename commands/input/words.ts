@@ -1,5 +1,6 @@
+import { closest, distance } from 'fastest-levenshtein';
 import { UsageError } from '../../core/errors.js';
-import { shellWord } from '../../core/system/shell.js';
+import { shellWord } from '../../core/system/paths.js';
 
 const MAX_COMMAND_CHARS = 2000;
 
@@ -33,4 +34,13 @@ export function joinWords(words: string[]): string {
   const inDoubleQuotes = (word: string): boolean =>
     new RegExp(`[${SINGLE}]`).test(word) && !new RegExp(`[${DOUBLE}$\`\\\\!]`).test(word);
   return words.map((word) => (inDoubleQuotes(word) ? `"${word}"` : shellWord(word))).join(' ');
+}
+
+/** ` Did you mean "x"?` for a near miss or a word cut short, and otherwise nothing. A typo is never acted on. */
+export function didYouMean(typed: string, known: string[], prefix = ''): string {
+  const nearest = known.length > 0 ? closest(typed, known) : undefined;
+  const isNear = nearest && distance(typed, nearest) <= Math.max(2, nearest.length / 4);
+  const [longer, another] = known.filter((name) => name.startsWith(typed));
+  const meant = isNear ? nearest : !another && longer;
+  return meant ? ` Did you mean "${prefix}${meant}"?` : '';
 }

@@ -1,15 +1,15 @@
 /** `rules`, `rules set`, `rules remove` and `rules run`. */
 import { isDiskFull, Refusal, UsageError } from '../../core/errors.js';
 import { listProfiles } from '../../core/home/profiles.js';
+import { DEFAULT_TRASH_DAYS, saveRule, splitRule, trashDays } from '../../core/rules/file.js';
 import { isNearFloor, parseRule, RULE_NAMES, type Rule, readRules } from '../../core/rules/rules.js';
-import { DEFAULT_TRASH_DAYS, saveRule, splitRule, trashDays } from '../../core/rules.js';
 import { readDisk } from '../../core/system/disk.js';
 import { DAY, formatBytes, formatDate, formatDuration } from '../../core/units.js';
 import { freedLine } from '../cleaning.js';
 import { totalsOf } from '../combine.js';
 import type { Context, InlineCommand, Input, JobCommand, Proposal } from '../command.js';
 import { DRY_RUN } from '../input/options.js';
-import { didYouMean } from '../input/suggest.js';
+import { didYouMean } from '../input/words.js';
 import { isActive } from '../jobs.js';
 import { code, command, type Line, line, type Offer, type Reply, strong } from '../reply.js';
 import { applyStep, planStep, type Step, stepsFor } from './steps.js';

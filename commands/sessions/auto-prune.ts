@@ -30,7 +30,7 @@ export const autoPruneJob: JobCommand<AutoPrunePlan> = {
 
   async plan(context: Context): Promise<Proposal<AutoPrunePlan>> {
     const { readPolicy } = await import('../../core/home/policy.js');
-    const { trashDays } = await import('../../core/rules.js');
+    const { trashDays } = await import('../../core/rules/file.js');
     const { autoSelection } = await import('../../core/sessions/rule.js');
     const { readStore } = await import('../../core/sessions/store.js');
     const { proposePrune } = await import('./pruning.js');

@@ -1,10 +1,9 @@
 import { Refusal } from '../../core/errors.js';
 import type { PrunePlan } from '../../core/sessions/prune.js';
 import { count, DAY } from '../../core/units.js';
-import type { Command, Context, JobCommand, Proposal } from '../command.js';
+import type { Context, JobCommand, Proposal } from '../command.js';
 import type { Reply } from '../reply.js';
 import { assertWindow, FILTER_OPTIONS, parseFilters } from './filters.js';
-import { sessionsRestore } from './restore.js';
 
 export const sessionsPrune: JobCommand<PrunePlan> = {
   name: 'sessions prune',
@@ -56,5 +55,3 @@ export const sessionsPrune: JobCommand<PrunePlan> = {
     return pruneReceipt(await prune(context, context.profile, chosen), chosen, context);
   },
 };
-
-export const PRUNE_COMMANDS: Command[] = [sessionsPrune, sessionsRestore];

@@ -2,12 +2,9 @@ import { sessionAges } from '../../core/rules/rules.js';
 import type { Remedy, Stats } from '../../core/sessions/stats.js';
 import type { Size } from '../../core/sqlite/size.js';
 import { count, formatBytes, formatDuration, MiB } from '../../core/units.js';
-import type { Command, Context, ReadCommand } from '../command.js';
+import type { Context, ReadCommand } from '../command.js';
 import { type Block, code, command, type Line, line, type Offer, type Reply, strong, type Table } from '../reply.js';
-import { sessionsArchive, sessionsPin, sessionsUnarchive, sessionsUnpin } from './archive.js';
-import { sessionsExport, sessionsList } from './list.js';
 import { conversationLine, oneLine, visible } from './names.js';
-import { sessionsSlim } from './slim.js';
 
 /** Hermes cuts its log back to this whenever it can. */
 const LARGE_LOG_BYTES = 64 * MiB;
@@ -121,14 +118,3 @@ function autoPruneLine({ survey: { going, transcriptBytes }, retentionDays }: St
   const takes = `${count(going.sessions, 'session')}, about ${formatBytes(going.bytes + transcriptBytes)}`;
   return `With a retention of ${count(retentionDays, 'day')}, auto-prune would take ${going.sessions > 0 ? takes : 'nothing'}.`;
 }
-
-export const BROWSE_COMMANDS: Command[] = [
-  sessionsStats,
-  sessionsList,
-  sessionsExport,
-  sessionsPin,
-  sessionsUnpin,
-  sessionsArchive,
-  sessionsUnarchive,
-  sessionsSlim,
-];

@@ -1,6 +1,6 @@
 /** What the commands that fill the trash have to say about it. */
 import { Refusal } from '../../core/errors.js';
-import { trashDays } from '../../core/rules.js';
+import { trashDays } from '../../core/rules/file.js';
 import { keptForMs } from '../../core/trash/cleaner.js';
 import type { Copy } from '../../core/trash/copy.js';
 import type { Recovery } from '../../core/trash/recover.js';

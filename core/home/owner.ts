@@ -2,7 +2,7 @@ import { accessSync, constants, statSync } from 'node:fs';
 import { userInfo } from 'node:os';
 import { dirname } from 'node:path';
 import { codeOf, Refusal } from '../errors.js';
-import { shellWord } from '../system/shell.js';
+import { shellWord } from '../system/paths.js';
 
 /** Folders above the data root that its owner may not pass through. */
 export interface BlockedPath {

@@ -3,9 +3,9 @@ import { forecast } from '../advisor/forecast.js';
 import type { Sample } from '../advisor/history.js';
 import { LEFTOVERS } from '../cleaners/leftovers.js';
 import { messageOf, UsageError } from '../errors.js';
-import { OFF, parseAge, readEntries } from '../rules.js';
 import type { Disk } from '../system/disk.js';
 import { DAY, HOUR, parseSize } from '../units.js';
+import { OFF, parseAge, readEntries } from './file.js';
 
 /** A `sessions` rule is one for each source, named `sessions cron`. `value` is as the file has it. */
 export type Rule = { name: string; value: string } & (

@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { type Candidate, type Cleaner, type Plan, type Receipt, removals, totalBytes } from '../cleaner.js';
 import { messageOf, unlessMissing } from '../errors.js';
 import { listProfiles } from '../home/profiles.js';
-import { trashDays } from '../rules.js';
+import { trashDays } from '../rules/file.js';
 import { measureFreed } from '../system/disk.js';
 import { fenceAround } from '../system/remove.js';
 import { DAY, formatDuration } from '../units.js';

@@ -1,6 +1,6 @@
 /** What is known of the places that hermes-keeper names but does not clear. */
 import { neverClearedAt } from '../cleaners/leftovers.js';
-import { shellWord } from '../system/shell.js';
+import { shellWord } from '../system/paths.js';
 import { DAMAGED_COPIES, HISTORY, rowAt, TRASH, WAL } from './rows.js';
 
 export interface Advice {

@@ -4,7 +4,7 @@ import { type Item, type Receipt, removals, totalBytes } from '../cleaner.js';
 import { messageOf, unlessMissing } from '../errors.js';
 import { applyOrphans, planOrphans } from '../installs/orphans.js';
 import { measureRemoval } from '../system/freed.js';
-import { shellWord } from '../system/shell.js';
+import { shellWord } from '../system/paths.js';
 import type { Work } from '../work.js';
 import { recordRestore } from './archive.js';
 import { inOrderOfRemoval, type Tree, type WorktreePlan } from './plan.js';

@@ -1,6 +1,6 @@
 /** Posts alerts and late receipts to the chat platforms, and says truthfully whether each arrived. */
 import { LRUCache } from 'lru-cache';
-import type { Delivery, Log, Target } from '../../adapters/adapter.js';
+import type { Delivery, Log, Recipient } from '../../adapters/adapter.js';
 import type { DeliveryProblem, Platform } from '../../commands/command.js';
 import { type Button, code, command, isTable, line, type Reply, strong } from '../../commands/reply.js';
 import { count } from '../../core/units.js';
@@ -29,7 +29,7 @@ interface Entry {
 
 interface Place {
   connection: Connection;
-  target: Target;
+  target: Recipient;
 }
 
 export class Channels implements Audience {
@@ -95,7 +95,7 @@ export class Channels implements Audience {
 
   private async postAll(
     entries: Entry[],
-    targetsOf: (connection: Connection, profile: Alert['profiles'][0]) => Target[],
+    targetsOf: (connection: Connection, profile: Alert['profiles'][0]) => Recipient[],
   ): Promise<void> {
     const groups = new Map<string, Place & { entries: Map<Alert, Entry> }>();
     for (const { alert, report } of entries) {

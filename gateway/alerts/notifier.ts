@@ -12,7 +12,7 @@ const MAX_ROUNDS_BETWEEN_TRIES = 60;
 /** By then the asker has left the platform, or blocked the bot. */
 const RECEIPT_KEPT_MS = 30 * DAY;
 
-export type Homes = Partial<Record<Platform, Channel>>;
+export type HomeChannels = Partial<Record<Platform, Channel>>;
 
 /** Plain JSON, since a worker's alerts are posted by its gateway. */
 export interface Alert {
@@ -23,7 +23,7 @@ export interface Alert {
   gist?: string;
   reply: Reply;
   /** Where it goes. Profiles that share a channel get one post, with each one's lines. With none, it is withdrawn. */
-  profiles: { name: string; homes: Homes; blocks: Block[] }[];
+  profiles: { name: string; homes: HomeChannels; blocks: Block[] }[];
   /** Set on the auto-prune question, which goes only to a home channel and has its own buttons. */
   question?: { namesProfiles: boolean };
   /** Set on a receipt, which goes to its asker. */
@@ -150,7 +150,7 @@ export function alertOf(
   };
 }
 
-export function homesOf(settings: RootSettings, profiles: Profile[]): Homes {
+export function homesOf(settings: RootSettings, profiles: Profile[]): HomeChannels {
   const homeOn = (platform: Platform): Channel | undefined =>
     profiles.map((profile) => hermesPlatform(settings, profile, platform).home).find(Boolean);
   return Object.fromEntries(PLATFORMS.map((platform) => [platform, homeOn(platform)]));

@@ -6,7 +6,7 @@ import { count, HOUR } from '../../core/units.js';
 import type { Channels } from '../alerts/channels.js';
 import { alertOf, Notifier } from '../alerts/notifier.js';
 import { HostQueue } from '../jobs/bullmq.js';
-import type { Consumer, RedisLink } from '../redis.js';
+import type { QueueWorker, RedisLink } from '../redis.js';
 import type { Service } from '../service.js';
 import { ALERTS, gathering, receiveAlerts } from './alerts.js';
 import { Fleet } from './fleet.js';
@@ -41,7 +41,7 @@ export async function openGateway(
 
   /** Undefined while Redis takes no write. A Redis that can only be read is as lost as one that is down. */
   let state: ClaimState | undefined;
-  let alerts: Consumer | undefined;
+  let alerts: QueueWorker | undefined;
   const beat = async (): Promise<void> => {
     const [roleState, nameState] = await Promise.all([role.renew(), name?.renew(), roster.refresh()]);
     state = roleState;

@@ -14,7 +14,7 @@ import { messageOf } from '../../core/errors.js';
 import { HOUR, SECOND } from '../../core/units.js';
 import { request as requestShape, type Timing, valid } from '../fleet/protocol.js';
 import { type Listener, type LocalHost, NOBODY } from '../host.js';
-import type { Consumer, RedisLink } from '../redis.js';
+import type { QueueWorker, RedisLink } from '../redis.js';
 
 /** How long this host's own job may sit in Redis before it counts as lost there. */
 const HAND_OVER_MS = 4 * SECOND;
@@ -33,7 +33,7 @@ export const jobNameOf = ({ argv }: Request): string =>
 
 /** Runs this host's own jobs through BullMQ and, on a worker, the requests that others send. */
 export class HostQueue {
-  private consumer: Consumer | undefined;
+  private consumer: QueueWorker | undefined;
   /** This host's own requests, on their way through Redis. */
   private readonly own = new Map<string, (job: Job) => Promise<Reply>>();
   /** A Redis that restarts from a snapshot may bring a job back. */

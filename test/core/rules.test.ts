@@ -1,7 +1,7 @@
 import { readFileSync } from 'node:fs';
 import fc from 'fast-check';
+import { rulesPath, saveRule, trashDays } from '../../core/rules/file.js';
 import { readRules } from '../../core/rules/rules.js';
-import { rulesPath, saveRule, trashDays } from '../../core/rules.js';
 import { DAY, MiB } from '../../core/units.js';
 import { scratch, writeFiles } from '../support/root.js';
 

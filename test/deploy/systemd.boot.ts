@@ -5,7 +5,7 @@ import { chmodSync, existsSync, mkdirSync, readdirSync, readFileSync, realpathSy
 import { connect, createServer } from 'node:net';
 import { basename, join } from 'node:path';
 import { promisify } from 'node:util';
-import { shellWord } from '../../core/system/shell.js';
+import { shellWord } from '../../core/system/paths.js';
 import { onCleanup } from '../support/cleanup.js';
 import { describeWith } from '../support/needs.js';
 import { standIn } from '../support/platforms/index.js';

@@ -9,10 +9,10 @@ import { listProfiles } from '../../../core/home/profiles.js';
 import { count } from '../../../core/units.js';
 import { adapterOptions, hermesUsesSlack, sharesToken, slashCommandOf } from '../../platforms.js';
 import {
+  type BadSetting,
   type CheckedSettings,
   checkSettings,
   type PlatformSettings,
-  type Problem,
   type Settings,
   variableOf,
 } from '../../settings.js';
@@ -58,7 +58,7 @@ export function checkNode(version: string): Finding {
 }
 
 function judgeSettings({ settings, problems }: CheckedSettings): Finding[] {
-  const fixFor = ({ name }: Problem): string => {
+  const fixFor = ({ name }: BadSetting): string => {
     if (!settings) return 'Correct it: nothing else can be checked until the data root is known.';
     if (name === '--settings') return 'Make it a file that this user can read. The checks below go without it.';
     const platform = PLATFORMS.find((platform) => name.startsWith(variableOf(platform, '')));

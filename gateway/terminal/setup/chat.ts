@@ -1,6 +1,6 @@
 /** Sets up one chat platform: the bot, its admin, and the channel for alerts. Only the draft is changed. */
 import { randomInt } from 'node:crypto';
-import { type Adapter, type Channel, type Incoming, SILENT, type Target } from '../../../adapters/adapter.js';
+import { type Adapter, type Channel, type Incoming, type Recipient, SILENT } from '../../../adapters/adapter.js';
 import { loadAdapter } from '../../../adapters/load.js';
 import { slackManifest } from '../../../adapters/slack/manifest.js';
 import type { Platform } from '../../../commands/command.js';
@@ -259,7 +259,7 @@ export class ChatSetup {
     for (;;) {
       const channel = this.own.home ?? this.hermesChannel;
       const [userId] = this.own.admins;
-      const target: Target | undefined = channel ? { channel } : userId ? { userId } : undefined;
+      const target: Recipient | undefined = channel ? { channel } : userId ? { userId } : undefined;
       const delivery = target && (await adapter.post(target, { blocks }));
       if (delivery?.status === 'delivered') return this.dialog.say('success', 'The test alert was delivered.');
       const why = delivery ? [delivery.reason, ...('fix' in delivery ? [delivery.fix] : [])] : ['There is no channel.'];

@@ -9,7 +9,7 @@ clack.updateSettings({ aliases: { '\x04': 'cancel' } });
 
 export class Cancelled extends Error {}
 
-export interface Question {
+export interface Prompt {
   message: string;
   /** The option that answers it in a script, without dashes. */
   flag: string;
@@ -54,7 +54,7 @@ export class Dialog {
   }
 
   /** The first choice is the default. A script gets it too, unless the question names a flag. */
-  async choose<T>(question: Question | string, choices: { value: T; label: string }[]): Promise<T> {
+  async choose<T>(question: Prompt | string, choices: { value: T; label: string }[]): Promise<T> {
     const [first] = choices;
     if (first && (choices.length === 1 || (!this.interactive && typeof question === 'string'))) return first.value;
     const message = typeof question === 'string' ? question : this.open(question);
@@ -64,7 +64,7 @@ export class Dialog {
   }
 
   /** Asks until `take` accepts the answer. What it throws is shown as the complaint. */
-  async ask(question: Question & { secret?: boolean }, take: (answer: string) => void): Promise<void> {
+  async ask(question: Prompt & { secret?: boolean }, take: (answer: string) => void): Promise<void> {
     const validate = (typed = ''): string | undefined => {
       if (!typed.trim()) return 'This is needed. Ctrl-C leaves setup, and changes nothing.';
       try {
@@ -80,7 +80,7 @@ export class Dialog {
     );
   }
 
-  private open({ message, flag }: Question): string {
+  private open({ message, flag }: Prompt): string {
     if (!this.interactive) throw new UsageError(`Pass --${flag}, or run setup in a terminal to be asked: ${message}`);
     return message;
   }

@@ -6,7 +6,7 @@ import { dirname } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
 import { Refusal } from '../../../core/errors.js';
-import { shellWord } from '../../../core/system/shell.js';
+import { shellWord } from '../../../core/system/paths.js';
 import { SECOND } from '../../../core/units.js';
 
 const UNITS = '/etc/systemd/system';
@@ -21,7 +21,7 @@ const inPackage = (path: string): string => fileURLToPath(new URL(`../../../../$
 export const PROGRAM = [process.execPath, inPackage('dist/gateway/main.js')];
 
 /** A command that needs root, and the lines for its standard input. */
-export interface Step {
+export interface RootCommand {
   argv: string[];
   input?: string[];
 }
@@ -51,12 +51,12 @@ export function startedUnits(): string[] {
 /** In a unit, `%` starts a specifier. */
 const unitWord = (word: string): string => `"${word.replace(/[\\"]/g, '\\$&').replaceAll('%', '%%')}"`;
 
-export function restartStep(): Step {
+export function restartStep(): RootCommand {
   return { argv: ['systemctl', 'restart', unitName()] };
 }
 
 /** The shipped unit, unless one is there that its owner may have edited, and a drop-in with this host's paths. */
-export function installSteps(settingsFile: string): Step[] {
+export function installSteps(settingsFile: string): RootCommand[] {
   const dropIn = `${UNITS}/${unitName()}.d/setup.conf`;
   const [node = '', ...args] = [...PROGRAM, 'serve', '--settings', settingsFile].map(unitWord);
   const { NODE_EXTRA_CA_CERTS: certificates } = process.env;
@@ -80,13 +80,13 @@ export function installSteps(settingsFile: string): Step[] {
 
 const asRoot = (argv: string[]): string[] => (isRoot() ? argv : ['sudo', ...argv]);
 
-export function stepLine({ argv, input }: Step): string {
+export function stepLine({ argv, input }: RootCommand): string {
   const line = asRoot(argv).map(shellWord).join(' ');
   return input ? `printf '%s\\n' ${input.map(shellWord).join(' ')} | ${line}` : line;
 }
 
 /** sudo asks for its password on the terminal itself. With `mayAsk` off it fails instead. */
-export function runStep({ argv, input }: Step, mayAsk: boolean): void {
+export function runStep({ argv, input }: RootCommand, mayAsk: boolean): void {
   const [program = '', ...args] = asRoot(isRoot() || mayAsk ? argv : ['-n', ...argv]);
   const { status, error, stderr } = spawnSync(program, args, {
     input: `${input?.join('\n') ?? ''}\n`,

@@ -9,9 +9,9 @@ import { messageOf, Refusal, UsageError } from '../../../core/errors.js';
 import { SETTINGS_FILE } from '../../../core/home/dotenv.js';
 import { asUser, blockedPath } from '../../../core/home/owner.js';
 import { expandPath, findHome } from '../../../core/home/root.js';
+import { RECOMMENDED_RULES, saveRule } from '../../../core/rules/file.js';
 import { readRules } from '../../../core/rules/rules.js';
-import { RECOMMENDED_RULES, saveRule } from '../../../core/rules.js';
-import { shellWord } from '../../../core/system/shell.js';
+import { shellWord } from '../../../core/system/paths.js';
 import { readSecret, variableOf } from '../../settings.js';
 import { ChatSetup, type ChatWishes, PLATFORM_NAMES } from './chat.js';
 import { Cancelled, Dialog } from './dialog.js';
@@ -23,9 +23,9 @@ import {
   installSteps,
   isRoot,
   PROGRAM,
+  type RootCommand,
   restartStep,
   runStep,
-  type Step,
   startedUnits,
   stepLine,
   unitName,
@@ -42,7 +42,7 @@ interface Wishes {
 /** What was agreed to, beside the settings. */
 interface Agreed {
   /** Lets the data root's owner reach it. */
-  access?: Step;
+  access?: RootCommand;
   rules: boolean;
   service?: 'install' | 'restart' | 'print';
 }
@@ -203,7 +203,7 @@ async function interview(given: Wishes, isFirst: boolean, draft: Draft, dialog: 
   return { access, rules, service: await chooseService(wishes.service, draft, dialog) };
 }
 
-async function offerAccess(root: string, dialog: Dialog): Promise<Step | undefined> {
+async function offerAccess(root: string, dialog: Dialog): Promise<RootCommand | undefined> {
   const blocked = blockedPath(root);
   if (!blocked) return undefined;
   const problem = `${root} belongs to user ${blocked.uid}, who cannot enter ${blocked.folders.join(', ')}.`;

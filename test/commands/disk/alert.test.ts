@@ -13,8 +13,9 @@ import { deleteWhileOpen, keepWriting, many, mib, rootWith, withText } from './s
 
 /** Every alert is held to the limits of a phone and of a button's data. */
 async function alert(root, notice, overrides) {
-  const args = [JSON.stringify({ level: 'warning', resource: 'bytes', ...notice })];
-  const reply = withText(await diskAlert.run(contextAt(root, { args, private: false, ...overrides })));
+  const context = contextAt(root, { private: false, ...overrides });
+  const warning = await diskAlert(context, { level: 'warning', resource: 'bytes', ...notice });
+  const reply = { ...withText(warning.reply), culprit: warning.culprit };
   const commands = reply.offers.map(({ argv }) => argv.join(' '));
   expect(reply.text.split(/\s+/).length).toBeLessThanOrEqual(60);
   expect(commands.length).toBeLessThanOrEqual(4);
@@ -31,12 +32,12 @@ const watched = (root, snapshots = []) => ({
 describeWith(['mount'], 'the disk alert', () => {
   test('names the culprit, and leads with the fix that frees most', async () => {
     const { root } = rootWith({ 'profiles/work/logs/mcp-stderr.log': 110, 'sessions/request_dump_1.json': 9 }, 124);
-    const { text, offers, commands, data } = await alert(root, { level: 'critical', fullInMs: 40 * MINUTE });
+    const { text, offers, commands, culprit } = await alert(root, { level: 'critical', fullInMs: 40 * MINUTE });
     expect(text).toMatch(/^Critical: disk 96% full: 5 MiB left, full in about 40 minutes.\n/);
     expect(text).toContain('\nprofiles/work/logs/mcp-stderr.log is 110 MiB.\n');
     expect(commands).toEqual(['reclaim --only logs', 'reclaim', 'disk mute 1d']);
     expect(offers[0].label).toMatch(/^Trim logs: 10\d MiB$/);
-    expect(data.culprit).toEqual({ path: join(root, 'profiles/work/logs/mcp-stderr.log'), bytes: 110 * MiB });
+    expect(culprit).toEqual({ path: join(root, 'profiles/work/logs/mcp-stderr.log'), bytes: 110 * MiB });
   });
 
   test.each([
@@ -85,9 +86,9 @@ describeWith(['mount'], 'the disk alert', () => {
     const { root } = rootWith({ 'sessions/request_dump_1.json': 9 }, 64);
     const history = { samples: [{ ...readDisk(root), at: Date.now() - 30 * MINUTE }], snapshots: [] };
     const pid = await deleteWhileOpen(join(root, 'old.log'), 50);
-    const { text, data } = await alert(root, { level: 'critical', fullInMs: 9 * MINUTE }, { history });
+    const { text, culprit } = await alert(root, { level: 'critical', fullInMs: 9 * MINUTE }, { history });
     expect(text).toMatch(/grew up to 50 MiB in the last 30 minutes.\n.*pid.*\n\/reclaim --only dumps/);
-    expect(await recheck(data.culprit)).toEqual({
+    expect(await recheck(culprit)).toEqual({
       culprit: { path: `/proc/${pid}/fd/3`, bytes: 50 * MiB },
       settled: true,
     });

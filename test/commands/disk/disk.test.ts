@@ -4,6 +4,7 @@ import { dirname, join } from 'node:path';
 import { plainText } from '../../../adapters/text.js';
 import { disk } from '../../../commands/disk/disk.js';
 import { diskSummary } from '../../../commands/disk/report.js';
+import { snapshotProbe } from '../../../commands/probes.js';
 import { DAY, HOUR, MINUTE, MiB } from '../../../core/units.js';
 import { onCleanup } from '../../support/cleanup.js';
 import { keeper } from '../../support/cli.js';
@@ -204,18 +205,17 @@ describeWith(['mount'], 'disk', () => {
     expect(text).not.toContain('chat-id');
   });
 
-  test('offers the fix that frees most, unless no one is waiting for it', async () => {
+  test('offers the fix that frees most', async () => {
     const { root } = rootWith({ 'logs/mcp-stderr.log': 110, 'sessions/request_dump_a.json': 9 });
     const { data, text, offers } = await ask(root);
     expect(sizes(data, 'freeableBytes').logs).toBeGreaterThan(90);
     expect(text).toMatch(/\/reclaim --only logs frees up to \d+ MiB/);
     expect(offers.map(({ argv }) => argv.join(' '))).toEqual(['reclaim --only logs', 'reclaim', 'disk --all']);
-    expect((await ask(root, { unattended: true })).data.reclaim).toBeUndefined();
   });
 
   test('says what grew since the snapshot nearest to yesterday', async () => {
     const { root } = rootWith({ 'logs/a': 2, 'state.db': 20 });
-    const { snapshot } = JSON.parse(JSON.stringify((await ask(root, { unattended: true })).data));
+    const snapshot = JSON.parse(JSON.stringify(await snapshotProbe.look(contextAt(root))));
     writeFiles(root, { 'logs/b': mib(9), 'new/a': mib(3), '../other': mib(5) });
     const snapshots = [3 * DAY, DAY, 2 * HOUR].map((age) => ({
       ...(age === DAY ? snapshot : { bytes: {} }),

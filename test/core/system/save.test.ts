@@ -55,3 +55,18 @@ describeWith(['mount'], 'as root, on mounts', () => {
     expect(readdirSync(point).filter((name) => name.startsWith('config'))).toEqual(['config']);
   });
 });
+
+describeWith(['strace'], 'against a power cut', () => {
+  test.each([
+    ['a file that is replaced is synced before its rename', false, /fsync\(.*\n(.*\n)*.*rename/],
+    ['a file that is overwritten is synced', true, /fsync\(/],
+  ])('%s', (_, linked, order) => {
+    const folder = writeFiles(scratch(), { config: 'old' });
+    if (linked) linkSync(join(folder, 'config'), join(folder, 'twin'));
+    const module = new URL('../../../dist/core/system/save.js', import.meta.url);
+    const program = `(await import('${module}')).saveText(process.argv[1], 'new')`;
+    const node = [process.execPath, '--input-type=module', '-e', program, join(folder, 'config')];
+    execFileSync('strace', ['-f', '-e', 'trace=fsync,/rename', '-o', join(folder, 'calls'), ...node]);
+    expect(read(folder, 'calls')).toMatch(order);
+  });
+});

@@ -1,7 +1,7 @@
 import { execFileSync } from 'node:child_process';
 import { chmodSync, chownSync, existsSync, readdirSync, readFileSync, statSync } from 'node:fs';
 import { join } from 'node:path';
-import { RECOMMENDED_RULES } from '../../../core/rules.js';
+import { RECOMMENDED_RULES } from '../../../core/rules/file.js';
 import { keeper } from '../../support/cli.js';
 import { fill, mountFilesystem } from '../../support/mount.js';
 import { describeWith } from '../../support/needs.js';

@@ -3,12 +3,12 @@ import { existsSync, mkdirSync, statSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { distance } from 'fastest-levenshtein';
 import { type Document, isMap, isScalar, LineCounter, type Pair, parseDocument } from 'yaml';
-import { codeOf, isDiskFull, messageOf, Refusal, UsageError } from './errors.js';
-import { makeRoom, reserveBytes } from './home/reserve.js';
-import { readYamlText, strayIn, withLineFeeds } from './home/yaml.js';
-import { readDisk } from './system/disk.js';
-import { saveText } from './system/save.js';
-import { DAY, KiB, MiB, parseDuration } from './units.js';
+import { codeOf, isDiskFull, messageOf, Refusal, UsageError } from '../errors.js';
+import { makeRoom, reserveBytes } from '../home/reserve.js';
+import { readYamlText, strayIn, withLineFeeds } from '../home/yaml.js';
+import { readDisk } from '../system/disk.js';
+import { saveText } from '../system/save.js';
+import { DAY, KiB, MiB, parseDuration } from '../units.js';
 
 export const DEFAULT_TRASH_DAYS = 30;
 const FORMAT = '1';
