@@ -1,6 +1,6 @@
 /** Where copies are kept, and what their names say. Each job writes its own file, in a folder for the profile. */
 import { appendFileSync, closeSync, fsyncSync, openSync, readdirSync, readFileSync } from 'node:fs';
-import { join } from 'node:path';
+import { dirname, join } from 'node:path';
 import { unlessMissing } from '../errors.js';
 import type { Profile } from '../home/profiles.js';
 import type { RootSettings } from '../work.js';
@@ -98,7 +98,9 @@ export function readMarks(file: TrashFile): Set<string> {
 export function addMarks(file: TrashFile, keys: string[]): void {
   if (keys.length === 0) return;
   const lines = keys.map((key) => JSON.stringify(key)).join('\n');
-  appendFileSync(marksPath(file), `\n${lines}\n`, { mode: 0o600, flush: true });
+  // Given a string, Node ignores `flush`.
+  appendFileSync(marksPath(file), Buffer.from(`\n${lines}\n`), { mode: 0o600, flush: true });
+  syncPath(dirname(file.base));
 }
 
 /** Never give it `state.db` or its `-shm`: closing a descriptor of those drops SQLite's locks. */

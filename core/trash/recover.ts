@@ -7,7 +7,7 @@ import { assertUnderstood, hasStore, loadTokenizer } from '../sessions/store.js'
 import { type FileTally, findTranscripts, removeTranscripts } from '../sessions/transcripts.js';
 import type { Work } from '../work.js';
 import { syncStore } from './copy.js';
-import { addMarks, finishedPath, hasUnfinished, type TrashFile, unfinishedFiles } from './files.js';
+import { addMarks, finishedPath, hasUnfinished, syncPath, type TrashFile, unfinishedFiles } from './files.js';
 import { type Place, readLines, readParts } from './format.js';
 import { describeEntry, type Entry, readEntries } from './list.js';
 import { assertRoom, hasMessages, putBack } from './put-back.js';
@@ -85,6 +85,8 @@ function dropTornEnd(file: TrashFile): number {
   const last = places.findLast((place) => readLines(file.path, place) !== undefined);
   const length = last ? last.offset + last.length : 0;
   truncateSync(file.path, length);
+  // A kill can leave a whole part that is not on the disk yet, and a finished file must have no torn end.
+  syncPath(file.path);
   return length;
 }
 

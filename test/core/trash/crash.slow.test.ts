@@ -45,6 +45,16 @@ describeWith(['mount'], 'beside a live writer', () => {
     },
   );
 
+  test('what was put back after a kill is still known to be back after a power cut', async () => {
+    const scene = await crashScene();
+    await scene.reset();
+    const left = () => query(scene.path, "SELECT count(*) FROM messages WHERE session_id = 'old-big'")[0];
+    for (let nth = 2; left() === 150; nth++) await scene.strike('trash', 'kill', { step: 'committed', nth });
+    await scene.run('upkeep');
+    expect(await scene.strike('slim', 'power cut', { step: 'commit', nth: 2 })).toBe('commit');
+    await scene.finish();
+  });
+
   test('transcripts whose rows went just before a kill go with the next job', async () => {
     const scene = await crashScene();
     await scene.reset();
