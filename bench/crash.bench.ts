@@ -37,8 +37,7 @@ export default async function () {
         }
         counts[`${job}, ${how}`] = (counts[`${job}, ${how}`] ?? 0) + 1;
         if (++landed % 100 === 0) console.log(`  ${landed} strikes`);
-        // A restore that was struck is finished by running it again, not by the daily upkeep.
-        if (played.some((each) => each.startsWith('restore')) || random() > 0.25) continue;
+        if (random() > 0.25) continue;
         await scene.run('upkeep');
         scene.checkWhole();
       }

@@ -78,6 +78,7 @@ export const sessionsList: ReadCommand = {
     const { listConversations } = await import('../../core/sessions/list.js');
     const { retentionOf } = await import('../../core/sessions/rule.js');
     const { noStore } = await import('./words.js');
+    const { halfDoneLines } = await import('./trash.js');
     const { filters } = search;
     // The same age that a prune with these filters would use.
     const usualCutoff = context.now() - retentionOf(context.settings, context.profile).days * DAY;
@@ -93,6 +94,7 @@ export const sessionsList: ReadCommand = {
     const verdict = ({ kept }: Listed): string => (kept ? `. Kept: ${KEPT[kept]}.` : '. A prune takes it.');
     const blocks: Block[] = [
       [strong(count(total, noun)), ...inBrackets(search, context), `, about ${formatBytes(totalBytes)}.`],
+      ...halfDoneLines(context),
       // With --json nobody reads these, and there may be very many.
       ...conversations
         .slice(0, context.flags.includes('json') ? SHOWN : limit)
@@ -160,16 +162,19 @@ export const sessionsExport: ReadCommand = {
   async run(context: Context): Promise<Reply> {
     const { exportSessions } = await import('../../core/sessions/export.js');
     const { noStore } = await import('./words.js');
+    const { halfDoneLines } = await import('./trash.js');
     const search = parseSearch(context);
     const { output = '-' } = context.values;
     const file = output === '-' ? undefined : resolve(context.cwd ?? '', output);
     const usedStdout = file === undefined;
     const request = { ...search, includeCompacted: context.flags.includes('include-compacted') };
     try {
+      const before = halfDoneLines(context);
       const exported = await exportSessions(context, context.profile, { ...request, to: file ?? process.stdout });
       // A script that exports and then deletes must not take nothing for a copy.
       if (!exported) return { ...noStore(context.profile), outcome: 'failed', usedStdout };
-      if (exported.conversations > 0) return { ...exportReceipt(exported, file), usedStdout };
+      if (exported.conversations > 0)
+        return { ...exportReceipt(exported, before.length > 0 ? before : halfDoneLines(context), file), usedStdout };
       const blocks = [['Nothing to export', ...inBrackets(search, context), '.']];
       return { blocks, outcome: 'failed', data: exported, usedStdout };
     } catch (error) {
@@ -179,7 +184,7 @@ export const sessionsExport: ReadCommand = {
   },
 };
 
-function exportReceipt(exported: Exported, file?: string): Reply {
+function exportReceipt(exported: Exported, warnings: Line[], file?: string): Reply {
   const { conversations, messages, bytes, compactedLeftOut, tooLargeToImport, changed } = exported;
   const what = `${count(messages, 'message')}, ${formatBytes(bytes)}`;
   const blocks: Block[] = [
@@ -189,6 +194,7 @@ function exportReceipt(exported: Exported, file?: string): Reply {
       '.',
     ],
   ];
+  blocks.push(...warnings);
   if (compactedLeftOut > 0) {
     blocks.push(
       line`Left out ${count(compactedLeftOut, 'compacted message')}, as Hermes does. ${code('--include-compacted')} adds them.`,
@@ -200,5 +206,5 @@ function exportReceipt(exported: Exported, file?: string): Reply {
   for (const id of changed) {
     blocks.push(line`${code(oneLine(id, 200))} changed meanwhile and may be incomplete. Export it again.`);
   }
-  return { blocks, outcome: changed.length > 0 ? 'partial' : 'done', data: { ...exported, file } };
+  return { blocks, outcome: changed.length + warnings.length > 0 ? 'partial' : 'done', data: { ...exported, file } };
 }

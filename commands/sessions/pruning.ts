@@ -46,7 +46,11 @@ export async function proposePrune(
   loadTokenizer(store);
   const named: Named = {};
   const listsAll = !appliesAtOnce && context.flags.includes('json');
-  const visit = appliesAtOnce ? undefined : (conversation: Conversation) => keepIfNamed(named, conversation);
+  const open: string[] = [];
+  const visit = (conversation: Conversation): void => {
+    if (!conversation.hold) for (const session of conversation.sessions) if (session.open) open.push(session.id);
+    if (!appliesAtOnce) keepIfNamed(named, conversation);
+  };
   const found = await survey(store, selection, context, { summaries: listsAll, visit });
   const fewest = [...new Set([named.largest, named.newest])].filter((each) => each !== undefined);
   for (const summary of fewest) summary.bytes = Math.round(summary.bytes * found.bytesPerWeight);
@@ -73,7 +77,7 @@ export async function proposePrune(
   const shortBytes = copy
     ? shortfall(settings, store.path, copy.bytes, inPlace) - (beside ? reserveBytes(settings.root) : 0)
     : 0;
-  const plan: PrunePlan = { selection, conversations, concerns, optimize, trash, copyBytes: copy?.bytes };
+  const plan: PrunePlan = { selection, conversations, open, concerns, optimize, trash, copyBytes: copy?.bytes };
 
   const returnsBytes = fileBytes + (outlook.route === 'none' ? 0 : storeGainBytes);
   const grossBytes = conversations.length > 0 ? returnsBytes : 0;

@@ -28,7 +28,7 @@ export const sessionsRestore: JobCommand<Plan> = {
     const { hermesRule } = await import('../../core/sessions/hermes-pruner.js');
     const { assertUnderstood, readStore } = await import('../../core/sessions/store.js');
     const { assertRoom } = await import('../../core/trash/put-back.js');
-    const { dueConversations, findInTrash, resolveIds } = await import('../../core/trash/restore.js');
+    const { dueConversations, findInTrash, findOrRefuse, resolveIds } = await import('../../core/trash/restore.js');
     const { noStore } = await import('./words.js');
 
     const { settings, profile, args } = context;
@@ -39,14 +39,15 @@ export const sessionsRestore: JobCommand<Plan> = {
       const plan = { wanted, ignoresPins: hermesRule(store.schema).ignoresPins };
       // Applying it looks at the trash and the room again.
       if (context.appliesAtOnce) return { reply: { blocks: [] }, plan };
-      const found = findInTrash(settings, profile, wanted);
+      const unfinished = hasUnfinished(settings, profile);
+      const found = (unfinished ? findInTrash : findOrRefuse)(settings, profile, wanted);
       const due = dueConversations(store, found);
       const bytes = due.reduce((sum, each) => sum + each.bytes, 0);
       const data = { estimatedBytes: 0, neededBytes: bytes, conversations: due.map((each) => visible(each, context)) };
-      if (due.length === 0 && !hasUnfinished(settings, profile))
-        return { reply: { ...nothingDue(found.problems), data } };
+      if (due.length === 0 && !unfinished) return { reply: { ...nothingDue(found.problems), data } };
       assertRoom(store, bytes);
-      const blocks = [['Restore ', ...naming(due, context), `, about ${formatBytes(bytes)}.`], ...found.problems];
+      const what = ['Restore ', ...naming(due, context), `, about ${formatBytes(bytes)}.`];
+      const blocks = [due.length > 0 ? what : 'Put back what an interrupted job left half done.', ...found.problems];
       return { reply: { blocks, data }, plan };
     });
     if (proposal) return proposal;
@@ -58,23 +59,29 @@ export const sessionsRestore: JobCommand<Plan> = {
     const { restore } = await import('../../core/trash/restore.js');
     const { recoveryLines } = await import('./trash.js');
     const restored = await restore(context, context.profile, wanted);
-    const { conversations, stopped, retitled, absent } = restored;
+    const { conversations, stopped, retitled, absent, putBack, cutShort, filesRenamed } = restored;
     const problems = [...restored.problems, ...(stopped ? [`Stopped early. ${stopped} Run it again to finish.`] : [])];
     const blocks: Block[] = [];
     if (conversations.length > 0) {
       blocks.push(['Restored ', ...naming(conversations, context), '.'], ...problems);
       blocks.push(await pinLine(restored, ignoresPins, context));
-    } else if (absent.length === 0) blocks.push(...nothingDue(problems).blocks);
+    } else if (absent.length + putBack.length + cutShort.length === 0) blocks.push(...nothingDue(problems).blocks);
+    else blocks.push(...problems);
+    if (filesRenamed > 0) {
+      blocks.push(
+        line`${count(filesRenamed, 'transcript file')} came back as ${code('NAME.restored-JOB')}, beside a newer one.`,
+      );
+    }
     if (retitled > 0) blocks.push(`${count(retitled, 'title')} had been taken since, so "(restored)" was added.`);
     if (absent[0]) {
       blocks.push(
-        line`${count(absent.length, 'slimmed conversation')}, such as ${code(absent[0])}, had been pruned since. Restore each by its id.`,
+        line`Some originals of ${count(absent.length, 'conversation')}, such as ${code(absent[0])}, stay in the trash: their messages are gone. If it was pruned since, restore it by its id.`,
       );
     }
-    const troubled = problems.length + absent.length + restored.cutShort.length > 0;
+    const troubled = problems.length + absent.length + cutShort.length > 0 || restored.recoveryProblem !== undefined;
     return {
       blocks: [...blocks, ...recoveryLines(restored)],
-      outcome: !troubled ? 'done' : conversations.length > 0 ? 'partial' : 'failed',
+      outcome: !troubled ? 'done' : conversations.length + putBack.length > 0 ? 'partial' : 'failed',
       data: {
         ...restored,
         restored: conversations.length,
@@ -129,12 +136,16 @@ async function pinLine({ pinned, conversations }: Restored, ignoresPins: boolean
   return line`${cause}, so auto-prune will take ${it} again. ${command('autoprune off')} stops that.`;
 }
 
+const NO_PLAN = { candidates: [], estimatedBytes: 0 };
 const NOTHING_EXPIRED = 'Nothing in the trash has expired.';
+
+const expires = ({ flags }: Context): boolean => !flags.includes('no-expiry');
 
 /** Not typed by anyone: the service runs it daily, and after a job was killed. */
 export const trashUpkeepJob: JobCommand<true> = {
   name: 'trash-upkeep',
   summary: 'Finish what an interrupted prune left, and remove expired copies from the trash',
+  options: [{ name: 'no-expiry', summary: 'Remove nothing from the trash, as when the clock may be wrong' }],
   scope: 'profile',
   role: 'admin',
   kind: 'job',
@@ -143,17 +154,22 @@ export const trashUpkeepJob: JobCommand<true> = {
 
   async plan(context: Context): Promise<Proposal<true>> {
     const { planExpiry } = await import('../../core/trash/cleaner.js');
-    const expiry = await planExpiry(context);
+    const expiry = expires(context) ? await planExpiry(context) : NO_PLAN;
     const due = removals(expiry).length > 0 || hasUnfinished(context.settings, context.profile);
     const blocks = [due ? 'Tidy the trash.' : NOTHING_EXPIRED];
     return { reply: { blocks, data: { estimatedBytes: expiry.estimatedBytes } }, plan: due || undefined };
   },
 
   async apply(_plan: true, context: Context): Promise<Reply> {
-    const { expireTrash } = await import('../../core/trash/cleaner.js');
+    const { planExpiry, trashCleaner } = await import('../../core/trash/cleaner.js');
     const { recoverStore } = await import('../../core/trash/recover.js');
     const { recoveryLines } = await import('./trash.js');
-    const { done, failed, freedBytes, releasedBytes = 0 } = await expireTrash(context);
+    const {
+      done,
+      failed,
+      freedBytes,
+      releasedBytes = 0,
+    } = await trashCleaner.apply(expires(context) ? await planExpiry(context) : NO_PLAN, context);
     const recovery = await recoverStore(context, context.profile);
     const blocks = recoveryLines(recovery);
     if (done.length > 0) blocks.push(`Freed ${formatBytes(releasedBytes)} of expired copies from the trash.`);

@@ -3,10 +3,13 @@ import { Refusal } from '../../core/errors.js';
 import { trashDays } from '../../core/rules/file.js';
 import { keptForMs } from '../../core/trash/cleaner.js';
 import type { Copy } from '../../core/trash/copy.js';
+import { halfDone } from '../../core/trash/list.js';
 import type { Recovery } from '../../core/trash/recover.js';
 import { count, formatBytes, formatDuration } from '../../core/units.js';
 import type { Choice, Context } from '../command.js';
+import { joinWords } from '../input/words.js';
 import { code, command, type Line, line, type Offer, type Span } from '../reply.js';
+import { oneLine } from './names.js';
 
 export const FOR_GOOD: Choice = { label: 'Delete for good', flags: [] };
 
@@ -48,9 +51,19 @@ export function recoveryLines({ putBack, cutShort, recoveryProblem }: Recovery):
   const named = ([first = '', ...rest]: string[]): Span[] =>
     line`${code(first)}${rest.length > 0 ? ` and ${count(rest.length, 'other')}` : ''}`;
   const lines: Line[] = [];
-  if (putBack.length > 0) lines.push(['Put back whole, after being half deleted: ', ...named(putBack), '.']);
+  if (putBack.length > 0) lines.push(['Put back whole, after being left half done: ', ...named(putBack), '.']);
   if (cutShort.length > 0) {
     lines.push(['Half deleted, with the rest in a copy that the next prune puts back: ', ...named(cutShort), '.']);
   }
   return recoveryProblem ? [...lines, recoveryProblem] : lines;
+}
+
+/** For a command that reads the store while a conversation may be only half in it. */
+export function halfDoneLines({ settings, profile }: Context): Line[] {
+  const [id] = halfDone(settings, profile);
+  if (id === undefined) return [];
+  const mend = command(joinWords(['sessions', 'restore', id]));
+  return [
+    line`A prune or restore has not finished, so ${code(oneLine(id, 200))} may lack messages. If no job is running, ${mend} puts them back.`,
+  ];
 }

@@ -9,6 +9,8 @@ export interface Session {
   /** The session that this one carries on from, after Hermes compressed it. */
   continues: string | null;
   hold: Hold | null;
+  /** 1 if it has not ended. */
+  open: number;
   /** 1 if it ended because Hermes compressed it. */
   compressed: number;
   /** 1 if its row must stay: a record that is not ours to delete refers to it, or it is a chat that is still open. */

@@ -12,7 +12,7 @@ import { noRecovery, type Recovery, recover } from '../trash/recover.js';
 import { KiB, MiB } from '../units.js';
 import type { Work } from '../work.js';
 import { type Batch, type Budget, batchPicker, deleteBatch, finishedBy } from './batch.js';
-import { idsOf, pruneHold } from './conversations.js';
+import { type Conversation, idsOf, pruneHold } from './conversations.js';
 import { interimMerger } from './interim-merge.js';
 import { keepRoom, type Maintenance } from './maintenance.js';
 import { compact, type SpaceReceipt, withReceipt } from './optimize.js';
@@ -34,6 +34,8 @@ export interface PrunePlan {
   selection: Selection;
   /** The session ids of each conversation. Nothing else is ever removed. */
   conversations: string[][];
+  /** Those of the sessions that had not ended. */
+  open?: string[];
   /** What was unfamiliar about the store when the plan was shown. */
   concerns: string[];
   optimize: boolean;
@@ -102,6 +104,19 @@ function assertAsPlanned(store: Store, plan: PrunePlan): void {
   if (surprises.length > 0) throw new Refusal(`${unfamiliar(store.profile, surprises)} Ask for a new plan.`);
 }
 
+/**
+ * Resuming a session only clears its end, so until its next message it looks like one that has long been idle. One
+ * that had ended when it was planned, and is open now, is in use.
+ */
+function planChecker(store: Store, plan: PrunePlan, work: Work): (ids: string[]) => Conversation | undefined {
+  const recheck = rechecker(store, pruneRule(store, plan.selection), work);
+  const wereOpen = new Set(plan.open);
+  return (ids) => {
+    const conversation = recheck(ids);
+    return conversation?.sessions.some(({ id, open }) => open && !wereOpen.has(id)) ? undefined : conversation;
+  };
+}
+
 function sessionFinder({ db }: Store): (id: string) => boolean {
   const find = db.prepare('SELECT 1 FROM sessions WHERE id = ?');
   return (id) => find.get(id) !== undefined;
@@ -114,7 +129,7 @@ function sessionFinder({ db }: Store): (id: string) => boolean {
 function removeFilesFirst(store: Store, work: Work, plan: PrunePlan, removals: Removals): boolean {
   assertAsPlanned(store, plan);
   const transcripts = findTranscripts(work.settings, store.profile, plan.conversations);
-  const recheck = rechecker(store, pruneRule(store, plan.selection), work);
+  const recheck = planChecker(store, plan, work);
   const going: string[] = [];
   let roomBytes = readDisk(store.path).freeBytes;
   for (const ids of plan.conversations) {
@@ -151,7 +166,7 @@ class Deletion {
     private readonly removals: Removals,
   ) {
     const { work, profile, db, schema } = maintenance;
-    this.pick = batchPicker(maintenance, rechecker(maintenance, pruneRule(maintenance, plan.selection), work));
+    this.pick = batchPicker(maintenance, planChecker(maintenance, plan, work));
     this.sameLayout = schemaWatcher(db, schema);
     this.transcripts = findTranscripts(work.settings, profile, plan.conversations);
     this.copier = plan.trash ? new Copier(maintenance, 'prune', this.transcripts) : new Copier(maintenance, 'undo');

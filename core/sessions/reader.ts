@@ -3,7 +3,7 @@ import { SECOND } from '../units.js';
 import type { Work } from '../work.js';
 import { type Conversation, intoConversations, type Session } from './conversations.js';
 import { type Clause, lastActivity } from './filters.js';
-import { isReferenced, readRecords, recordFinder } from './records.js';
+import { isReferenced, readRecords, recordFinder, routeFinder } from './records.js';
 import { type Hold, isOpenChat } from './rule.js';
 import { marker, type Schema, sessionColumn } from './schema.js';
 import type { Store } from './store.js';
@@ -25,10 +25,16 @@ const TITLE_CHARACTERS = 200;
 /** SQL: a weight that says only whether the session `s` has messages, which is much quicker to learn. */
 export const UNWEIGHED = 'EXISTS (SELECT 1 FROM messages WHERE session_id = s.id)';
 
-type Row = [string, string, string | null, number | null, string | null, Hold | null, number, number, number];
+type Row = [string, string, string | null, number | null, string | null, Hold | null, number, number, number, number];
 
 /** Gives a query for the sessions `s` that meet a condition. One JSON text parses in a third of the time of its rows. */
-function sessionQuery(store: Store, rule: Clause, weight: string, where: string): (values: object) => Session[] {
+function sessionQuery(
+  store: Store,
+  work: Work,
+  rule: Clause,
+  weight: string,
+  where: string,
+): (values: object) => Session[] {
   const { db, schema } = store;
   const query = db
     .prepare<object, string>(
@@ -39,17 +45,36 @@ function sessionQuery(store: Store, rule: Clause, weight: string, where: string)
          CAST(${SECOND} * ${lastActivity(store)} AS INTEGER),
          iif(${continuesParent(schema)}, CAST(s.parent_session_id AS TEXT), NULL),
          ${rule.sql},
+         s.ended_at IS NULL,
          s.end_reason IS 'compression',
          ${isReferenced(schema)} OR ${isOpenChat(schema)},
          CAST(${weight} AS INTEGER)))
        FROM sessions AS s WHERE ${where}`,
     )
     .pluck();
-  return (values) => (JSON.parse(query.get({ ...rule.values, ...values }) as string) as Row[]).map(toSession);
+  const routes = routeFinder(store, work.settings);
+  return (values) => {
+    const sessions = (JSON.parse(query.get({ ...rule.values, ...values }) as string) as Row[]).map(toSession);
+    const open = sessions.filter((session) => session.open && !session.referenced);
+    const isRouted = open.length > 0 ? routes() : undefined;
+    for (const session of open) if (isRouted?.(session.id)) session.referenced = 1;
+    return sessions;
+  };
 }
 
-function toSession([id, source, title, lastActiveAt, continues, hold, compressed, referenced, weight]: Row): Session {
-  return { id, source, title, lastActiveAt, continues, hold, compressed, referenced, weight };
+function toSession([
+  id,
+  source,
+  title,
+  lastActiveAt,
+  continues,
+  hold,
+  open,
+  compressed,
+  referenced,
+  weight,
+]: Row): Session {
+  return { id, source, title, lastActiveAt, continues, hold, open, compressed, referenced, weight };
 }
 
 /**
@@ -64,7 +89,7 @@ export async function readConversations(
   visit: (conversation: Conversation) => void,
   weight = sessionWeight(store.schema),
 ): Promise<void> {
-  const chunk = sessionQuery(store, rule, weight, "s.rowid BETWEEN :first AND :last AND typeof(s.id) = 'text'");
+  const chunk = sessionQuery(store, work, rule, weight, "s.rowid BETWEEN :first AND :last AND typeof(s.id) = 'text'");
   const { groups, routed } = readRecords(store);
   const grouped = new Set(groups.flat());
   const mayBeLinked = ({ id, continues, compressed }: Session): boolean =>
@@ -102,7 +127,7 @@ export function chainFinder({ db, schema }: Store): (id: string) => string[] {
  */
 export function rechecker(store: Store, rule: Clause, work: Work): (ids: string[]) => Conversation | undefined {
   const { db, schema } = store;
-  const byId = sessionQuery(store, rule, UNWEIGHED, 's.id = :id');
+  const byId = sessionQuery(store, work, rule, UNWEIGHED, 's.id = :id');
   const continuations = db
     .prepare<[string], string>(
       `SELECT id FROM sessions AS s WHERE parent_session_id = ? AND ${continuesParent(schema)}`,

@@ -1,8 +1,13 @@
+import { readFileSync, statSync } from 'node:fs';
+import { join } from 'node:path';
 import { isDeepStrictEqual } from 'node:util';
+import { unlessMissing } from '../errors.js';
 import { pragmaNumber, quote } from '../sqlite/open.js';
+import type { RootSettings } from '../work.js';
 import type { Records } from './conversations.js';
 import { DEPENDENTS, type Schema } from './schema.js';
 import type { Store } from './store.js';
+import { transcriptFolder } from './transcripts.js';
 
 const LEDGER = [
   ['session_admissions', 'target_session_id'],
@@ -43,8 +48,42 @@ function readGroups(store: Store): string[][] {
 function readRouted(store: Store): Set<string> {
   // Before the ledger, Hermes's own prune left routes behind too.
   if (!LEDGER.some(([table]) => store.schema.tables.has(table))) return new Set();
+  return routesInStore(store);
+}
+
+function routesInStore(store: Store): Set<string> {
   const sql = "SELECT entry_json ->> '$.session_id' FROM gateway_routing WHERE json_valid(entry_json)";
   return new Set(column(store, 'gateway_routing', sql).filter(isId));
+}
+
+function routesInFile(path: string): Set<unknown> {
+  const text = (unlessMissing(() => readFileSync(path, 'utf8')) ?? '').replace(/^\uFEFF/, '');
+  const entries: ({ session_id?: unknown } | null)[] = Object.values(JSON.parse(text.trim() || '{}'));
+  return new Set(entries.map((entry) => entry?.session_id));
+}
+
+/**
+ * On any schema, Hermes may still send messages to an open session that a route names, in the store or in
+ * `sessions.json`. This gives a function that reads the routes if they have changed, and gives a test of an id.
+ */
+export function routeFinder(store: Store, settings: RootSettings): () => (id: string) => boolean {
+  let path: string | undefined;
+  let inStore = { version: -1, ids: new Set<string>() };
+  let inFile = { stamp: '', ids: new Set<unknown>() };
+  return () => {
+    const version = pragmaNumber(store.db, 'data_version');
+    if (version !== inStore.version) inStore = { version, ids: routesInStore(store) };
+    try {
+      path ??= join(transcriptFolder(settings, store.profile).path, 'sessions.json');
+      const stat = unlessMissing(() => statSync(path as string, { throwIfNoEntry: false }));
+      const stamp = `${stat?.ino} ${stat?.size} ${stat?.ctimeMs}`;
+      if (stamp !== inFile.stamp) inFile = { stamp, ids: routesInFile(path) };
+    } catch {
+      // Routes that cannot be read may name any session.
+      return () => true;
+    }
+    return (id) => inStore.ids.has(id) || inFile.ids.has(id);
+  };
 }
 
 export function readRecords(store: Store): Records {

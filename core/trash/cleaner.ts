@@ -1,15 +1,14 @@
 /** Empties the trash, or removes the files in it that are past an age. */
-import { lstatSync, readdirSync, realpathSync } from 'node:fs';
+import { existsSync, lstatSync, readdirSync, realpathSync } from 'node:fs';
 import { join } from 'node:path';
 import { type Candidate, type Cleaner, type Plan, type Receipt, removals, totalBytes } from '../cleaner.js';
 import { messageOf, unlessMissing } from '../errors.js';
-import { listProfiles } from '../home/profiles.js';
 import { trashDays } from '../rules/file.js';
 import { measureFreed } from '../system/disk.js';
 import { fenceAround } from '../system/remove.js';
 import { DAY, formatDuration } from '../units.js';
 import type { RootSettings, Work } from '../work.js';
-import { filesIn, marksPath, type TrashFile, trashFolder } from './files.js';
+import { filesIn, isUnfinished, marksPath, restoringPath, type TrashFile, trashFolder } from './files.js';
 
 const DEFAULT_DAYS = 30;
 
@@ -25,6 +24,13 @@ function allFiles(folder: string): (TrashFile & { profile: string })[] {
     .flatMap(({ name }) => filesIn(join(folder, name)).map((file) => ({ ...file, profile: name })));
 }
 
+const UNFINISHED = 'its job has not finished';
+
+/** It may hold the other half of a conversation that is in the store. */
+function mustStay(file: TrashFile & { profile: string }, { root }: RootSettings): boolean {
+  return isUnfinished(file) && (file.profile === 'default' || existsSync(join(root, 'profiles', file.profile)));
+}
+
 function realFolder(settings: RootSettings): string | undefined {
   return unlessMissing(() => realpathSync(trashFolder(settings)));
 }
@@ -32,14 +38,12 @@ function realFolder(settings: RootSettings): string | undefined {
 export const trashCleaner: Cleaner = {
   async plan({ settings, now }, { olderThanMs = Number.NEGATIVE_INFINITY }): Promise<Plan> {
     const folder = realFolder(settings);
-    const profiles = new Set(listProfiles(settings.root).map(({ name }) => name));
     const candidates = (folder ? allFiles(folder) : []).flatMap((file): Candidate[] => {
       const stat = lstatSync(file.path, { throwIfNoEntry: false });
       if (!stat) return [];
       const item = { name: file.path, bytes: stat.blocks * 512 };
-      // It may hold the other half of a conversation that is still in the store.
-      if (!file.finished && profiles.has(file.profile)) {
-        return [{ ...item, verdict: 'keep', reason: 'its job has not finished' }];
+      if (mustStay(file, settings)) {
+        return [{ ...item, verdict: 'keep', reason: UNFINISHED }];
       }
       const ageMs = now() - Math.max(file.trashedAt, stat.mtimeMs);
       if (!(ageMs >= olderThanMs)) return [{ ...item, verdict: 'keep', reason: 'it is too recent' }];
@@ -55,12 +59,16 @@ export const trashCleaner: Cleaner = {
     const receipt: Pick<Receipt, 'done' | 'skipped' | 'failed'> = { done: [], skipped: [], failed: [] };
     for (const { name, bytes, reason } of removals(plan)) {
       const file = files.get(name);
+      if (file && mustStay(file, settings)) {
+        receipt.skipped.push({ name, bytes, reason: UNFINISHED });
+        continue;
+      }
       if (!folder || !file || signal.aborted) {
         receipt.skipped.push({ name, bytes, reason: file ? 'cancelled' : 'it is gone' });
         continue;
       }
       try {
-        await fenceAround(folder).remove(file.path, marksPath(file));
+        await fenceAround(folder).remove(file.path, marksPath(file), restoringPath(file));
         receipt.done.push({ name, bytes, reason });
       } catch (error) {
         receipt.failed.push({ name, bytes, reason: messageOf(error) });
@@ -73,8 +81,4 @@ export const trashCleaner: Cleaner = {
 /** The files that have been kept for as long as the `trash` rule says. */
 export function planExpiry(work: Work): Promise<Plan> {
   return trashCleaner.plan(work, { olderThanMs: keptForMs(work.settings) });
-}
-
-export async function expireTrash(work: Work): Promise<Receipt> {
-  return trashCleaner.apply(await planExpiry(work), work);
 }

@@ -20,6 +20,8 @@ export interface TrashFile {
   trashedAt: number;
   /** False while its job runs, and after a kill until `recover` has dealt with it. */
   finished: boolean;
+  /** A restore from it is running, or was interrupted. */
+  restoring?: boolean;
 }
 
 export const JOB_ID = /^[0-9a-f]{8}$/;
@@ -46,6 +48,7 @@ export function finishedPath({ base }: TrashFile): string {
 /** Newest first. */
 export function filesIn(folder: string): TrashFile[] {
   const entries = unlessMissing(() => readdirSync(folder, { withFileTypes: true })) ?? [];
+  const names = new Set(entries.map(({ name }) => name));
   return entries
     .flatMap((entry) => {
       const match = entry.isFile() && NAME.exec(entry.name);
@@ -59,16 +62,22 @@ export function filesIn(folder: string): TrashFile[] {
         job,
         trashedAt,
         finished: !open,
+        restoring: names.has(`${base}.restoring`),
       };
     })
     .sort((a, b) => b.trashedAt - a.trashedAt);
+}
+
+/** The store may then have half of a conversation, of which this file has the rest. */
+export function isUnfinished({ finished, restoring }: TrashFile): boolean {
+  return !finished || restoring === true;
 }
 
 /** The files of a job that is running, or that was killed. A folder that cannot be read gives none. */
 export function unfinishedFiles(settings: RootSettings, profile: Profile): TrashFile[] {
   return (['undo', 'prune'] as const).flatMap((kind) => {
     try {
-      return filesIn(folderFor(settings, profile, kind)).filter(({ finished }) => !finished);
+      return filesIn(folderFor(settings, profile, kind)).filter(isUnfinished);
     } catch {
       return [];
     }
@@ -79,28 +88,45 @@ export function hasUnfinished(settings: RootSettings, profile: Profile): boolean
   return unfinishedFiles(settings, profile).length > 0;
 }
 
-/** Beside a trash file: the conversations in it that are in the store again, each as a line of JSON. */
+/**
+ * Beside a trash file, a line of JSON for each conversation in it that is in the store again: `"key"`. A line
+ * `["key", n]` says that its message ids were taken, and that it comes back with `n` added to each.
+ */
 export function marksPath({ base }: TrashFile): string {
   return `${base}.restored`;
 }
 
-export function readMarks(file: TrashFile): Set<string> {
-  try {
-    const lines = readFileSync(marksPath(file), 'utf8').split('\n');
-    // A line that was cut short marks nothing, and the conversation is then only listed once too often.
-    return new Set(lines.filter((line) => /^"([^"\\]|\\.)*"$/s.test(line)).map((line) => JSON.parse(line) as string));
-  } catch {
-    return new Set();
-  }
+/** The same for the conversations that a restore has set out to bring back. It is removed when they are whole. */
+export function restoringPath({ base }: TrashFile): string {
+  return `${base}.restoring`;
 }
 
-/** Call it only once the rows are safely on disk. */
-export function addMarks(file: TrashFile, keys: string[]): void {
-  if (keys.length === 0) return;
-  const lines = keys.map((key) => JSON.stringify(key)).join('\n');
+export type Mark = string | [string, number];
+
+export interface Marks {
+  keys: Set<string>;
+  idOffsets: Map<string, number>;
+}
+
+/** A line that was cut short or damaged marks nothing. */
+export function readMarks(path: string): Marks {
+  const marks: Marks = { keys: new Set(), idOffsets: new Map() };
+  for (const line of (unlessMissing(() => readFileSync(path, 'utf8')) ?? '').split('\n').filter(Boolean)) {
+    try {
+      const mark: unknown = JSON.parse(line);
+      if (typeof mark === 'string') marks.keys.add(mark);
+      else if (Array.isArray(mark) && Number.isSafeInteger(mark[1])) marks.idOffsets.set(mark[0], mark[1]);
+    } catch {}
+  }
+  return marks;
+}
+
+export function addMarks(path: string, marks: Mark[]): void {
+  if (marks.length === 0) return;
+  const lines = marks.map((mark) => JSON.stringify(mark)).join('\n');
   // Given a string, Node ignores `flush`.
-  appendFileSync(marksPath(file), Buffer.from(`\n${lines}\n`), { mode: 0o600, flush: true });
-  syncPath(dirname(file.base));
+  appendFileSync(path, Buffer.from(`\n${lines}\n`), { mode: 0o600, flush: true });
+  syncPath(dirname(path));
 }
 
 /** Never give it `state.db` or its `-shm`: closing a descriptor of those drops SQLite's locks. */

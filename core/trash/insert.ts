@@ -2,6 +2,7 @@
  * Puts saved rows back in a store, in short transactions. Each step adds only what is missing, so it is harmless to
  * run it twice, or again after a kill.
  */
+import { slimContent } from '../sessions/content.js';
 import { keepRoom, type Maintenance } from '../sessions/maintenance.js';
 import { hasColumn } from '../sessions/schema.js';
 import { keepingIndex, stopIndexAtNul } from '../sessions/trigram.js';
@@ -14,12 +15,14 @@ import { asArray, LISTED, SAVED_LINES, savedValue, TEXT_COLUMNS, tableOf } from 
 /** One conversation on its way back. */
 export interface Arrival {
   entry: Entry;
-  /** Other messages have taken its ids, as in a store that was rebuilt, so its own get new ones. */
-  newIds: boolean;
+  /** Added to each message's id, which keeps their order. It is 0 unless other messages have taken the ids. */
+  idOffset: number;
   /** The store has none of its messages, so any session rows that are there were emptied, and count none of them. */
   uncounted: boolean;
   /** Whether anything of it was missing. */
   changed: boolean;
+  /** Some originals of slimmed messages found no message to go back into. */
+  unmatched?: boolean;
 }
 
 interface SavedSession {
@@ -35,10 +38,12 @@ const BATCH_BYTES = { least: 32 * KiB, most: 2 * MiB };
 const DERIVED = ['message_uid', 'display_identity', 'display_order'];
 const TITLE_CHARACTERS = 100;
 
-/** SQL: whether the store has the saved message, under any id. */
-export const HAS_SAME_MESSAGE = `EXISTS (SELECT 1 FROM messages AS m
-  WHERE m.session_id = ${savedValue('session_id')} AND m.timestamp = ${savedValue('timestamp')}
-    AND m.role = ${savedValue('role')} AND m.content IS ${savedValue('content')})`;
+/** SQL: the id that the saved message comes back with. */
+export const SAVED_ID = `(${savedValue('id')} + CAST(:offset AS INTEGER))`;
+/** SQL: the same for its place in the display, which is a message id too. */
+const SAVED_PLACE = `(${savedValue('display_order')} + CAST(:offset AS INTEGER))`;
+/** SQL: whether the message `m` is the saved one. */
+export const IS_SAVED = `m.session_id = ${savedValue('session_id')} AND m.timestamp = ${savedValue('timestamp')}`;
 
 /** The rows of one trash file, gathered into transactions. */
 export class Inserter {
@@ -183,12 +188,15 @@ export class Inserter {
   /** Gives the conversations that changed. Few statements, because FTS5 writes a new segment for each. */
   private addMessages(groups: [Arrival, Buffer[]][]): Arrival[] {
     const changed = new Set<string>();
-    for (const newIds of [false, true]) {
-      const chosen = groups.filter(([arrival, lines]) => arrival.newIds === newIds && lines.length > 0);
+    for (const offset of new Set(groups.map(([{ idOffset }]) => idOffset))) {
+      const chosen = groups.filter(([{ idOffset }, lines]) => idOffset === offset && lines.length > 0);
       const [first] = chosen[0] ?? [];
       if (!first) continue;
       const lines = chosen.flatMap(([, each]) => each);
-      const rows = first.entry.file.kind === 'slim' ? this.unslim(lines) : this.insert(lines, newIds);
+      const rows =
+        first.entry.file.kind === 'slim'
+          ? [...this.unslim(lines, true), ...chosen.flatMap(([arrival, own]) => this.unslimMoved(arrival, own))]
+          : this.insert(lines, offset);
       for (const { session } of rows) changed.add(session);
       if (chosen.some(([{ entry }]) => entry.pieces.some(({ indexStopsAtNul }) => indexStopsAtNul))) {
         stopIndexAtNul(
@@ -200,16 +208,14 @@ export class Inserter {
     return groups.map(([arrival]) => arrival).filter((each) => idsOfArrival(each).some((id) => changed.has(id)));
   }
 
-  private insert(lines: Buffer[], newIds: boolean): Changed[] {
-    const [first, values] = [lines[0] as Buffer, { lines: asArray(lines) }];
-    const present = newIds
-      ? HAS_SAME_MESSAGE
-      : `EXISTS (SELECT 1 FROM messages WHERE id = ${savedValue('id')} AND session_id = ${savedValue('session_id')})`;
+  private insert(lines: Buffer[], offset: number): Changed[] {
+    const [first, values] = [lines[0] as Buffer, { lines: asArray(lines), offset }];
     const rows = this.sql(
-      `INSERT ${this.insertion(first, newIds ? { id: null, display_order: null } : {})}
-       WHERE NOT ${present} ORDER BY ${savedValue('id')} RETURNING id, session_id AS session`,
+      `INSERT ${this.insertion(first, { id: SAVED_ID, display_order: SAVED_PLACE })}
+       WHERE NOT EXISTS (SELECT 1 FROM messages AS m WHERE m.id = ${SAVED_ID} AND ${IS_SAVED})
+       ORDER BY ${SAVED_ID} RETURNING id, session_id AS session`,
     ).all(values) as Changed[];
-    if (rows.length === 0 || newIds) return rows;
+    if (rows.length === 0) return rows;
     this.setDerived(first, values, rows);
     if (
       !['display_order', 'display_identity', 'active', 'compacted'].every((column) =>
@@ -232,13 +238,12 @@ export class Inserter {
   }
 
   /** Slimming only ever shortens a value, so a saved one goes back wherever it is the longer. */
-  private unslim(lines: Buffer[]): Changed[] {
-    const [first, values] = [lines[0] as Buffer, { lines: asArray(lines) }];
+  private unslim(lines: Buffer[], sameRows: boolean): Changed[] {
+    const [first, values] = [lines[0] as Buffer, { lines: asArray(lines), offset: 0 }];
     const columns = TEXT_COLUMNS.filter((column) => this.columnsOf(first).includes(column));
     const longer = (column: string): string =>
       `octet_length(${savedValue(column)}) > ifnull(octet_length(m.${column}), -1)`;
-    const shortened = `m.id = ${savedValue('id')} AND m.session_id = ${savedValue('session_id')}
-      AND m.timestamp = ${savedValue('timestamp')} AND (${columns.map(longer).join(' OR ')})`;
+    const shortened = `m.id = ${SAVED_ID} AND ${IS_SAVED} AND (${columns.map(longer).join(' OR ')})`;
     const rows = this.sql(
       `SELECT m.id, m.session_id AS session FROM ${SAVED_LINES} CROSS JOIN messages AS m WHERE ${shortened}`,
     ).all(values) as Changed[];
@@ -250,17 +255,44 @@ export class Inserter {
       rows.map(({ id }) => id),
       () => update.run(values),
     );
-    this.setDerived(first, values, rows);
+    if (sameRows) this.setDerived(first, values, rows);
     return rows;
   }
 
-  private setDerived(line: Buffer, values: { lines: Buffer }, rows: Changed[]): void {
+  /**
+   * Hermes rewrites a chat under new ids, as for /retry. An original then goes into the message of that session which
+   * holds the very note that slimming left for it.
+   */
+  private unslimMoved(arrival: Arrival, lines: Buffer[]): Changed[] {
+    const moved = this.sql(
+      `SELECT saved.key AS at FROM ${SAVED_LINES}
+       WHERE NOT EXISTS (SELECT 1 FROM messages AS m WHERE m.id = ${SAVED_ID} AND ${IS_SAVED})`,
+    ).all({ lines: asArray(lines), offset: 0 }) as { at: number }[];
+    const call = hasColumn(this.maintenance.schema, 'messages', 'tool_call_id') ? 'tool_call_id' : ':call';
+    const holding = this.sql(
+      `SELECT id, timestamp, content = :note AS slimmed FROM messages
+       WHERE session_id = :session AND role = :role AND ${call} IS :call AND content IN (:note, :content)
+       ORDER BY timestamp = :timestamp DESC, slimmed DESC, id LIMIT 1`,
+    );
+    return moved.flatMap(({ at }) => {
+      const { table, row } = JSON.parse(String(lines[at]));
+      const { session_id: session, role, content, timestamp, tool_call_id: call = null } = row;
+      const note = slimContent({ role, content, tool: row.tool_name ?? null })?.content;
+      const found = note === undefined ? undefined : holding.get({ session, role, call, note, content, timestamp });
+      if (!found) arrival.unmatched = true;
+      const { slimmed, ...place } = (found ?? {}) as { slimmed?: number };
+      return slimmed ? this.unslim([Buffer.from(JSON.stringify({ table, row: { ...row, ...place } }))], false) : [];
+    });
+  }
+
+  private setDerived(line: Buffer, values: { lines: Buffer; offset: number }, rows: Changed[]): void {
     const columns = DERIVED.filter((column) => this.columnsOf(line).includes(column));
     if (columns.length === 0) return;
+    const saved = (column: string): string => (column === 'display_order' ? SAVED_PLACE : savedValue(column));
     this.sql(
-      `UPDATE messages AS m SET ${columns.map((column) => `${column} = ${savedValue(column)}`)} FROM ${SAVED_LINES}
-       WHERE m.id = ${savedValue('id')} AND +m.id IN (SELECT value FROM json_each(:ids))
-         AND (${columns.map((column) => `m.${column} IS NOT ${savedValue(column)}`).join(' OR ')})`,
+      `UPDATE messages AS m SET ${columns.map((column) => `${column} = ${saved(column)}`)} FROM ${SAVED_LINES}
+       WHERE m.id = ${SAVED_ID} AND +m.id IN (SELECT value FROM json_each(:ids))
+         AND (${columns.map((column) => `m.${column} IS NOT ${saved(column)}`).join(' OR ')})`,
     ).run({ ...values, ids: idList(rows) });
   }
 }

@@ -4,7 +4,16 @@ import { codeOf, isMissing, messageOf } from '../errors.js';
 import type { Profile } from '../home/profiles.js';
 import type { Summary } from '../sessions/conversations.js';
 import type { RootSettings } from '../work.js';
-import { filesIn, folderFor, readMarks, type TrashFile } from './files.js';
+import {
+  filesIn,
+  folderFor,
+  type Marks,
+  marksPath,
+  readMarks,
+  restoringPath,
+  type TrashFile,
+  unfinishedFiles,
+} from './files.js';
 import { damagedFile, type Piece, type Place, readParts } from './format.js';
 
 /** All that one file holds of one conversation. */
@@ -15,6 +24,8 @@ export interface Entry {
   pieces: (Piece & { place: Place })[];
   /** It was restored, or was never deleted after all. */
   marked: boolean;
+  /** What an earlier restore added to its message ids. */
+  idOffset: number;
 }
 
 export interface Trashed extends Summary {
@@ -43,21 +54,36 @@ export function scanFile(file: TrashFile, visit: (piece: Piece, place: Place) =>
   return file.finished && (damaged || !intact) ? damagedFile(file.path).message : undefined;
 }
 
+function marksOf(file: TrashFile): Marks & { problem?: string } {
+  try {
+    return readMarks(marksPath(file));
+  } catch (error) {
+    const problem = `The trash file ${basename(marksPath(file))} cannot be read (${codeOf(error)}).`;
+    return { keys: new Set(), idOffsets: new Map(), problem };
+  }
+}
+
 /** The conversations in a file that `wanted` picks, in the order that they were written. */
 export function readEntries(
   file: TrashFile,
   wanted: (piece: Piece) => boolean = () => true,
 ): { entries: Entry[]; problem?: string } {
-  const marks = readMarks(file);
+  const marks = marksOf(file);
   const entries = new Map<string, Entry>();
   const problem = scanFile(file, (piece, place) => {
     if (!wanted(piece)) return;
     const key = piece.ids[0] as string;
-    const entry = entries.get(key) ?? { file, key, pieces: [], marked: marks.has(key) };
+    const entry = entries.get(key) ?? {
+      file,
+      key,
+      pieces: [],
+      marked: marks.keys.has(key),
+      idOffset: marks.idOffsets.get(key) ?? 0,
+    };
     entry.pieces.push(Object.assign(piece, { place }));
     entries.set(key, entry);
   });
-  return { entries: [...entries.values()], problem };
+  return { entries: [...entries.values()], problem: problem ?? marks.problem };
 }
 
 function toTrashed({ kind, job, trashedAt }: TrashFile, piece: Piece): Trashed {
@@ -77,16 +103,28 @@ export function trashFiles(settings: RootSettings, profile: Profile): TrashFile[
 export function listTrash(settings: RootSettings, profile: Profile): { conversations: Trashed[]; problems: string[] } {
   const [conversations, problems]: [Trashed[], string[]] = [[], []];
   for (const file of trashFiles(settings, profile)) {
-    const marks = readMarks(file);
+    const marks = marksOf(file);
     const seen = new Map<string, Trashed>();
     const problem = scanFile(file, (piece) => {
       const key = piece.ids[0] as string;
       const known = seen.get(key);
       if (known) known.bytes += piece.bytes;
-      else if (!marks.has(key)) seen.set(key, toTrashed(file, piece));
+      else if (!marks.keys.has(key)) seen.set(key, toTrashed(file, piece));
     });
     for (const conversation of seen.values()) conversations.push(conversation);
-    if (problem) problems.push(problem);
+    for (const each of [problem, marks.problem]) if (each) problems.push(each);
   }
   return { conversations, problems };
+}
+
+/** The conversations that may lack messages now, because a prune or a restore is at work on them or was interrupted. */
+export function halfDone(settings: RootSettings, profile: Profile): string[] {
+  return unfinishedFiles(settings, profile).flatMap((file) => {
+    if (file.restoring) return [...readMarks(restoringPath(file)).keys];
+    let last: Piece | undefined;
+    scanFile(file, (piece) => {
+      if (!piece.files) last = piece;
+    });
+    return last?.split ? [last.id] : [];
+  });
 }

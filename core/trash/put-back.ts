@@ -1,11 +1,13 @@
 /** Reads conversations out of one trash file and puts them back: first the rows, then the transcript files. */
 import {
   closeSync,
+  constants,
   existsSync,
   fsyncSync,
   futimesSync,
   mkdirSync,
   openSync,
+  readSync,
   renameSync,
   rmSync,
   writeFileSync,
@@ -20,9 +22,9 @@ import { sizeOf, slackBytes } from '../sqlite/size.js';
 import { readDisk } from '../system/disk.js';
 import { formatBytes, MiB, SECOND } from '../units.js';
 import { syncStore } from './copy.js';
-import { addMarks, syncPath, type TrashFile } from './files.js';
+import { addMarks, marksPath, restoringPath, syncPath, type TrashFile } from './files.js';
 import { damagedFile, eachLine, type Place, readLines } from './format.js';
-import { type Arrival, HAS_SAME_MESSAGE, Inserter } from './insert.js';
+import { type Arrival, Inserter, IS_SAVED, SAVED_ID } from './insert.js';
 import type { Entry } from './list.js';
 import { asArray, LISTED, SAVED_LINES, savedValue, tableOf } from './rows.js';
 
@@ -31,7 +33,11 @@ export interface PutBack {
   changed: Entry[];
   /** Those that could not be read. Nothing of them was written. */
   damaged: Entry[];
+  /** Slimmed ones of which some messages are not in the store. Their originals stay in the trash. */
+  unmatched: Entry[];
   files: number;
+  /** Those of the files that came back under another name, because theirs was taken. */
+  renamed: number;
   retitled: number;
   problems: string[];
 }
@@ -39,6 +45,8 @@ export interface PutBack {
 export interface Manner {
   /** A restore pins what it brings back, and needs all of it. Without this, it takes the rows that there are. */
   restoring: boolean;
+  /** Takes only the conversations of which the store has a part. */
+  onlyBegun?: boolean;
   /** Called before each conversation. False stops the work there. */
   next?(): boolean;
 }
@@ -66,9 +74,9 @@ export function assertRoom({ db, path }: Store, bytes: number): void {
   );
 }
 
-export function hasMessages({ db }: Store, ids: string[], upTo = Number.MAX_SAFE_INTEGER): boolean {
-  const sql = `SELECT 1 FROM messages WHERE session_id ${LISTED} AND +id <= ? LIMIT 1`;
-  return db.prepare(sql).get(JSON.stringify(ids), upTo) !== undefined;
+export function hasMessages({ db }: Store, ids: string[]): boolean {
+  const sql = `SELECT 1 FROM messages WHERE session_id ${LISTED} LIMIT 1`;
+  return db.prepare(sql).get(JSON.stringify(ids)) !== undefined;
 }
 
 /** Remembers the last part, because the conversations in it are read one after another. */
@@ -84,7 +92,7 @@ export async function putBack(
   maintenance: Maintenance,
   file: TrashFile,
   entries: Entry[],
-  { restoring, next = () => true }: Manner,
+  { restoring, onlyBegun, next = () => true }: Manner,
 ): Promise<PutBack> {
   const read = lineReader(file);
   const examine = examiner(maintenance, read);
@@ -98,13 +106,26 @@ export async function putBack(
     }
   }
 
+  // From here until the marks are written, the file must stay, and `recover` finishes what a kill leaves half done.
+  const announces = restoring && !onlyBegun && file.kind === 'prune' && entries.length > 0;
+  const announcedBefore = existsSync(restoringPath(file));
+  if (announces)
+    addMarks(
+      restoringPath(file),
+      entries.map(({ key }) => key),
+    );
+
+  await skipPastIds(maintenance, entries);
   for (const entry of entries) {
     if (!next()) break;
-    const arrival = isComplete(entry, restoring) ? examine(entry) : undefined;
-    if (!arrival) {
-      damaged.push(entry);
-      continue;
-    }
+    const found = isComplete(entry, restoring) ? examine(entry) : undefined;
+    if (!found) damaged.push(entry);
+    if (!found || (onlyBegun && !found.begun)) continue;
+    // The counts were zeroed only in the transaction that took the last messages.
+    const uncounted =
+      !found.begun && entry.pieces.some(({ last, newestMessage }) => last && newestMessage !== undefined);
+    const idOffset = found.taken ? await reserveIds(maintenance, entry, found.lowestId) : entry.idOffset;
+    const arrival = { entry, idOffset, uncounted, changed: false };
     arrivals.push(arrival);
     await inserter.add(arrival, linesOf(entry, false));
   }
@@ -112,25 +133,60 @@ export async function putBack(
 
   const problems = new Set(damaged.length > 0 ? [damagedFile(file.path).message] : []);
   const done: string[] = [];
-  let files = 0;
+  const tally = { files: 0, renamed: 0 };
   for (const arrival of arrivals) {
     try {
-      const written = restoring ? writeTranscripts(maintenance, linesOf(arrival.entry, true)) : 0;
-      files += written;
-      arrival.changed ||= written > 0;
-      done.push(arrival.entry.key);
+      const before = tally.files;
+      if (restoring) writeTranscripts(maintenance, file, linesOf(arrival.entry, true), tally);
+      arrival.changed ||= tally.files > before;
+      if (!arrival.unmatched) done.push(arrival.entry.key);
     } catch (error) {
       problems.add(`Some transcript files stay in the trash: ${codeOf(error) ?? messageOf(error)}.`);
     }
   }
   syncStore(maintenance);
-  try {
-    if (file.kind !== 'undo') addMarks(file, done);
-  } catch {
-    // Without its mark a conversation is still listed in the trash, and restoring it again adds nothing.
-  }
-  const changed = arrivals.filter((each) => each.changed).map(({ entry }) => entry);
-  return { changed, damaged, files, retitled: inserter.retitled, problems: [...problems] };
+  if (file.kind !== 'undo') addMarks(marksPath(file), done);
+  if (announces && !announcedBefore) rmSync(restoringPath(file));
+  const entriesOf = (wanted: 'changed' | 'unmatched'): Entry[] =>
+    arrivals.filter((each) => each[wanted]).map(({ entry }) => entry);
+  const [changed, unmatched] = [entriesOf('changed'), entriesOf('unmatched')];
+  return { changed, damaged, unmatched, ...tally, retitled: inserter.retitled, problems: [...problems] };
+}
+
+/** A store that was made anew has not reached these ids yet, and Hermes could take one while they are coming back. */
+async function skipPastIds({ db, writer, schema }: Maintenance, entries: Entry[]): Promise<void> {
+  if (!schema.tables.has('sqlite_sequence')) return;
+  const highest = entries.reduce((most, entry) => Math.max(most, highestIdOf(entry) + entry.idOffset), 0);
+  const reached = db.prepare<[], number>("SELECT seq FROM sqlite_sequence WHERE name = 'messages'").pluck();
+  if (highest <= (reached.get() ?? 0)) return;
+  await writer.transaction(() => {
+    if (reached.get() === undefined) db.exec("INSERT INTO sqlite_sequence VALUES ('messages', 0)");
+    db.prepare("UPDATE sqlite_sequence SET seq = max(seq, ?) WHERE name = 'messages'").run(BigInt(highest));
+  });
+}
+
+function highestIdOf({ pieces }: Entry): number {
+  return pieces.reduce((most, { newestMessage = 0 }) => Math.max(most, newestMessage), 0);
+}
+
+/**
+ * Where other messages have taken a conversation's ids, as in a store that was rebuilt, this sets aside a range that
+ * Hermes will not use. It gives the distance to that range, which is noted so that a second run finds the same rows.
+ */
+async function reserveIds(maintenance: Maintenance, entry: Entry, lowestId: number): Promise<number> {
+  const { db, writer } = maintenance;
+  const highestId = highestIdOf(entry);
+  const end = await writer.transaction(() =>
+    db
+      .prepare<[bigint], number>("UPDATE sqlite_sequence SET seq = seq + ? WHERE name = 'messages' RETURNING seq")
+      .pluck()
+      .get(BigInt(highestId - lowestId + 1)),
+  );
+  if (end === undefined)
+    throw new Refusal('Other messages have taken its ids, and this store cannot set new ones aside.');
+  syncStore(maintenance);
+  addMarks(marksPath(entry.file), [[entry.key, end - highestId]]);
+  return end - highestId;
 }
 
 function isComplete({ file, pieces }: Entry, toItsEnd: boolean): boolean {
@@ -138,36 +194,64 @@ function isComplete({ file, pieces }: Entry, toItsEnd: boolean): boolean {
   return pieces.every(({ number }, index) => number === index) && (!toItsEnd || pieces.at(-1)?.last === true);
 }
 
+/** How a conversation's saved messages compare with the store's. */
+interface Examination {
+  /** Some are there. */
+  begun: boolean;
+  /** Other messages have some of their ids. */
+  taken: boolean;
+  lowestId: number;
+}
+
 /** Gives a function that reads all of a conversation before any of it is written. That gives undefined for damage. */
-function examiner({ db }: Store, read: (place: Place) => Buffer | undefined): (entry: Entry) => Arrival | undefined {
-  const compare = db.prepare<{ lines: Buffer }, { present: number | null; taken: number | null }>(
-    `SELECT max(${HAS_SAME_MESSAGE}) AS present,
-       max(EXISTS (SELECT 1 FROM messages WHERE id = ${savedValue('id')}
-         AND (session_id <> ${savedValue('session_id')} OR timestamp <> ${savedValue('timestamp')}))) AS taken
-     FROM ${SAVED_LINES}`,
-  );
-  return (entry) => {
-    // The counts were zeroed only in the transaction that took the last messages.
-    const uncounted = entry.pieces.some(({ last, newestMessage }) => last && newestMessage !== undefined);
-    const arrival = { entry, newIds: false, uncounted, changed: false };
-    for (const piece of entry.pieces) {
+function examiner(
+  { db }: Store,
+  read: (place: Place) => Buffer | undefined,
+): (entry: Entry) => Examination | undefined {
+  const compare = db
+    .prepare<{ lines: Buffer; offset: number }, (number | null)[]>(
+      `SELECT max(${IS_SAVED}), min(${IS_SAVED}), min(${savedValue('id')})
+       FROM ${SAVED_LINES} LEFT JOIN messages AS m ON m.id = ${SAVED_ID}`,
+    )
+    .raw();
+  return ({ file, pieces, idOffset }) => {
+    const found = { begun: false, taken: false, lowestId: Number.MAX_SAFE_INTEGER };
+    for (const piece of pieces) {
       const lines = read(piece.place);
       if (!lines) return undefined;
-      if (piece.files || entry.file.kind === 'slim') continue;
+      if (piece.files || file.kind === 'slim') continue;
       const messages = [...eachLine(lines, piece.lines)].filter((line) => tableOf(line) === 'messages');
-      const { present, taken } = compare.get({ lines: asArray(messages) }) ?? {};
-      if (present) arrival.uncounted = false;
-      if (taken) arrival.newIds = true;
+      const [some, all, lowestId] = compare.get({ lines: asArray(messages), offset: idOffset }) ?? [];
+      found.begun ||= some === 1;
+      found.taken ||= all === 0;
+      found.lowestId = Math.min(found.lowestId, lowestId ?? found.lowestId);
     }
-    return arrival;
+    return found;
   };
 }
 
-/** Gives how many it wrote. A file that is there already is newer, and stays. */
-function writeTranscripts({ work, profile }: Maintenance, lines: Generator<Buffer>): number {
+/** Whether a file has these bytes at this offset. */
+function hasBytes(path: string, offset: number, bytes: Buffer): boolean {
+  const fd = openSync(path, constants.O_RDONLY | constants.O_NONBLOCK);
+  try {
+    const found = Buffer.alloc(bytes.length);
+    return readSync(fd, found, 0, found.length, offset) === found.length && found.equals(bytes);
+  } finally {
+    closeSync(fd);
+  }
+}
+
+/** A file that is there already stays. Unless that begins with all of the saved one, the saved one gets another name. */
+function writeTranscripts(
+  { work, profile }: Maintenance,
+  { job }: TrashFile,
+  lines: Generator<Buffer>,
+  tally: Pick<PutBack, 'files' | 'renamed'>,
+): void {
   let folder: string | undefined;
   let fd: number | undefined;
-  let written = 0;
+  /** The names that are taken by a file which has matched so far. */
+  let alike: string[] = [];
   const temporary = (): string => join(folder as string, '.keeper-restore.tmp');
   const close = (): void => {
     if (fd !== undefined) closeSync(fd);
@@ -184,21 +268,26 @@ function writeTranscripts({ work, profile }: Maintenance, lines: Generator<Buffe
         mkdirSync(found.path, { recursive: true, mode: 0o700 });
         folder = found.path;
       }
+      const paths = [join(folder, file), join(folder, `${file}.restored-${job}`)];
       if (offset === 0) {
         close();
-        if (isTranscriptName(file) && !existsSync(join(folder, file))) fd = openSync(temporary(), 'wx', 0o600);
+        if (isTranscriptName(file)) fd = openSync(temporary(), 'wx', 0o600);
+        alike = paths.filter((path) => existsSync(path));
       }
       if (fd === undefined) continue;
       const bytes = text === undefined ? Buffer.from(base64, 'base64') : Buffer.from(text);
       writeFileSync(fd, bytes);
-      if (offset + bytes.length < size) continue;
+      alike = alike.filter((path) => hasBytes(path, offset, bytes));
+      if (offset + bytes.length < size || alike.length > 0) continue;
       futimesSync(fd, modifiedAt / SECOND, modifiedAt / SECOND);
       fsyncSync(fd);
-      if (!existsSync(join(folder, file))) renameSync(temporary(), join(folder, file));
-      written++;
+      const free = paths.find((path) => !existsSync(path));
+      if (!free) throw new Refusal('other files have their names');
+      renameSync(temporary(), free);
+      tally.files++;
+      if (free !== paths[0]) tally.renamed++;
     }
     if (folder) syncPath(folder);
-    return written;
   } finally {
     close();
   }

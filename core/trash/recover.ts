@@ -1,4 +1,4 @@
-/** Makes a store whole again after a prune that was killed, or that stopped in the middle of a conversation. */
+/** Makes a store whole again after a prune or a restore that was killed, or that stopped in the middle of a conversation. */
 import { renameSync, rmSync, truncateSync } from 'node:fs';
 import { messageOf } from '../errors.js';
 import type { Profile } from '../home/profiles.js';
@@ -7,7 +7,17 @@ import { assertUnderstood, hasStore, loadTokenizer } from '../sessions/store.js'
 import { type FileTally, findTranscripts, removeTranscripts } from '../sessions/transcripts.js';
 import type { Work } from '../work.js';
 import { syncStore } from './copy.js';
-import { addMarks, finishedPath, hasUnfinished, syncPath, type TrashFile, unfinishedFiles } from './files.js';
+import {
+  addMarks,
+  finishedPath,
+  hasUnfinished,
+  marksPath,
+  readMarks,
+  restoringPath,
+  syncPath,
+  type TrashFile,
+  unfinishedFiles,
+} from './files.js';
 import { type Place, readLines, readParts } from './format.js';
 import { describeEntry, type Entry, readEntries } from './list.js';
 import { assertRoom, hasMessages, putBack } from './put-back.js';
@@ -28,7 +38,7 @@ export async function recover(maintenance: Maintenance, recovery: Recovery): Pro
   [recovery.cutShort, recovery.recoveryProblem] = [[], undefined];
   for (const file of unfinishedFiles(maintenance.work.settings, maintenance.profile)) {
     try {
-      await recoverFile(maintenance, file, recovery);
+      await (file.finished ? finishRestore : recoverFile)(maintenance, file, recovery);
     } catch (error) {
       recovery.recoveryProblem = messageOf(error);
     }
@@ -45,6 +55,16 @@ export async function recoverStore(work: Work, profile: Profile): Promise<Recove
     return recover(maintenance, recovery);
   });
   return recovery;
+}
+
+/** Brings back the rest of each conversation that an interrupted restore had begun on. */
+async function finishRestore(maintenance: Maintenance, file: TrashFile, recovery: Recovery): Promise<void> {
+  const { keys } = readMarks(restoringPath(file));
+  const { entries } = readEntries(file, ({ ids }) => keys.has(ids[0] as string));
+  const { changed, problems } = await putBack(maintenance, file, entries, { restoring: true, onlyBegun: true });
+  recovery.putBack.push(...changed.map((entry) => describeEntry(entry).id));
+  recovery.recoveryProblem ??= problems[0];
+  rmSync(restoringPath(file));
 }
 
 async function recoverFile(maintenance: Maintenance, file: TrashFile, recovery: Recovery): Promise<void> {
@@ -70,9 +90,12 @@ async function recoverFile(maintenance: Maintenance, file: TrashFile, recovery: 
 
   syncStore(maintenance);
   removeLeftFiles(maintenance, file, by.removed, recovery);
-  if (file.kind === 'undo' || length === 0) return rmSync(file.path);
+  if (file.kind === 'undo' || length === 0) {
+    for (const path of [file.path, marksPath(file)]) rmSync(path, { force: true });
+    return;
+  }
   addMarks(
-    file,
+    marksPath(file),
     by.untouched.map(({ key }) => key),
   );
   renameSync(file.path, finishedPath(file));

@@ -6,7 +6,7 @@ import { type Maintenance, maintain } from '../sessions/maintenance.js';
 import { hasColumn } from '../sessions/schema.js';
 import { assertUnderstood, loadTokenizer, type Store } from '../sessions/store.js';
 import type { RootSettings, Work } from '../work.js';
-import type { TrashFile } from './files.js';
+import { hasUnfinished, type TrashFile, unfinishedFiles } from './files.js';
 import type { Piece } from './format.js';
 import { Inserter } from './insert.js';
 import { describeEntry, type Entry, readEntries, scanFile, type Trashed, trashFiles } from './list.js';
@@ -31,7 +31,9 @@ export interface Restored extends Recovery {
   retitled: number;
   /** False where the store has no pins. */
   pinned: boolean;
-  /** Slimmed conversations that have since left the store, so that their originals had nowhere to go. */
+  /** Transcript files that came back under another name, because theirs was taken. */
+  filesRenamed: number;
+  /** Slimmed conversations that have lost messages since, so that some originals had nowhere to go. */
   absent: string[];
   problems: string[];
   stopped?: string;
@@ -43,7 +45,9 @@ const LINKS_PER_BATCH = 500;
 export function resolveIds(settings: RootSettings, profile: Profile, typed: string[]): string[] {
   const prefixes = typed.map((each) => each.trim().toLowerCase());
   const similar = new Map<string, string[]>();
-  const problems = trashFiles(settings, profile).flatMap(
+  // What a prune was deleting for good when it was interrupted can come back too.
+  const undoFiles = unfinishedFiles(settings, profile).filter(({ kind }) => kind === 'undo');
+  const problems = [...trashFiles(settings, profile), ...undoFiles].flatMap(
     (file) =>
       scanFile(file, ({ ids }) => {
         for (const id of ids) {
@@ -71,17 +75,19 @@ export function findInTrash(settings: RootSettings, profile: Profile, wanted: Wa
     return 'job' in wanted || piece.ids.some((id) => ids.has(id));
   };
   const files = trashFiles(settings, profile).filter(({ job }) => !('job' in wanted) || job === wanted.job);
-  if ('job' in wanted && files.length === 0) {
-    throw new UsageError(
-      `The trash has nothing from job ${wanted.job}. Its copy may have expired, or be another profile's.`,
-    );
-  }
   for (const file of files) {
     const { entries, problem } = readEntries(file, isWanted);
     if (entries.length > 0) found.files.push({ file, entries });
     if (problem && ('job' in wanted || entries.length > 0)) found.problems.push(problem);
   }
   return found;
+}
+
+export function findOrRefuse(settings: RootSettings, profile: Profile, wanted: Wanted): Found {
+  const found = findInTrash(settings, profile, wanted);
+  if (found.files.length + found.problems.length > 0) return found;
+  const what = 'job' in wanted ? `from job ${wanted.job}` : 'with that id';
+  throw new UsageError(`The trash has nothing ${what}. Its copy may have expired, or be another profile's.`);
 }
 
 /**
@@ -114,7 +120,9 @@ export function dueConversations(store: Store, { files }: Found): Trashed[] {
   return describeAll(files.flatMap(({ entries }) => entries.filter((entry) => isDue(store, entry))));
 }
 
-export function restore(work: Work, profile: Profile, wanted: Wanted): Promise<Restored> {
+export async function restore(work: Work, profile: Profile, wanted: Wanted): Promise<Restored> {
+  // A wrong id is refused before the store is checked, which can take long.
+  const known = hasUnfinished(work.settings, profile) ? undefined : findOrRefuse(work.settings, profile, wanted);
   return maintain(work, profile, { release: false }, async (maintenance) => {
     assertUnderstood(maintenance);
     loadTokenizer(maintenance);
@@ -123,13 +131,15 @@ export function restore(work: Work, profile: Profile, wanted: Wanted): Promise<R
       ...noRecovery(),
       conversations: [],
       filesRestored: 0,
+      filesRenamed: 0,
       retitled: 0,
       pinned,
       absent: [],
       problems: [],
     };
     await recover(maintenance, restored);
-    const found = findInTrash(work.settings, profile, wanted);
+    const recovered = restored.putBack.length + restored.cutShort.length > 0;
+    const found = known ?? (recovered ? findInTrash : findOrRefuse)(work.settings, profile, wanted);
     const due = dueConversations(maintenance, found);
     assertRoom(
       maintenance,
@@ -145,15 +155,13 @@ export function restore(work: Work, profile: Profile, wanted: Wanted): Promise<R
     };
     try {
       for (const { file, entries } of found.files) {
-        const absent = new Set(
-          entries.filter(({ pieces }) => file.kind === 'slim' && !hasMessages(maintenance, pieces[0]?.ids ?? [])),
-        );
-        for (const entry of absent) restored.absent.push(describeEntry(entry).id);
-        const chosen = entries.filter((entry) => !absent.has(entry) && isDue(maintenance, entry));
+        const chosen = entries.filter((entry) => isDue(maintenance, entry));
         const result = await putBack(maintenance, file, chosen, { restoring: true, next });
         for (const entry of result.changed) changed.push(entry);
         for (const problem of result.problems) problems.add(problem);
+        for (const entry of result.unmatched) restored.absent.push(describeEntry(entry).id);
         restored.filesRestored += result.files;
+        restored.filesRenamed += result.renamed;
         restored.retitled += result.retitled;
       }
       await adoptChildren(maintenance, found);

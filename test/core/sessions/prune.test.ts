@@ -164,21 +164,26 @@ describe('a conversation too big for one batch', () => {
     expect(sessionIds(path)).toEqual([]);
   });
 
-  test.each([[[]], [['trash']]])('with flags %j, is put back whole if it is resumed midway', async (flags) => {
-    const { root, path, context } = midway((made) => {
-      expect(query(made.path, 'SELECT count(*) FROM messages')[0]).toBeLessThan(309);
-      execute(made.path, "UPDATE sessions SET ended_at = NULL WHERE id = 'tip'");
-    });
-    const { messages } = rowsOf(path);
-    const reply = await runJob(sessionsPrune, { ...context, flags });
-    expect(reply).toMatchObject({ outcome: 'done', data: { putBack: ['tip'], skipped: 2, deleted: 2 } });
-    expect(rowsOf(path).messages).toEqual(messages.slice(0, 303));
-    expect(query(path, 'SELECT message_count + pinned FROM sessions ORDER BY id')).toEqual([3, 300]);
-    expect(integrityProblems(path)).toEqual([]);
-    const { conversations } = listTrash(context.settings, context.profile);
-    expect(conversations.map(({ id }) => id)).toEqual(flags.length > 0 ? ['next2'] : []);
-    expect(readdirSync(join(root, 'keeper'), { recursive: true }).filter((name) => name.includes('.open'))).toEqual([]);
-  });
+  test.each([[[]], [['trash']], [['include-open']]])(
+    'with flags %j, is put back whole if it is resumed midway',
+    async (flags) => {
+      const { root, path, context } = midway((made) => {
+        expect(query(made.path, 'SELECT count(*) FROM messages')[0]).toBeLessThan(309);
+        execute(made.path, "UPDATE sessions SET ended_at = NULL WHERE id = 'tip'");
+      });
+      const { messages } = rowsOf(path);
+      const reply = await runJob(sessionsPrune, { ...context, flags });
+      expect(reply).toMatchObject({ outcome: 'done', data: { putBack: ['tip'], skipped: 2, deleted: 2 } });
+      expect(rowsOf(path).messages).toEqual(messages.slice(0, 303));
+      expect(query(path, 'SELECT message_count + pinned FROM sessions ORDER BY id')).toEqual([3, 300]);
+      expect(integrityProblems(path)).toEqual([]);
+      const { conversations } = listTrash(context.settings, context.profile);
+      expect(conversations.map(({ id }) => id)).toEqual(flags.includes('trash') ? ['next2'] : []);
+      expect(readdirSync(join(root, 'keeper'), { recursive: true }).filter((name) => name.includes('.open'))).toEqual(
+        [],
+      );
+    },
+  );
 
   test('leaves no copy once it is deleted for good', async () => {
     const { root, context } = setUp({ sessions });
@@ -197,6 +202,29 @@ test('--include-open deletes idle runs, and empties an idle chat without closing
   expect(data).toMatchObject({ deleted: 1, emptied: 1 });
   expect(query(path, 'SELECT id FROM sessions WHERE ended_at IS NULL ORDER BY 1')).toEqual(['chat', 'now']);
   expect(withMessages(path)).toEqual(['now']);
+});
+
+test('--include-open leaves a session that was resumed after the plan, though it has no new message yet', async () => {
+  const { path, context } = setUp({ sessions: [{ id: 'resumed' }, { id: 'idle', open: true }] });
+  const { plan } = await sessionsPrune.plan({ ...context, flags: ['include-open'] });
+  execute(path, "UPDATE sessions SET ended_at = NULL, end_reason = NULL WHERE id = 'resumed'");
+  expect((await sessionsPrune.apply(plan, context)).data).toMatchObject({ deleted: 1, skipped: 1 });
+  expect(withMessages(path)).toEqual(['resumed']);
+});
+
+test.each([
+  ['in the store', `INSERT INTO gateway_routing VALUES ('k', '{"session_id": "a"}')`, '', ['a']],
+  ['in sessions.json', '', '{"_note": "text", "k": {"session_id": "a"}}', ['a']],
+  ['that cannot be read', '', '{"k": ', ['a', 'b']],
+])('with no ledger, --include-open keeps the row of an open session with a route %s', async (_, sql, routes, kept) => {
+  const sessions = [
+    { id: 'a', open: true },
+    { id: 'b', open: true },
+  ];
+  const { path, context } = setUp({ sessions, sql, version: 26 }, { 'sessions/sessions.json': routes });
+  await runJob(sessionsPrune, { ...context, flags: ['include-open'] });
+  expect(sessionIds(path)).toEqual(kept);
+  expect(withMessages(path)).toEqual([]);
 });
 
 describe('transcript files', () => {

@@ -3,6 +3,7 @@ import { randomBytes } from 'node:crypto';
 import {
   appendFileSync,
   existsSync,
+  mkdirSync,
   readFileSync,
   rmSync,
   statSync,
@@ -13,13 +14,16 @@ import {
 import { dirname, join } from 'node:path';
 import { gzipSync } from 'node:zlib';
 import { autoPruneJob } from '../../../commands/sessions/auto-prune.js';
+import { sessionsExport, sessionsList } from '../../../commands/sessions/list.js';
 import { sessionsPrune } from '../../../commands/sessions/prune.js';
 import { sessionsRestore, trashUpkeepJob } from '../../../commands/sessions/restore.js';
+import { sessionsSlim } from '../../../commands/sessions/slim.js';
+import { Writer } from '../../../core/sqlite/writer.js';
 import { trashCleaner } from '../../../core/trash/cleaner.js';
 import { readParts } from '../../../core/trash/format.js';
 import { listTrash } from '../../../core/trash/list.js';
 import { DAY } from '../../../core/units.js';
-import { said as text } from '../../support/bulk.js';
+import { output, said as text } from '../../support/bulk.js';
 import { contextAt, scratch, writeFiles } from '../../support/root.js';
 import {
   buildStore,
@@ -51,6 +55,69 @@ function setUp(store, files = {}) {
     listed: () => listTrash(context.settings, context.profile).conversations.map(({ id }) => id),
   };
 }
+
+/** Lets a job make some transactions and fails all later ones, so that it cannot tidy up either. */
+async function interrupted(transactions, job) {
+  const { transaction } = Writer.prototype;
+  let left = transactions;
+  Writer.prototype.transaction = function (body) {
+    return left-- > 0 ? transaction.call(this, body) : Promise.reject(new Error('interrupted'));
+  };
+  try {
+    expect(text(await job())).toContain('interrupted');
+  } finally {
+    Writer.prototype.transaction = transaction;
+  }
+}
+
+describe('a conversation that is left half in the store', () => {
+  const big = () => {
+    const made = setUp({ sessions: [{ id: 'big', messages: 300 }] });
+    return { ...made, left: () => query(made.path, 'SELECT count(*) FROM messages')[0] };
+  };
+
+  test('by a delete for good is told of by list and export, and restore puts it back', async () => {
+    const { root, context, restore, left } = big();
+    await interrupted(2, () => runJob(sessionsPrune, context));
+    expect(left()).toBeLessThan(300);
+    const exported = await sessionsExport.run({ ...context, values: { output: join(root, 'out.jsonl') } });
+    expect(exported.outcome).toBe('partial');
+    for (const reply of [exported, await sessionsList.run(context)])
+      expect(text(reply)).toContain('sessions restore big');
+    const reply = await restore('big');
+    expect(reply.outcome).toBe('done');
+    expect(text(reply)).toMatch(/^Put back whole/);
+    expect(left()).toBe(300);
+    expect(text(await sessionsList.run(context))).not.toContain('may lack');
+  });
+
+  test('by a restore keeps its copy from expiring, and the upkeep finishes it', async () => {
+    const { root, context, trash, restore, left } = big();
+    await trash();
+    await interrupted(1, restore);
+    expect(left()).toBeLessThan(300);
+    expect((await trashCleaner.plan(context, {})).candidates).toMatchObject([{ verdict: 'keep' }]);
+    const later = { ...context, now: () => Date.now() + 400 * DAY };
+    await runJob(trashUpkeepJob, { ...later, flags: ['no-expiry'] });
+    expect(left()).toBe(300);
+    expect((await trashUpkeepJob.plan({ ...later, flags: ['no-expiry'] })).plan).toBeUndefined();
+    await runJob(trashUpkeepJob, later);
+    expect(trashPaths(root)).toEqual([]);
+  });
+
+  test('by a second restore is finished by running that again', async () => {
+    const { path, context, trash, restore, left } = big();
+    await trash();
+    await restore();
+    execute(path, 'UPDATE sessions SET pinned = 0');
+    await runJob(sessionsPrune, context);
+    await interrupted(1, restore);
+    expect(left()).toBeLessThan(300);
+    await restore();
+    expect(left()).toBe(300);
+    expect(query(path, 'SELECT message_count FROM sessions')).toEqual([300]);
+  });
+});
 
 test('a conversation comes back whole by any of its ids, pinned, with its files, and only once', async () => {
   const files = {
@@ -148,18 +215,83 @@ describe('into a store that has changed since', () => {
     expect(query(path, 'SELECT message_count FROM sessions WHERE ended_at IS NULL')).toEqual([5]);
   });
 
-  test('in a new store whose messages have taken its ids, it gets new ones, in order', async () => {
-    const { root, path, trash, restore } = setUp({ sessions: [{ id: 'a', messages: 200 }] });
-    const said = () => query(path, "SELECT content FROM messages WHERE session_id = 'a' ORDER BY id");
+  test('in a new store whose messages have taken its ids, it gets new ones, in order and with every twin', async () => {
+    const { root, path, context, trash, restore } = setUp({ sessions: [{ id: 'a', messages: 200 }] });
+    // Compaction adds active copies that keep their old times.
+    execute(
+      path,
+      `UPDATE messages SET active = 0;
+      INSERT INTO messages (session_id, role, content, timestamp) SELECT session_id, role, content, timestamp FROM messages WHERE id % 2`,
+    );
+    addNewestRules(path);
+    const said = () =>
+      query(path, "SELECT active || (id - display_order) || content FROM messages WHERE session_id = 'a' ORDER BY id");
     const before = said();
     await trash();
     for (const suffix of ['', '-wal', '-shm']) rmSync(path + suffix, { force: true });
-    buildStore(root, { sessions: [{ id: 'b', age: 1 }] });
-    await restore('a');
-    rmSync(trashPaths(root)[0].replace('.jsonl.gz', '.restored'));
+    addNewestRules(buildStore(root, { sessions: [{ id: 'b', age: 1 }] }));
+    await interrupted(3, () => runJob(sessionsRestore, { ...context, args: ['a'] }));
+    execute(path, "INSERT INTO messages (session_id, role, timestamp) VALUES ('b', 'user', 1)");
     await restore('a');
     expect(said()).toEqual(before);
-    expect(query(path, "SELECT count(*) FROM messages WHERE session_id = 'b'")).toEqual([3]);
+    expect(query(path, "SELECT count(*) FROM messages WHERE session_id = 'b'")).toEqual([4]);
+    expect(integrityProblems(path)).toEqual([]);
+  });
+
+  test('in a new, empty store, a message that Hermes writes meanwhile takes none of its ids', async () => {
+    const { root, path, trash, restore } = setUp({ sessions: [{ id: 'a', messages: 200 }] });
+    await trash();
+    for (const suffix of ['', '-wal', '-shm']) rmSync(path + suffix, { force: true });
+    buildStore(root, { sessions: [{ id: 'b', messages: 0 }] });
+    await interrupted(2, restore);
+    execute(path, "INSERT INTO messages (session_id, role, timestamp) VALUES ('b', 'user', 1)");
+    await restore();
+    expect(query(path, 'SELECT max(id) FROM messages GROUP BY session_id ORDER BY session_id')).toEqual([200, 201]);
+    expect(query(path, 'SELECT count(*) FROM messages')).toEqual([201]);
+  });
+
+  test('a transcript whose name has been taken comes back beside the newer file', async () => {
+    const { root, trash, restore } = setUp(
+      { sessions: [{ id: 'a' }] },
+      { 'sessions/a.jsonl': 'old', 'sessions/a.json': 'same' },
+    );
+    await trash();
+    writeFiles(root, { 'sessions/a.jsonl': 'new', 'sessions/a.json': 'same' });
+    expect((await restore('a')).data).toMatchObject({ filesRestored: 1, filesRenamed: 1 });
+    expect(readFileSync(join(root, 'sessions/a.jsonl'), 'utf8')).toBe('new');
+    expect(readFileSync(join(root, `sessions/a.jsonl.restored-${JOB}`), 'utf8')).toBe('old');
+  });
+
+  describe('the originals of a slimmed chat', () => {
+    async function slimmed() {
+      const messages = [1, 2, 3].map((n) => ({ role: 'tool', content: output(n, 20_000) }));
+      const made = setUp({ sessions: [{ id: 'chat', source: 'telegram', open: true, messages }] });
+      await runJob(sessionsSlim, { ...made.context, flags: ['trash'], values: { 'older-than': '30d' } });
+      const contents = () => query(made.path, 'SELECT content FROM messages ORDER BY id');
+      return { ...made, contents, originals: messages.map(({ content }) => content) };
+    }
+
+    test('go back after Hermes has rewritten it under new ids', async () => {
+      const { path, restore, listed, contents, originals } = await slimmed();
+      execute(
+        path,
+        `INSERT INTO messages (session_id, role, content, timestamp) SELECT session_id, role, content, 5 FROM messages;
+        DELETE FROM messages WHERE id <= 3`,
+      );
+      expect((await restore()).outcome).toBe('done');
+      expect(contents()).toEqual(originals);
+      expect(listed()).toEqual([]);
+    });
+
+    test('stay in the trash while their messages are gone, and the reply says so', async () => {
+      const { path, trash, restore, listed, contents, originals } = await slimmed();
+      await trash({ flags: ['trash', 'include-open'], jobId: 'ffffffff' });
+      execute(path, "INSERT INTO messages (session_id, role, content, timestamp) VALUES ('chat', 'user', 'hi', 5)");
+      expect(await restore()).toMatchObject({ outcome: 'failed', data: { absent: ['chat'] } });
+      expect(listed()).toEqual(['chat', 'chat']);
+      await restore('chat');
+      expect(contents()).toEqual([...originals, 'hi']);
+    });
   });
 
   test.each([
@@ -252,6 +384,18 @@ describe('damage', () => {
     expect(text(reply)).toMatch(/The trash file .* is damaged/);
     expect(query(path, 'SELECT session_id || count(*) FROM messages GROUP BY session_id')).toEqual(['big2200']);
     expect((await restore('big')).outcome).toBe('failed');
+  });
+
+  test('to the list of what is back spoils nothing, and one that cannot be read is named', async () => {
+    const { root, context, trash, restore } = setUp({ sessions: [{ id: 'a' }] });
+    await trash();
+    const marks = trashPaths(root)[0].replace('.jsonl.gz', '.restored');
+    mkdirSync(marks);
+    const listing = listTrash(context.settings, context.profile);
+    expect(listing).toMatchObject({ conversations: [{ id: 'a' }], problems: [expect.stringContaining('.restored')] });
+    rmSync(marks, { recursive: true });
+    writeFileSync(marks, '"\\x\0"\n[1\n7');
+    expect((await restore('a')).data.restored).toBe(1);
   });
 
   test.each([0, 40])("a file cut to %d bytes is named, and another job's file still restores", async (length) => {
