@@ -50,6 +50,7 @@ export async function measureJob(job, root) {
   const run = start(process.execPath, [
     // As the service starts a job.
     '--max-semi-space-size=2',
+    '--heap-growing-percent=25',
     '--input-type=module',
     '-e',
     MEASURE(JOBS[job]),

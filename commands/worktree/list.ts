@@ -4,6 +4,7 @@ import { removals, totalBytes } from '../../core/cleaner.js';
 import { isWithin } from '../../core/system/paths.js';
 import { count, formatBytes, formatDuration, parseDuration } from '../../core/units.js';
 import type { Tree, WorktreePlan } from '../../core/worktrees/plan.js';
+import { discreet } from '../cleaning.js';
 import type { Context, Declaration, ReadCommand } from '../command.js';
 import { joinWords } from '../input/words.js';
 import { type Block, code, command, type Line, line, type Offer, type Reply, type Span, strong } from '../reply.js';
@@ -76,15 +77,16 @@ function sameSelection(verb: string, { args, flags, values, lists }: Context, ..
 }
 
 export function planReply(plan: WorktreePlan, context: Context): Reply {
-  const going = removals(plan);
-  const kept = plan.candidates.filter(({ verdict }) => verdict === 'keep');
+  const trees = plan.candidates.map((tree) => ({ ...tree, reason: discreet(tree.reason, context) }));
+  const going = trees.filter(({ verdict }) => verdict === 'remove');
+  const kept = trees.filter(({ verdict }) => verdict === 'keep');
   const whole = context.flags.includes('all');
   const [removing, keeping] = [groupsOf(going), groupsOf(kept)];
   // With few trees there is room for each one's reason.
   const brief = !whole && (plan.candidates.length > SHOWN.trees || plan.problems.length > SHOWN.problems);
   const problems = plan.problems
     .slice(0, whole ? undefined : SHOWN.problems)
-    .map(({ path, reason }) => line`${place(path, context)} ${reason}.`);
+    .map(({ path, reason }) => line`${place(path, context)} ${discreet(reason, context)}.`);
   const details = brief
     ? inBrief(going, keeping)
     : [...removing, ...keeping].flatMap((group) => inFull(group, plan, context));

@@ -1,10 +1,10 @@
 import { statSync } from 'node:fs';
-import { dirname, isAbsolute, join, relative, resolve } from 'node:path';
+import { dirname, join, relative, resolve } from 'node:path';
 import { isMissing } from '../errors.js';
 import type { Entry } from '../system/folder.js';
 import { filesystemType, isSharedFilesystem } from '../system/mounts.js';
 import { isWithin } from '../system/paths.js';
-import { listProcessUses, type ProcessUse, unseenProcess } from '../system/processes.js';
+import { foldersInside, listProcessUses, type ProcessUse, unseenProcess } from '../system/processes.js';
 import { type Fence, fenceAround } from '../system/remove.js';
 import { freeableCounter, onDisk, type PathEntry, visitTree } from '../system/tree.js';
 import { SECOND } from '../units.js';
@@ -71,24 +71,10 @@ export function guardAt(settings: RootSettings): Guard {
 
 const usedBy = (user?: string): string | undefined => user && `a running process (${user}) is using it`;
 
-function identityOf(path: string): string | undefined {
-  try {
-    const { dev, ino } = statSync(path, { bigint: true });
-    return `${dev}:${ino}`;
-  } catch {
-    return undefined;
-  }
-}
-
-/** What a process in a container calls the root, even if no alias says so: a folder above one of its paths is the root. */
-function namesInside({ pid, paths, cwdId }: ProcessUse, root: string): string[] {
-  const rootId = cwdId && identityOf(root);
-  if (!rootId) return [];
-  const above = new Set<string>();
-  for (const path of paths.filter(isAbsolute)) {
-    for (let folder = dirname(path); folder !== '/'; folder = dirname(folder)) above.add(folder);
-  }
-  return [...above].filter((folder) => identityOf(`/proc/${pid}/root${folder}`) === rootId);
+/** What a process in a container calls the root, even if no alias says so. */
+function namesInside(use: ProcessUse, root: string): string[] {
+  const { dev, ino } = statSync(root);
+  return foldersInside(use).flatMap(({ name, id }) => (id === `${dev}:${ino}` ? name : []));
 }
 
 /** A process's name for each path in use under the root, and for the folders above it. */

@@ -1,6 +1,7 @@
 import { spawnSync } from 'node:child_process';
 import { readdirSync, readFileSync, readlinkSync, statSync } from 'node:fs';
 import { uptime } from 'node:os';
+import { dirname, isAbsolute } from 'node:path';
 import { codeOf } from '../errors.js';
 import { MiB, SECOND } from '../units.js';
 
@@ -92,6 +93,22 @@ export function hasEnded(pid: number, writtenAt: number): boolean {
 export function listProcessUses(): ProcessUse[] {
   const uses = process.platform === 'darwin' ? fromLsof() : fromProc();
   return uses.filter((use) => use.pid !== process.pid);
+}
+
+/**
+ * A process in a container has its own names for files, whatever the aliases say. This gives each folder above what it
+ * uses, by its name in there and its `device:inode`. It is empty for a process that shares our mounts.
+ */
+export function foldersInside({ pid, paths, args = [], cwdId }: ProcessUse): { name: string; id: string }[] {
+  if (!cwdId) return [];
+  const above = new Set<string>();
+  for (const path of [...paths, ...args].filter(isAbsolute)) {
+    for (let folder = dirname(path); folder !== dirname(folder); folder = dirname(folder)) above.add(folder);
+  }
+  return [...above].flatMap((name) => {
+    const stat = attempt(() => statSync(`/proc/${pid}/root${name}`));
+    return stat ? { name, id: `${stat.dev}:${stat.ino}` } : [];
+  });
 }
 
 /** A process may exit, or belong to another user, at any point in the walk. */

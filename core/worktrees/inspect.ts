@@ -5,7 +5,7 @@ import { totalBytes } from '../cleaner.js';
 import { messageOf } from '../errors.js';
 import { listMounts } from '../system/mounts.js';
 import { isWithin, shellWord } from '../system/paths.js';
-import { hasEnded, listProcessUses, type ProcessUse } from '../system/processes.js';
+import { foldersInside, hasEnded, listProcessUses, type ProcessUse } from '../system/processes.js';
 import { formatBytes, MiB } from '../units.js';
 import type { Work } from '../work.js';
 import { type Checkout, readCheckout } from './checkout.js';
@@ -23,15 +23,19 @@ const HERMES_LOCK = /^hermes pid=([1-9]\d{0,8})$/;
 export interface Surroundings {
   mounts: string[];
   kanban: Kanban;
-  /** Undefined if they could not be listed. */
-  processes?: ProcessUse[];
+  /** Undefined if they could not be listed. `folderIds` has the folders that one in a container uses. */
+  processes?: (ProcessUse & { folderIds: string[] })[];
 }
 
 export function lookAround({ settings }: Work): Surroundings {
   const kanban = readKanban(settings);
   const mounts = listMounts().map(({ point }) => point);
   try {
-    return { mounts, kanban, processes: listProcessUses() };
+    const processes = listProcessUses().map((use) => ({
+      ...use,
+      folderIds: [...(use.cwdId ? [use.cwdId] : []), ...foldersInside(use).map(({ id }) => id)],
+    }));
+    return { mounts, kanban, processes };
   } catch {
     return { mounts, kanban };
   }
@@ -133,7 +137,8 @@ function useOf(path: string, contents: Contents, { processes }: Surroundings, { 
     : [];
   const inside = (used: string): boolean => [path, ...aliases].some((name) => isWithin(name, used));
   const user = processes.find(
-    ({ paths, args, cwdId }) => paths.some(inside) || args?.some(inside) || (cwdId && contents.folderIds.has(cwdId)),
+    ({ paths, args, folderIds }) =>
+      paths.some(inside) || args?.some(inside) || folderIds.some((id) => contents.folderIds.has(id)),
   );
   return user && `in use by ${user.name} (pid ${user.pid})`;
 }

@@ -132,6 +132,7 @@ test('a reply that others can read holds no path outside Hermes', async () => {
   const [one, two] = [project(), project()];
   git(two.tree('locked'), 'worktree', 'lock', '--reason=hermes pid=4194305', '.');
   one.tree('task');
+  writeFiles(git(two.tree('broken'), 'rev-parse', '--absolute-git-dir'), { index: 'broken' });
   const settings = { ...one.context.settings, repos: [two.repo, `${two.folder}/gone`] };
   const context = { ...one.context, settings, surface: 'slack', private: false, flags: ['all'] };
   const { plan, reply } = await worktreePrune.plan(context);

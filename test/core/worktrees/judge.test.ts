@@ -210,6 +210,14 @@ test('keeps every tree if processes cannot be listed', async () => {
 });
 
 describeWith(['mount'], 'with containers', () => {
+  test('keeps a tree in which a container has only a file open, under another path', async () => {
+    const made = project();
+    made.tree('task');
+    const script = `mount --bind ${made.repo} "$PWD" && exec 3<"$PWD/.worktrees/task/poem.txt" && cd / && echo ready && read line`;
+    await run('unshare', ['--mount', 'sh', '-c', script], scratch());
+    expect(await verdict(made)).toMatch(/^keep: in use by sh/);
+  });
+
   test('keeps a tree that a container works in under another path', async () => {
     const made = project();
     const script = `mount --bind ${made.tree('task')} "$PWD" && cd "$PWD" && echo ready && read line`;
