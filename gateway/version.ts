@@ -1,4 +1,3 @@
 import { createRequire } from 'node:module';
 
-/** This file runs from `dist/gateway/`. */
-export const VERSION: string = createRequire(import.meta.url)('../../package.json').version;
+export const VERSION: string = createRequire(import.meta.url)('#package').version;

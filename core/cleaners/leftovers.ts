@@ -287,12 +287,6 @@ export const NEVER_CLEARED: NeverCleared[] = [
 ];
 
 const AND_UNDER = '(?:/.*)?';
-const KIND_PATHS = LEFTOVERS.flatMap((kind) => kind.paths.map((path) => ({ kind, at: matcher(path, AND_UNDER) })));
-
-/** The first kind that a path, from a profile's home, is or lies in. Its rule may still keep it. */
-export function kindAt(pathInHome: string): Kind | undefined {
-  return KIND_PATHS.find(({ at }) => at.test(pathInHome))?.kind;
-}
 
 export function neverClearedAt(pathInHome: string): NeverCleared | undefined {
   return NEVER_CLEARED.find(({ path }) => matcher(path, AND_UNDER).test(pathInHome));

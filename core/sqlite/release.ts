@@ -1,7 +1,7 @@
-import { closeSync, fstatSync, fsyncSync, openSync } from 'node:fs';
+import { fstatSync, fsyncSync } from 'node:fs';
 import { dirname } from 'node:path';
-import { unlessMissing } from '../errors.js';
 import { nextData, punchHole } from '../system/punch.js';
+import { syncPath } from '../system/save.js';
 import { MiB } from '../units.js';
 import type { Work } from '../work.js';
 import { leafRanges, readFreelist } from './freelist.js';
@@ -53,15 +53,4 @@ function releaseFrom(writer: Writer, offset: number): number | undefined {
 /** A filesystem may prefer writes far larger than its blocks. */
 function blockBytes(fd: number): number {
   return Math.min(fstatSync(fd).blksize, 4096);
-}
-
-/** SQLite holds no lock on the log or the folder, so closing these is harmless. */
-function syncPath(path: string): void {
-  const fd = unlessMissing(() => openSync(path, 'r'));
-  if (fd === undefined) return;
-  try {
-    fsyncSync(fd);
-  } finally {
-    closeSync(fd);
-  }
 }

@@ -2,7 +2,10 @@ import {
   appendFileSync,
   chmodSync,
   chownSync,
+  closeSync,
   existsSync,
+  fsyncSync,
+  openSync,
   realpathSync,
   renameSync,
   rmSync,
@@ -11,7 +14,7 @@ import {
   truncateSync,
   writeFileSync,
 } from 'node:fs';
-import { codeOf, isDiskFull } from '../errors.js';
+import { codeOf, isDiskFull, unlessMissing } from '../errors.js';
 
 /** A bind-mounted file cannot be renamed over, and its folder or its group may not be ours. */
 const CANNOT_REPLACE = ['EBUSY', 'EXDEV', 'EACCES', 'EPERM', 'EROFS'];
@@ -62,4 +65,15 @@ function overwrite(target: string, bytes: Buffer, stat: Stats): void {
   }
   writeFileSync(target, bytes, { flag: 'r+', flush: true });
   truncateSync(target, length);
+}
+
+/** Never give it `state.db` or its `-shm`: closing a descriptor of those drops SQLite's locks. */
+export function syncPath(path: string): void {
+  const fd = unlessMissing(() => openSync(path, 'r'));
+  if (fd === undefined) return;
+  try {
+    fsyncSync(fd);
+  } finally {
+    closeSync(fd);
+  }
 }

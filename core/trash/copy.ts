@@ -1,4 +1,5 @@
 /** Writes a job's trash file. No row changes until its copy is on the disk. */
+
 import { isUtf8 } from 'node:buffer';
 import { randomBytes } from 'node:crypto';
 import {
@@ -23,8 +24,9 @@ import type { Maintenance } from '../sessions/maintenance.js';
 import { filesOf, type TranscriptFile, type Transcripts } from '../sessions/transcripts.js';
 import { pragmaNumber } from '../sqlite/open.js';
 import { readDisk } from '../system/disk.js';
+import { syncPath } from '../system/save.js';
 import { KiB, MiB } from '../units.js';
-import { finishedPath, folderFor, JOB_ID, type Kind, newFile, syncPath, type TrashFile } from './files.js';
+import { finishedPath, folderFor, JOB_ID, type Kind, newFile, type TrashFile } from './files.js';
 import { type Piece, pack } from './format.js';
 import { emptyPiece, type Part, partReader, type Share } from './rows.js';
 

@@ -1,8 +1,10 @@
 /** Where copies are kept, and what their names say. Each job writes its own file, in a folder for the profile. */
-import { appendFileSync, closeSync, fsyncSync, openSync, readdirSync, readFileSync } from 'node:fs';
+
+import { appendFileSync, readdirSync, readFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { unlessMissing } from '../errors.js';
 import type { Profile } from '../home/profiles.js';
+import { syncPath } from '../system/save.js';
 import type { RootSettings } from '../work.js';
 
 /**
@@ -127,15 +129,4 @@ export function addMarks(path: string, marks: Mark[]): void {
   // Given a string, Node ignores `flush`.
   appendFileSync(path, Buffer.from(`\n${lines}\n`), { mode: 0o600, flush: true });
   syncPath(dirname(path));
-}
-
-/** Never give it `state.db` or its `-shm`: closing a descriptor of those drops SQLite's locks. */
-export function syncPath(path: string): void {
-  const fd = unlessMissing(() => openSync(path, 'r'));
-  if (fd === undefined) return;
-  try {
-    fsyncSync(fd);
-  } finally {
-    closeSync(fd);
-  }
 }

@@ -1,4 +1,5 @@
 /** Reads conversations out of one trash file and puts them back: first the rows, then the transcript files. */
+
 import {
   closeSync,
   constants,
@@ -20,9 +21,10 @@ import { isTranscriptName, transcriptFolder } from '../sessions/transcripts.js';
 import { LEAST_ROOM_BYTES } from '../sqlite/refusals.js';
 import { sizeOf, slackBytes } from '../sqlite/size.js';
 import { readDisk } from '../system/disk.js';
+import { syncPath } from '../system/save.js';
 import { formatBytes, MiB, SECOND } from '../units.js';
 import { syncStore } from './copy.js';
-import { addMarks, marksPath, restoringPath, syncPath, type TrashFile } from './files.js';
+import { addMarks, marksPath, restoringPath, type TrashFile } from './files.js';
 import { damagedFile, eachLine, type Place, readLines } from './format.js';
 import { type Arrival, Inserter, IS_SAVED, SAVED_ID } from './insert.js';
 import type { Entry } from './list.js';

@@ -1,10 +1,12 @@
 /** Makes a store whole again after a prune or a restore that was killed, or that stopped in the middle of a conversation. */
+
 import { renameSync, rmSync, truncateSync } from 'node:fs';
 import { messageOf } from '../errors.js';
 import type { Profile } from '../home/profiles.js';
 import { type Maintenance, maintain } from '../sessions/maintenance.js';
 import { assertUnderstood, hasStore, loadTokenizer } from '../sessions/store.js';
 import { type FileTally, findTranscripts, removeTranscripts } from '../sessions/transcripts.js';
+import { syncPath } from '../system/save.js';
 import type { Work } from '../work.js';
 import { syncStore } from './copy.js';
 import {
@@ -14,7 +16,6 @@ import {
   marksPath,
   readMarks,
   restoringPath,
-  syncPath,
   type TrashFile,
   unfinishedFiles,
 } from './files.js';

@@ -1,7 +1,10 @@
 import { execFileSync } from 'node:child_process';
 import { existsSync, readdirSync, readFileSync, renameSync, statSync, symlinkSync } from 'node:fs';
 import { dirname, join } from 'node:path';
+import { DAY } from '../../core/units.js';
 import { keeper } from '../support/cli.js';
+import { wrongClock } from '../support/clock.js';
+import { crashScene } from '../support/crash.js';
 import { fill, freeBytes } from '../support/mount.js';
 import { describeWith } from '../support/needs.js';
 import { standIn } from '../support/platforms/index.js';
@@ -9,7 +12,7 @@ import { until } from '../support/processes.js';
 import { startRedis } from '../support/redis.js';
 import { scratch, writeFiles } from '../support/root.js';
 import { ask, checks, configOf, launch, lowRoot, serveOn, settingsFor } from '../support/service.js';
-import { buildStore, integrityProblems } from '../support/store.js';
+import { buildStore, integrityProblems, query } from '../support/store.js';
 
 const QUIET = { KEEPER_DISK_WARNINGS: 'off' };
 const RESERVE = 8 << 20;
@@ -188,5 +191,18 @@ describeWith(['mount', 'redis-server'], 'a service in trouble', () => {
     const seen = JSON.stringify(chats.map(({ messages }) => messages)) + service.output + journal;
     const tokens = chats.flatMap(({ options }) => [options.botToken, options.appToken ?? []].flat());
     for (const secret of ['planted', '[secret]', ...tokens]) expect(seen).not.toContain(secret);
+  });
+});
+
+describeWith(['mount'], 'after a prune was killed', () => {
+  test('the service puts back a half-deleted conversation, also with no trash and a wrong clock', async () => {
+    const scene = await crashScene();
+    await scene.reset();
+    const left = () => query(scene.path, "SELECT count(*) FROM messages WHERE session_id = 'old-big'")[0];
+    for (let nth = 2; left() === 150; nth++) await scene.strike('delete', 'kill', { step: 'committed', nth });
+    const chat = await standIn('telegram');
+    await serveOn(chat, scene.root, wrongClock(365 * DAY).env);
+    await until(() => left() === 150);
+    expect(integrityProblems(scene.path)).toEqual([]);
   });
 });

@@ -139,7 +139,7 @@ describe('sessions export', () => {
     addMessages(made.path, [
       { session_id: 'trip-2', content: parts(...seen), age: 100 },
       { session_id: 'trip-2', role: 'assistant', content: 'a\nb', tool_calls: JSON.stringify(calls), age: 100 },
-      { session_id: 'trip-2', content: 'rewound', active: 0, age: 100 },
+      { session_id: 'trip-2', content: 'rewound', active: 0, age: 101 },
     ]);
     const reply = await exportTo(made, { args: ['trip-2'] });
 

@@ -2,7 +2,7 @@ import { execFileSync } from 'node:child_process';
 import { closeSync, existsSync, linkSync, mkdirSync, openSync, readdirSync, readFileSync, symlinkSync } from 'node:fs';
 import { basename, dirname } from 'node:path';
 import { fileURLToPath } from 'node:url';
-import { kindAt, LEFTOVERS, NEVER_CLEARED, neverClearedAt } from '../../../core/cleaners/leftovers.js';
+import { LEFTOVERS, NEVER_CLEARED, neverClearedAt } from '../../../core/cleaners/leftovers.js';
 import { DAY, HOUR, MINUTE } from '../../../core/units.js';
 import { age } from '../../support/installs.js';
 import { describeWith } from '../../support/needs.js';
@@ -49,7 +49,6 @@ describe.each(BY_AGE)('%s: %s', (name, path, ms) => {
     expect(outline.estimatedBytes).toBe(plan.estimatedBytes);
     expect(releasedBytes).toBeGreaterThanOrEqual(10_000);
     expect(releasedBytes).toBeLessThanOrEqual(plan.estimatedBytes);
-    expect(kindAt(path).name).toBe(name);
   });
 
   test('stays while it is open, and behind a symlink', async () => {
