@@ -126,7 +126,6 @@ export function readMarks(path: string): Marks {
 export function addMarks(path: string, marks: Mark[]): void {
   if (marks.length === 0) return;
   const lines = marks.map((mark) => JSON.stringify(mark)).join('\n');
-  // Given a string, Node ignores `flush`.
-  appendFileSync(path, Buffer.from(`\n${lines}\n`), { mode: 0o600, flush: true });
+  appendFileSync(path, `\n${lines}\n`, { mode: 0o600, flush: true });
   syncPath(dirname(path));
 }

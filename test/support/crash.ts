@@ -6,7 +6,7 @@ import { dirname, join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { output } from './bulk.js';
 import { mountFilesystem } from './mount.js';
-import { start } from './processes.js';
+import { start, until } from './processes.js';
 import { contextAt, scratch, writeFiles } from './root.js';
 import { buildStore, chain, dump, integrityProblems, oldAndNew, query, withStore } from './store.js';
 import { startWriter } from './store-owner.js';
@@ -212,7 +212,10 @@ export async function crashScene({ type = 'ext4', journal = 'wal' } = {}) {
       if (cut) {
         await writer.stop();
         execFileSync('umount', [point]);
-        execFileSync('mount', ['-o', 'loop', join(dirname(point), 'image'), point]);
+        // A mount namespace made meanwhile holds the dead filesystem, and mounting the image would only join that.
+        const image = join(dirname(point), 'image');
+        await until(() => execFileSync('losetup', ['-j', image]).length === 0, 200_000);
+        execFileSync('mount', ['-o', 'loop', image, point]);
         writer = await startWriter(path, { everyMs: 50 });
       }
       if (signal !== 'SIGKILL') replyOf(job);

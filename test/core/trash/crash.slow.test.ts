@@ -45,11 +45,10 @@ describeWith(['mount'], 'beside a live writer', () => {
     },
   );
 
-  test('what was put back after a kill is still known to be back after a power cut', async () => {
+  test('a file that is finished after a kill has no torn end after a power cut', async () => {
     const scene = await crashScene();
     await scene.reset();
-    const left = () => query(scene.path, "SELECT count(*) FROM messages WHERE session_id = 'old-big'")[0];
-    for (let nth = 2; left() === 150; nth++) await scene.strike('trash', 'kill', { step: 'committed', nth });
+    expect(await scene.strike('trash', 'kill', { step: 'fdatasyncSync', nth: 3 })).toBe('fdatasyncSync');
     await scene.run('upkeep');
     expect(await scene.strike('slim', 'power cut', { step: 'commit', nth: 2 })).toBe('commit');
     await scene.finish();
