@@ -1,10 +1,13 @@
-import { type Item, removals, totalBytes } from '../core/cleaner.js';
+import type { Resource } from '../core/advisor/warning.js';
+import { type Item, removals, totalBytes, totalItems } from '../core/cleaner.js';
 import type { PrunableHistory } from '../core/cleaners/history.js';
 import type { Leaves } from '../core/cleaners/leaves.js';
 import { hasWork, type KindTotal, type ReclaimPlan, type ReclaimReceipt } from '../core/cleaners/reclaim.js';
 import { listProfiles } from '../core/home/profiles.js';
 import { type OrphanPlan, unseenInstalls } from '../core/installs/orphans.js';
+import { readDisk } from '../core/system/disk.js';
 import { count, formatBytes, MiB } from '../core/units.js';
+import type { LowerLimit } from '../core/usage/lower-limits.js';
 import {
   byReason,
   discreet,
@@ -24,8 +27,9 @@ import { savedPlaces } from './worktree/prune.js';
 /** A plan, and what its replies point to next. */
 export interface Review extends ReclaimPlan {
   history: PrunableHistory;
-  /** Kinds that have something to clear only under a lower limit, and the option that sets it. */
-  lowerLimits: (KindTotal & { args: string[] })[];
+  /** Kinds that give much more under a lower limit. */
+  lowerLimits: LowerLimit[];
+  resource: Resource;
   /** When the plan was made. */
   freeBytes: number;
   /** The overrides as typed, so that an offer clears what it was sized for. */
@@ -37,7 +41,10 @@ export interface Review extends ReclaimPlan {
 /** Another way to free space. */
 interface NextStep extends Offer {
   what: string;
-  bytes: number;
+  /** In bytes, or in files where inodes are short. */
+  gain: number;
+  /** The gain in words. */
+  amount: string;
   /** It takes what the user made or said. */
   costly?: boolean;
 }
@@ -53,16 +60,17 @@ export function planReply(review: Review, context: Context, diskIsShort: boolean
   const active = steps.filter(hasWork).sort((a, b) => b.estimatedBytes - a.estimatedBytes);
   const next = nextSteps(review, context);
   const [best] = next;
-  const leads = best !== undefined && (active.length === 0 || weightOf(best) > estimatedBytes);
-  const free = `${formatBytes(review.freeBytes)} is free now`;
+  const planned = active.reduce((sum, step) => sum + gainOf(step, review).gain, 0);
+  const leads = best !== undefined && (active.length === 0 || weightOf(best) > planned);
+  const free = review.resource === 'inodes' ? roomForFiles(context) : `${formatBytes(review.freeBytes)} is free now`;
   const loss = active.every(({ tier }) => tier === 1) ? ', losing nothing' : '';
   const costly = active.filter(({ tier }) => tier === 2);
   const largest = largestFirst(costly.flatMap(({ plan }) => removals(plan)));
 
   const essential: Block[] = [
-    ...(leads ? [line`Most to gain: ${strong(formatBytes(best.bytes))} of ${best.what}. ${commandOf(best)}`] : []),
+    ...(leads ? [line`Most to gain: ${strong(best.amount)} of ${best.what}. ${commandOf(best)}`] : []),
     active.length > 0
-      ? line`Would free up to ${strong(formatBytes(estimatedBytes))}${loss} (${free}):`
+      ? line`Would free up to ${strong(review.resource === 'inodes' ? count(planned, 'file') : formatBytes(estimatedBytes))}${loss} (${free}):`
       : line`${whyNoPlan(context, best !== undefined, diskIsShort)}${context.values.path ? code(context.values.path) : ''} (${free}).`,
     ...kindLines(
       active.map((step) => ({ ...step, bytes: step.estimatedBytes })),
@@ -86,8 +94,7 @@ export function planReply(review: Review, context: Context, diskIsShort: boolean
         active.length === 0 &&
           kept[0] &&
           line`Kept ${code(pathIn(kept[0], context))}: ${discreet(kept[0].reason, context)}.`,
-        next.length > 1 &&
-          `Also: ${listOf(next.slice(1).map(({ what, bytes }) => `${what} (${formatBytes(bytes)})`))}.`,
+        next.length > 1 && `Also: ${listOf(next.slice(1).map(({ what, amount }) => `${what} (${amount})`))}.`,
       ]);
   const hasMore = active.length + next.length + kept.length + troubleIn(review, context).length > 0;
   const more = hasMore && !context.flags.includes('all') ? [...review.argv, '--all', '--dry-run'] : undefined;
@@ -121,7 +128,9 @@ export function receiptReply(review: Review, receipt: ReclaimReceipt, context: C
   const cleared = receipt.steps.filter(({ removed }) => removed > 0);
   const footer = savedPlaces(receipt.done, context.settings.root);
   const essential = [
-    freedLine(releasedBytes, context),
+    review.resource === 'inodes'
+      ? line`Freed ${strong(count(totalItems(receipt.done), 'file'))} and ${formatBytes(releasedBytes)}: ${roomForFiles(context)}.`
+      : freedLine(releasedBytes, context),
     ...kindLines(
       largestFirst(cleared.map((step) => ({ ...step, items: step.removed, bytes: step.releasedBytes }))),
       context,
@@ -183,31 +192,45 @@ function kindLines(
   ];
 }
 
-const weightOf = ({ bytes, costly }: NextStep): number => (costly ? bytes / COSTLY_WEIGHT : bytes);
+function roomForFiles({ settings }: Context): string {
+  return `there is room for ${count(readDisk(settings.root).freeInodes, 'more file')}`;
+}
+
+function gainOf({ items, estimatedBytes }: KindTotal, { resource }: Review): Pick<NextStep, 'gain' | 'amount'> {
+  return resource === 'inodes'
+    ? { gain: items, amount: count(items, 'file') }
+    : { gain: estimatedBytes, amount: formatBytes(estimatedBytes) };
+}
+
+const weightOf = ({ gain, costly }: NextStep): number => (costly ? gain / COSTLY_WEIGHT : gain);
 const commandOf = ({ argv }: NextStep): ReturnType<typeof command> => command(joinWords(argv));
 
 /** Best first: what frees most for least loss. */
-function nextSteps({ others, lowerLimits, history, limitArgs }: Review, { settings }: Context): NextStep[] {
+function nextSteps(review: Review, { settings }: Context): NextStep[] {
+  const { others, lowerLimits, history, limitArgs, resource } = review;
   const byKind = (kind: KindTotal, args: string[]): NextStep => ({
     what: args.length > 0 ? `${kind.name}, with a lower limit` : kind.summary,
-    bytes: kind.estimatedBytes,
+    ...gainOf(kind, review),
     costly: kind.onlyByName,
-    label: `Review ${kind.name} (${formatBytes(kind.estimatedBytes)})`,
+    label: `Review ${kind.name} (${gainOf(kind, review).amount})`,
     // A lower limit is for this kind alone.
     argv: ['reclaim', args.length > 0 ? '--only' : '--include', kind.name, ...limitArgs, ...args],
   });
   const several = listProfiles(settings.root).length > 1;
   const prunes = history.prunable.map(({ profile, sessions, bytes, days }) => ({
     what: `${count(sessions, 'session')} idle over ${count(days, 'day')}${several ? ` (profile ${profile})` : ''}`,
-    bytes,
+    gain: bytes,
+    amount: formatBytes(bytes),
     costly: true,
     label: `Review old chats (${formatBytes(bytes)})`,
     argv: ['sessions', 'prune', '--include-archived', ...(several ? ['--profile', profile] : [])],
   }));
+  // Neither cutting a log nor pruning a store gives an inode back.
+  const helps = (kind: KindTotal): boolean => hasWork(kind) && (resource === 'bytes' || kind.name !== 'logs');
   return [
-    ...others.filter(hasWork).map((kind) => byKind(kind, [])),
-    ...lowerLimits.map((kind) => byKind(kind, kind.args)),
-    ...prunes,
+    ...others.filter(helps).map((kind) => byKind(kind, [])),
+    ...lowerLimits.filter(helps).map((kind) => byKind(kind, kind.args)),
+    ...(resource === 'bytes' ? prunes : []),
   ].sort((a, b) => weightOf(b) - weightOf(a));
 }
 
@@ -216,7 +239,7 @@ function unseenLine(bytes: number): Line {
 }
 
 function nextLine(step?: NextStep): Line | undefined {
-  return step && line`Next, ${formatBytes(step.bytes)} of ${step.what}: ${commandOf(step)}`;
+  return step && line`Next, ${step.amount} of ${step.what}: ${commandOf(step)}`;
 }
 
 function offersOf(next: NextStep[]): Offer[] {
@@ -254,7 +277,7 @@ function details(review: Review, next: NextStep[], context: Context): Block[] {
   return [
     ...section(
       'Only if you ask:',
-      next.flatMap((step) => [`• ${formatBytes(step.bytes)}: ${step.what}`, line`  ${commandOf(step)}`]),
+      next.flatMap((step) => [`• ${step.amount}: ${step.what}`, line`  ${commandOf(step)}`]),
     ),
     ...troubleIn(review, context).flatMap((trouble) => ['', trouble]),
     ...unseenBlocks(unseen, context),

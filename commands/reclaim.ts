@@ -1,5 +1,5 @@
 import { resolve } from 'node:path';
-import { isLowOnInodes, isShort } from '../core/advisor/warning.js';
+import { isLowOnInodes, isShort, scarcest } from '../core/advisor/warning.js';
 import type { Limits } from '../core/cleaner.js';
 import type { PrunableHistory } from '../core/cleaners/history.js';
 import { LEFTOVERS } from '../core/cleaners/leftovers.js';
@@ -8,15 +8,15 @@ import {
   applyReclaim,
   hasWork,
   type KindPlan,
-  outlineKind,
   planReclaim,
   type ReclaimOptions,
   type ReclaimPlan,
 } from '../core/cleaners/reclaim.js';
 import { UsageError } from '../core/errors.js';
-import { readDisk } from '../core/system/disk.js';
+import { type Disk, readDisk } from '../core/system/disk.js';
 import { isWithin } from '../core/system/paths.js';
 import { formatBytes, parseDuration, parseSize } from '../core/units.js';
+import { findLowerLimit, type LowerLimit } from '../core/usage/lower-limits.js';
 import type { Work } from '../core/work.js';
 import type { Context, JobCommand, Option } from './command.js';
 import { planReply, type Review, receiptReply } from './reclaim-reply.js';
@@ -26,16 +26,6 @@ const LIMIT_OPTIONS: Option[] = [
   { name: 'log-tail', value: 'SIZE', summary: 'Keep this much of each log that is cut (5MB)' },
   { name: 'older-than', value: 'AGE', summary: 'Clear what you include at this age, in place of its usual one' },
 ];
-
-/** On a full disk, these are offered for a kind that has nothing to clear at its usual limit. The first that helps wins. */
-const LOWER_LIMITS: Record<string, [option: string, ...values: string[]]> = {
-  logs: ['log-size', '1MB', '64KB'],
-  dumps: ['older-than', '1h', '0'],
-  media: ['older-than', '1h'],
-  spill: ['older-than', '1h'],
-  checkpoints: ['older-than', '1d', '1h'],
-  'tool-files': ['older-than', '1d', '1h'],
-};
 
 // Loaded late, because it brings SQLite with it.
 const lookAtHistory = async (pending: KindPlan[], work: Work): Promise<PrunableHistory> =>
@@ -66,7 +56,8 @@ export const reclaim: JobCommand<Review> = {
     const review: Review = {
       ...plan,
       history: narrow ? { prunable: [], unknown: [] } : await lookAtHistory(plan.steps, context),
-      lowerLimits: short ? await tryLowerLimits(plan, context) : [],
+      lowerLimits: short ? await tryLowerLimits(plan, disk, context) : [],
+      resource: scarcest(disk),
       freeBytes: disk.freeBytes,
       limitArgs: argsFor(LIMIT_OPTIONS, context),
       argv: ['reclaim', ...argsFor(reclaim.options ?? [], context)],
@@ -90,20 +81,14 @@ function argsFor(options: Option[], { values, lists }: Context): string[] {
   });
 }
 
-async function tryLowerLimits({ steps, others }: ReclaimPlan, context: Context): Promise<Review['lowerLimits']> {
-  const found: Review['lowerLimits'] = [];
-  const empty = [...steps, ...others].filter((total) => !hasWork(total)).map(({ name }) => name);
-  for (const kind of LEFTOVERS.filter(({ name }) => empty.includes(name))) {
-    const [option = '', ...values] = LOWER_LIMITS[kind.name] ?? [];
-    // A limit that the user set is theirs to lower.
-    if (context.values[option] ?? context.values['log-tail']) continue;
-    for (const value of values) {
-      const limits = limitsOf({ ...context, values: { ...context.values, [option]: value } });
-      const total = await outlineKind(kind, limits, context);
-      if (!hasWork(total)) continue;
-      found.push({ ...total, args: [`--${option}`, value] });
-      break;
-    }
+async function tryLowerLimits({ steps, others }: ReclaimPlan, disk: Disk, context: Context): Promise<LowerLimit[]> {
+  const found: LowerLimit[] = [];
+  for (const kind of LEFTOVERS) {
+    const usual = [...steps, ...others].find(({ name }) => name === kind.name);
+    // A plan that stops at its target is small on purpose.
+    if (!usual || (context.values.target && hasWork(usual))) continue;
+    const lower = await findLowerLimit(kind, usual, { disk, limits: limitsOf(context) }, context);
+    if (lower) found.push(lower);
   }
   return found;
 }

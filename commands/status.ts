@@ -1,6 +1,6 @@
 import { forecast } from '../core/advisor/forecast.js';
 import { questionState } from '../core/advisor/question.js';
-import { isLowOnInodes, isShort } from '../core/advisor/warning.js';
+import { isLowOnInodes, isShort, scarcest } from '../core/advisor/warning.js';
 import { messageOf } from '../core/errors.js';
 import { readPolicy } from '../core/home/policy.js';
 import { listProfiles, unreadableProfiles } from '../core/home/profiles.js';
@@ -8,6 +8,7 @@ import { floorBytes, readRules } from '../core/rules/rules.js';
 import { type Disk, readDisk } from '../core/system/disk.js';
 import { hasUnfinished } from '../core/trash/files.js';
 import { count, DAY, formatDate } from '../core/units.js';
+import { sharesFilesystem } from '../core/usage/homes.js';
 import { lookAtHermes } from './autoprune/status.js';
 import { clockQuestion } from './clock.js';
 import type { InlineCommand, InlineContext } from './command.js';
@@ -102,6 +103,11 @@ async function profilesIn(
   }));
   for (const profile of profiles) {
     try {
+      const own = sharesFilesystem(settings.root, profile.home) ? undefined : readDisk(profile.home);
+      if (own && (isShort(own) || isLowOnInodes(own))) {
+        const words = line`Profile ${code(profile.name)} is on another disk, ${howFull(own, scarcest(own))} ${command('disk')} shows why.`;
+        attention.unshift({ words, offer: { label: 'What fills it', argv: ['disk'] } });
+      }
       const policy = readPolicy(settings, profile);
       if (policy.autoPrune === 'on') pruning.push(profile.name);
       const option = profiles.length > 1 ? ` --profile ${profile.name}` : '';

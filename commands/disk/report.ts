@@ -2,9 +2,11 @@
 import { realpathSync } from 'node:fs';
 import { basename } from 'node:path';
 import { isLowOnInodes, isShort } from '../../core/advisor/warning.js';
+import { LEFTOVERS } from '../../core/cleaners/leftovers.js';
 import { count, DAY, formatBytes, MiB } from '../../core/units.js';
 import type { Named } from '../../core/usage/culprit.js';
 import { type Detour, locateHomes, sharesFilesystem } from '../../core/usage/homes.js';
+import { rowOfKind, WORKTREES } from '../../core/usage/rows.js';
 import { type DiskSurvey, type SurveyOptions, surveyDisk, type Usage } from '../../core/usage/survey.js';
 import type { Context } from '../command.js';
 import { type Block, code, command, type Line, line, type Offer, type Reply, strong, type Table } from '../reply.js';
@@ -47,14 +49,16 @@ export async function report(context: Context): Promise<Reply> {
     ...(all ? [...detours(usage), ...fixes(usage)] : []),
   ];
   const { reclaim } = (urgent ?? { usage }).usage;
-  const canFree = reclaim && reclaim.fixes.length + reclaim.unknown.length > 0;
+  // On a full disk it may still find old chats to offer, which are not sized here.
+  const canFree = reclaim && (reclaim.fixes.length + reclaim.unknown.length > 0 || inTrouble(usage));
   const offers: Offer[] = [
     ...(step ? [step.offer] : []),
     ...(canFree ? [{ label: step ? 'Other ways' : 'Free space', argv: ['reclaim'] }] : []),
     ...(all ? [] : [{ label: 'Details', argv: ['disk', '--all'] }]),
   ];
   const next = step?.line ?? line`${command('reclaim')} ${canFree ? 'shows what can go' : 'found nothing to free'}.`;
-  const footer = reclaim ? [next, ...(all ? [] : [line`More: ${command('disk --all')}`])] : [];
+  const advice = urgent && !step ? [] : [next, ...whyKept(usage)];
+  const footer = reclaim ? [...advice, ...(all ? [] : [line`More: ${command('disk --all')}`])] : [];
   const data = { ...usage, ...(others.length > 0 && { otherFilesystems: others }) };
   const reply = { blocks, footer, offers, data };
   return context.surface === 'terminal' ? reply : withChart(reply, found);
@@ -98,6 +102,15 @@ function inTrouble({ disk, bytesFullInMs = Infinity }: Usage): boolean {
   return isShort(disk) || isLowOnInodes(disk) || bytesFullInMs <= DAY;
 }
 
+/** For a culprit of a kind that `reclaim` knows, and would leave. */
+function whyKept(usage: Usage): Line[] {
+  const row = usage.consumers.find(({ name }) => name === usage.culprit?.row);
+  const kind = LEFTOVERS.find(({ name, tier }) => tier === 2 && rowOfKind(name) === row?.name);
+  if (!kind || !inTrouble(usage) || row?.freeableBytes !== 0 || usage.reclaim?.best?.name === kind.name) return [];
+  const words = row.name === WORKTREES ? 'worktree list' : `reclaim --only ${kind.name} --dry-run`;
+  return [line`Why the largest stays: ${command(words)}`];
+}
+
 function fullness({ disk, resource, bytesFullInMs, inodesFullInMs }: Usage): string {
   return howFull(disk, resource, resource === 'bytes' ? bytesFullInMs : inodesFullInMs);
 }
@@ -119,6 +132,7 @@ function outlook({ disk, bytesFullInMs, inodesFullInMs, watchedMs }: Usage): Lin
 }
 
 function table(usage: Usage, all: boolean, inTerminal: boolean): Table {
+  if (usage.resource === 'inodes' && !all) return filesTable(usage, inTerminal);
   const bars = barsOf(usage, (all ? WHOLE : BRIEF).rows);
   const longest = Math.max(1, ...bars.map((bar) => bar.bytes));
   const cells = (bytes: number): number => Math.round((BAR_CELLS * bytes) / longest);
@@ -129,6 +143,14 @@ function table(usage: Usage, all: boolean, inTerminal: boolean): Table {
     ...(inTerminal ? ['█'.repeat(cells(bytes) - cells(freeableBytes)) + '░'.repeat(cells(freeableBytes))] : []),
   ]);
   return { rows: body.length > 0 ? [['What', 'Size', 'Can free'], ...body] : [], right: [1, 2] };
+}
+
+function filesTable({ consumers, outside }: Usage, inTerminal: boolean): Table {
+  const most = consumers.toSorted((a, b) => b.files - a.files).slice(0, BRIEF.rows);
+  const body = [...most, outside]
+    .filter(({ files }) => files > 0)
+    .map(({ name, files }) => [shorten(name, inTerminal ? 32 : 24), files.toLocaleString('en-US')]);
+  return { rows: [['What', 'Files'], ...body], right: [1] };
 }
 
 /** The largest things after the culprit, each by its path. */

@@ -65,7 +65,9 @@ export function blame(usage: Usage): Line[] {
   const size = ` ${verb} ${isPartial ? 'at least ' : ''}${amountOf(culprit, resource)}${growthOf(culprit, usage.at)}.`;
   const steps = stepsFor(culprit, usage);
   const note = steps.length === 0 && culprit.advice?.note;
-  return [[...nameOf(culprit), size], ...(note ? [note] : steps)];
+  // Look-alike files need not be counted twice.
+  const named = resource === 'inodes' && culprit.count === culprit.files ? { ...culprit, count: undefined } : culprit;
+  return [[...nameOf(named), size], ...(note ? [note] : steps)];
 }
 
 function growthOf({ bytesPerSecond = 0, grewBytes = 0, grewSince, grewAtMost }: Named, now: number): string {
@@ -119,7 +121,7 @@ export function nextStep(usage: Usage, ownProfile: string): { line: Span[]; offe
     };
   }
   if (!fix) return undefined;
-  const argv = ['reclaim', '--only', fix.name];
+  const argv = ['reclaim', '--only', fix.name, ...(fix.args ?? [])];
   const label = { logs: 'Trim logs', optimize: 'Compact history' }[fix.name] ?? `Clear ${fix.name.replace('-', ' ')}`;
   const size = fix.bytes === undefined ? undefined : formatBytes(fix.bytes);
   return {

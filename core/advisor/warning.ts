@@ -94,6 +94,11 @@ export function isLowOnInodes({ freeInodes, totalInodes }: Disk): boolean {
   return freeInodes < lowZoneInodes(totalInodes);
 }
 
+/** What to free first. */
+export function scarcest(disk: Disk): Resource {
+  return isLowOnInodes(disk) && !isShort(disk) ? 'inodes' : 'bytes';
+}
+
 /** 0 where the filesystem has no fixed number of inodes, which therefore are never low. */
 function lowZoneInodes(totalInodes: number): number {
   return Math.min(totalInodes / 10, 200_000);

@@ -67,7 +67,7 @@ export function suspectsOf(row: string, trees: SizedPart[], homes: Homes, by: Me
       suspect(spot, {
         row,
         path: pathFromRoot(homes, spot.path),
-        advice: adviceInside(row, inHome(spot.path), spot.path),
+        advice: adviceInside(row, inHome(spot.path), spot.path, !homes.here.has(homes.root)),
       }),
     );
 }
@@ -82,7 +82,7 @@ export function suspectsOutside({ beyond, showsOutside }: Scans, by: Measure): S
     suspect(spot, {
       row: OUTSIDE,
       path: showsOutside ? spot.path : undefined,
-      advice: adviceOutside(spot.path, showsOutside),
+      advice: adviceOutside(spot.path, showsOutside, spot.bytes),
     }),
   );
 }

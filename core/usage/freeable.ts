@@ -10,6 +10,7 @@ import { isWithin } from '../system/paths.js';
 import { trashFolder } from '../trash/files.js';
 import type { Work } from '../work.js';
 import { type Homes, homeOf, sharesFilesystem } from './homes.js';
+import { findLowerLimit } from './lower-limits.js';
 import { measure } from './measure.js';
 import { HISTORY, OUTSIDE, rowAt, rowOfKind, TRASH, WAL } from './rows.js';
 
@@ -20,6 +21,8 @@ export interface Fix extends Pick<Kind, 'name' | 'summary' | 'tier' | 'onlyByNam
   items: number;
   /** Those bytes, by row. */
   rows: Record<string, number>;
+  /** The option that lowers its usual limit, and the value. */
+  args?: string[];
 }
 
 export interface Freeable {
@@ -72,6 +75,34 @@ export async function findFreeable(kinds: Kind[], work: Work, homes: Homes, dead
   };
 }
 
+/** What kinds that give little as they are would give under a lower limit. One that runs out of time is left out. */
+export async function findLowerFixes(
+  kinds: Kind[],
+  { fixes, late }: Freeable,
+  disk: Disk,
+  work: Work,
+  deadlineMs: number,
+): Promise<Fix[]> {
+  const found = await Promise.allSettled(
+    kinds
+      .filter(({ name }) => !late.includes(name))
+      .map((kind) => {
+        const { items = 0, bytes: estimatedBytes = 0 } = fixes.find(({ name }) => name === kind.name) ?? {};
+        return withDeadline(
+          AbortSignal.any([work.signal]),
+          (signal) => findLowerLimit(kind, { items, estimatedBytes }, { disk }, { ...work, signal, progress() {} }),
+          deadlineMs,
+        );
+      }),
+  );
+  work.signal.throwIfAborted();
+  return found.flatMap((result) => {
+    if (result.status === 'rejected' || !result.value) return [];
+    const { name, summary, tier, onlyByName, items, estimatedBytes: bytes, args } = result.value;
+    return { name, summary, tier, onlyByName, items, bytes, args, rows: { [rowOfKind(name)]: bytes } };
+  });
+}
+
 async function byRow(plan: Plan, ownRow: string, homes: Homes, trashDir: string): Promise<Map<string, number>> {
   const items = removals(plan);
   // Candidates may share hard links, so only the plan's own total is what would be freed.
@@ -104,6 +135,7 @@ async function byRow(plan: Plan, ownRow: string, homes: Homes, trashDir: string)
 export interface BestFix {
   name: string;
   bytes?: number;
+  args?: string[];
 }
 
 /** The fix that frees most for least loss, if it is worth a tap. One for the culprit's row may also stop the growth. */
@@ -111,10 +143,10 @@ export function bestFix(
   { fixes, late }: Pick<Freeable, 'fixes' | 'late'>,
   { disk, resource, culprit }: { disk: Disk; resource: Resource; culprit?: { row: string; bytes: number } },
 ): BestFix | undefined {
-  const amount = (fix: Fix): number => (resource === 'bytes' ? fix.bytes : fix.items);
+  const amount = (fix: Fix): number => (resource === 'bytes' ? fix.bytes : fix.name === 'logs' ? 0 : fix.items);
   const worth = (fix: Fix): number => {
     const relevance = culprit && Object.hasOwn(fix.rows, culprit.row) ? 3 : 1;
-    return amount(fix) * relevance * (fix.tier === 1 ? 2 : fix.onlyByName ? 0.1 : 1);
+    return amount(fix) * relevance * (fix.tier === 1 ? 2 : fix.onlyByName ? 0.1 : 1) * (fix.args ? 0.25 : 1);
   };
   const least = resource === 'bytes' ? Math.max(1, Math.min(disk.freeBytes, disk.usedBytes) / 50) : 1;
   const [best] = fixes.filter((fix) => amount(fix) >= least).sort((a, b) => worth(b) - worth(a));
@@ -123,5 +155,5 @@ export function bestFix(
     (name) => rowOfKind(name) === culprit?.row && culprit.row !== HISTORY && culprit.row !== TRASH,
   );
   if (unsized && (culprit?.bytes ?? 0) >= (best?.bytes ?? 0)) return { name: unsized };
-  return best && { name: best.name, bytes: resource === 'bytes' ? best.bytes : undefined };
+  return best && { name: best.name, bytes: resource === 'bytes' ? best.bytes : undefined, args: best.args };
 }

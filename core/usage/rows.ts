@@ -18,6 +18,7 @@ const KIND_ROWS = new Map([
   ['dumps', 'request dumps'],
   ['media', 'media cache'],
   ['spill', 'tool output'],
+  ['scratch', 'agent scratch'],
   ['caches', 'package cache'],
   ['damaged', DAMAGED_COPIES],
   ['optimize', HISTORY],

@@ -2,7 +2,7 @@
 import { basename } from 'node:path';
 import { type Forecast, forecast } from '../advisor/forecast.js';
 import { type History, remember, type Sample, type Snapshot } from '../advisor/history.js';
-import { isLowOnInodes, isShort, type Resource } from '../advisor/warning.js';
+import { isShort, type Resource, scarcest } from '../advisor/warning.js';
 import { totalBytes } from '../cleaner.js';
 import { LEFTOVERS } from '../cleaners/leftovers.js';
 import { type Disk, readDisk } from '../system/disk.js';
@@ -21,7 +21,7 @@ import {
   suspectsOutside,
   unseen,
 } from './culprit.js';
-import { type BestFix, bestFix, type Fix, type Freeable, findFreeable } from './freeable.js';
+import { type BestFix, bestFix, type Fix, type Freeable, findFreeable, findLowerFixes } from './freeable.js';
 import { type Culprit, recentFall, snapshotFrom } from './growth.js';
 import { type Detour, type Homes, locateHomes, mountPointOf, pathFromRoot } from './homes.js';
 import { deletedButOpen, scanOutside } from './outside.js';
@@ -144,11 +144,16 @@ export async function surveyDisk(work: Work, history: History, options: SurveyOp
   const samples = remember(history.samples, { at, freeBytes: disk.freeBytes, freeInodes: disk.freeInodes });
   const outlook = forecast(samples, at);
   const filling = (outlook.bytesFullInMs ?? Infinity) <= DAY;
-  const resource = options.resource ?? (isLowOnInodes(disk) && !isShort(disk) ? 'inodes' : 'bytes');
+  const resource = options.resource ?? scarcest(disk);
 
-  const plansMs = effort === 'alert' ? started + ALERT.plansUntilMs - performance.now() : PATIENCE.plansMs;
-  const freeable = effort === 'sizes' ? undefined : await findFreeable(LEFTOVERS, work, homes, plansMs);
-  const rows = rowsOf(inside, homes, disk, before, freeable?.fixes);
+  const plansUntil = effort === 'alert' ? started + ALERT.plansUntilMs : performance.now() + PATIENCE.plansMs;
+  const plansMs = (): number => Math.max(0, plansUntil - performance.now());
+  const freeable = effort === 'sizes' ? undefined : await findFreeable(LEFTOVERS, work, homes, plansMs());
+  // As `reclaim` does, which clears only the root's filesystem.
+  const triesLower = freeable && (isShort(disk) || scarcest(disk) === 'inodes') && homes.here.has(homes.root);
+  const lower = triesLower ? await findLowerFixes(LEFTOVERS, freeable, disk, work, plansMs()) : [];
+  const most = freeable?.fixes.filter((fix) => !lower.some(({ name }) => name === fix.name)).concat(lower);
+  const rows = rowsOf(inside, homes, disk, before, most);
   const { consumers, outside } = rows;
 
   const pressing = filling || fall !== undefined || isShort(disk) || resource === 'inodes';
@@ -186,7 +191,7 @@ export async function surveyDisk(work: Work, history: History, options: SurveyOp
       safeBytes: totalBytes(freeable.fixes.filter((fix) => fix.tier === 1)),
       optionalBytes: totalBytes(freeable.fixes.filter((fix) => fix.tier === 2)),
       ...freeable,
-      best: bestFix(freeable, { disk, resource, culprit: culprit?.named }),
+      best: bestFix({ ...freeable, fixes: [...freeable.fixes, ...lower] }, { disk, resource, culprit: culprit?.named }),
     },
     comparedWith: before?.at,
     partial: inside.partial,

@@ -118,7 +118,7 @@ describeWith(['mount'], 'the disk alert', () => {
     const { point, root } = rootWith({ 'models/a': 30, ...many(900, 0, (n) => `work/queue/job-${n}.lock`) });
     execFileSync('mount', ['-o', 'remount,nr_inodes=950', point]);
     expect((await alert(root, { resource: 'inodes' })).text).toMatch(
-      /^Disk low on inodes: room for 4\d more files.\nwork\/queue\/job-\*.lock \(900\) has 900 files./,
+      /^Disk low on inodes: room for 4\d more files.\nwork\/queue\/job-\*.lock has 900 files./,
     );
   });
 

@@ -112,7 +112,7 @@ describeWith(['mount'], 'disk', () => {
     ['sandboxes/docker/my task/home/a', /no longer need it, run sudo rm -r '\/.*\/sandboxes\/docker\/my task'\./],
     ['../var/lib/docker/overlay2/a/diff', /Docker's data \(\/.*\/var\/lib\/docker\) is 30 MiB.\n.*docker system prune/],
     ['../var/lib/docker/containers/ab12/ab12-json.log', /sudo truncate -s 0 \/.*\/ab12-json.log/],
-    ['../var/log/journal/id/system.journal', 'journalctl --vacuum-size'],
+    ['../var/log/journal/id/system.journal', 'journalctl --vacuum-size=8M'],
     ['../var/cache/apt/archives/a.deb', 'apt-get clean'],
   ])('says what to do about a large %s', async (path, advice) => {
     expect((await ask(rootWith({ [path]: 30 }).root)).text).toMatch(advice);
@@ -303,6 +303,53 @@ describeWith(['mount'], 'disk', () => {
     expect(text.split('\n').length).toBeLessThanOrEqual(15);
     expect(Math.max(...table.map((row) => row.length))).toBeLessThanOrEqual(36);
     expect(Buffer.from(image.pngBase64, 'base64').toString('latin1', 1, 4)).toBe('PNG');
+  });
+
+  test.each([
+    ['no old dump', {}],
+    ['one small old dump', { 'sessions/request_dump_old.json': 0.01 }],
+  ])('on a full disk, offers a lower age for a flood of new dumps beside %s', async (_, old) => {
+    const { point, root } = rootWith(old, 16);
+    writeFiles(root, { 'sessions/request_dump_new.json': mib(12) });
+    fill(point);
+    const { text, offers } = await ask(root);
+    expect(offers[0].argv).toEqual(['reclaim', '--only', 'dumps', '--older-than', '0']);
+    expect(text).toMatch(/request dumps +12 MiB +12 MiB/);
+    expect((await keeper(root, ['reclaim', '--dry-run'])).stdout).toMatch(/^Most to gain: 12 MiB of dumps/);
+    expect((await keeper(root, [...offers[0].argv, '--yes'])).stdout).toMatch(/^Freed 12 MiB/);
+  });
+
+  test('on a full disk, leaves the way to reclaim open, and leads to why the culprit stays', async () => {
+    const { point, root } = rootWith({}, 16);
+    writeFiles(root, { 'cache/scratch/job/a': mib(12) });
+    fill(point);
+    const { text, offers } = await ask(root);
+    expect(text).not.toContain('nothing to free');
+    expect(offers[0].argv).toEqual(['reclaim']);
+    const [, suggested] = /Why the largest stays: \/(.*)/.exec(text);
+    expect((await keeper(root, suggested.split(' '))).stdout).toContain('Kept cache/scratch/job: under 24 hours old');
+  });
+
+  test('a full disk under another profile shows in status, and its log gets a command that works there', async () => {
+    const { root } = rootWith({ 'profiles/near/config.yaml': 0 });
+    const far = rootWith({ 'logs/mcp-stderr.log': 15 }, 16).root;
+    symlinkSync(far, join(root, 'profiles/far'));
+    const { text } = await ask(root);
+    expect(text).toContain(`truncate -s 0 ${far}/logs/mcp-stderr.log`);
+    expect(text).not.toContain('nothing to free');
+    expect((await keeper(root, ['status'])).stdout).toContain('Profile far is on another disk, 94% full');
+  });
+
+  test('where inodes are short, disk and reclaim count files, and offer nothing that frees only bytes', async () => {
+    const { point, root } = rootWith({ 'logs/a.log': 20, ...many(300, 0, (n) => `sessions/request_dump_${n}.json`) });
+    buildStore(root, { sessions: oldAndNew(2, 0) });
+    execFileSync('mount', ['-o', 'remount,nr_inodes=320', point]);
+    expect((await ask(root)).text).toMatch(/request dumps +300\n/);
+    const { stdout: plan } = await keeper(root, ['reclaim', '--dry-run']);
+    expect(plan).toMatch(/^Most to gain: 300 files of old request dumps/);
+    expect(plan).not.toMatch(/logs|sessions idle/);
+    const { stdout: receipt } = await keeper(root, ['reclaim', '--only', 'dumps', '--yes']);
+    expect(receipt).toMatch(/^Freed 300 files and 0 B: there is room for 3\d\d more files/);
   });
 
   test('an empty root on an empty disk is an answer too', async () => {
