@@ -1,5 +1,6 @@
 import { existsSync } from 'node:fs';
 import { isLow } from '../../core/advisor/low-disk.js';
+import { isShort } from '../../core/advisor/warning.js';
 import { hermesEnv } from '../../core/home/dotenv.js';
 import { type Policy, readPolicy } from '../../core/home/policy.js';
 import { type Profile, storePath } from '../../core/home/profiles.js';
@@ -89,7 +90,7 @@ export async function status({ settings, profile, service, now }: InlineContext)
       ...Object.entries(sessionAges(settings.root)).map(
         ([source, ms]) => `A rule prunes ${source} chats after ${formatDuration(ms)}.`,
       ),
-      `Disk: ${freeSpace(disk)}${isLow(disk) ? ', which is low' : ''}.${reserve > 0 ? ` ${formatBytes(reserve)} in reserve.` : ''}`,
+      `Disk: ${freeSpace(disk)}${isLow(disk) && isShort(disk) ? ', which is low' : ''}.${reserve > 0 ? ` ${formatBytes(reserve)} in reserve.` : ''}`,
       ...(snoozedUntil ? [`Snooze: until ${formatTime(snoozedUntil)}.`] : []),
       `Last run: ${lastRun ? `${formatTime(lastRun.at)}, ${trouble[lastRun.outcome]}${lastRun.summary}` : 'never.'}`,
       ...(running

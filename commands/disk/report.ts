@@ -3,7 +3,7 @@ import { realpathSync } from 'node:fs';
 import { basename } from 'node:path';
 import { isLowOnInodes, isShort } from '../../core/advisor/warning.js';
 import { LEFTOVERS } from '../../core/cleaners/leftovers.js';
-import { count, DAY, formatBytes, MiB } from '../../core/units.js';
+import { count, DAY, formatBytes, HOUR, MiB, SECOND } from '../../core/units.js';
 import type { Named } from '../../core/usage/culprit.js';
 import { type Detour, locateHomes, sharesFilesystem } from '../../core/usage/homes.js';
 import { rowOfKind, WORKTREES } from '../../core/usage/rows.js';
@@ -98,16 +98,20 @@ async function surveyOthers(context: Context, options: SurveyOptions): Promise<O
   return others.map(({ profile, usage }) => ({ profile, usage }));
 }
 
-function inTrouble({ disk, bytesFullInMs = Infinity }: Usage): boolean {
-  return isShort(disk) || isLowOnInodes(disk) || bytesFullInMs <= DAY;
+function inTrouble({ disk, bytesFullInMs = Infinity, culprit }: Usage): boolean {
+  const fillsWithinHour = (culprit?.bytesPerSecond ?? 0) * (HOUR / SECOND) > disk.freeBytes;
+  return isShort(disk) || isLowOnInodes(disk) || bytesFullInMs <= DAY || fillsWithinHour;
 }
 
 /** For a culprit of a kind that `reclaim` knows, and would leave. */
 function whyKept(usage: Usage): Line[] {
-  const row = usage.consumers.find(({ name }) => name === usage.culprit?.row);
-  const kind = LEFTOVERS.find(({ name, tier }) => tier === 2 && rowOfKind(name) === row?.name);
-  if (!kind || !inTrouble(usage) || row?.freeableBytes !== 0 || usage.reclaim?.best?.name === kind.name) return [];
-  const words = row.name === WORKTREES ? 'worktree list' : `reclaim --only ${kind.name} --dry-run`;
+  const { consumers, culprit, reclaim } = usage;
+  const row = consumers.find(({ name }) => name === culprit?.row);
+  if (row?.freeableBytes !== 0 || culprit?.advice || !inTrouble(usage)) return [];
+  // A plan does not mention a log that is under the limit, or a transcript whose chat is still there.
+  const kind = LEFTOVERS.find(({ name, tier }) => tier === 2 && rowOfKind(name) === row.name)?.name;
+  if (!kind || ['logs', 'transcripts', reclaim?.best?.name].includes(kind)) return [];
+  const words = row.name === WORKTREES ? 'worktree list' : `reclaim --only ${kind} --dry-run`;
   return [line`Why the largest stays: ${command(words)}`];
 }
 

@@ -352,6 +352,19 @@ describeWith(['mount'], 'disk', () => {
     expect(receipt).toMatch(/^Freed 300 files and 0 B: there is room for 3\d\d more files/);
   });
 
+  test('autoprune status does not call an empty small volume low', async () => {
+    const { stdout } = await keeper(rootWith({ 'config.yaml': 0 }, 500).root, ['autoprune', 'status']);
+    expect(stdout).toMatch(/Disk: 500 MiB free of 500 MiB \(\d% full\)\.\n/);
+  });
+
+  test('while a small log is filling the disk, it does not say that there is nothing to free', async () => {
+    const { root } = rootWith({ 'logs/errors.log': 8 }, 256);
+    await keepWriting(join(root, 'logs/errors.log'));
+    const { text } = await ask(root);
+    expect(text).toContain('is growing by');
+    expect(text).not.toMatch(/nothing to free|Why the largest/);
+  });
+
   test('an empty root on an empty disk is an answer too', async () => {
     const { text, image } = await ask(rootWith({}).root, { surface: 'telegram' });
     expect(text).toContain('/reclaim found nothing to free');
