@@ -48,7 +48,7 @@ export async function run({ values }: Input): Promise<number> {
 
   const terminal = await openTerminal(settings, 'local');
   const code = await Promise.race([play(terminal), interrupted]).finally(terminal.close);
-  if (code === 0) narrate('Done. The scratch root is removed', 'Next, on your own data: hermes-keeper doctor');
+  if (code === 0) narrate('Done. The scratch root is removed', 'Next, on your own data: hermes-keeper setup');
   return code;
 }
 

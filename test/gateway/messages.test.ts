@@ -22,6 +22,7 @@ const steady = (text) =>
     .replace(/\d{4}-\d\d-\d\d( \d\d:\d\d)?/g, 'DATE')
     .replace(/\b[0-9a-f]{8}\b/g, 'JOB')
     .replace(/ *[\d.]+ [KMG]?i?B\b/g, ' SIZE')
+    .replaceAll('( SIZE', '(SIZE')
     .replace(/\d+% full/g, 'N% full')
     .replace(/old-\d+/g, 'old-N');
 
