@@ -27,7 +27,6 @@ export function saveText(path: string, text: string): void {
   // This follows a dangling symlink. If the rest fails the file is left empty, which means the same as missing.
   if (!existsSync(path)) appendFileSync(path, '', { mode: 0o600 });
   const target = realpathSync(path);
-  // Node 20 ignores `flush` for a string.
   const bytes = Buffer.from(text);
   const stat = statSync(target);
   try {
