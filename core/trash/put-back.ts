@@ -14,7 +14,7 @@ import {
   writeFileSync,
 } from 'node:fs';
 import { join } from 'node:path';
-import { codeOf, messageOf, Refusal } from '../errors.js';
+import { codeOf, isDiskFull, messageOf, Refusal } from '../errors.js';
 import type { Maintenance } from '../sessions/maintenance.js';
 import type { Store } from '../sessions/store.js';
 import { isTranscriptName, transcriptFolder } from '../sessions/transcripts.js';
@@ -31,6 +31,8 @@ import type { Entry } from './list.js';
 import { asArray, LISTED, SAVED_LINES, savedValue, tableOf } from './rows.js';
 
 export interface PutBack {
+  /** False if the trash had no room to note what is back. */
+  marked: boolean;
   /** Those that something was missing of. */
   changed: Entry[];
   /** Those that could not be read. Nothing of them was written. */
@@ -111,11 +113,15 @@ export async function putBack(
   // From here until the marks are written, the file must stay, and `recover` finishes what a kill leaves half done.
   const announces = restoring && !onlyBegun && file.kind === 'prune' && entries.length > 0;
   const announcedBefore = existsSync(restoringPath(file));
-  if (announces)
-    addMarks(
+  if (
+    announces &&
+    !tryMarking(
       restoringPath(file),
       entries.map(({ key }) => key),
-    );
+    )
+  ) {
+    throw new Refusal("The trash's disk is full, and a restore has to keep a small note there.");
+  }
 
   await skipPastIds(maintenance, entries);
   for (const entry of entries) {
@@ -147,12 +153,22 @@ export async function putBack(
     }
   }
   syncStore(maintenance);
-  if (file.kind !== 'undo') addMarks(marksPath(file), done);
+  const marked = file.kind === 'undo' || tryMarking(marksPath(file), done);
   if (announces && !announcedBefore) rmSync(restoringPath(file));
   const entriesOf = (wanted: 'changed' | 'unmatched'): Entry[] =>
     arrivals.filter((each) => each[wanted]).map(({ entry }) => entry);
   const [changed, unmatched] = [entriesOf('changed'), entriesOf('unmatched')];
-  return { changed, damaged, unmatched, ...tally, retitled: inserter.retitled, problems: [...problems] };
+  return { marked, changed, damaged, unmatched, ...tally, retitled: inserter.retitled, problems: [...problems] };
+}
+
+function tryMarking(path: string, keys: string[]): boolean {
+  try {
+    addMarks(path, keys);
+    return true;
+  } catch (error) {
+    if (isDiskFull(error)) return false;
+    throw error;
+  }
 }
 
 /** A store that was made anew has not reached these ids yet, and Hermes could take one while they are coming back. */

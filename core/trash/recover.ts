@@ -83,10 +83,12 @@ async function recoverFile(maintenance: Maintenance, file: TrashFile, recovery: 
       maintenance,
       halves.reduce((sum, { bytes }) => sum + bytes, 0),
     );
-    const { changed, problems } = await putBack(maintenance, file, by.half, { restoring: false });
+    const { changed, problems, marked } = await putBack(maintenance, file, by.half, { restoring: false });
     if (problems[0]) throw new Error(problems[0]);
     recovery.cutShort.splice(-halves.length);
     recovery.putBack.push(...changed.map((entry) => describeEntry(entry).id));
+    // Unmarked, the half that the file holds would look like damage. So it stays unfinished until there is room.
+    if (!marked) return;
   }
 
   syncStore(maintenance);
