@@ -8,7 +8,7 @@ import { isWithin } from '../system/paths.js';
 import { type PathEntry, visitTree } from '../system/tree.js';
 import { DAY, HOUR, SECOND } from '../units.js';
 import type { Work } from '../work.js';
-import type { Folder, Rule } from './places.js';
+import type { Folder, PlaceRule } from './places.js';
 import { byAge, keep, remove, type Verdict } from './sweep.js';
 
 /** When anything in it last changed. It throws if some of it cannot be read. */
@@ -20,7 +20,7 @@ export async function changedAt({ path, entry }: PathEntry, { signal }: Work): P
 }
 
 /** An age that the user cannot change, because it tells debris from work in progress. */
-export function fixedAge(ms: number): Rule {
+export function fixedAge(ms: number): PlaceRule {
   return ({ work }) => {
     const [old, recent] = [byAge(-Infinity, ms, work), byAge(Infinity, ms, work)];
     const verdictAt = (moment: number): Verdict => (work.now() - moment > ms ? old : recent);
@@ -29,7 +29,7 @@ export function fixedAge(ms: number): Rule {
   };
 }
 
-export function usualAge(ms: number): Rule {
+export function usualAge(ms: number): PlaceRule {
   return (folder) => fixedAge(folder.limits.olderThanMs ?? ms)(folder);
 }
 
@@ -48,7 +48,7 @@ export function configured({ work, profile }: Folder, key: string, usual: number
 }
 
 /** A background command has a log, a pid file and an exit file. Only its log shows that it still runs. */
-export const terminalFiles: Rule = async (folder) => {
+export const terminalFiles: PlaceRule = async (folder) => {
   const { work, guard, limits } = folder;
   const stemOf = ({ name }: PathEntry): string => /^hermes_bg_[^.]*/.exec(name)?.[0] ?? '';
   const stems = new Map<string, { newest: number; hold?: string }>();
@@ -64,7 +64,7 @@ export const terminalFiles: Rule = async (folder) => {
 };
 
 /** Each run's file is named for its time. */
-export const cronOutput: Rule = (folder) => {
+export const cronOutput: PlaceRule = (folder) => {
   const wanted = Math.trunc(configured(folder, 'cron.output_retention', 50));
   if (wanted <= 0) return () => keep('cron.output_retention keeps them all');
   let newest: string[] = [];
@@ -76,7 +76,7 @@ export const cronOutput: Rule = (folder) => {
   return (found) => (found.name < firstKept ? surplus(found, beyond, folder) : among);
 };
 
-export const oldCheckpoints: Rule = (folder) => {
+export const oldCheckpoints: PlaceRule = (folder) => {
   const { value: sweeps = true } = setting(readConfig(folder.work.settings, folder.profile), 'checkpoints.auto_prune');
   const days = configured(folder, 'checkpoints.retention_days', 7);
   if (sweeps !== true || days <= 0) return () => keep("config.yaml turns off Hermes's pruning of checkpoints");
@@ -84,7 +84,7 @@ export const oldCheckpoints: Rule = (folder) => {
 };
 
 /** A repair renames the old environment aside. That leaves its own time as it was, but the new name says when. */
-export const parkedVenv: Rule =
+export const parkedVenv: PlaceRule =
   ({ path, work }) =>
   ({ name, entry }) => {
     const [live = '', token = ''] = name.split('.stale.runtime-');

@@ -12,7 +12,7 @@ import { entriesIn, onDisk, type PathEntry, visitTree } from '../system/tree.js'
 import { MINUTE } from '../units.js';
 import { changedAt } from './ages.js';
 import { isPresent } from './listing.js';
-import { foldersOf, type Pass, type Place, pathOf, type Rule } from './places.js';
+import { foldersOf, type Pass, type Place, type PlaceRule, pathOf } from './places.js';
 import { byAge, keep, remove, type Verdict } from './sweep.js';
 
 /** Only uv has a lock. A change this recent is the sign that another tool is at work. */
@@ -22,7 +22,7 @@ const LOCK = '.lock';
 /** These can be huge or unreadable, and hold no environment of this host. */
 const NO_ENVIRONMENTS = ['sessions', 'sandboxes', 'lost+found'];
 
-const unusedCache: Rule = (folder) => async (cache) => {
+const unusedCache: PlaceRule = (folder) => async (cache) => {
   const { work, guard, limits, quick } = folder;
   if (contentsOf(cache).length === 0) return undefined;
   if (isPresent(join(cache.path, '.seeded'))) return keep('it came with Hermes, for installing without a network');

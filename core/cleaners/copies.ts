@@ -8,7 +8,7 @@ import { configured, surplus } from './ages.js';
 import { areSame, isDatabase, type Member, type MemberLister } from './contents.js';
 import { isPresent, peek } from './listing.js';
 import { damageOf, headerOf, walFrames } from './pages.js';
-import { type Folder, listIn, type Rule } from './places.js';
+import { type Folder, listIn, type PlaceRule } from './places.js';
 import { keep, unchecked, type Verdict } from './sweep.js';
 
 /** An outline reads about this much of a series, and takes the rest to be sound. */
@@ -73,7 +73,7 @@ function remembered<K, V>(make: (key: K) => V): (key: K) => V {
 }
 
 /** Keeps the `usual` newest, or as many as `key` in the config says. */
-export function backups(contents: MemberLister, usual: number, key?: string): Rule {
+export function backups(contents: MemberLister, usual: number, key?: string): PlaceRule {
   return async (folder) => {
     const { quick, work, profile } = folder;
     const series = [...folder.list()].sort(byStamp);
@@ -133,7 +133,7 @@ function isBlank({ path, entry }: PathEntry): boolean {
  * Hermes copies a damaged database aside at every start. No copy is sound, so they are compared page by page.
  * The first always stays: it is the nearest to the damage. A board's copies are named for a digest, not for a time.
  */
-export function damagedCopies(database: string, newest: number, order: 'stamp' | 'time'): Rule {
+export function damagedCopies(database: string, newest: number, order: 'stamp' | 'time'): PlaceRule {
   return async (folder) => {
     const { work, guard, quick } = folder;
     const all = [...folder.list()];

@@ -7,7 +7,7 @@ import { folderContents, storeContents, zipContents } from './contents.js';
 import { backups, DAMAGED_STORE, damagedCopies } from './copies.js';
 import { applyLeaves, type LeafPlan, planLeaves } from './leaves.js';
 import { LOGS } from './logs.js';
-import { matcher, type Place, pathOf, type Rule } from './places.js';
+import { matcher, type Place, type PlaceRule, pathOf } from './places.js';
 
 export { logsOver } from './logs.js';
 
@@ -54,8 +54,8 @@ function own<P extends Plan>({ load, ...row }: KindFacts & { paths: string[]; lo
   };
 }
 
-const idleScratch: Rule = async (folder) => (await import('./scratch.js')).idleScratch(folder);
-const unclaimed: Rule = async (folder) => (await import('./transcripts.js')).unclaimedTranscripts(folder);
+const idleScratch: PlaceRule = async (folder) => (await import('./scratch.js')).idleScratch(folder);
+const unclaimed: PlaceRule = async (folder) => (await import('./transcripts.js')).unclaimedTranscripts(folder);
 
 /** In the order they run. Files go before database work, which needs a little room to start. */
 export const LEFTOVERS: Kind[] = [

@@ -8,7 +8,7 @@ import { fenceAround } from '../system/remove.js';
 import { onDisk, type PathEntry } from '../system/tree.js';
 import { formatBytes, MiB } from '../units.js';
 import { readRange } from './listing.js';
-import { foldersOf, listIn, type Pass, type Place, type Rule } from './places.js';
+import { foldersOf, listIn, type Pass, type Place, type PlaceRule } from './places.js';
 import { keep, remove, type Verdict } from './sweep.js';
 
 export const LOG_BYTES = 100 * MiB;
@@ -33,7 +33,7 @@ function isOver({ path, entry }: PathEntry, bytes: number): boolean {
   return entry.bytes > bytes && (lstatSync(onDisk(path), { throwIfNoEntry: false })?.size ?? 0) > bytes;
 }
 
-const oversized: Rule = (folder) => {
+const oversized: PlaceRule = (folder) => {
   const limit = logLimit(folder.work.settings.root, folder.limits);
   const cut = remove(`cut to its last ${formatBytes(tailBytes(folder))}`);
   return (log) => {

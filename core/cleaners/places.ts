@@ -15,7 +15,7 @@ export interface Place {
   name: string;
   /** Regular files, if absent. A symlink is never taken. */
   type?: 'folder' | 'any';
-  rule: Rule;
+  rule: PlaceRule;
   /** Frees an entry in another way than by removing it. It may still keep it. */
   clear?(found: PathEntry, pass: Pass): Promise<Verdict>;
   /** Set if it is cleared even while it is open: the bytes of it that stay. */
@@ -46,7 +46,7 @@ export interface Folder extends Pass {
 export type Judge = (found: PathEntry) => Verdict | undefined | Promise<Verdict | undefined>;
 
 /** Is called once for each folder that has an entry. Whatever it or its judge throws keeps the entry. */
-export type Rule = (folder: Folder) => Judge | Promise<Judge>;
+export type PlaceRule = (folder: Folder) => Judge | Promise<Judge>;
 
 const TOKENS: Record<string, string> = {
   '/**': '(?:/[^/]+)*',

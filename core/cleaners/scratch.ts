@@ -9,10 +9,10 @@ import { DAY } from '../units.js';
 import { configuredPrograms, type Git, gitIn, records } from '../worktrees/git.js';
 import { fixedAge } from './ages.js';
 import { isPresent } from './listing.js';
-import type { Folder, Rule } from './places.js';
+import type { Folder, PlaceRule } from './places.js';
 import { keep } from './sweep.js';
 
-export const idleScratch: Rule = async (folder) => {
+export const idleScratch: PlaceRule = async (folder) => {
   const { work, guard } = folder;
   const confined = isConfined();
   const byItsAge = await fixedAge(Math.max(DAY, folder.limits.olderThanMs ?? 0))(folder);

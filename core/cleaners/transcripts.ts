@@ -7,10 +7,10 @@ import { spellings, stemsOf } from '../sessions/transcripts.js';
 import { inChunks } from '../sqlite/chunks.js';
 import { DAY } from '../units.js';
 import { DAMAGED_STORE } from './copies.js';
-import { listIn, type Pass, type Rule } from './places.js';
+import { listIn, type Pass, type PlaceRule } from './places.js';
 import { byAge, keep } from './sweep.js';
 
-export const unclaimedTranscripts: Rule = async (folder) => {
+export const unclaimedTranscripts: PlaceRule = async (folder) => {
   const { work, profile, limits } = folder;
   const { retentionDays, retentionProblem } = readPolicy(work.settings, profile);
   const ageMs = limits.olderThanMs ?? (retentionDays ?? Number.NaN) * DAY;

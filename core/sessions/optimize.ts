@@ -35,7 +35,7 @@ export interface SpaceReceipt {
   stopped?: string;
 }
 
-export interface Preparation {
+export interface JobOptions {
   /** Whether free pages are to go back to the disk. */
   release: boolean;
   /** Frees room outside the store when there is too little to start, and gives whether it removed anything. */
@@ -63,7 +63,7 @@ export function planOptimize(work: Work, profile: Profile, askedToVacuum = false
 export async function withReceipt(
   work: Work,
   profile: Profile,
-  { release, findRoom: removeFiles }: Preparation,
+  { release, findRoom: removeFiles }: JobOptions,
   job: (maintenance: Maintenance) => Promise<Outlook>,
 ): Promise<SpaceReceipt> {
   const freed = measureFreed(storePath(profile));

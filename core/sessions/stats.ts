@@ -27,7 +27,7 @@ export interface Remedy {
 }
 
 /** What the messages and the other tables hold, in bytes as stored. */
-export interface Contents {
+export interface Holdings {
   /** Large messages with a picture or another attachment. */
   pictureBytes: number;
   toolBytes: number;
@@ -45,7 +45,7 @@ export interface Stats {
   retentionProblem?: string;
   /** `freeBytes` counts only the free pages that still take disk. */
   parts: { historyBytes: number; indexBytes: number; freeBytes: number };
-  contents: Contents;
+  contents: Holdings;
   largest: Summary[];
   /** Absent if nothing would really help. */
   advice?: Remedy;
@@ -109,7 +109,7 @@ async function weighRemedies(
   store: Store,
   work: Work,
   found: Survey,
-  contents: Contents,
+  contents: Holdings,
   retentionDays?: number,
 ): Promise<Remedy[]> {
   const remedies: Remedy[] = [{ kind: 'optimize', bytes: slackBytes(found.size) + deletedTextBytes(store) }];
@@ -168,7 +168,7 @@ async function slimmableWeights(store: Store, work: Work): Promise<{ days: numbe
   return ages;
 }
 
-async function readContents({ db, schema }: Store, signal: AbortSignal): Promise<Contents> {
+async function readContents({ db, schema }: Store, signal: AbortSignal): Promise<Holdings> {
   const inactive = hasColumn(schema, 'messages', 'active') ? 'active IS 0' : 'FALSE';
   const sums = db
     .prepare<object, [number, number, number]>(
@@ -180,7 +180,7 @@ async function readContents({ db, schema }: Store, signal: AbortSignal): Promise
        FROM messages WHERE rowid BETWEEN :first AND :last`,
     )
     .raw();
-  const contents: Contents = { pictureBytes: 0, toolBytes: 0, compactedBytes: 0, tables: [] };
+  const contents: Holdings = { pictureBytes: 0, toolBytes: 0, compactedBytes: 0, tables: [] };
   await inChunks(db, 'messages', signal, (range) => {
     const [pictures, tools, compacted] = sums.get(range) as [number, number, number];
     contents.pictureBytes += pictures;

@@ -39,7 +39,7 @@ export interface Survey {
 
 const none = (): Tally => ({ sessions: 0, bytes: 0 });
 
-export interface Wanted {
+export interface SurveyNeeds {
   /** False saves memory where nobody will read the plan. */
   summaries?: boolean;
   /** Is shown every conversation, kept or not. Its weights are not yet bytes: see `Survey.bytesPerWeight`. */
@@ -47,7 +47,12 @@ export interface Wanted {
 }
 
 /** Reads only. */
-export async function survey(store: Store, selection: Selection, work: Work, wanted: Wanted = {}): Promise<Survey> {
+export async function survey(
+  store: Store,
+  selection: Selection,
+  work: Work,
+  wanted: SurveyNeeds = {},
+): Promise<Survey> {
   assertUnderstood(store);
   const [conversations, emptied, summaries]: [string[][], string[][], Summary[]] = [[], [], []];
   const [all, going, kept] = [none(), none(), {} as Survey['kept']];

@@ -26,7 +26,7 @@ import { pragmaNumber } from '../sqlite/open.js';
 import { readDisk } from '../system/disk.js';
 import { syncPath } from '../system/save.js';
 import { KiB, MiB } from '../units.js';
-import { finishedPath, folderFor, JOB_ID, type Kind, newFile, type TrashFile } from './files.js';
+import { type CopyKind, finishedPath, folderFor, JOB_ID, newFile, type TrashFile } from './files.js';
 import { type Piece, pack } from './format.js';
 import { emptyPiece, type Part, partReader, type Share } from './rows.js';
 
@@ -74,7 +74,7 @@ export class Copier {
   /** With `transcripts`, a conversation's files are copied along with its last rows. */
   constructor(
     private readonly maintenance: Maintenance,
-    private readonly kind: Kind,
+    private readonly kind: CopyKind,
     private readonly transcripts?: Transcripts,
   ) {
     const given = 'jobId' in maintenance.work ? String(maintenance.work.jobId) : '';

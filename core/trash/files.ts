@@ -11,13 +11,13 @@ import type { RootSettings } from '../work.js';
  * `prune` holds whole conversations, and `slim` the originals of messages that were shortened. `undo` is no part of
  * the trash: it lasts only while a conversation is being deleted for good.
  */
-export type Kind = 'prune' | 'slim' | 'undo';
+export type CopyKind = 'prune' | 'slim' | 'undo';
 
 export interface TrashFile {
   /** The path up to its first extension. */
   base: string;
   path: string;
-  kind: Kind;
+  kind: CopyKind;
   job: string;
   trashedAt: number;
   /** False while its job runs, and after a kill until `recover` has dealt with it. */
@@ -34,11 +34,11 @@ export function trashFolder({ root, trashDir }: RootSettings): string {
 }
 
 /** An `undo` file stays in the data root, so that deleting for good works whatever is wrong with the trash. */
-export function folderFor(settings: RootSettings, profile: Pick<Profile, 'name'>, kind: Kind): string {
+export function folderFor(settings: RootSettings, profile: Pick<Profile, 'name'>, kind: CopyKind): string {
   return join(kind === 'undo' ? join(settings.root, 'keeper', 'undo') : trashFolder(settings), profile.name);
 }
 
-export function newFile(folder: string, kind: Kind, job: string, now: number): TrashFile {
+export function newFile(folder: string, kind: CopyKind, job: string, now: number): TrashFile {
   const base = join(folder, `${new Date(now).toISOString().replace(/[-:.]/g, '')}-${job}-${kind}`);
   return { base, path: `${base}.open.jsonl.gz`, kind, job, trashedAt: now, finished: false };
 }
@@ -60,7 +60,7 @@ export function filesIn(folder: string): TrashFile[] {
       return {
         base: join(folder, base),
         path: join(folder, name),
-        kind: kind as Kind,
+        kind: kind as CopyKind,
         job,
         trashedAt,
         finished: !open,

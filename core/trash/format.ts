@@ -49,7 +49,7 @@ export interface Piece extends Summary {
 }
 
 /** Where a part's lines are in its file. */
-export interface Place {
+export interface Extent {
   offset: number;
   length: number;
 }
@@ -77,7 +77,7 @@ function open(path: string): number {
 }
 
 /** Each part's list, in order. It gives undefined for a stretch that cannot be read, and goes on after it. */
-export function* readParts(path: string): Generator<{ pieces: Piece[]; place: Place } | undefined> {
+export function* readParts(path: string): Generator<{ pieces: Piece[]; place: Extent } | undefined> {
   const fd = open(path);
   try {
     const { size } = fstatSync(fd);
@@ -97,7 +97,7 @@ export function* readParts(path: string): Generator<{ pieces: Piece[]; place: Pl
   }
 }
 
-function partAt(fd: number, at: number, size: number): { version: number; pieces: Piece[]; place: Place } | undefined {
+function partAt(fd: number, at: number, size: number): { version: number; pieces: Piece[]; place: Extent } | undefined {
   const header = readAt(fd, at, HEADER_BYTES);
   if (header.length < HEADER_BYTES || !header.subarray(0, MAGIC.length).equals(MAGIC)) return undefined;
   const [listBytes, length] = [header.readUInt32LE(MAGIC.length), header.readUInt32LE(MAGIC.length + 4)];
@@ -119,7 +119,7 @@ function findMagic(fd: number, from: number, size: number): number {
 }
 
 /** A part's lines, which gzip's checksum proves to be as they were written. Undefined if they are not. */
-export function readLines(path: string, { offset, length }: Place): Buffer | undefined {
+export function readLines(path: string, { offset, length }: Extent): Buffer | undefined {
   const fd = open(path);
   let zipped: Buffer;
   try {

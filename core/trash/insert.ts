@@ -9,12 +9,12 @@ import { keepingIndex, stopIndexAtNul } from '../sessions/trigram.js';
 import { type Db, quote } from '../sqlite/open.js';
 import { Pace } from '../sqlite/pace.js';
 import { KiB, MiB } from '../units.js';
-import type { Entry } from './list.js';
+import type { TrashEntry } from './list.js';
 import { asArray, LISTED, SAVED_LINES, savedValue, TEXT_COLUMNS, tableOf } from './rows.js';
 
 /** One conversation on its way back. */
 export interface Arrival {
-  entry: Entry;
+  entry: TrashEntry;
   /** Added to each message's id, which keeps their order. It is 0 unless other messages have taken the ids. */
   idOffset: number;
   /** The store has none of its messages, so any session rows that are there were emptied, and count none of them. */

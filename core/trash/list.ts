@@ -14,14 +14,14 @@ import {
   type TrashFile,
   unfinishedFiles,
 } from './files.js';
-import { damagedFile, type Piece, type Place, readParts } from './format.js';
+import { damagedFile, type Extent, type Piece, readParts } from './format.js';
 
 /** All that one file holds of one conversation. */
-export interface Entry {
+export interface TrashEntry {
   file: TrashFile;
   /** Its first session, which names it in the file's marks. */
   key: string;
-  pieces: (Piece & { place: Place })[];
+  pieces: (Piece & { place: Extent })[];
   /** It was restored, or was never deleted after all. */
   marked: boolean;
   /** What an earlier restore added to its message ids. */
@@ -37,7 +37,7 @@ export interface Trashed extends Summary {
 }
 
 /** Shows `visit` each piece of a file. Gives what is wrong with the file, if anything is. */
-export function scanFile(file: TrashFile, visit: (piece: Piece, place: Place) => void): string | undefined {
+export function scanFile(file: TrashFile, visit: (piece: Piece, place: Extent) => void): string | undefined {
   let [intact, damaged] = [false, false];
   try {
     for (const part of readParts(file.path)) {
@@ -67,9 +67,9 @@ function marksOf(file: TrashFile): Marks & { problem?: string } {
 export function readEntries(
   file: TrashFile,
   wanted: (piece: Piece) => boolean = () => true,
-): { entries: Entry[]; problem?: string } {
+): { entries: TrashEntry[]; problem?: string } {
   const marks = marksOf(file);
-  const entries = new Map<string, Entry>();
+  const entries = new Map<string, TrashEntry>();
   const problem = scanFile(file, (piece, place) => {
     if (!wanted(piece)) return;
     const key = piece.ids[0] as string;
@@ -91,7 +91,7 @@ function toTrashed({ kind, job, trashedAt }: TrashFile, piece: Piece): Trashed {
   return { id, ids, title, source, lastActiveAt, bytes, sessions, job, trashedAt, kind: kind as Trashed['kind'] };
 }
 
-export function describeEntry({ file, pieces }: Entry): Trashed {
+export function describeEntry({ file, pieces }: TrashEntry): Trashed {
   return { ...toTrashed(file, pieces.at(-1) as Piece), bytes: pieces.reduce((sum, { bytes }) => sum + bytes, 0) };
 }
 

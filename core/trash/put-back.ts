@@ -25,20 +25,20 @@ import { syncPath } from '../system/save.js';
 import { formatBytes, MiB, SECOND } from '../units.js';
 import { syncStore } from './copy.js';
 import { addMarks, marksPath, restoringPath, type TrashFile } from './files.js';
-import { damagedFile, eachLine, type Place, readLines } from './format.js';
+import { damagedFile, type Extent, eachLine, readLines } from './format.js';
 import { type Arrival, Inserter, IS_SAVED, SAVED_ID } from './insert.js';
-import type { Entry } from './list.js';
+import type { TrashEntry } from './list.js';
 import { asArray, LISTED, SAVED_LINES, savedValue, tableOf } from './rows.js';
 
 export interface PutBack {
   /** False if the trash had no room to note what is back. */
   marked: boolean;
   /** Those that something was missing of. */
-  changed: Entry[];
+  changed: TrashEntry[];
   /** Those that could not be read. Nothing of them was written. */
-  damaged: Entry[];
+  damaged: TrashEntry[];
   /** Slimmed ones of which some messages are not in the store. Their originals stay in the trash. */
-  unmatched: Entry[];
+  unmatched: TrashEntry[];
   files: number;
   /** Those of the files that came back under another name, because theirs was taken. */
   renamed: number;
@@ -84,7 +84,7 @@ export function hasMessages({ db }: Store, ids: string[]): boolean {
 }
 
 /** Remembers the last part, because the conversations in it are read one after another. */
-function lineReader(file: TrashFile): (place: Place) => Buffer | undefined {
+function lineReader(file: TrashFile): (place: Extent) => Buffer | undefined {
   let last: { offset: number; lines: Buffer | undefined } | undefined;
   return (place) => {
     if (last?.offset !== place.offset) last = { offset: place.offset, lines: readLines(file.path, place) };
@@ -95,14 +95,14 @@ function lineReader(file: TrashFile): (place: Place) => Buffer | undefined {
 export async function putBack(
   maintenance: Maintenance,
   file: TrashFile,
-  entries: Entry[],
+  entries: TrashEntry[],
   { restoring, onlyBegun, next = () => true }: Manner,
 ): Promise<PutBack> {
   const read = lineReader(file);
   const examine = examiner(maintenance, read);
   const inserter = new Inserter(maintenance, restoring);
-  const [arrivals, damaged]: [Arrival[], Entry[]] = [[], []];
-  function* linesOf({ pieces }: Entry, files: boolean): Generator<Buffer> {
+  const [arrivals, damaged]: [Arrival[], TrashEntry[]] = [[], []];
+  function* linesOf({ pieces }: TrashEntry, files: boolean): Generator<Buffer> {
     for (const piece of pieces.filter((each) => Boolean(each.files) === files)) {
       const lines = read(piece.place);
       if (!lines) throw damagedFile(file.path);
@@ -155,7 +155,7 @@ export async function putBack(
   syncStore(maintenance);
   const marked = file.kind === 'undo' || tryMarking(marksPath(file), done);
   if (announces && !announcedBefore) rmSync(restoringPath(file));
-  const entriesOf = (wanted: 'changed' | 'unmatched'): Entry[] =>
+  const entriesOf = (wanted: 'changed' | 'unmatched'): TrashEntry[] =>
     arrivals.filter((each) => each[wanted]).map(({ entry }) => entry);
   const [changed, unmatched] = [entriesOf('changed'), entriesOf('unmatched')];
   return { marked, changed, damaged, unmatched, ...tally, retitled: inserter.retitled, problems: [...problems] };
@@ -172,7 +172,7 @@ function tryMarking(path: string, keys: string[]): boolean {
 }
 
 /** A store that was made anew has not reached these ids yet, and Hermes could take one while they are coming back. */
-async function skipPastIds({ db, writer, schema }: Maintenance, entries: Entry[]): Promise<void> {
+async function skipPastIds({ db, writer, schema }: Maintenance, entries: TrashEntry[]): Promise<void> {
   if (!schema.tables.has('sqlite_sequence')) return;
   const highest = entries.reduce((most, entry) => Math.max(most, highestIdOf(entry) + entry.idOffset), 0);
   const reached = db.prepare<[], number>("SELECT seq FROM sqlite_sequence WHERE name = 'messages'").pluck();
@@ -183,7 +183,7 @@ async function skipPastIds({ db, writer, schema }: Maintenance, entries: Entry[]
   });
 }
 
-function highestIdOf({ pieces }: Entry): number {
+function highestIdOf({ pieces }: TrashEntry): number {
   return pieces.reduce((most, { newestMessage = 0 }) => Math.max(most, newestMessage), 0);
 }
 
@@ -191,7 +191,7 @@ function highestIdOf({ pieces }: Entry): number {
  * Where other messages have taken a conversation's ids, as in a store that was rebuilt, this sets aside a range that
  * Hermes will not use. It gives the distance to that range, which is noted so that a second run finds the same rows.
  */
-async function reserveIds(maintenance: Maintenance, entry: Entry, lowestId: number): Promise<number> {
+async function reserveIds(maintenance: Maintenance, entry: TrashEntry, lowestId: number): Promise<number> {
   const { db, writer } = maintenance;
   const highestId = highestIdOf(entry);
   const end = await writer.transaction(() =>
@@ -207,7 +207,7 @@ async function reserveIds(maintenance: Maintenance, entry: Entry, lowestId: numb
   return end - highestId;
 }
 
-function isComplete({ file, pieces }: Entry, toItsEnd: boolean): boolean {
+function isComplete({ file, pieces }: TrashEntry, toItsEnd: boolean): boolean {
   if (file.kind === 'slim') return true;
   return pieces.every(({ number }, index) => number === index) && (!toItsEnd || pieces.at(-1)?.last === true);
 }
@@ -224,8 +224,8 @@ interface Examination {
 /** Gives a function that reads all of a conversation before any of it is written. That gives undefined for damage. */
 function examiner(
   { db }: Store,
-  read: (place: Place) => Buffer | undefined,
-): (entry: Entry) => Examination | undefined {
+  read: (place: Extent) => Buffer | undefined,
+): (entry: TrashEntry) => Examination | undefined {
   const compare = db
     .prepare<{ lines: Buffer; offset: number }, (number | null)[]>(
       `SELECT max(${IS_SAVED}), min(${IS_SAVED}), min(${savedValue('id')})

@@ -19,8 +19,8 @@ import {
   type TrashFile,
   unfinishedFiles,
 } from './files.js';
-import { type Place, readLines, readParts } from './format.js';
-import { describeEntry, type Entry, readEntries } from './list.js';
+import { type Extent, readLines, readParts } from './format.js';
+import { describeEntry, readEntries, type TrashEntry } from './list.js';
 import { assertRoom, hasMessages, putBack } from './put-back.js';
 
 export interface Recovery extends FileTally {
@@ -73,7 +73,7 @@ async function recoverFile(maintenance: Maintenance, file: TrashFile, recovery: 
   const { entries, problem } = file.kind === 'slim' ? { entries: [], problem: undefined } : readEntries(file);
   if (problem) throw new Error(problem);
   const fates = fateReader(maintenance);
-  const by = { half: [] as Entry[], untouched: [] as Entry[], removed: [] as Entry[] };
+  const by = { half: [] as TrashEntry[], untouched: [] as TrashEntry[], removed: [] as TrashEntry[] };
   for (const entry of entries) if (!entry.marked) by[fates(entry)].push(entry);
 
   const halves = by.half.map(describeEntry);
@@ -106,7 +106,7 @@ async function recoverFile(maintenance: Maintenance, file: TrashFile, recovery: 
 
 /** Cuts off what follows the last whole part: that was never synced, so its rows were never deleted. Gives the length. */
 function dropTornEnd(file: TrashFile): number {
-  const places: Place[] = [];
+  const places: Extent[] = [];
   for (const part of readParts(file.path)) if (part) places.push(part.place);
   const last = places.findLast((place) => readLines(file.path, place) !== undefined);
   const length = last ? last.offset + last.length : 0;
@@ -117,12 +117,12 @@ function dropTornEnd(file: TrashFile): number {
 }
 
 /** Gives a function that tells, from what the store has now, how far the job got with a conversation. */
-function fateReader(maintenance: Maintenance): (entry: Entry) => 'half' | 'untouched' | 'removed' {
+function fateReader(maintenance: Maintenance): (entry: TrashEntry) => 'half' | 'untouched' | 'removed' {
   const find = maintenance.db.prepare(
     'SELECT 1 FROM messages WHERE id = ? AND session_id IN (SELECT value FROM json_each(?))',
   );
   return ({ pieces }) => {
-    const { ids, last, newestMessage } = pieces.at(-1) as Entry['pieces'][number];
+    const { ids, last, newestMessage } = pieces.at(-1) as TrashEntry['pieces'][number];
     // The last piece's rows went in one transaction, so one of them speaks for all.
     const ended = last && (newestMessage === undefined || find.get(newestMessage, JSON.stringify(ids)) === undefined);
     if (ended) return 'removed';
@@ -131,7 +131,7 @@ function fateReader(maintenance: Maintenance): (entry: Entry) => 'half' | 'untou
 }
 
 /** A kill between a commit and the removal of its transcript files leaves those behind. */
-function removeLeftFiles(maintenance: Maintenance, file: TrashFile, removed: Entry[], tally: FileTally): void {
+function removeLeftFiles(maintenance: Maintenance, file: TrashFile, removed: TrashEntry[], tally: FileTally): void {
   const { db, work, profile } = maintenance;
   const find = db.prepare('SELECT 1 FROM sessions WHERE id = ?');
   const exists = (id: string): boolean => find.get(id) !== undefined;

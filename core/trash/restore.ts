@@ -9,7 +9,7 @@ import type { RootSettings, Work } from '../work.js';
 import { hasUnfinished, type TrashFile, unfinishedFiles } from './files.js';
 import type { Piece } from './format.js';
 import { Inserter } from './insert.js';
-import { describeEntry, type Entry, readEntries, scanFile, type Trashed, trashFiles } from './list.js';
+import { describeEntry, readEntries, scanFile, type TrashEntry, type Trashed, trashFiles } from './list.js';
 import { assertRoom, hasMessages, putBack } from './put-back.js';
 import { noRecovery, type Recovery, recover } from './recover.js';
 
@@ -18,7 +18,7 @@ export type Wanted = { job: string } | { ids: string[] };
 
 export interface Found {
   /** Newest first, which is the order that undoes them: a prune, and then the slimming before it. */
-  files: { file: TrashFile; entries: Entry[] }[];
+  files: { file: TrashFile; entries: TrashEntry[] }[];
   /** Each child and its parent, where they are in different conversations and one of those is in the trash. */
   links: [string, string][];
   problems: string[];
@@ -94,7 +94,7 @@ export function findOrRefuse(settings: RootSettings, profile: Profile, wanted: W
  * Whether an entry is still to be restored. One that came back before is left alone, because Hermes may have rewritten
  * it since, unless the conversation has been deleted again.
  */
-export function isDue(store: Store, { marked, file, pieces }: Entry): boolean {
+export function isDue(store: Store, { marked, file, pieces }: TrashEntry): boolean {
   if (!marked) return true;
   const { ids, last, newestMessage } = pieces.at(-1) as Piece;
   if (file.kind === 'slim' || !last) return false;
@@ -106,7 +106,7 @@ function hasSession({ db }: Store, ids: string[]): boolean {
 }
 
 /** One for each conversation, however many files hold some of it. */
-export function describeAll(entries: Entry[]): Trashed[] {
+export function describeAll(entries: TrashEntry[]): Trashed[] {
   const byKey = new Map<string, Trashed>();
   for (const entry of entries) {
     const [known, described] = [byKey.get(entry.key), describeEntry(entry)];
@@ -146,7 +146,7 @@ export async function restore(work: Work, profile: Profile, wanted: Wanted): Pro
       due.reduce((sum, { bytes }) => sum + bytes, 0),
     );
 
-    const changed: Entry[] = [];
+    const changed: TrashEntry[] = [];
     const problems = new Set(found.problems);
     let done = 0;
     const next = (): boolean => {

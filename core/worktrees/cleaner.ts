@@ -4,11 +4,11 @@ import { sharesFilesystem } from '../usage/homes.js';
 import type { Work } from '../work.js';
 import { applyWorktrees, type WorktreeReceipt } from './apply.js';
 import { chooseRepositories } from './known.js';
-import { DEFAULT_OLDER_THAN_MS, planWorktrees, type Selection, type WorktreePlan } from './plan.js';
+import { DEFAULT_OLDER_THAN_MS, planWorktrees, type TreeSelection, type WorktreePlan } from './plan.js';
 
 interface WorktreesCleaner extends Cleaner<WorktreePlan> {
   /** With a selection, it covers what was asked for, on any disk. Without one, what would help the data root's disk. */
-  plan(work: Work, limits: Limits, selection?: Selection): Promise<WorktreePlan>;
+  plan(work: Work, limits: Limits, selection?: TreeSelection): Promise<WorktreePlan>;
   /** The lists hold trees and their install states together. `detail` has them apart. */
   apply(plan: WorktreePlan, work: Work): Promise<Receipt & { detail: WorktreeReceipt }>;
 }

@@ -9,7 +9,7 @@ import { type Standing, standings } from './standing.js';
 const TREES_AT_ONCE = 4;
 const NAMED_BY_HERMES = /^(hermes-[0-9a-f]{8}|subagent-.+|t_[0-9a-f]+)$/;
 
-export interface Rules {
+export interface Criteria {
   olderThanMs: number;
   /** The paths of the trees that were asked for by name. */
   named: string[];
@@ -27,7 +27,7 @@ export interface Removable extends Omit<Idle, 'verdict'> {
 export async function judge(
   repo: Repository,
   paths: string[],
-  rules: Rules,
+  rules: Criteria,
   work: Work,
 ): Promise<(Kept | Removable)[]> {
   const around = lookAround(work);
@@ -64,7 +64,7 @@ function doubtAbout({ owner }: Idle, { processes = [] }: Surroundings, { unatten
   return unattended && isConfined() ? "the host's processes cannot be seen" : unseenProcess(processes, owner);
 }
 
-function byStanding(tree: Idle, standing: Standing, { named }: Rules, { trunk }: Repository): Kept | Removable {
+function byStanding(tree: Idle, standing: Standing, { named }: Criteria, { trunk }: Repository): Kept | Removable {
   if (standing === 'unique') return kept(tree, 'commits that are neither pushed nor merged');
   const pushed = trunk ? 'pushed but not merged' : 'pushed, with no trunk to compare it with';
   if (!NAMED_BY_HERMES.test(basename(tree.path)) && !named.includes(tree.path)) {

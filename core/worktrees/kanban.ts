@@ -10,7 +10,7 @@ import type { Problem } from './known.js';
 
 export const TASK_ID = /^t_[0-9a-f]+$/;
 
-export interface Task {
+export interface KanbanTask {
   id: string;
   archived: boolean;
   /** Whether its workspace is meant to be a worktree. It may be somebody's real checkout all the same. */
@@ -21,7 +21,7 @@ export interface Task {
 
 export interface Kanban {
   /** Those whose workspace exists. */
-  tasks: Task[];
+  tasks: KanbanTask[];
   problems: Problem[];
 }
 
@@ -48,7 +48,7 @@ export function readKanban(settings: RootSettings): Kanban {
   return kanban;
 }
 
-function tasksOn(board: string, settings: RootSettings): Task[] {
+function tasksOn(board: string, settings: RootSettings): KanbanTask[] {
   const db = openForReading(vet(board));
   try {
     const rows = db.prepare<[], { id: string; status: string; kind: string; path: string }>(TASKS).all();

@@ -57,7 +57,10 @@ function readRegistry(path: string): string[] {
 function locate(settings: RootSettings, path: string): string {
   const here = localPath(settings, path);
   if (unlessMissing(() => statSync(join(here, '.git')))) return realpathSync(here);
-  throw new Error(existsSync(here) ? 'is not a git repository' : 'is gone, or not mounted here');
+  if (existsSync(here)) throw new Error('is not a git repository');
+  const parts = path.split('/');
+  const inRoot = parts.some((_, at) => at > 1 && existsSync(join(settings.root, ...parts.slice(at), '.git')));
+  throw new Error(`is gone, or not mounted here${inRoot ? '. If Hermes is in Docker, set KEEPER_ROOT_ALIASES' : ''}`);
 }
 
 /**

@@ -7,7 +7,7 @@ import { seesAllProcesses } from '../system/processes.js';
 import { DAY } from '../units.js';
 import type { Work } from '../work.js';
 import { type Kept, kept, unchecked } from './inspect.js';
-import { judge, type Removable, type Rules } from './judge.js';
+import { type Criteria, judge, type Removable } from './judge.js';
 import { type Problem, pathsCalled, type Repositories, shortName } from './known.js';
 import { openRepository, type Repository, TREES_FOLDER } from './repository.js';
 import { forecastRoom } from './room.js';
@@ -29,7 +29,7 @@ export interface Tree extends Candidate, Pick<Kept, 'unlock' | 'unseen'> {
 }
 
 export interface WorktreePlan extends Plan<Tree> {
-  rules: Rules;
+  rules: Criteria;
   repos: string[];
   problems: Problem[];
   /** False in a container, or beside a process of this user's that cannot be inspected. */
@@ -37,7 +37,7 @@ export interface WorktreePlan extends Plan<Tree> {
   warnings?: string[];
 }
 
-export interface Selection {
+export interface TreeSelection {
   olderThanMs?: number;
   /** Only these trees, if any are given. */
   names?: string[];
@@ -54,7 +54,7 @@ interface Found {
   trees: string[];
 }
 
-export async function planWorktrees(repos: Repositories, selection: Selection, work: Work): Promise<WorktreePlan> {
+export async function planWorktrees(repos: Repositories, selection: TreeSelection, work: Work): Promise<WorktreePlan> {
   const { found, problems } = await findTrees(repos);
   const paths = found.flatMap(({ trees }) => trees);
   const named = (selection.names ?? []).map((name) => theTreeCalled(name, paths));

@@ -8,7 +8,7 @@ import { HOUR, SECOND } from '../units.js';
 import { measure } from '../usage/measure.js';
 import type { Work } from '../work.js';
 import { archiveFiles, archiveFolder, discardArchive } from './archive.js';
-import { judge, type Removable, type Rules } from './judge.js';
+import { type Criteria, judge, type Removable } from './judge.js';
 import type { Tree } from './plan.js';
 import { changeRefs, headRef, reflogRefs, type SavedRef } from './refs.js';
 import { openRepository, type Repository } from './repository.js';
@@ -28,7 +28,7 @@ export interface Saved {
 }
 
 /** Judges a tree again, saves what only it holds, and removes it. Throws if it does not go. */
-export async function removeTree(tree: Tree, rules: Rules, work: Work): Promise<Saved> {
+export async function removeTree(tree: Tree, rules: Criteria, work: Work): Promise<Saved> {
   const repo = await openRepository(tree.repo);
   const found = await judgeAgain(repo, tree, rules, work);
   const { freeableBytes } = (await measure([tree.path])).together;
@@ -77,7 +77,7 @@ async function deleteTree(repo: Repository, { path, admin, aliased }: Removable)
   for (const folder of [path, admin]) await fenceAround(dirname(folder)).remove(folder);
 }
 
-async function judgeAgain(repo: Repository, tree: Tree, rules: Rules, work: Work): Promise<Removable> {
+async function judgeAgain(repo: Repository, tree: Tree, rules: Criteria, work: Work): Promise<Removable> {
   // A tree that has been started on is finished: cancelling takes effect between trees.
   const [found] = await judge(repo, [tree.path], rules, {
     ...work,

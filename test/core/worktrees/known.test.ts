@@ -20,6 +20,7 @@ test('finds a repository under the data root by its path on the other side of a 
   const { folder, repo } = project();
   writeFiles(folder, { 'worktree_repos.json': registry('/opt/data/repo') });
   expect(knownRepositories(settingsAt(folder, { aliases: ['/opt/data'] })).paths).toEqual([repo]);
+  expect(knownRepositories(settingsAt(folder)).problems[0].reason).toContain('set KEEPER_ROOT_ALIASES');
 });
 
 test('names a broken registry and a missing repository, and goes on', () => {
