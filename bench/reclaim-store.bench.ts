@@ -112,7 +112,7 @@ async function compare(layout) {
   reportTime('Time beside an idle owner, against the same prune alone', idle, alone, 1.15);
   const live = await run('prune', store, { roomBytes, owner: 'writing' });
   reportTime('Time, beside a live writer', live, baseline, 2.2);
-  reportWaits('on a quiet machine', live);
+  reportWaits('with no added load', live);
   reportWaits('with every core busy', await run('prune', store, { roomBytes, owner: 'writing', busyCores: true }));
   await compareStopped(store, 0.7, baseline);
   if (layout !== 'compact') return alone;
