@@ -2,6 +2,9 @@
  * Kills and simulated power cuts in prune, slim, trash and restore, beside a live writer. It needs root, and throws at
  * the first thing lost. BENCH_STRIKES sets how many (100), BENCH_SEED the seed (1), and BENCH_FS=xfs the filesystem.
  */
+import { cpSync, mkdtempSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
 import { crashScene } from '../test/support/crash.js';
 import { textSource } from '../test/support/store-text.js';
 import { report } from './measure.js';
@@ -44,6 +47,9 @@ export default async function () {
       await scene.finish();
     } catch (error) {
       console.log(`Seed ${SEED}, round ${round}:\n  ${played.join('\n  ')}`);
+      const kept = mkdtempSync(join(tmpdir(), 'keeper-struck-'));
+      cpSync(scene.root, kept, { recursive: true });
+      console.log(`The data root is kept in ${kept}`);
       throw error;
     }
   }

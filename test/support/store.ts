@@ -93,11 +93,12 @@ const CHECK = `
 import json, sqlite3, sys
 db = sqlite3.connect(sys.argv[1], timeout=60, isolation_level=None)
 try:
-    for index in ['messages_fts', 'messages_fts_trigram']:
-        db.execute(f"INSERT INTO {index} ({index}, rank) VALUES ('integrity-check', 1)")
+    for part in ['messages_fts', 'messages_fts_trigram']:
+        db.execute(f"INSERT INTO {part} ({part}, rank) VALUES ('integrity-check', 1)")
+    part = 'pages'
     findings = db.execute('PRAGMA integrity_check').fetchall() + db.execute('PRAGMA foreign_key_check').fetchall()
 except sqlite3.DatabaseError as error:
-    findings = [[str(error)]]
+    findings = [[f'{part}: {error}']]
 print(json.dumps([finding[0] for finding in findings if finding[0] != 'ok']))`;
 
 /** What SQLite's and FTS5's checks find wrong, in the owner's SQLite. FTS5 compares each index with the messages. */
