@@ -15,7 +15,7 @@ import {
 } from 'node:fs';
 import { join } from 'node:path';
 import { codeOf, isDiskFull, messageOf, Refusal } from '../errors.js';
-import type { Maintenance } from '../sessions/maintenance.js';
+import { type Maintenance, mergeIndexes } from '../sessions/maintenance.js';
 import type { Store } from '../sessions/store.js';
 import { isTranscriptName, transcriptFolder } from '../sessions/transcripts.js';
 import { LEAST_ROOM_BYTES } from '../sqlite/refusals.js';
@@ -152,6 +152,7 @@ export async function putBack(
       problems.add(`Some transcript files stay in the trash: ${codeOf(error) ?? messageOf(error)}.`);
     }
   }
+  if (arrivals.length > 0) await settleIndexes(maintenance);
   syncStore(maintenance);
   const marked = file.kind === 'undo' || tryMarking(marksPath(file), done);
   if (announces && !announcedBefore) rmSync(restoringPath(file));
@@ -159,6 +160,16 @@ export async function putBack(
     arrivals.filter((each) => each[wanted]).map(({ entry }) => entry);
   const [changed, unmatched] = [entriesOf('changed'), entriesOf('unmatched')];
   return { marked, changed, damaged, unmatched, ...tally, retitled: inserter.retitled, problems: [...problems] };
+}
+
+/**
+ * An index may still hold a message's first entries, with the notes that deleted them. If our SQLite merges only those
+ * notes with the new entries, an older SQLite such as 3.40 takes the new ones for the first. When the message is next
+ * deleted it drops them together with that note, and the first entries come back to life. A whole merge leaves one copy.
+ * It cannot be cancelled, since the messages are back already.
+ */
+function settleIndexes(maintenance: Maintenance): Promise<void> {
+  return mergeIndexes({ ...maintenance, work: { ...maintenance.work, signal: new AbortController().signal } });
 }
 
 function tryMarking(path: string, keys: string[]): boolean {

@@ -479,3 +479,18 @@ describe('who gets a copy', () => {
     expect(existsSync(open)).toBe(true);
   });
 });
+
+test("a restore leaves one copy in each index, so that an older SQLite's next delete is not undone", async () => {
+  const { path, trash, restore } = setUp(
+    { sessions: oldAndNew(1, 40) },
+    { 'config.yaml': 'sessions: {vacuum_after_prune: false}' },
+  );
+  await trash();
+  await restore();
+  for (const index of ['messages_fts', 'messages_fts_trigram'])
+    expect(query(path, `SELECT count(DISTINCT segid) FROM ${index}_idx`)).toEqual([1]);
+  const owner = await startOwner(path);
+  await owner.sql("DELETE FROM messages WHERE session_id = 'old-0'");
+  await owner.sql("INSERT INTO messages_fts (messages_fts, rank) VALUES ('merge', -1000)");
+  expect(integrityProblems(path)).toEqual([]);
+});
