@@ -28,12 +28,13 @@ export interface HermesPruner {
 
 /**
  * Hermes's rule by schema. Up to 22 (release 0.19.0): ended, and begun before the cutoff. At 26: ended, and no message
- * since the cutoff. With the runtime ledger: our rule. A schema in between counts as the older, which takes more.
+ * since the cutoff. Later, with the runtime ledger: our rule. Any other schema counts as the older, which takes more.
  */
 export function hermesRule(
   schema: Schema,
 ): Pick<HermesPruner, 'takesMore' | 'cutsChains' | 'ignoresPins' | 'agesByStart'> {
-  const careful = schema.tables.has('session_admissions') && hasColumn(schema, 'sessions', 'pinned');
+  const careful =
+    schema.version > 26 && schema.tables.has('session_admissions') && hasColumn(schema, 'sessions', 'pinned');
   const agesByStart = !careful && (schema.version < 26 || !hasColumn(schema, 'sessions', 'last_activity_at'));
   return { takesMore: !careful, cutsChains: !careful, ignoresPins: !careful, agesByStart };
 }

@@ -41,6 +41,11 @@ describe("Hermes's own pruner", () => {
     expect(await look({ version, sessions })).toMatchObject(expected);
   });
 
+  test('takes more if the store says that it is old, whatever tables it has', async () => {
+    const store = { version: 33, sessions, sql: 'UPDATE schema_version SET version = 26' };
+    expect(await look(store)).toMatchObject({ takesMore: true, extraSessions: 1 });
+  });
+
   test('takes more even when nothing is at risk yet', async () => {
     expect(await look({ version: 26 })).toMatchObject({ takesMore: true, pinned: 0, extraSessions: 0 });
   });
