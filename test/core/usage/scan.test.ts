@@ -1,7 +1,8 @@
 import { execFileSync } from 'node:child_process';
-import { existsSync, linkSync, mkdirSync, readdirSync, writeFileSync } from 'node:fs';
+import { existsSync, linkSync, mkdirSync, readdirSync, readlinkSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import fc from 'fast-check';
+import { unlessMissing } from '../../../core/errors.js';
 import { KiB, MiB } from '../../../core/units.js';
 import { locateHomes } from '../../../core/usage/homes.js';
 import { scanOutside } from '../../../core/usage/outside.js';
@@ -13,7 +14,10 @@ import { describeWith } from '../../support/needs.js';
 import { writeFiles } from '../../support/root.js';
 
 const total = (trees) => trees.reduce((sum, tree) => sum + tree.bytes, 0);
-const openFiles = () => readdirSync('/proc/self/fd').length;
+const openUnder = (folder) =>
+  readdirSync('/proc/self/fd').filter((fd) =>
+    unlessMissing(() => readlinkSync(`/proc/self/fd/${fd}`))?.startsWith(folder),
+  );
 
 describeWith(['mount', 'mkfs.btrfs'], 'a scan', () => {
   test('counts every byte once, in the row of its path, and names only what is there', async () => {
@@ -79,10 +83,9 @@ describeWith(['mount', 'mkfs.btrfs'], 'a scan', () => {
     // The clock is read once for every 64 entries, so time is up after about 140,000 of them.
     let readings = 0;
     performance.now = () => readings++;
-    const before = openFiles();
     const found = await scanOutside(point, 0, { deadline: 2200, leaveOut: [] }).finally(() => delete performance.now);
     expect(found.partial).toBe(true);
     expect(found.find('bytes')[0].path).toBe(`${point}/m/deep/down/server.log`);
-    expect(openFiles()).toBe(before);
+    expect(openUnder(point)).toEqual([]);
   });
 });
