@@ -7,12 +7,14 @@ process.env.SQLITE_USE_URI = '1';
  */
 const SLOW = [
   '**/*.slow.test.ts',
-  '**/test/commands/{sessions/stats,worktree/worktree}.test.ts',
+  '**/test/adapters/discord/discord.test.ts',
+  '**/test/commands/{autoprune,disk/disk,sessions/list,sessions/stats,worktree/worktree}.test.ts',
   '**/test/core/sessions/{live,samples,space}.test.ts',
   '**/test/core/sqlite/open.test.ts',
-  '**/test/core/worktrees/{containers,property,room}.test.ts',
+  '**/test/core/worktrees/{containers,judge,property,room}.test.ts',
+  '**/test/core/trash/restore.test.ts',
   '**/test/deploy/{alerts,redis,units}.test.ts',
-  '**/test/gateway/{chat,clock,desktop,hardship,question,warnings}.test.ts',
+  '**/test/gateway/{chat,clock,desktop,hardship,http,question,warnings}.test.ts',
   '**/test/gateway/fleet/{alerts,commands,failures,hosts}.test.ts',
   '**/test/gateway/jobs/queues.test.ts',
   '**/test/gateway/terminal/ask.test.ts',
