@@ -27,24 +27,23 @@ export function saveText(path: string, text: string): void {
   // This follows a dangling symlink. If the rest fails the file is left empty, which means the same as missing.
   if (!existsSync(path)) appendFileSync(path, '', { mode: 0o600 });
   const target = realpathSync(path);
-  const bytes = Buffer.from(text);
   const stat = statSync(target);
   try {
     if (stat.nlink === 1) {
-      replace(target, bytes, stat);
+      replace(target, text, stat);
       return;
     }
   } catch (error) {
     if (!isDiskFull(error) && !CANNOT_REPLACE.includes(codeOf(error) ?? '')) throw error;
   }
-  overwrite(target, bytes, stat);
+  overwrite(target, text, stat);
 }
 
-function replace(target: string, bytes: Buffer, stat: Stats): void {
+function replace(target: string, text: string, stat: Stats): void {
   // The global loads on first use. An import would slow `ask`, which only reads.
   const temporary = `${target}.${crypto.randomUUID()}.tmp`;
   try {
-    writeFileSync(temporary, bytes, { flag: 'wx', mode: 0o600, flush: true });
+    writeFileSync(temporary, text, { flag: 'wx', mode: 0o600, flush: true });
     chownSync(temporary, stat.uid, stat.gid);
     chmodSync(temporary, stat.mode);
     renameSync(temporary, target);
@@ -54,15 +53,15 @@ function replace(target: string, bytes: Buffer, stat: Stats): void {
 }
 
 /** Grows the file with blank lines first, so that a lack of room shows before any old byte is touched. */
-function overwrite(target: string, bytes: Buffer, stat: Stats): void {
-  const { length } = bytes;
+function overwrite(target: string, text: string, stat: Stats): void {
+  const length = Buffer.byteLength(text);
   try {
-    appendFileSync(target, Buffer.alloc(Math.max(0, length - stat.size), '\n'), { flush: true });
+    appendFileSync(target, '\n'.repeat(Math.max(0, length - stat.size)), { flush: true });
   } catch (error) {
     truncateSync(target, stat.size);
     throw error;
   }
-  writeFileSync(target, bytes, { flag: 'r+', flush: true });
+  writeFileSync(target, text, { flag: 'r+', flush: true });
   truncateSync(target, length);
 }
 
