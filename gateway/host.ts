@@ -1,5 +1,4 @@
 /** One data root. It answers a Request itself, in a child process, or as a job, and holds plans until they are confirmed. */
-import { statSync } from 'node:fs';
 import { LRUCache } from 'lru-cache';
 import pLimit from 'p-limit';
 import { clockQuestion } from '../commands/clock.js';
@@ -25,7 +24,7 @@ import { isActive } from '../commands/jobs.js';
 import { COMMANDS, SCHEDULED } from '../commands/registry.js';
 import { code, failure, line, type Reply } from '../commands/reply.js';
 import { forecast } from '../core/advisor/forecast.js';
-import { Refusal, UsageError, unlessMissing } from '../core/errors.js';
+import { Refusal, UsageError } from '../core/errors.js';
 import { hermesPlatform } from '../core/home/platforms.js';
 import { listProfiles, type Profile, unreadableProfiles } from '../core/home/profiles.js';
 import { activeProfileName } from '../core/home/root.js';
@@ -33,6 +32,7 @@ import { readDisk } from '../core/system/disk.js';
 import { DAY } from '../core/units.js';
 import type { Progress } from '../core/work.js';
 import { CONFIRM_WITHIN_MS, isNamed } from './buttons.js';
+import { hasRoot } from './enter-root.js';
 import { HostState } from './host-state.js';
 import type { Result, Target } from './jobs/spawn.js';
 import type { Journal } from './journal.js';
@@ -100,8 +100,7 @@ export class LocalHost implements Host {
       const invocation = invocationOf(request);
       const { command, input } = invocation;
       const { root } = this.settings;
-      if (!unlessMissing(() => statSync(root))?.isDirectory())
-        throw new Refusal(`The data root ${root} is not there. Is its disk mounted?`);
+      if (!hasRoot(this.settings)) throw new Refusal(`The data root ${root} is not there. Is its disk mounted?`);
 
       const changes = isChange(command, input);
       const { targets, settled } = request.confirms
