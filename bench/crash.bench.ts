@@ -1,6 +1,7 @@
 /**
- * Kills and simulated power cuts in prune, slim, trash and restore, beside a live writer. It needs root, and throws at
- * the first thing lost. BENCH_STRIKES sets how many (100), BENCH_SEED the seed (1), and BENCH_FS=xfs the filesystem.
+ * Kills and simulated power cuts in prune, slim, trash and restore beside a live writer, and in the rebuild that a prune
+ * does alone. It needs root, and throws at the first thing lost. BENCH_STRIKES sets how many (100), BENCH_SEED the
+ * seed (1), and BENCH_FS=xfs the filesystem.
  */
 import { cpSync, mkdtempSync } from 'node:fs';
 import { tmpdir } from 'node:os';
@@ -13,19 +14,22 @@ const STRIKES = Number(process.env.BENCH_STRIKES ?? 100);
 const SEED = Number(process.env.BENCH_SEED ?? 1);
 const STRIKES_PER_ROUND = 12;
 /** About how many steps each job takes from its start to its end. */
-const STEPS = { delete: 45, trash: 45, slim: 25, restore: 30 };
+const STEPS = { delete: 45, trash: 45, slim: 25, restore: 30, rebuild: 14 };
 
 export default async function () {
   if (process.getuid() !== 0) return console.log('Skipped: it needs the right to mount (root).');
   const { random } = textSource(SEED);
   const pick = (items) => items[Math.floor(random() * items.length)];
-  const scene = await crashScene({ type: process.env.BENCH_FS });
+  const type = process.env.BENCH_FS;
+  const [live, alone] = [await crashScene({ type }), await crashScene({ type, alone: true })];
   const counts = {};
   let landed = 0;
 
   for (let round = 1; landed < STRIKES; round++) {
+    const kind = random();
+    const jobs = kind < 0.25 ? ['rebuild'] : kind < 0.45 ? ['delete'] : ['slim', 'trash', 'trash', 'restore'];
+    const scene = jobs.includes('rebuild') ? alone : live;
     await scene.reset();
-    const jobs = random() < 0.25 ? ['delete'] : ['slim', 'trash', 'trash', 'restore'];
     const played = [];
     try {
       for (let misses = 0; misses < 2 && played.length < STRIKES_PER_ROUND && landed < STRIKES; ) {
@@ -34,7 +38,7 @@ export default async function () {
         const at = { step: 'any', nth: 1 + Math.floor(random() ** 2 * STEPS[job]) };
         if (random() < 0.5) at.lateMs = Math.floor(random() * 40);
         played.push(`${job}, ${how}, ${JSON.stringify(at)}`);
-        if (!(await scene.strike(job, how, at))) {
+        if (!(await scene.strike(job === 'rebuild' ? 'delete' : job, how, at))) {
           misses++;
           continue;
         }
@@ -45,6 +49,7 @@ export default async function () {
         scene.checkWhole();
       }
       await scene.finish();
+      await scene.leave();
     } catch (error) {
       console.log(`Seed ${SEED}, round ${round}:\n  ${played.join('\n  ')}`);
       const kept = mkdtempSync(join(tmpdir(), 'keeper-struck-'));

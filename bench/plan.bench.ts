@@ -30,7 +30,7 @@ async function planOf(count) {
   }
   const plan = await measureJob('plan', root);
   if (plan.sessions !== count / 2) throw new Error(`Planned ${plan.sessions} of ${count}`);
-  return { plan, prune: await measureJob('prune', root) };
+  return { plan, prune: await measureJob('confirmed', root) };
 }
 
 export default async function () {
@@ -40,9 +40,12 @@ export default async function () {
   report('Plan, 150,000 sessions and 50,000 transcript files', figure, 'under 3 s', ms < 3000);
   report('Plan, peak memory', `${Math.round(memoryBytes / 1e6)} MB`, '150 MB', memoryBytes < 150e6);
   const { prune } = large;
+  report('Plan and prune', `${Math.round(prune.ms)} ms, ${prune.files} files removed`);
   report(
-    'Plan and prune',
-    `${Math.round(prune.ms)} ms, ${prune.files} files removed, ${formatBytes(prune.memoryBytes)}`,
+    'Plan and prune, peak memory',
+    `${Math.round(prune.memoryBytes / 1e6)} MB`,
+    '150 MB',
+    prune.memoryBytes < 150e6,
   );
   for (const job of ['plan', 'prune']) {
     const growth = large[job].ms / small[job].ms;

@@ -10,7 +10,7 @@ import { mountFilesystem } from '../test/support/mount.js';
 import { contextAt, writeFiles } from '../test/support/root.js';
 import { median, report, timeMs } from './measure.js';
 
-const ROUNDS = 5;
+const ROUNDS = 9;
 const built = (file) => new URL(`../dist/${file}.js`, import.meta.url);
 
 // A process of its own, as in the service, so that the memory is the scan's alone.

@@ -24,12 +24,16 @@ const PLAN = `
   const { sessionsPrune } = ${load('../dist/commands/sessions/prune.js')};
   const { plan, reply } = await sessionsPrune.plan(context);`;
 
+const PRUNE = `${PLAN}
+  const { data } = await sessionsPrune.apply(JSON.parse(JSON.stringify(plan)), context);
+  if (data.stopped) throw new Error(data.stopped);
+  return { ...data, estimatedBytes: reply.data.estimatedBytes };`;
+
 const JOBS = {
   plan: `${PLAN} return reply.data;`,
-  prune: `${PLAN}
-    const { data } = await sessionsPrune.apply(JSON.parse(JSON.stringify(plan)), context);
-    if (data.stopped) throw new Error(data.stopped);
-    return { ...data, estimatedBytes: reply.data.estimatedBytes };`,
+  confirmed: PRUNE,
+  // As with `--yes`, which like the baseline shows nobody a plan.
+  prune: `context.appliesAtOnce = true; ${PRUNE}`,
   // What Hermes does, on the same SQLite: one transaction, each index optimized, then VACUUM.
   baseline: `
     const { default: Database } = ${load('better-sqlite3')};

@@ -91,9 +91,8 @@ function subfolders(folder: string): string[] {
 }
 
 export function* listIn(folder: string, { name, type }: Pick<Place, 'name' | 'type'>): Generator<PathEntry> {
-  const named = matcher(name);
-  for (const found of entriesIn(folder)) {
-    if (!found || !named.test(found.name)) continue;
+  for (const found of entriesIn(folder, matcher(name))) {
+    if (!found) continue;
     if (isFolder(found.entry) ? type !== undefined : type !== 'folder' && isFile(found.entry)) yield found;
   }
 }

@@ -1,8 +1,9 @@
+import { countTokens, mostSegments } from '../sqlite/fts.js';
+import { indexMerger } from '../sqlite/merge.js';
 import { sizeOf } from '../sqlite/size.js';
-import { countTokens } from '../sqlite/totals.js';
 import { readDisk } from '../system/disk.js';
 import { MiB } from '../units.js';
-import { type Maintenance, mergeIndexes } from './maintenance.js';
+import { keepRoom, type Maintenance, mergeIndexes } from './maintenance.js';
 
 /** How far the notes that deleting adds to the indexes may grow the store before they are merged away. */
 const GROWTH = { bytes: 8 * MiB, shareOfStore: 0.02, shareOfRoom: 0.25, furtherIfMidway: 0.25 };
@@ -11,6 +12,8 @@ const GROWTH = { bytes: 8 * MiB, shareOfStore: 0.02, shareOfRoom: 0.25, furtherI
  * one step would read the whole index under the lock. So it is merged while this share of it is still alive.
  */
 const THINNING = { shareAlive: 0.15, harmlessTokens: 250_000 };
+/** At 16 segments on one level, FTS5 merges them all at once, whatever it was told. */
+const CROWDED_SEGMENTS = 8;
 
 /**
  * Gives a function to call before each batch of a prune. `midway` is inside a conversation that was split.
@@ -34,7 +37,12 @@ export function interimMerger(
     return total > THINNING.harmlessTokens && alive < THINNING.shareAlive * total;
   };
 
+  const mergers = schema.indexes.map(({ name }) => ({ name, merge: indexMerger(writer, name) }));
+
   return async (midway) => {
+    for (const { name, merge } of mergers) {
+      if (mostSegments(writer.reader, name) >= CROWDED_SEGMENTS) await merge('due', () => keepRoom(maintenance));
+    }
     // A merge is slow, and a conversation should not be left half deleted for longer than it must.
     const used = usedBytes() - (midway ? GROWTH.furtherIfMidway * allowance : 0);
     const grown = used > ceiling || (maintenance.inPlace && used + copyBytes() > ceilingWithCopy);

@@ -1,6 +1,6 @@
 import { Refusal, unlessMissing } from '../errors.js';
 import { type Profile, storePath } from '../home/profiles.js';
-import { mergeIndex } from '../sqlite/merge.js';
+import { indexMerger } from '../sqlite/merge.js';
 import { vet } from '../sqlite/open.js';
 import { explain, LEAST_ROOM_BYTES, noRoom, WORKING_ROOM_BYTES } from '../sqlite/refusals.js';
 import { releaseFreePages } from '../sqlite/release.js';
@@ -126,6 +126,6 @@ export async function mergeIndexes(maintenance: Maintenance): Promise<void> {
       await keepRoom(maintenance);
     };
     await beforeStep();
-    if (!maintenance.rebuilt) await mergeIndex(writer, name, beforeStep);
+    if (!maintenance.rebuilt) await indexMerger(writer, name)('all', beforeStep);
   }
 }

@@ -1,6 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import { codeOf, Refusal } from '../errors.js';
 import type { Profile } from '../home/profiles.js';
+import { withSetting } from '../sqlite/fts.js';
 import { pragmaNumber } from '../sqlite/open.js';
 import { Pace } from '../sqlite/pace.js';
 import { LEAST_ROOM_BYTES, WORKING_ROOM_BYTES } from '../sqlite/refusals.js';
@@ -287,7 +288,11 @@ class Deletion {
 
     const deleteIfUnchanged = (): boolean => {
       if (!isUnchanged()) return false;
-      deleteBatch(maintenance, batch);
+      // FTS5 merges in bursts that outlast the batch itself. Beside an owner who waits, that gets turns of its own.
+      const { db, schema, writer } = maintenance;
+      withSetting(db, writer.ownerIsActive ? schema.indexes : [], ['automerge', 0], () =>
+        deleteBatch(maintenance, batch),
+      );
       return true;
     };
     const split = midway || batch.partial;

@@ -2,6 +2,7 @@
  * Deleting a message from a search index costs twice what indexing it does. So when most of a store goes and nobody
  * else has it open, it is quicker to delete with the indexes' triggers off, and to index what is left afresh.
  */
+import { editInternals, withSetting } from '../sqlite/fts.js';
 import { type Db, quote } from '../sqlite/open.js';
 import { sizeOf } from '../sqlite/size.js';
 import { vacuumRoomBytes } from '../sqlite/vacuum.js';
@@ -18,6 +19,8 @@ const LEAST_SHARE_GOING = 0.4;
 const LEAST_STORE_BYTES = 32 * MiB;
 /** It is one transaction, planned in memory. A Hermes that starts meanwhile waits 20 s for the lock, and then fails. */
 const MOST = { storeBytes: GiB, keptBytes: 256 * MiB, conversations: 20_000 };
+/** What FTS5 gathers in memory for each segment that it writes. With its usual 1 MiB, half of the time goes on merging. */
+const REBUILD_BUFFER_BYTES = 6 * MiB;
 
 /** Hermes notes a backfill, or an index that it knows to be stale, under keys like these. */
 const INDEX_IS_UNSETTLED = `
@@ -63,7 +66,7 @@ export async function deleteAndRebuild(
     await writer.transaction(() => {
       if (writer.hasCompany || !isUnchanged()) throw new GivenUp();
       for (const { name } of schema.indexes) db.exec(`DROP TRIGGER ${quote(`${name}_delete`)}`);
-      deleteBatch(maintenance, batch);
+      deleteBatch({ ...maintenance, schema: { ...schema, indexes: [] } }, batch);
       for (const [done, { name, trigger }] of schema.indexes.entries()) {
         work.progress({ step: 'Rebuilding search indexes', done, total: schema.indexes.length });
         rebuild(maintenance, name);
@@ -85,15 +88,11 @@ export async function deleteAndRebuild(
 function rebuild({ db, schema }: Store, index: string): void {
   const expected = tokenCounts(db, index, 'WHERE id IN (SELECT id FROM messages)');
   // The old layout indexes its own copy of the text.
-  if (schema.tables.has(`${index}_content`)) {
-    db.unsafeMode(true);
-    try {
-      db.exec(`DELETE FROM ${quote(`${index}_content`)} WHERE id NOT IN (SELECT id FROM messages)`);
-    } finally {
-      db.unsafeMode(false);
-    }
-  }
-  db.exec(`INSERT INTO ${quote(index)} (${quote(index)}) VALUES ('rebuild')`);
+  if (schema.tables.has(`${index}_content`))
+    editInternals(db, `DELETE FROM ${quote(`${index}_content`)} WHERE id NOT IN (SELECT id FROM messages)`);
+  withSetting(db, [{ name: index }], ['hashsize', REBUILD_BUFFER_BYTES], () =>
+    db.exec(`INSERT INTO ${quote(index)} (${quote(index)}) VALUES ('rebuild')`),
+  );
   if (tokenCounts(db, index, '') !== expected) throw new GivenUp();
 }
 

@@ -3,8 +3,9 @@
  * and ours reads on. So a change that we make to such a message must leave the index as the owner's SQLite would have,
  * or the owner's integrity check fails.
  */
+
+import { keepingTotals } from '../sqlite/fts.js';
 import { quote } from '../sqlite/open.js';
-import { keepingTotals } from '../sqlite/totals.js';
 import type { Store } from './store.js';
 
 const INDEX = 'messages_fts_trigram';

@@ -1,28 +1,45 @@
-import { quote } from './open.js';
+import { tellIndex } from './fts.js';
 import { Pace } from './pace.js';
 import type { Writer } from './writer.js';
 
-const STEP_PAGES = { least: 24, most: 1000 };
+const TURN_PAGES = { least: 48, most: 1000 };
+const STEPS_PER_TURN = 8;
+
+/** `all` makes one segment of an index. `due` does only the merging that FTS5 would soon do of its own accord. */
+export type Merge = (which: 'all' | 'due', betweenTurns: () => Promise<void>) => Promise<void>;
 
 /**
- * Merges an FTS5 index into one segment, a step at a time. Deleting a row only adds a note to the index: this is
- * what frees its pages. Stopping between steps is safe, and no setting of the index is touched.
+ * Gives a function that merges an FTS5 index a turn at a time, and may be stopped between turns. Deleting a row only
+ * adds a note to the index: merging all of it is what frees its pages.
  */
-export async function mergeIndex(writer: Writer, table: string, betweenSteps: () => Promise<void>): Promise<void> {
+export function indexMerger(writer: Writer, index: string): Merge {
   const { db } = writer;
-  const pace = new Pace(STEP_PAGES.least, STEP_PAGES.most);
-  // A negative count starts a merge of every segment. Positive ones carry it on, and leave newer segments out of it.
-  for (let sign = -1; ; sign = 1) {
-    const pages = pace.size;
-    const changes = await writer.transaction(() => {
-      const changesSoFar = db.prepare<[], number>('SELECT total_changes()').pluck();
-      const before = changesSoFar.get() ?? 0;
-      db.exec(`INSERT INTO ${quote(table)} (${quote(table)}, rank) VALUES ('merge', ${sign * pages})`);
-      return (changesSoFar.get() ?? 0) - before;
-    });
-    // Each page written is a change. Waiting for none at all would never end beside a busy writer.
-    if (changes < pages) return;
-    pace.learn(pages, writer.load);
-    await betweenSteps();
-  }
+  const pace = new Pace(TURN_PAGES.least, TURN_PAGES.most);
+  const changesSoFar = db.prepare<[], number>('SELECT total_changes()').pluck();
+
+  /** Whether it wrote all of its pages. Waiting for none at all would never end beside a busy writer. */
+  const step = (pages: number): boolean => {
+    const before = changesSoFar.get() ?? 0;
+    tellIndex(db, index, 'merge', pages);
+    return (changesSoFar.get() ?? 0) - before >= Math.abs(pages);
+  };
+
+  return async (which, betweenTurns) => {
+    // A negative count starts a merge of every segment. Positive ones carry it on, and leave newer segments out of it.
+    let sign = which === 'all' ? -1 : 1;
+    for (;;) {
+      const pages = Math.ceil(pace.size / STEPS_PER_TURN);
+      let [more, written] = [true, 0];
+      await writer.transaction(() => {
+        // One page may cost ten times as much as another, so the clock ends a turn too.
+        for (const { deadline } = writer; more && written < pace.size && performance.now() < deadline; ) {
+          more = step(sign * pages);
+          [sign, written] = [1, written + pages];
+        }
+      });
+      if (!more) return;
+      pace.learn(written, writer.load);
+      await betweenTurns();
+    }
+  };
 }

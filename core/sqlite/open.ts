@@ -10,6 +10,8 @@ export type Db = Database.Database;
 
 const READ_TIMEOUT_MS = 5 * SECOND;
 const SETTLE_MS = 200;
+/** Enough for one batch. The driver's 16 MB is no quicker, and a job has several connections. */
+const CACHE_KIB = 6000;
 
 // The driver reads this once, when the first database in the process is opened. It changes only `file:` names.
 process.env.SQLITE_USE_URI = '1';
@@ -48,6 +50,7 @@ export function connect(path: string, mode: 'read' | 'write' | 'exclusive'): Db 
     if (mode === 'exclusive') db.pragma('locking_mode = EXCLUSIVE');
     // The temporary folder may be on the full disk too.
     db.pragma('temp_store = MEMORY');
+    db.pragma(`cache_size = -${CACHE_KIB}`);
     db.prepare('SELECT 1 FROM sqlite_schema').get();
     return db;
   } catch (error) {

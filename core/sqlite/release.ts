@@ -29,8 +29,7 @@ export async function releaseFreePages(writer: Writer, work: Pick<Work, 'progres
 
 /** Works for one turn, and gives the offset to go on from. */
 function releaseFrom(writer: Writer, offset: number): number | undefined {
-  const { fd, path } = writer;
-  const deadline = performance.now() + 0.8 * writer.holdMs;
+  const { fd, path, deadline } = writer;
   // After a power cut, the disk must not show a hole together with the older state that still used the page,
   // nor bring back a log or journal of that state.
   fsyncSync(fd);

@@ -9,10 +9,9 @@ import { isBusy, stuck } from './refusals.js';
 const BUSY_TIMEOUT_MS = 100;
 /**
  * How long a transaction should hold the lock. Hermes writes a few times in a turn and is then quiet for minutes, and
- * small transactions cost more for each row, so they are small only while it writes. The longest ones are those in which
- * FTS5 merges segments of its own accord. That adds 50 to 100 ms however small the transaction is.
+ * small transactions cost more for each row, so they are small only while it writes.
  */
-const HOLD_MS = { active: 55, idle: 200, absent: 400 };
+const HOLD_MS = { active: 60, idle: 200, absent: 400 };
 const ACTIVE_FOR_MS = 3 * SECOND;
 /** SQLite's busy handler: a process that has waited less than the first figure sleeps at most the second. */
 const POLLING_MS = [
@@ -80,12 +79,18 @@ export class Writer {
     return this.shared;
   }
 
+  /** When work that begins now, under the lock, should end, by `performance.now()`. That leaves time to commit. */
+  get deadline(): number {
+    return performance.now() + 0.8 * this.holdMs;
+  }
+
   /** How long a transaction should hold the lock. */
   get holdMs(): number {
     return this.ownerIsActive ? HOLD_MS.active : this.shared ? HOLD_MS.idle : HOLD_MS.absent;
   }
 
-  private get ownerIsActive(): boolean {
+  /** Whether another process has written, or held the lock, in the last few seconds. */
+  get ownerIsActive(): boolean {
     return performance.now() - this.activeAt < ACTIVE_FOR_MS;
   }
 

@@ -25,11 +25,11 @@ export interface Entry {
   inode: number | bigint;
 }
 
-/**
- * Lists a folder with each entry's `lstat`. It leaves out what vanishes, and gives undefined for what it cannot read.
- * Where the listing itself gives inode numbers, it also leaves out those that `passBy` knows, and saves their `lstat`.
- */
-export type FolderReader = (rawPath: string, passBy?: (inode: number) => boolean) => Generator<Entry | undefined>;
+/** Says that an entry is not wanted, which saves its `lstat`. A regular file comes with its inode, where that is listed. */
+export type PassBy = (name: Raw, inode?: number) => boolean;
+
+/** Lists a folder with each entry's `lstat`. It leaves out what vanishes, and gives undefined for what it cannot read. */
+export type FolderReader = (rawPath: string, passBy?: PassBy) => Generator<Entry | undefined>;
 
 export const isFile = (entry: Entry): boolean => (entry.mode & constants.S_IFMT) === constants.S_IFREG;
 export const isFolder = (entry: Entry): boolean => (entry.mode & constants.S_IFMT) === constants.S_IFDIR;
@@ -50,10 +50,11 @@ export function readEntry(rawPath: string, name = rawPath): Entry {
   };
 }
 
-export function* readWithNode(rawPath: string): Generator<Entry | undefined> {
+export function* readWithNode(rawPath: string, passBy?: PassBy): Generator<Entry | undefined> {
   const folder = opendirSync(bytesOf(rawPath), { encoding: 'latin1', bufferSize: 256 });
   try {
     for (let child = folder.readSync(); child; child = folder.readSync()) {
+      if (passBy?.(child.name)) continue;
       try {
         yield readEntry(`${rawPath}/${child.name}`, child.name);
       } catch (error) {
@@ -75,7 +76,9 @@ const OPEN_FLAGS = constants.O_DIRECTORY | constants.O_NOFOLLOW | 0x80000;
 const STATX_FLAGS = 0x100 | 0x800 | 0x4000;
 /** Type, mode, links, mtime, inode and blocks. */
 const STATX_FIELDS = 0x1 | 0x2 | 0x4 | 0x40 | 0x100 | 0x400;
-const [DIRENT_LENGTH_AT, DIRENT_TYPE_AT, DIRENT_NAME_AT] = [16, 18, 19];
+const [DIRENT_NEXT_AT, DIRENT_LENGTH_AT, DIRENT_TYPE_AT, DIRENT_NAME_AT] = [8, 16, 18, 19];
+/** The place of the next entry, as ext4 gives it for the last. Nothing can follow, so there is no need to ask. */
+const LAST_PLACE = 2n ** 63n - 1n;
 const DT_REG = 8;
 const [LISTING_BYTES, STAT_BYTES] = [32 * KiB, 256];
 
@@ -102,7 +105,7 @@ function newWorkspace(): Workspace {
 }
 
 /** Faster than `node:fs`, which resolves the whole path and builds four Dates for every file. */
-export function* readWithStatx(rawPath: string, passBy?: (inode: number) => boolean): Generator<Entry | undefined> {
+export function* readWithStatx(rawPath: string, passBy?: PassBy): Generator<Entry | undefined> {
   const workspace = spare.pop() ?? newWorkspace();
   const { bytes, view, stat, address } = workspace;
   let fd: number | undefined;
@@ -110,14 +113,17 @@ export function* readWithStatx(rawPath: string, passBy?: (inode: number) => bool
     // A path too long for the buffer is cut to one that is still too long to open.
     bytes[bytes.write(rawPath, 0, LISTING_BYTES, 'latin1')] = 0;
     fd = open(address, OPEN_FLAGS);
-    for (let end = getdents(fd, address, LISTING_BYTES); end > 0; end = getdents(fd, address, LISTING_BYTES)) {
+    for (let more = true; more; ) {
+      const end = getdents(fd, address, LISTING_BYTES);
       const listing = bytes.toString('latin1', 0, end);
+      let last = 0;
       for (let at = 0; at < end; at += view.getUint16(at + DIRENT_LENGTH_AT, true)) {
-        // Only a regular file: the number listed for a Btrfs subvolume is not an inode's.
-        const isComparable = view.getUint8(at + DIRENT_TYPE_AT) === DT_REG && view.getUint32(at + 4, true) === 0;
-        if (isComparable && passBy?.(view.getUint32(at, true))) continue;
+        last = at;
         const name = listing.slice(at + DIRENT_NAME_AT, listing.indexOf('\0', at + DIRENT_NAME_AT));
         if (name === '.' || name === '..') continue;
+        // Only a regular file: the number listed for a Btrfs subvolume is not an inode's.
+        const isComparable = view.getUint8(at + DIRENT_TYPE_AT) === DT_REG && view.getUint32(at + 4, true) === 0;
+        if (passBy?.(name, isComparable ? view.getUint32(at, true) : undefined)) continue;
         try {
           statx(fd, address + at + DIRENT_NAME_AT, STATX_FLAGS, STATX_FIELDS, address + LISTING_BYTES);
           yield decodeStat(name, stat);
@@ -125,6 +131,7 @@ export function* readWithStatx(rawPath: string, passBy?: (inode: number) => bool
           if (!isMissing(error)) yield undefined;
         }
       }
+      more = end > 0 && view.getBigInt64(last + DIRENT_NEXT_AT, true) !== LAST_PLACE;
     }
   } finally {
     spare.push(workspace);

@@ -21,6 +21,10 @@ export interface ProcessUse {
 /** The kernel gives its first namespaces these fixed inode numbers. */
 const HOST_NAMESPACES = { pid: 'pid:[4026531836]', user: 'user:[4026531837]' };
 const CAP_SYS_PTRACE = 1n << 19n;
+/** A process's name and flags in `/proc/PID/stat`. The name may hold any character. */
+const STAT = /^\d+ \((.*)\)(?: \S+){6} (\d+) /s;
+/** Most of a small server's processes have this flag, and use no file. */
+const KERNEL_THREAD = 0x200000;
 
 /** A login's own helpers. They hide themselves from their user and work in no folder; what they start can be read. */
 const LOGIN_HELPERS = /^(systemd|\(sd-pam\)|sshd(-session)?|dropbear|(ssh|gpg)-agent|gnome-keyring-d)$/;
@@ -125,13 +129,15 @@ function fromProc(): ProcessUse[] {
   if (pids.length === 0) throw new Error('/proc lists no processes');
   const mountsOf = (pid: string): string | undefined => attempt(() => readlinkSync(`/proc/${pid}/ns/mnt`));
   const ownMounts = mountsOf('self');
-  return pids.map((pid) => {
+  return pids.flatMap((pid) => {
+    const [, name = '?', flags] = STAT.exec(attempt(() => readFileSync(`/proc/${pid}/stat`, 'utf8')) ?? '') ?? [];
+    if (Number(flags) & KERNEL_THREAD) return [];
     const mounts = mountsOf(pid);
     const cwd = mounts === ownMounts ? undefined : attempt(() => statSync(`/proc/${pid}/cwd`));
     const descriptors = attempt(() => readdirSync(`/proc/${pid}/fd`))?.map((fd) => `fd/${fd}`);
     return {
       pid: Number(pid),
-      name: attempt(() => readFileSync(`/proc/${pid}/comm`, 'utf8').trim()) ?? '?',
+      name,
       paths: ['cwd', 'exe', ...(descriptors ?? [])].flatMap(
         (link) => attempt(() => readlinkSync(`/proc/${pid}/${link}`)) ?? [],
       ),
@@ -142,7 +148,7 @@ function fromProc(): ProcessUse[] {
   });
 }
 
-/** One that has exited, or is exiting, cannot be read either. It has no command line, and nor has a kernel thread. */
+/** One that has exited, or is exiting, cannot be read either. It has no command line. */
 function userIfUnreadable(pid: string): number | undefined {
   try {
     readlinkSync(`/proc/${pid}/cwd`);

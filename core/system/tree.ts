@@ -40,10 +40,10 @@ export function entryAt(path: string): Entry {
   return readEntry(rawOf(path));
 }
 
-/** Nothing, if the folder is missing. It may itself be a symlink. An entry that cannot be read is undefined. */
-export function* entriesIn(folder: string): Generator<PathEntry | undefined> {
+/** Those that are `named`, or all. The folder may be missing, or a symlink. An entry that cannot be read is undefined. */
+export function* entriesIn(folder: string, named?: RegExp): Generator<PathEntry | undefined> {
   try {
-    for (const entry of folderReader()(`${rawOf(folder)}/`)) {
+    for (const entry of folderReader()(`${rawOf(folder)}/`, named && ((raw) => !named.test(nameOf(raw))))) {
       const name = entry ? nameOf(entry.name) : '';
       yield entry && { path: `${folder}/${name}`, name, entry };
     }

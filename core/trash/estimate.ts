@@ -38,19 +38,22 @@ export async function estimateCopy(
 ): Promise<CopyEstimate> {
   const stored = storedBytes(store.schema);
   const isPicture = `(octet_length(content) > ${LEAST_PICTURE_BYTES} AND instr(CAST(content AS BLOB), CAST(';base64,' AS BLOB))) IS TRUE`;
-  const messages = `FROM messages AS m WHERE session_id ${LISTED}`;
   const totals = store.db
     .prepare<[string], [number, number]>(
-      `SELECT total(${stored} + ${ROW_BYTES.message}), total(iif(${isPicture}, octet_length(content), 0)) ${messages}`,
+      `SELECT total(${stored} + ${ROW_BYTES.message}), total(iif(${isPicture}, octet_length(content), 0))
+       FROM messages AS m WHERE session_id = ?`,
     )
     .raw();
   const weights = new Float64Array(conversations.length);
   let [weight, pictures, yieldAt] = [0, 0, 0];
   for (const [index, ids] of conversations.entries()) {
-    const [all = 0, picture = 0] = totals.get(JSON.stringify(ids)) ?? [];
-    weights[index] = all - picture + ids.length * ROW_BYTES.session;
-    weight += weights[index] as number;
-    pictures += picture;
+    const before = weight;
+    for (const id of ids) {
+      const [all = 0, picture = 0] = totals.get(id) ?? [];
+      weight += all - picture + ROW_BYTES.session;
+      pictures += picture;
+    }
+    weights[index] = weight - before;
     if (performance.now() < yieldAt) continue;
     await yieldTurn();
     work.signal.throwIfAborted();
@@ -58,7 +61,9 @@ export async function estimateCopy(
   }
 
   const texts = store.db
-    .prepare<[string], [number, number]>(`SELECT id, ${stored} + ${ROW_BYTES.message} ${messages} AND NOT ${isPicture}`)
+    .prepare<[string], [number, number]>(
+      `SELECT id, ${stored} + ${ROW_BYTES.message} FROM messages AS m WHERE session_id ${LISTED} AND NOT ${isPicture}`,
+    )
     .raw();
   const read = rechecker(store, { sql: 'NULL', values: {} }, work);
   const shares: Share[] = [];

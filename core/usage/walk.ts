@@ -1,7 +1,7 @@
 import { basename, dirname } from 'node:path';
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { isMissing } from '../errors.js';
-import { type Entry, folderReader, isFolder, type Raw, readEntry, toRaw } from '../system/folder.js';
+import { type Entry, folderReader, isFolder, type PassBy, type Raw, readEntry, toRaw } from '../system/folder.js';
 import { listMounts } from '../system/mounts.js';
 
 const ENTRIES_PER_TURN = 4096;
@@ -74,7 +74,7 @@ export function walker({ signal, deadline, onTurn, onUnreadable, leaveOut = [], 
       const skip = skips.get(path);
       const prefix = path === '/' ? path : `${path}/`;
       try {
-        folder.entries ??= readFolder(path, links && ((inode) => links.meetAgain(device, inode)));
+        folder.entries ??= readFolder(path, links?.passBy(device));
         for (let next = folder.entries.next(); !next.done; next = folder.entries.next()) {
           const entry = next.value;
           if (!entry) unreadable(path);
@@ -148,30 +148,39 @@ function namesByFolder(paths: string[]): Map<Raw, Set<Raw>> {
 /** Which of its inode's names an entry is. Bytes count at the first, and are freed only with the last. */
 export type Link = 'only' | 'first' | 'another' | 'last';
 
+/** By inode: how many links are still to come. */
+type LinksLeft = Map<Entry['inode'], number>;
+
 /** Remembers an inode only until its last link is met, so memory follows the links outstanding, not the files. */
 export class LinkCounter {
-  /** By device and inode: how many links are still to come. */
-  private readonly devices = new Map<number, Map<Entry['inode'], number>>();
+  private readonly devices = new Map<number, LinksLeft>();
 
   meet(entry: Entry): Link {
     if (entry.links <= 1 || isFolder(entry)) return 'only';
-    let inodes = this.devices.get(entry.device);
-    if (!inodes) {
-      inodes = new Map();
-      this.devices.set(entry.device, inodes);
-    }
-    if (this.meetAgain(entry.device, entry.inode)) return inodes.has(entry.inode) ? 'another' : 'last';
+    const inodes = this.inodesOn(entry.device);
+    if (meetAgain(inodes, entry.inode)) return inodes.has(entry.inode) ? 'another' : 'last';
     inodes.set(entry.inode, entry.links - 1);
     return 'first';
   }
 
-  /** Counts one more link, if the inode has been met before. */
-  meetAgain(device: number, inode: Entry['inode']): boolean {
-    const inodes = this.devices.get(device);
-    const left = inodes?.get(inode);
-    if (!inodes || left === undefined) return false;
-    if (left > 1) inodes.set(inode, left - 1);
-    else inodes.delete(inode);
-    return true;
+  /** Counts the links to inodes that have been met before, and passes them by. */
+  passBy(device: number): PassBy {
+    const inodes = this.inodesOn(device);
+    return (_, inode) => inode !== undefined && meetAgain(inodes, inode);
   }
+
+  private inodesOn(device: number): LinksLeft {
+    const inodes = this.devices.get(device) ?? new Map();
+    this.devices.set(device, inodes);
+    return inodes;
+  }
+}
+
+/** Counts one more link, if the inode has been met before. */
+function meetAgain(inodes: LinksLeft, inode: Entry['inode']): boolean {
+  const left = inodes.get(inode);
+  if (left === undefined) return false;
+  if (left > 1) inodes.set(inode, left - 1);
+  else inodes.delete(inode);
+  return true;
 }

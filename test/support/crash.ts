@@ -1,4 +1,4 @@
-/** Strikes jobs with a kill or a power cut beside a live writer, and checks that no conversation is lost. Needs root. */
+/** Strikes jobs with a kill or a power cut, and checks that no conversation is lost. Needs root. */
 import { deepEqual, ok } from 'node:assert';
 import { execFileSync, spawnSync } from 'node:child_process';
 import { cpSync, existsSync, readdirSync, readFileSync, rmSync } from 'node:fs';
@@ -8,7 +8,7 @@ import { output } from './bulk.js';
 import { mountFilesystem } from './mount.js';
 import { start, until } from './processes.js';
 import { contextAt, scratch, writeFiles } from './root.js';
-import { buildStore, chain, dump, integrityProblems, oldAndNew, query, withStore } from './store.js';
+import { buildStore, chain, dump, integrityProblems, layoutOf, oldAndNew, PADDING, query, withStore } from './store.js';
 import { startWriter } from './store-owner.js';
 
 /** Each job's module in `commands/sessions/`, its export, and its input. */
@@ -31,6 +31,8 @@ export const STEPS = [
   'fsyncSync',
   'renameSync',
   'appendFileSync',
+  'rebuild',
+  'vacuum',
 ];
 
 const url = (path) => JSON.stringify(new URL(path, import.meta.url));
@@ -53,6 +55,8 @@ const RUN = `
   const { exec } = prototype;
   prototype.exec = function (sql) {
     if (sql === 'COMMIT') reach('commit');
+    if (sql === 'VACUUM') reach('vacuum');
+    if (sql.endsWith("('rebuild')")) reach('rebuild');
     exec.call(this, sql);
     if (sql === 'COMMIT') reach('committed');
     return this;
@@ -71,7 +75,10 @@ const RUN = `
 const POWER_CUT = `import fcntl, os, struct, sys
 fcntl.ioctl(os.open(sys.argv[1], os.O_RDONLY), 0x8004587d, struct.pack('I', 2))`;
 
-function buildTemplate(journal) {
+/** Enough for a rewrite to be worth its while. */
+const UNUSED_PAGES = 'CREATE TABLE unused AS SELECT zeroblob(12 << 20); DROP TABLE unused';
+
+function buildTemplate(options) {
   const outputs = (name, count) =>
     Array.from({ length: count }, (_, n) => ({ role: 'tool', content: output(name + n, 20_000) }));
   const sessions = [
@@ -85,7 +92,7 @@ function buildTemplate(journal) {
     ['old-0', 'old-1', 'old-big', 'old-part1'].map((id) => [`sessions/${id}.jsonl`, output(id, 9000)]),
   );
   const folder = writeFiles(scratch(), files);
-  buildStore(folder, { sessions, journal });
+  buildStore(folder, { sessions, ...options });
   return { folder, files };
 }
 
@@ -108,11 +115,14 @@ function linesInCopies(root) {
   });
 }
 
-export async function crashScene({ type = 'ext4', journal = 'wal' } = {}) {
-  const template = buildTemplate(journal);
-  const point = mountFilesystem(type, type === 'xfs' ? 320 : 96);
+/** A live writer runs throughout. With `alone` there is none, and a delete rebuilds the indexes and rewrites the file. */
+export async function crashScene({ type = 'ext4', alone = false, ...options } = {}) {
+  const template = buildTemplate({ ...options, ...(alone && { sql: `${PADDING}; ${UNUSED_PAGES}` }) });
+  const point = mountFilesystem(type, type === 'xfs' || alone ? 320 : 96);
   const [root, path] = [join(point, 'root'), join(point, 'root', 'state.db')];
   const original = messagesIn(join(template.folder, 'state.db'));
+  const layout = layoutOf(join(template.folder, 'state.db'));
+  const goLive = () => (alone ? undefined : startWriter(path, { everyMs: 50 }));
   const withoutLive = (store) => {
     const isLive = (row) => row.includes(`=${Buffer.from('live').toString('hex').toUpperCase()} `);
     return Object.values(dump(store, ['pinned']))
@@ -158,6 +168,7 @@ export async function crashScene({ type = 'ext4', journal = 'wal' } = {}) {
       const inFolder = existsSync(join(root, name)) && readFileSync(join(root, name), 'utf8') === content;
       ok(inFolder || lines.some(({ text }) => text === content), `${name} was lost`);
     }
+    deepEqual(layoutOf(path), layout, 'the schema or an index setting changed');
     deepEqual(integrityProblems(path), []);
   }
 
@@ -180,10 +191,13 @@ export async function crashScene({ type = 'ext4', journal = 'wal' } = {}) {
       rmSync(root, { recursive: true, force: true });
       cpSync(template.folder, root, { recursive: true });
       execFileSync('sync', ['-f', root]);
-      [writer, forGood] = [await startWriter(path, { everyMs: 50 }), false];
+      [writer, forGood] = [await goLive(), false];
       // A file that changed within a clock tick of its copy is left where it is.
       await sleep(30);
     },
+
+    /** Stops the writer, until the next `reset`. */
+    leave: () => writer?.stop(),
 
     async run(name) {
       const job = launch(name);
@@ -210,13 +224,13 @@ export async function crashScene({ type = 'ext4', journal = 'wal' } = {}) {
       const [, signal] = await job.stop();
       await job.closed;
       if (cut) {
-        await writer.stop();
+        await writer?.stop();
         execFileSync('umount', [point]);
         // A mount namespace made meanwhile holds the dead filesystem, and mounting the image would only join that.
         const image = join(dirname(point), 'image');
         await until(() => execFileSync('losetup', ['-j', image]).length === 0, 200_000);
         execFileSync('mount', ['-o', 'loop', image, point]);
-        writer = await startWriter(path, { everyMs: 50 });
+        writer = await goLive();
       }
       if (signal !== 'SIGKILL') replyOf(job);
       checkNothingLost();
@@ -227,7 +241,7 @@ export async function crashScene({ type = 'ext4', journal = 'wal' } = {}) {
     /** Lets the jobs finish, and checks the end: all gone after deleting for good, or else all back as it was. */
     async finish() {
       await this.run(forGood ? 'delete' : 'restore');
-      const { written, failures } = await writer.finish();
+      const { written, failures } = (await writer?.finish()) ?? { written: [], failures: 0 };
       deepEqual(failures, 0);
       deepEqual(
         liveIds().filter((id) => written.includes(id)),

@@ -147,3 +147,15 @@ export function dump(path, without = []) {
     return Object.fromEntries(tables.map((table) => [table, rowsOf(table)]));
   });
 }
+
+/** Makes a store large enough to be worth rebuilding, and takes no time to write. */
+export const PADDING = 'CREATE TABLE padding AS SELECT zeroblob(33 << 20) AS bytes';
+
+/** What no job may change. */
+export const layoutOf = (path) => ({
+  schema: query(path, "SELECT name || ifnull(sql, '') FROM sqlite_schema ORDER BY name"),
+  settings: query(
+    path,
+    'SELECT k || v FROM messages_fts_config UNION ALL SELECT k || v FROM messages_fts_trigram_config',
+  ),
+});

@@ -9,6 +9,7 @@ import {
   buildStore,
   integrityProblems,
   keptHistory,
+  layoutOf,
   oldAndNew,
   query,
   runJob,
@@ -34,7 +35,7 @@ while True:
 
 /** Starts a live owner. The function it returns checks that nothing of the owner's was lost. */
 async function goLive(path) {
-  const history = keptHistory(path);
+  const [history, layout] = [keptHistory(path), layoutOf(path)];
   const writer = await startWriter(path, { everyMs: 50 });
   const inodes = () => ['', '-wal', '-shm'].map((suffix) => existsSync(path + suffix) && statSync(path + suffix).ino);
   const before = inodes();
@@ -46,6 +47,7 @@ async function goLive(path) {
     expect(query(path, "SELECT rowid FROM messages_fts('livewrite')")).toEqual(written);
     expect(sessionIds(path).filter((id) => id.startsWith('old-'))).toEqual([]);
     expect(keptHistory(path)).toEqual(history);
+    expect(layoutOf(path)).toEqual(layout);
     expect(integrityProblems(path)).toEqual([]);
   };
 }

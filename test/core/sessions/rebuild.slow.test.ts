@@ -2,6 +2,8 @@ import { copyFileSync, existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { sessionsPrune } from '../../../commands/sessions/prune.js';
 import { seesAllProcesses } from '../../../core/system/processes.js';
+import { crashScene } from '../../support/crash.js';
+import { describeWith } from '../../support/needs.js';
 import { start } from '../../support/processes.js';
 import { contextAt, scratch, writeFiles } from '../../support/root.js';
 import {
@@ -10,15 +12,14 @@ import {
   execute,
   integrityProblems,
   keptHistory,
+  layoutOf,
   oldAndNew,
-  query,
+  PADDING,
   runJob,
   sessionIds,
 } from '../../support/store.js';
 import { startOwner } from '../../support/store-owner.js';
 
-/** Makes a store large enough to be worth rebuilding, and takes no time to write. */
-const PADDING = 'CREATE TABLE padding AS SELECT zeroblob(33 << 20) AS bytes';
 const PICTURE = 'CAST(x\'00\' AS TEXT) || \'json:[{"type": "image_url"}]\'';
 
 function setUp({ sessions = oldAndNew(6, 2), ...options } = {}) {
@@ -33,14 +34,6 @@ async function prune(root) {
   expect(data.stopped).toBeUndefined();
   return steps.includes('Rebuilding search indexes');
 }
-
-const layoutOf = (path) => ({
-  schema: query(path, "SELECT name || ifnull(sql, '') FROM sqlite_schema ORDER BY name"),
-  settings: query(
-    path,
-    'SELECT k || v FROM messages_fts_config UNION ALL SELECT k || v FROM messages_fts_trigram_config',
-  ),
-});
 
 // Where processes are hidden, Hermes is never known to be stopped.
 (seesAllProcesses() ? describe : describe.skip)('with the store to itself', () => {
@@ -121,5 +114,35 @@ const layoutOf = (path) => ({
     await killAt('Merging', 0);
     expect(sessionIds(path)).toEqual(['new-0', 'new-1']);
     expect(existsSync(transcript)).toBe(false);
+  });
+
+  describeWith(['mount'], 'on a disk of its own', () => {
+    const STRIKES = [
+      { step: 'rebuild', nth: 2 },
+      { step: 'commit', nth: 1 },
+      { step: 'committed', nth: 1 },
+      { step: 'vacuum', nth: 1 },
+      { step: 'vacuum', nth: 1, lateMs: 15 },
+    ];
+
+    test.each([
+      ['kill', 'wal', 'legacy'],
+      ['power cut', 'wal', 'compact'],
+      ['power cut', 'delete', 'legacy'],
+    ])(
+      'a %s in %s mode, in the rebuild or the rewrite of a %s store, loses nothing',
+      async (how, journal, layout) => {
+        const scene = await crashScene({ alone: true, journal, layout });
+        for (const at of STRIKES) {
+          await scene.reset();
+          const struck = await scene.strike('delete', how, at);
+          // A late strike may find the job over.
+          if (!at.lateMs) expect(struck).toBe(at.step);
+          scene.checkWhole();
+          await scene.finish();
+        }
+      },
+      240_000,
+    );
   });
 });

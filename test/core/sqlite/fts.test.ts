@@ -1,0 +1,66 @@
+import { sessionsPrune } from '../../../commands/sessions/prune.js';
+import { mostSegments, withSetting } from '../../../core/sqlite/fts.js';
+import { indexMerger } from '../../../core/sqlite/merge.js';
+import { Writer } from '../../../core/sqlite/writer.js';
+import { contextAt, scratch } from '../../support/root.js';
+import { buildStore, integrityProblems, layoutOf, oldAndNew, runJob, sessionIds } from '../../support/store.js';
+import { startOwner } from '../../support/store-owner.js';
+
+test.each(['compact', 'legacy'])(
+  "an image that the owner's older SQLite indexed leaves a %s index sound",
+  async (layout) => {
+    const root = scratch();
+    const path = buildStore(root, { sessions: oldAndNew(2, 1, 3), layout });
+    const owner = await startOwner(path);
+    // Longer than all other text, so that subtracting its tokens would take the total below zero.
+    await owner.run(`db.execute("INSERT INTO messages (session_id, role, content, timestamp) VALUES ('old-1', 'user', ?, 1)",
+    ('\\0json:' + os.urandom(20000).hex(),))`);
+
+    expect((await runJob(sessionsPrune, contextAt(root))).outcome).toBe('done');
+    expect(sessionIds(path)).toEqual(['new-0']);
+    expect(integrityProblems(path)).toEqual([]);
+  },
+);
+
+describe('with automerge off for a transaction', () => {
+  const INDEX = 'messages_fts';
+  const ADD = "INSERT INTO messages (session_id, role, content, timestamp) VALUES ('new-0', 'user', ?, 1)";
+  /** Enough words for FTS5 to merge of its own accord after a few such messages. */
+  const words = (n) => Array.from({ length: 20_000 }, (_, k) => `w${n}x${k}`).join(' ');
+  let writer;
+  afterEach(() => writer.close());
+
+  function setUp(sql) {
+    const path = buildStore(scratch(), { sessions: oldAndNew(1, 1, 1), sql });
+    writer = new Writer(path, { mayBeInUse: () => false });
+    return path;
+  }
+
+  const unmerged = (write) =>
+    writer.transaction(() => withSetting(writer.db, [{ name: INDEX }], ['automerge', 0], write));
+
+  test('segments gather until a merge is asked for, and the owner still merges of its own accord', async () => {
+    const path = setUp();
+    const owner = await startOwner(path);
+    for (let n = 0; n < 9; n++) await unmerged(() => writer.db.prepare(ADD).run(words(n)));
+    expect(mostSegments(writer.db, INDEX)).toBeGreaterThanOrEqual(9);
+    await indexMerger(writer, INDEX)('due', async () => {});
+    expect(mostSegments(writer.db, INDEX)).toBeLessThan(4);
+
+    await owner.run(`for n in range(9): db.execute("${ADD}", (' '.join('o%dx%d' % (n, k) for k in range(20000)),))`);
+    expect(mostSegments(writer.db, INDEX)).toBeLessThan(8);
+    expect(integrityProblems(path)).toEqual([]);
+  });
+
+  test.each([
+    ['no setting', undefined],
+    ['a setting of its own', `INSERT INTO ${INDEX} (${INDEX}, rank) VALUES ('automerge', 7)`],
+  ])('an index with %s ends as it began, whether the write commits or fails', async (_, sql) => {
+    const path = setUp(sql);
+    const before = layoutOf(path);
+    await unmerged(() => writer.db.prepare(ADD).run('hello'));
+    expect(layoutOf(path)).toEqual(before);
+    await expect(unmerged(() => writer.db.exec('DELETE FROM nowhere'))).rejects.toHaveProperty('code', 'SQLITE_ERROR');
+    expect(layoutOf(path)).toEqual(before);
+  });
+});
