@@ -1,4 +1,4 @@
-import { countTokens, mostSegments } from '../sqlite/fts.js';
+import { countTokens, mostSegments, withSetting } from '../sqlite/fts.js';
 import { indexMerger } from '../sqlite/merge.js';
 import { sizeOf } from '../sqlite/size.js';
 import { readDisk } from '../system/disk.js';
@@ -16,7 +16,15 @@ const THINNING = { shareAlive: 0.15, harmlessTokens: 250_000 };
 const CROWDED_SEGMENTS = 8;
 
 /**
- * Gives a function to call before each batch of a prune. `midway` is inside a conversation that was split.
+ * FTS5 merges segments of its own accord as it writes, in bursts that outlast the batch itself. Beside an owner who
+ * would have to wait, this runs `write` without that, and leaves it to `interimMerger`. Call it under the write lock.
+ */
+export function deferringMerges({ db, schema, writer }: Maintenance, write: () => void): void {
+  withSetting(db, writer.ownerIsActive ? schema.indexes : [], ['automerge', 0], write);
+}
+
+/**
+ * Gives a function to call before each batch of a prune or a slim. `midway` is inside a conversation that was split.
  * `copyBytes` is what the job's copies take on the same disk.
  */
 export function interimMerger(

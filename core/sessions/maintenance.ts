@@ -31,8 +31,11 @@ export interface Maintenance extends Store {
 export interface Preparation {
   /** False leaves all free pages in the file. */
   release: boolean;
-  /** The last resort when there is too little room to write. The store has passed its checks, and is only to be read. */
-  findRoom?(store: Store): void;
+  /**
+   * The last resort when there is too little room to write: it frees room outside the store, and gives whether it removed
+   * anything. The store has passed its checks, and is only to be read.
+   */
+  findRoom?(store: Store): boolean;
 }
 
 /** Every change to a store goes through here. */

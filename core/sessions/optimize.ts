@@ -7,7 +7,7 @@ import { vacuum } from '../sqlite/vacuum.js';
 import { type Disk, measureFreed, readDisk } from '../system/disk.js';
 import type { Work } from '../work.js';
 import { deletedTextBytes } from './deleted-text.js';
-import { type Maintenance, maintain, mergeIndexes } from './maintenance.js';
+import { type Maintenance, maintain, mergeIndexes, type Preparation } from './maintenance.js';
 import { meansFor, type Outlook, outlookFor } from './outlook.js';
 import { loadTokenizer, readStore, type Store } from './store.js';
 
@@ -35,13 +35,6 @@ export interface SpaceReceipt {
   stopped?: string;
 }
 
-export interface JobOptions {
-  /** Whether free pages are to go back to the disk. */
-  release: boolean;
-  /** Frees room outside the store when there is too little to start, and gives whether it removed anything. */
-  findRoom?(store: Store): boolean;
-}
-
 const CANCELLED = 'It was cancelled.';
 
 /** Reads a few numbers from the store's header. Undefined if there is no store. */
@@ -63,15 +56,16 @@ export function planOptimize(work: Work, profile: Profile, askedToVacuum = false
 export async function withReceipt(
   work: Work,
   profile: Profile,
-  { release, findRoom: removeFiles }: JobOptions,
+  { release, findRoom: removeFiles }: Preparation,
   job: (maintenance: Maintenance) => Promise<Outlook>,
 ): Promise<SpaceReceipt> {
   const freed = measureFreed(storePath(profile));
   const before = (await readStore(profile, ({ db }) => sizeOf(db))) as Size;
   let [begun, outlook, stopped]: [boolean, Outlook?, string?] = [false];
-  const findRoom = (store: Store): void => {
+  const findRoom = (store: Store): boolean => {
     loadTokenizer(store);
     begun = removeFiles?.(store) ?? false;
+    return begun;
   };
   try {
     outlook = await maintain(work, profile, { release, findRoom }, (maintenance) => {

@@ -1,7 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
 import { codeOf, Refusal } from '../errors.js';
 import type { Profile } from '../home/profiles.js';
-import { withSetting } from '../sqlite/fts.js';
 import { pragmaNumber } from '../sqlite/open.js';
 import { Pace } from '../sqlite/pace.js';
 import { LEAST_ROOM_BYTES, WORKING_ROOM_BYTES } from '../sqlite/refusals.js';
@@ -14,7 +13,7 @@ import { KiB, MiB } from '../units.js';
 import type { Work } from '../work.js';
 import { type Batch, type Budget, batchPicker, deleteBatch, finishedBy } from './batch.js';
 import { type Conversation, idsOf, pruneHold } from './conversations.js';
-import { interimMerger } from './interim-merge.js';
+import { deferringMerges, interimMerger } from './interim-merge.js';
 import { keepRoom, type Maintenance } from './maintenance.js';
 import { compact, type SpaceReceipt, withReceipt } from './optimize.js';
 import { rechecker } from './reader.js';
@@ -288,11 +287,7 @@ class Deletion {
 
     const deleteIfUnchanged = (): boolean => {
       if (!isUnchanged()) return false;
-      // FTS5 merges in bursts that outlast the batch itself. Beside an owner who waits, that gets turns of its own.
-      const { db, schema, writer } = maintenance;
-      withSetting(db, writer.ownerIsActive ? schema.indexes : [], ['automerge', 0], () =>
-        deleteBatch(maintenance, batch),
-      );
+      deferringMerges(maintenance, () => deleteBatch(maintenance, batch));
       return true;
     };
     const split = midway || batch.partial;

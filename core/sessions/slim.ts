@@ -12,7 +12,7 @@ import type { Work } from '../work.js';
 import { type Bulky, bulkReader, type Reach, reachAt, readBulk, slimRule } from './bulk.js';
 import { type Conversation, idsOf, type Summary, summarize } from './conversations.js';
 import type { Filters } from './filters.js';
-import { interimMerger } from './interim-merge.js';
+import { deferringMerges, interimMerger } from './interim-merge.js';
 import type { Search } from './list.js';
 import { keepRoom, type Maintenance } from './maintenance.js';
 import { compact, type SpaceReceipt, withReceipt } from './optimize.js';
@@ -269,7 +269,9 @@ async function slimInBatches(
     const write = (): boolean => {
       assertAsPlanned();
       if (!shares.every(({ sessionIds }) => stillFree(sessionIds))) return false;
-      changed = replace(shares.flatMap(({ messageIds }) => messageIds));
+      deferringMerges(maintenance, () => {
+        changed = replace(shares.flatMap(({ messageIds }) => messageIds));
+      });
       return true;
     };
     try {

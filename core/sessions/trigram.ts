@@ -4,8 +4,9 @@
  * or the owner's integrity check fails.
  */
 
-import { keepingTotals } from '../sqlite/fts.js';
+import { keepingTotals, withSetting } from '../sqlite/fts.js';
 import { quote } from '../sqlite/open.js';
+import { GiB } from '../units.js';
 import type { Store } from './store.js';
 
 const INDEX = 'messages_fts_trigram';
@@ -36,15 +37,24 @@ export function indexStopsAtNul(store: Store, ids: number[]): boolean {
   return withNul(store, ids).some(({ stopped }) => stopped);
 }
 
-/** Runs `write`, which deletes or updates some messages. Call it under the write lock. */
+/**
+ * Runs `write`, which deletes or updates some messages. Call it under the write lock.
+ *
+ * An update must reach an index in one segment. If the note that deletes a message's entries lies apart from its new
+ * entries, and our SQLite merges the two, an older one such as 3.40 takes the new entries for the first. When it next
+ * deletes the message, the first entries come back to life. So FTS5 is kept from writing a segment in mid-statement.
+ */
 export function keepingIndex(store: Store, ids: number[], write: () => void): void {
+  const { db, schema } = store;
   const found = withNul(store, ids);
-  if (found.length > 0) keepingTotals(store.db, INDEX, ids, write);
-  else write();
-  stopIndexAtNul(
-    store,
-    found.filter(({ stopped }) => stopped).map(({ id }) => id),
-  );
+  withSetting(db, schema.indexes, ['hashsize', GiB], () => {
+    if (found.length > 0) keepingTotals(db, INDEX, ids, write);
+    else write();
+    stopIndexAtNul(
+      store,
+      found.filter(({ stopped }) => stopped).map(({ id }) => id),
+    );
+  });
 }
 
 /** Indexes some messages again, only as far as their first NUL. */
@@ -63,6 +73,8 @@ export function stopIndexAtNul(store: Store, ids: number[]): void {
   const columns = names.map(quote);
   const cut = names.map((name) => (name === 'content' ? beforeNul : quote(name)));
   const rows = `FROM messages WHERE id ${LISTED}`;
-  db.prepare(`INSERT INTO ${INDEX} (${INDEX}, rowid, ${columns}) SELECT 'delete', id, ${columns} ${rows}`).run(list);
-  db.prepare(`INSERT INTO ${INDEX} (rowid, ${columns}) SELECT id, ${cut} ${rows}`).run(list);
+  db.prepare(
+    `INSERT INTO ${INDEX} (${INDEX}, rowid, ${columns})
+     SELECT 'delete', id, ${columns} ${rows} UNION ALL SELECT NULL, id, ${cut} ${rows} ORDER BY 2, 1 DESC`,
+  ).run(list, list);
 }

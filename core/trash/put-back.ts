@@ -163,10 +163,8 @@ export async function putBack(
 }
 
 /**
- * An index may still hold a message's first entries, with the notes that deleted them. If our SQLite merges only those
- * notes with the new entries, an older SQLite such as 3.40 takes the new ones for the first. When the message is next
- * deleted it drops them together with that note, and the first entries come back to life. A whole merge leaves one copy.
- * It cannot be cancelled, since the messages are back already.
+ * An index may still hold a message's first entries and the notes that deleted them, apart from its new entries. That is
+ * the danger which `keepingIndex` describes, and a whole merge ends it. It cannot be cancelled: the messages are back.
  */
 function settleIndexes(maintenance: Maintenance): Promise<void> {
   return mergeIndexes({ ...maintenance, work: { ...maintenance.work, signal: new AbortController().signal } });

@@ -1,9 +1,22 @@
 import { sessionsPrune } from '../../../commands/sessions/prune.js';
+import { sessionsSlim } from '../../../commands/sessions/slim.js';
+import { readSchema } from '../../../core/sessions/schema.js';
+import { keepingIndex } from '../../../core/sessions/trigram.js';
 import { mostSegments, withSetting } from '../../../core/sqlite/fts.js';
 import { indexMerger } from '../../../core/sqlite/merge.js';
 import { Writer } from '../../../core/sqlite/writer.js';
+import { output, parts, picture, rootWith } from '../../support/bulk.js';
 import { contextAt, scratch } from '../../support/root.js';
-import { buildStore, integrityProblems, layoutOf, oldAndNew, runJob, sessionIds } from '../../support/store.js';
+import {
+  buildStore,
+  execute,
+  integrityProblems,
+  layoutOf,
+  oldAndNew,
+  runJob,
+  sessionIds,
+  withStore,
+} from '../../support/store.js';
 import { startOwner } from '../../support/store-owner.js';
 
 test.each(['compact', 'legacy'])(
@@ -21,6 +34,44 @@ test.each(['compact', 'legacy'])(
     expect(integrityProblems(path)).toEqual([]);
   },
 );
+
+test("a slimmed picture's index entries stay deleted when the owner's older SQLite deletes it", async () => {
+  const INDEX = 'messages_fts_trigram';
+  const tell = (command, value) => `INSERT INTO ${INDEX} (${INDEX}, rank) VALUES ('${command}', ${value})`;
+  const { path, ask } = rootWith(
+    { sessions: oldAndNew(1, 40) },
+    { 'config.yaml': 'sessions: {vacuum_after_prune: false}' },
+  );
+  const owner = await startOwner(path);
+  await owner.run(`db.execute("""INSERT INTO messages (session_id, role, content, tool_name, timestamp)
+    VALUES ('old-0', 'user', ?, 'vision', 1.6e9)""", (${JSON.stringify(parts(picture(1, 30_000)))},))`);
+  await owner.sql(tell('merge', -100_000));
+
+  const { data } = await runJob(sessionsSlim, ask({ values: { 'older-than': '30d' } }));
+  expect(data.pictures).toBe(1);
+  // Ours merges the newer segments, and leaves out the large one that holds the first entries.
+  execute(path, `${tell('usermerge', 2)}; ${tell('merge', 1000)}`);
+  // The owner's does the same, after its delete.
+  await owner.sql("DELETE FROM messages WHERE tool_name = 'vision'");
+  await owner.sql("INSERT INTO messages (session_id, role, content, timestamp) VALUES ('old-0', 'user', 'hello', 1)");
+  await owner.sql(tell('merge', 1000));
+  expect(integrityProblems(path)).toEqual([]);
+});
+
+test.each(['compact', 'legacy'])('however large an update is, a %s index gets it in one segment', (layout) => {
+  const messages = [1, 2, 3].map((seed) => ({ content: output(seed, 400_000) }));
+  const path = buildStore(scratch(), { sessions: [{ id: 'a', messages }], layout });
+  withStore(path, (db) => {
+    const schema = readSchema(db);
+    for (const { name } of schema.indexes) db.exec(`INSERT INTO ${name} (${name}) VALUES ('optimize')`);
+    const update = () => db.exec('UPDATE messages SET content = substr(content, 9)');
+    db.transaction(() =>
+      withSetting(db, schema.indexes, ['automerge', 0], () => keepingIndex({ db, schema }, [1, 2, 3], update)),
+    )();
+    for (const { name } of schema.indexes)
+      expect(db.prepare(`SELECT count(DISTINCT segid) FROM ${name}_idx`).pluck().get()).toBe(2);
+  });
+});
 
 describe('with automerge off for a transaction', () => {
   const INDEX = 'messages_fts';
