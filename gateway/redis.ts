@@ -1,6 +1,6 @@
 import { once } from 'node:events';
 import { isIP } from 'node:net';
-import { type Job, Queue, QueueEvents, Worker } from 'bullmq';
+import { array2obj, type Job, Queue, Worker } from 'bullmq';
 import { Redis, type RedisOptions } from 'ioredis';
 import type { Log } from '../adapters/adapter.js';
 import { within } from '../core/async.js';
@@ -18,7 +18,7 @@ const KEPT = { age: DAY / SECOND, count: 20 };
 
 function connect(
   url: string,
-  options: Pick<RedisOptions, 'maxRetriesPerRequest' | 'commandTimeout' | 'enableOfflineQueue' | 'lazyConnect'>,
+  options: Pick<RedisOptions, 'maxRetriesPerRequest' | 'commandTimeout' | 'enableOfflineQueue'>,
 ): Redis {
   const { protocol, hostname } = new URL(url);
   const named = protocol === 'rediss:' && !isIP(hostname.replace(/^\[|\]$/g, ''));
@@ -30,6 +30,9 @@ function connect(
     retryStrategy: (attempt) => Math.min(attempt * 200, 2 * SECOND),
   });
 }
+
+/** As BullMQ writes it. `data` is a job's progress. That and `returnvalue` are JSON. */
+export type QueueEvent = Partial<Record<'event' | 'jobId' | 'data' | 'returnvalue' | 'failedReason', string>>;
 
 export interface QueueWorker {
   stop(): Promise<void>;
@@ -128,11 +131,17 @@ export class RedisLink {
     }
   }
 
-  /** A queue's events from `since` on, over a connection of their own. */
-  events(name: string, since: number): QueueEvents {
-    const connection = connect(this.url, { maxRetriesPerRequest: null, lazyConnect: true });
-    const options = { connection, prefix: PREFIX, skipVersionCheck: true, lastEventId: `${since - 1}-0` };
-    return new QueueEvents(name, options).on('error', () => {});
+  /**
+   * Gives a function that reads a queue's new events, from `since` on. BullMQ's own reader would take a connection for
+   * each queue, which costs more than a command does.
+   */
+  events(name: string, since: number): () => Promise<QueueEvent[]> {
+    let last = `${since - 1}-0`;
+    return async () => {
+      const entries = (await this.client.xread('STREAMS', this.key(`${name}:events`), last))?.[0]?.[1] ?? [];
+      last = entries.at(-1)?.[0] ?? last;
+      return entries.map(([, fields]) => array2obj(fields));
+    };
   }
 
   /** Runs each job through `handle`. A job whose worker has been silent for `lockMs` is failed, and never run again. */

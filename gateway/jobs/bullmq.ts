@@ -19,6 +19,8 @@ import type { QueueWorker, RedisLink } from '../redis.js';
 /** How long this host's own job may sit in Redis before it counts as lost there. */
 const HAND_OVER_MS = 4 * SECOND;
 const MAX_REMEMBERED = 10_000;
+/** How often a sender asks for its job's events: at once for a quick command, and seldom for a long one. */
+const POLLING = { leastMs: 2, shareOfWait: 0.2, mostMs: 250 };
 const NOT_RUN = 'not run: ';
 
 export const queueOf = (host: string): string => `jobs.${host}`;
@@ -183,37 +185,35 @@ export async function sendJob(redis: RedisLink, timing: Timing, sending: Sending
   const deadline = sentAt + timing.pickUpMs;
   if (signal.aborted) throw new Unanswered('hermes-keeper is stopping', false);
 
-  const events = redis.events(queue, sentAt);
-  const waiting = new AbortController();
-  const stop = (): void => waiting.abort();
-  signal.addEventListener('abort', stop);
-  let ending: Ending | undefined;
-  const end = (event: Ending): void => {
-    ending = event;
-    stop();
-  };
-  events.on(`progress:${jobId}` as 'progress', (event) => onProgress(event.data));
-  events.on(`completed:${jobId}` as 'completed', end).on(`failed:${jobId}` as 'failed', end);
-  try {
-    await redis
-      .on(queue, (jobs) => jobs.add(name, { ...data, deadline }, { jobId }))
-      .catch((error) => {
-        // After a timeout or a lost connection the job may be there all the same, so only Redis's own no is final.
-        if (error.name === 'ReplyError') throw unusable(error);
-      });
-    // Events give the result at once. A look at each beat finds a job that was lost, or whose event was.
-    for (let misses = 0; !ending; ) {
-      await pause(timing.beatMs, waiting.signal);
-      if (ending) break;
-      const found = await lookAt(redis, queue, jobId, deadline).catch(() => 'missing' as const);
-      if (typeof found === 'object') ending = found;
-      else if (found === 'expired') throw new Unanswered('it was not picked up in time', false);
-      misses = found === 'missing' ? misses + 1 : 0;
-      if (!ending && (misses > 1 || signal.aborted)) throw new Unanswered('no answer came', true);
+  await redis
+    .on(queue, (jobs) => jobs.add(name, { ...data, deadline }, { jobId }))
+    .catch((error) => {
+      // After a timeout or a lost connection the job may be there all the same, so only Redis's own no is final.
+      if (error.name === 'ReplyError') throw unusable(error);
+    });
+
+  const readEvents = redis.events(queue, sentAt);
+  const catchUp = async (): Promise<Ending | undefined> => {
+    for (const { event, jobId: about, data = '{}', returnvalue = 'null', failedReason } of await readEvents()) {
+      if (about !== jobId) continue;
+      if (event === 'progress') onProgress(JSON.parse(data));
+      if (event === 'completed' || event === 'failed') return { returnvalue: JSON.parse(returnvalue), failedReason };
     }
-  } finally {
-    signal.removeEventListener('abort', stop);
-    events.close().catch(() => {});
+    return undefined;
+  };
+  const started = performance.now();
+  let ending: Ending | undefined;
+  for (let [misses, lookedAt] = [0, started]; !ending; ) {
+    const waitedMs = performance.now() - started;
+    await pause(Math.min(POLLING.leastMs + POLLING.shareOfWait * waitedMs, POLLING.mostMs), signal);
+    ending = await catchUp().catch(() => undefined);
+    if (ending || (!signal.aborted && performance.now() - lookedAt < timing.beatMs)) continue;
+    // A look at each beat finds a job that was lost, or whose event was.
+    const found = await lookAt(redis, queue, jobId, deadline).catch(() => 'missing' as const);
+    if (typeof found === 'object') ending = found;
+    else if (found === 'expired') throw new Unanswered('it was not picked up in time', false);
+    [misses, lookedAt] = [found === 'missing' ? misses + 1 : 0, performance.now()];
+    if (!ending && (misses > 1 || signal.aborted)) throw new Unanswered('no answer came', true);
   }
   const { returnvalue, failedReason } = ending;
   if (!failedReason) return returnvalue;
