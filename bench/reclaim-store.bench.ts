@@ -1,7 +1,7 @@
 /**
  * Prunes the older half, and then nine tenths, of a store on a mounted ext4, so it needs root.
- * BENCH_STORE_MB sets the size (400), BENCH_LAYOUT picks compact or legacy, and BENCH_TENFOLD=1 adds a memory run at
- * ten times the size.
+ * BENCH_STORE_MB sets the size (124), BENCH_ROUNDS how often each case runs (3), BENCH_LAYOUT picks compact or legacy,
+ * and BENCH_TENFOLD=1 adds a memory run at ten times the size.
  */
 import { execFileSync } from 'node:child_process';
 import { copyFileSync, mkdirSync, rmSync, statSync } from 'node:fs';
@@ -15,10 +15,11 @@ import { scratch } from '../test/support/root.js';
 import { buildStore, query } from '../test/support/store.js';
 import { startOwner, startWriter } from '../test/support/store-owner.js';
 import { textSource } from '../test/support/store-text.js';
-import { percentile, report } from './measure.js';
+import { median, percentile, report } from './measure.js';
 import { measureJob } from './store-job.js';
 
-const MEGABYTES = Number(process.env.BENCH_STORE_MB ?? 400);
+const MEGABYTES = Number(process.env.BENCH_STORE_MB ?? 124);
+const ROUNDS = Number(process.env.BENCH_ROUNDS ?? 3);
 const LAYOUTS = process.env.BENCH_LAYOUT ? [process.env.BENCH_LAYOUT] : ['compact', 'legacy'];
 const BYTES_PER_MESSAGE = { compact: 3700, legacy: 11_100 };
 
@@ -67,21 +68,43 @@ async function run(job, { original, mount }, { roomBytes, owner, busyCores = fal
 const seconds = (ms) => `${(ms / 1000).toFixed(1)} s`;
 const percent = (share) => `${(100 * share).toFixed(1)}%`;
 
-function reportTime(what, { ms, cpuMs, steps }, baseline, limit) {
-  const figure = `${(ms / baseline.ms).toFixed(2)}× (${seconds(ms)}; CPU ${(cpuMs / baseline.cpuMs).toFixed(2)}×)`;
-  report(what, figure, limit && `${limit}× or less`, ms <= limit * baseline.ms);
-  console.log(
-    `  ${Object.entries(steps)
-      .map(([step, spent]) => `${step} ${seconds(spent)}`)
-      .join(', ')}`,
-  );
+/** Runs the baseline and each case in turn, so that a slow spell of the machine falls on all of them. */
+async function runRounds(store, cases) {
+  const rounds = [];
+  while (rounds.length < ROUNDS) {
+    const round = { baseline: await run('baseline', store) };
+    for (const [name, options] of Object.entries(cases)) round[name] = await run('prune', store, options);
+    rounds.push(round);
+  }
+  return rounds;
 }
 
-function reportWaits(what, { waitsMs, worstWaitMs, failures }) {
-  const p99 = percentile(waitsMs, 0.99);
-  const worst = `${Math.round(worstWaitMs)} ms of ${waitsMs.length} writes, ${failures} failed`;
-  report(`The writer's worst wait, ${what}`, worst, '250 ms or less', worstWaitMs <= 250);
+function reportTime(what, rounds, name, limit, against = 'baseline') {
+  const ratios = rounds.map((round) => round[name].ms / round[against].ms);
+  const ratio = median(ratios);
+  const { ms, steps } = rounds[ratios.indexOf(ratio)][name];
+  const figure = `${ratio.toFixed(2)}× (${seconds(ms)}; all rounds ${ratios.map((each) => each.toFixed(2)).join(', ')})`;
+  report(what, figure, `${limit}× or less`, ratio <= limit);
+  const spent = Object.entries(steps).map(([step, stepMs]) => `${step} ${seconds(stepMs)}`);
+  console.log(`  ${spent.join(', ')}`);
+}
+
+function reportWaits(what, rounds, name) {
+  const waitsMs = rounds.flatMap((round) => round[name].waitsMs);
+  const failures = rounds.reduce((sum, round) => sum + round[name].failures, 0);
+  const [worstMs, p99] = [Math.max(...waitsMs), percentile(waitsMs, 0.99)];
+  const worst = `${Math.round(worstMs)} ms of ${waitsMs.length} writes, ${failures} failed`;
+  report(`The writer's worst wait, ${what}`, worst, '250 ms or less', worstMs <= 250);
   report(`The writer's wait at p99, ${what}`, `${Math.round(p99)} ms`, '100 ms or less', p99 <= 100);
+}
+
+/** Gives the peak of all the prunes. */
+function reportMemory(rounds) {
+  const peak = Math.max(
+    ...rounds.flatMap(({ baseline, ...prunes }) => Object.values(prunes).map((one) => one.memoryBytes)),
+  );
+  report('Memory', `${Math.round(peak / 1e6)} MB`, '150 MB', peak < 150e6);
+  return peak;
 }
 
 function prepare(layout, megabytes, roomFactor, oldShare = 0.5) {
@@ -91,52 +114,53 @@ function prepare(layout, megabytes, roomFactor, oldShare = 0.5) {
   return { original, size, mount: mountFilesystem('ext4', Math.ceil((roomFactor * size) / MiB) + 64) };
 }
 
-async function compare(layout) {
+async function compareHalf(layout) {
   const store = prepare(layout, MEGABYTES, 3.5);
-  const baseline = await run('baseline', store);
-  report(
-    'One transaction, optimize and VACUUM',
-    `${seconds(baseline.ms)}, ${formatBytes(baseline.returnedBytes)} returned, ${formatBytes(baseline.scratchBytes)} of scratch`,
-  );
-
   // Too little room for a VACUUM, as on a disk that needs pruning.
   const roomBytes = 0.8 * store.size;
-  const alone = await run('prune', store, { roomBytes });
-  const [share, error] = [alone.returnedBytes / baseline.returnedBytes, alone.estimatedBytes / alone.returnedBytes - 1];
-  report(`Space returned (${alone.outlook.route}), against VACUUM`, percent(share), '95% or more', share >= 0.95);
+  const rounds = await runRounds(store, {
+    stopped: {},
+    alone: { roomBytes },
+    idle: { roomBytes, owner: 'idle' },
+    live: { roomBytes, owner: 'writing' },
+    tight: { roomBytes: 30 * MiB, owner: 'writing' },
+    busy: { roomBytes, owner: 'writing', busyCores: true },
+  });
+  const [{ baseline, alone, stopped, tight }] = rounds;
+  report(
+    'One transaction, optimize and VACUUM',
+    `${seconds(median(rounds.map((round) => round.baseline.ms)))}, ${formatBytes(baseline.returnedBytes)} returned, ${formatBytes(baseline.scratchBytes)} of scratch`,
+  );
+  for (const [what, { returnedBytes, outlook }] of Object.entries({ alone, stopped, 'from 30 MiB free': tight })) {
+    const share = returnedBytes / baseline.returnedBytes;
+    report(`Space returned ${what} (${outlook.route}), against VACUUM`, percent(share), '95% or more', share >= 0.95);
+  }
+  const error = alone.estimatedBytes / alone.returnedBytes - 1;
   report('Scratch space', formatBytes(alone.scratchBytes), '16 MB or less', alone.scratchBytes <= 16e6);
   report('Estimate against measured return', percent(error), 'within 10%', Math.abs(error) <= 0.1);
-  report('Memory', formatBytes(alone.memoryBytes), 'under 200 MB', alone.memoryBytes < 200e6);
-  reportTime('Time, with no other process', alone, baseline, 1.3);
-  const idle = await run('prune', store, { roomBytes, owner: 'idle' });
-  reportTime('Time beside an idle owner, against the same prune alone', idle, alone, 1.15);
-  const live = await run('prune', store, { roomBytes, owner: 'writing' });
-  reportTime('Time, beside a live writer', live, baseline, 2.2);
-  reportWaits('with no added load', live);
-  reportWaits('with every core busy', await run('prune', store, { roomBytes, owner: 'writing', busyCores: true }));
-  await compareStopped(store, 0.7, baseline);
-  if (layout !== 'compact') return alone;
-
-  const tight = await run('prune', store, { roomBytes: 30 * MiB, owner: 'writing' });
-  reportTime('Time, beside a live writer with 30 MiB free', tight, baseline, 3.5);
-  reportWaits('with 30 MiB free', tight);
-  report('Space returned from 30 MiB free, against VACUUM', percent(tight.returnedBytes / baseline.returnedBytes));
-  return alone;
+  reportTime('Time, with no other process and room to spare', rounds, 'stopped', 0.7);
+  reportTime('Time in place, with no other process', rounds, 'alone', 1.3);
+  reportTime('Time beside an idle owner, against the same prune alone', rounds, 'idle', 1.15, 'alone');
+  reportTime('Time, beside a live writer', rounds, 'live', 2.2);
+  reportTime('Time, beside a live writer with 30 MiB free', rounds, 'tight', 3.5);
+  reportWaits('with no added load', rounds, 'live');
+  reportWaits('with 30 MiB free', rounds, 'tight');
+  reportWaits('with every core busy', rounds, 'busy');
+  return reportMemory(rounds);
 }
 
-async function compareStopped(store, limit, known) {
-  const [baseline, roomy] = [known ?? (await run('baseline', store)), await run('prune', store)];
-  reportTime(`Time, with no other process and room to spare (${roomy.outlook.route})`, roomy, baseline, limit);
-  report('Space returned, against VACUUM', percent(roomy.returnedBytes / baseline.returnedBytes));
-  report('Memory', formatBytes(roomy.memoryBytes), 'under 150 MB', roomy.memoryBytes < 150e6);
+async function compareNineTenths(layout) {
+  const rounds = await runRounds(prepare(layout, MEGABYTES, 3.5, 0.9), { stopped: {} });
+  reportTime('Time, with no other process and room to spare', rounds, 'stopped', 0.25);
+  reportMemory(rounds);
 }
 
 export default async function () {
   if (process.getuid() !== 0) return console.log('Skipped: it needs the right to mount (root).');
   for (const layout of LAYOUTS) {
-    const { memoryBytes } = await compare(layout);
+    const memoryBytes = await compareHalf(layout);
     await cleanUp();
-    await compareStopped(prepare(layout, MEGABYTES, 3.5, 0.9), 0.25);
+    await compareNineTenths(layout);
     await cleanUp();
     if (!process.env.BENCH_TENFOLD) continue;
     const store = prepare(layout, 10 * MEGABYTES, 1.5);
