@@ -128,7 +128,7 @@ export async function proposePrune(
     blocks.push(...whatGoes(found, named, context));
     if (leftFiles.obstacle) blocks.push(`Transcript files stay in their folder, because ${leftFiles.obstacle}.`);
   }
-  if (interrupted) blocks.push('An earlier prune was interrupted. Anything it left half deleted is put back first.');
+  if (interrupted) blocks.push('An earlier job was interrupted. Anything it left half done is put back first.');
   blocks.push(...keptLines(found), ...widerLines(found));
   const choices = conversations.length === 0 ? undefined : shortBytes > 0 ? [FOR_GOOD] : trashChoices(context);
   return { reply: { blocks, data }, plan, choices, hasWork: conversations.length > 0 || interrupted, returnsBytes };

@@ -53,7 +53,7 @@ export function recoveryLines({ putBack, cutShort, recoveryProblem }: Recovery):
   const lines: Line[] = [];
   if (putBack.length > 0) lines.push(['Put back whole, after being left half done: ', ...named(putBack), '.']);
   if (cutShort.length > 0) {
-    lines.push(['Half deleted, with the rest in a copy that the next prune puts back: ', ...named(cutShort), '.']);
+    lines.push(['Half deleted, with the rest in a copy that the next job puts back: ', ...named(cutShort), '.']);
   }
   return recoveryProblem ? [...lines, recoveryProblem] : lines;
 }

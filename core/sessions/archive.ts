@@ -1,5 +1,6 @@
 import { Refusal } from '../errors.js';
 import type { Profile } from '../home/profiles.js';
+import { LISTED } from '../sqlite/open.js';
 import type { Work } from '../work.js';
 import { type Conversation, idsOf, type Summary } from './conversations.js';
 import { type Clause, type Filters, matching } from './filters.js';
@@ -122,7 +123,7 @@ export function planMark(profile: Profile, mark: Mark, typed: string[]): Promise
     const chainOf = chainFinder(store);
     const parts = db.prepare<[string], { title: string | null; differs: number }>(
       `SELECT CAST(${sessionColumn(schema, 'title')} AS TEXT) AS title, (${column} IS TRUE) <> ${value} AS differs
-       FROM sessions AS s WHERE id IN (SELECT value FROM json_each(?)) ORDER BY started_at DESC`,
+       FROM sessions AS s WHERE id ${LISTED} ORDER BY started_at DESC`,
     );
     const plan: MarkPlan = { changing: [], already: [], hermesIgnoresPins: hermesRule(schema).ignoresPins };
     const seen = new Set<string>();
@@ -146,9 +147,7 @@ export function applyMark(work: Work, profile: Profile, mark: Mark, ids: string[
     const changes = [`${column} = ${value}`];
     if (mark === 'pin' && has('hidden')) changes.push(`hidden = ${isBotChat(store.schema)}`);
     if (mark === 'unarchive' && has('auto_archived')) changes.push('auto_archived = 0');
-    const update = store.db.prepare(
-      `UPDATE sessions AS s SET ${changes.join(', ')} WHERE id IN (SELECT value FROM json_each(?))`,
-    );
+    const update = store.db.prepare(`UPDATE sessions AS s SET ${changes.join(', ')} WHERE id ${LISTED}`);
     const chainOf = chainFinder(store);
     return store.writer.transaction(() => ids.filter((id) => update.run(JSON.stringify(chainOf(id))).changes > 0));
   });

@@ -1,10 +1,10 @@
-import { quote } from '../sqlite/open.js';
-import { LISTED, promptColumns, storedBytes } from '../trash/rows.js';
+import { LISTED, quote } from '../sqlite/open.js';
+import { promptColumns, storedBytes } from '../trash/rows.js';
 import { type Conversation, idsOf } from './conversations.js';
 import { PLAUSIBLE } from './filters.js';
+import { keepingIndex } from './index-writes.js';
 import { DEPENDENTS, hasColumn } from './schema.js';
 import type { Store } from './store.js';
-import { keepingIndex } from './trigram.js';
 import { messageCost } from './weights.js';
 
 /** One transaction's worth of a prune. */

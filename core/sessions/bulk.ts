@@ -61,7 +61,7 @@ interface Row {
   tool: unknown;
   content: unknown;
   seconds: number;
-  copyBytes: number;
+  apiBytes: number;
   weight: number;
 }
 
@@ -83,7 +83,7 @@ export function bulkReader({ db, schema }: Store): BulkReader {
     .pluck();
   const byId = db.prepare<[number], Row>(
     `SELECT m.role, ${column('tool_name')} AS tool, m.content, m.timestamp AS seconds,
-       ifnull(octet_length(${column('api_content')}), 0) AS copyBytes, ${messageWeight(schema)} AS weight
+       ifnull(octet_length(${column('api_content')}), 0) AS apiBytes, ${messageWeight(schema)} AS weight
      FROM messages AS m JOIN sessions AS s ON s.id = m.session_id WHERE m.id = ?`,
   );
   return {
@@ -93,7 +93,7 @@ export function bulkReader({ db, schema }: Store): BulkReader {
       const row = byId.get(id);
       const slimmed = row && slimContent(row);
       if (!slimmed) return undefined;
-      const bytes = Buffer.byteLength(row.content as string) + row.copyBytes;
+      const bytes = Buffer.byteLength(row.content as string) + row.apiBytes;
       const weight = row.weight * (1 - Buffer.byteLength(slimmed.content) / bytes);
       return { ...slimmed, id, writtenAt: row.seconds * SECOND, bytes, weight };
     },

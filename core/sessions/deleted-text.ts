@@ -1,5 +1,5 @@
 /**
- * Deleting a message only adds a note to each search index, which keeps its words until it is merged. Hermes's own
+ * Deleting a message only adds delete markers to each search index, which keeps its words until it is merged. Hermes's own
  * prune and VACUUM do not merge it, so the file has no free page and is still mostly waste.
  */
 import { type Db, quote } from '../sqlite/open.js';

@@ -1,11 +1,11 @@
-import { countTokens, mostSegments, withSetting } from '../sqlite/fts.js';
+import { countTokens, levelsOf, withSetting } from '../sqlite/fts.js';
 import { indexMerger } from '../sqlite/merge.js';
 import { sizeOf } from '../sqlite/size.js';
 import { readDisk } from '../system/disk.js';
 import { MiB } from '../units.js';
 import { keepRoom, type Maintenance, mergeIndexes } from './maintenance.js';
 
-/** How far the notes that deleting adds to the indexes may grow the store before they are merged away. */
+/** How far the delete markers in the indexes may grow the store before they are merged away. */
 const GROWTH = { bytes: 8 * MiB, shareOfStore: 0.02, shareOfRoom: 0.25, furtherIfMidway: 0.25 };
 /**
  * A merge step ends when it has written its pages, however many it had to read. With nearly every entry deleted,
@@ -31,7 +31,7 @@ export function interimMerger(
   maintenance: Maintenance,
   copyBytes = (): number => 0,
 ): (midway: boolean) => Promise<void> {
-  const { writer, work, schema } = maintenance;
+  const { writer, schema } = maintenance;
   const usedBytes = (): number => sizeOf(writer.reader).usedBytes;
   const tokens = (): number[] => schema.indexes.map(({ name }) => countTokens(writer.reader, name));
   const { diskBytes, logBytes, usedBytes: atStart } = sizeOf(writer.reader);
@@ -49,7 +49,8 @@ export function interimMerger(
 
   return async (midway) => {
     for (const { name, merge } of mergers) {
-      if (mostSegments(writer.reader, name) >= CROWDED_SEGMENTS) await merge('due', () => keepRoom(maintenance));
+      const crowded = levelsOf(writer.reader, name).some(({ segments }) => segments >= CROWDED_SEGMENTS);
+      if (crowded) await merge('due', () => keepRoom(maintenance));
     }
     // A merge is slow, and a conversation should not be left half deleted for longer than it must.
     const used = usedBytes() - (midway ? GROWTH.furtherIfMidway * allowance : 0);
@@ -57,9 +58,7 @@ export function interimMerger(
     const thinned = writer.hasCompany && tokens().some((alive, index) => isThin(midway ? 2 * alive : alive, index));
     if (!grown && !thinned) return;
     // A cancellation waits for the end of the conversation.
-    await mergeIndexes(
-      midway ? { ...maintenance, work: { ...work, signal: new AbortController().signal } } : maintenance,
-    );
+    await mergeIndexes(maintenance, { cancellable: !midway });
     merged = tokens();
     // What Hermes itself has added meanwhile cannot be merged away.
     ceiling = Math.max(ceiling, usedBytes() + allowance);

@@ -120,15 +120,15 @@ export async function keepRoom({ writer, inPlace }: Maintenance): Promise<void> 
   if (!inPlace && readDisk(writer.path).freeBytes < LEAST_ROOM_BYTES) throw noRoom(writer.path);
 }
 
-export async function mergeIndexes(maintenance: Maintenance): Promise<void> {
+export async function mergeIndexes(maintenance: Maintenance, { cancellable = true } = {}): Promise<void> {
   const { schema, work, writer } = maintenance;
   for (const [done, { name }] of schema.indexes.entries()) {
-    const beforeStep = async (): Promise<void> => {
-      work.signal.throwIfAborted();
+    const beforeTurn = async (): Promise<void> => {
+      if (cancellable) work.signal.throwIfAborted();
       work.progress({ step: 'Merging search indexes', done, total: schema.indexes.length });
       await keepRoom(maintenance);
     };
-    await beforeStep();
-    if (!maintenance.rebuilt) await indexMerger(writer, name)('all', beforeStep);
+    await beforeTurn();
+    if (!maintenance.rebuilt) await indexMerger(writer, name)('all', beforeTurn);
   }
 }

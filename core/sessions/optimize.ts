@@ -37,7 +37,7 @@ export interface SpaceReceipt {
 
 const CANCELLED = 'It was cancelled.';
 
-/** Reads a few numbers from the store's header. Undefined if there is no store. */
+/** Reads the store's header and a sample of its indexes. Undefined if there is no store. */
 export function planOptimize(work: Work, profile: Profile, askedToVacuum = false): Promise<OptimizePlan | undefined> {
   return readStore(profile, (store) => {
     loadTokenizer(store);

@@ -20,7 +20,7 @@ import { rechecker } from './reader.js';
 import { deleteAndRebuild, isWorthRebuilding } from './rebuild.js';
 import { pruneRule, type Selection } from './rule.js';
 import { schemaWatcher } from './schema.js';
-import { assertUnderstood, type Store, unfamiliar } from './store.js';
+import { assertUnderstood, type Store, sessionFinder, unfamiliar } from './store.js';
 import {
   filesOf,
   findTranscripts,
@@ -117,11 +117,6 @@ function planChecker(store: Store, plan: PrunePlan, work: Work): (ids: string[])
   };
 }
 
-function sessionFinder({ db }: Store): (id: string) => boolean {
-  const find = db.prepare('SELECT 1 FROM sessions WHERE id = ?');
-  return (id) => find.get(id) !== undefined;
-}
-
 /**
  * Removing a file needs no room, so on a full disk the transcripts of the first conversations go ahead of their rows.
  * None goes unless together they free enough for the rows to follow.
@@ -183,14 +178,14 @@ class Deletion {
       if (removals.cutShort.length > 0) await recover(maintenance, removals);
     } catch (error) {
       if (plan.trash && error instanceof NoRoomForCopy) removals.trashFull = true;
-      await this.putBack();
+      await this.abandonAndRecover();
       throw error;
     } finally {
       removals.trash = copier.finish();
     }
   }
 
-  private async putBack(): Promise<void> {
+  private async abandonAndRecover(): Promise<void> {
     this.copier.abandon();
     this.midway = false;
     await recover(this.maintenance, this.removals);
@@ -227,7 +222,7 @@ class Deletion {
       }
       // The tail of a split conversation says little about what a full batch costs.
       if (batch.cost > pace.size / 2 || writer.load > 1) pace.learn(batch.cost, writer.load);
-      if (this.midway && batch.skipped.length > 0) await this.putBack();
+      if (this.midway && batch.skipped.length > 0) await this.abandonAndRecover();
       this.afterCommit(batch);
     }
   }
@@ -297,7 +292,7 @@ class Deletion {
       return (await copier.change(shares, deleteIfUnchanged)) ? batch : undefined;
     }
     const withFiles = finishedBy(batch).filter((conversation) => hasFiles(this.transcripts, idsOf(conversation)));
-    if (withFiles.length > 0) copier.note(withFiles);
+    if (withFiles.length > 0) copier.listOnly(withFiles);
     const deleting = atOnce
       ? deleteAndRebuild(maintenance, batch, isUnchanged)
       : maintenance.writer.transaction(deleteIfUnchanged);

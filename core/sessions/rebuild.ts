@@ -3,7 +3,7 @@
  * else has it open, it is quicker to delete with the indexes' triggers off, and to index what is left afresh.
  */
 import { editInternals, withSetting } from '../sqlite/fts.js';
-import { type Db, quote } from '../sqlite/open.js';
+import { type Db, LISTED, quote } from '../sqlite/open.js';
 import { sizeOf } from '../sqlite/size.js';
 import { vacuumRoomBytes } from '../sqlite/vacuum.js';
 import { readDisk } from '../system/disk.js';
@@ -30,7 +30,7 @@ const INDEX_IS_UNSETTLED = `
 /** A kept message with a NUL rules a rebuild out, because our trigram tokenizer and an older one disagree on it. */
 const SHARES = `
   SELECT total(bytes * goes) / total(bytes) AS share, max(iif(goes, 0, instr(CAST(content AS BLOB), x'00'))) AS keptNul
-  FROM (SELECT content, octet_length(content) AS bytes, session_id IN (SELECT value FROM json_each(?)) AS goes FROM messages)`;
+  FROM (SELECT content, octet_length(content) AS bytes, session_id ${LISTED} AS goes FROM messages)`;
 
 /** Whether to delete these conversations in one call of `deleteAndRebuild`. */
 export function isWorthRebuilding(maintenance: Maintenance, conversations: string[][]): boolean {
@@ -66,6 +66,7 @@ export async function deleteAndRebuild(
     await writer.transaction(() => {
       if (writer.hasCompany || !isUnchanged()) throw new GivenUp();
       for (const { name } of schema.indexes) db.exec(`DROP TRIGGER ${quote(`${name}_delete`)}`);
+      // With no triggers, deleting need take no care of the indexes.
       deleteBatch({ ...maintenance, schema: { ...schema, indexes: [] } }, batch);
       for (const [done, { name, trigger }] of schema.indexes.entries()) {
         work.progress({ step: 'Rebuilding search indexes', done, total: schema.indexes.length });

@@ -73,7 +73,7 @@ export function isMidTurn(schema: Schema): string {
 }
 
 /** SQL: whether the session `s` may be in a turn of which the store has no record. It reads `:now`. */
-export function mayBeMidTurn(store: Store): string {
+function mayBeMidTurn(store: Store): string {
   return `(s.ended_at IS NULL AND ${lastActivity(store)} > :now - ${LONGEST_TURN_MS / SECOND})`;
 }
 

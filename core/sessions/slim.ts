@@ -2,6 +2,7 @@ import { gzipSync } from 'node:zlib';
 import { isDiskFull, Refusal } from '../errors.js';
 import type { Profile } from '../home/profiles.js';
 import { reserveBytes } from '../home/reserve.js';
+import { LISTED } from '../sqlite/open.js';
 import { Pace } from '../sqlite/pace.js';
 import { type Size, sizeOf, slackBytes } from '../sqlite/size.js';
 import { Copier, type Copy, NoRoomForCopy } from '../trash/copy.js';
@@ -12,6 +13,7 @@ import type { Work } from '../work.js';
 import { type Bulky, bulkReader, type Reach, reachAt, readBulk, slimRule } from './bulk.js';
 import { type Conversation, idsOf, type Summary, summarize } from './conversations.js';
 import type { Filters } from './filters.js';
+import { keepingIndex } from './index-writes.js';
 import { deferringMerges, interimMerger } from './interim-merge.js';
 import type { Search } from './list.js';
 import { keepRoom, type Maintenance } from './maintenance.js';
@@ -20,7 +22,6 @@ import { meansFor, type Outlook, outlookFor } from './outlook.js';
 import { rechecker } from './reader.js';
 import { hasColumn, schemaWatcher } from './schema.js';
 import { assertUnderstood, loadTokenizer, readStore, type Store, unfamiliar } from './store.js';
-import { keepingIndex } from './trigram.js';
 import { bytesPerWeight, sessionWeight } from './weights.js';
 
 /**
@@ -187,20 +188,14 @@ function copySampler({ db }: Store): { add(bulky: Bulky): void; estimate(): numb
   };
 }
 
-/** `objection` is asked before each batch, and stops the job by giving a reason. */
-export async function slim(
-  work: Work,
-  profile: Profile,
-  plan: SlimPlan,
-  objection?: () => string | undefined,
-): Promise<Slimming & SpaceReceipt> {
+export async function slim(work: Work, profile: Profile, plan: SlimPlan): Promise<Slimming & SpaceReceipt> {
   const tally: Slimming = { ...noRecovery(), conversations: 0, pictures: 0, outputs: 0, skipped: 0 };
   const space = await withReceipt(work, profile, { release: plan.optimize }, async (maintenance) => {
     await recover(maintenance, tally);
     const copier = plan.trash ? new Copier(maintenance, 'slim') : undefined;
     try {
       if (copier) assertRoomForCopy(maintenance, plan.copyBytes);
-      await slimInBatches(maintenance, plan, tally, copier, objection);
+      await slimInBatches(maintenance, plan, tally, copier);
     } catch (error) {
       if (error instanceof NoRoomForCopy) tally.trashFull = true;
       throw error;
@@ -229,7 +224,6 @@ async function slimInBatches(
   plan: SlimPlan,
   tally: Slimming,
   copier?: Copier,
-  objection?: () => string | undefined,
 ): Promise<void> {
   const { work, writer, db, profile } = maintenance;
   const sameLayout = schemaWatcher(db, maintenance.schema);
@@ -250,8 +244,6 @@ async function slimInBatches(
 
   for (;;) {
     work.signal.throwIfAborted();
-    const reason = objection?.();
-    if (reason) throw new Refusal(reason);
     const batch = nextBatch(waiting, steps, pace.size);
     if (batch.length === 0) return;
     work.progress({ step: 'Slimming conversations', done: slimmed.size, total: plan.conversations.length });
@@ -345,9 +337,7 @@ function replacer(store: Store): (ids: number[]) => Bulky[] {
   // Hermes sends `api_content` to the model in place of `content`, so it would bring back what was removed.
   const dropCopy = hasColumn(schema, 'messages', 'api_content') ? ', api_content = NULL' : '';
   // One statement, because FTS5 writes a new segment for each.
-  const update = db.prepare(
-    `UPDATE messages SET content = slimmed(id)${dropCopy} WHERE id IN (SELECT value FROM json_each(?))`,
-  );
+  const update = db.prepare(`UPDATE messages SET content = slimmed(id)${dropCopy} WHERE id ${LISTED}`);
   return (wanted) => {
     const bulk = wanted.flatMap((id) => read(id) ?? []);
     const ids = bulk.map(({ id }) => id);

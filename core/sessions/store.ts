@@ -68,3 +68,9 @@ export function loadTokenizer({ profile, db, schema }: Store): void {
     );
   }
 }
+
+/** Gives a function that says whether a session has a row. */
+export function sessionFinder({ db }: Store): (id: string) => boolean {
+  const find = db.prepare('SELECT 1 FROM sessions WHERE id = ?');
+  return (id) => find.get(id) !== undefined;
+}

@@ -1,4 +1,4 @@
-import { tellIndex } from './fts.js';
+import { levelsOf, tellIndex, withSetting } from './fts.js';
 import { Pace } from './pace.js';
 import type { Writer } from './writer.js';
 
@@ -10,7 +10,7 @@ export type Merge = (which: 'all' | 'due', betweenTurns: () => Promise<void>) =>
 
 /**
  * Gives a function that merges an FTS5 index a turn at a time, and may be stopped between turns. Deleting a row only
- * adds a note to the index: merging all of it is what frees its pages.
+ * adds delete markers to the index: merging all of it is what frees its pages.
  */
 export function indexMerger(writer: Writer, index: string): Merge {
   const { db } = writer;
@@ -30,13 +30,16 @@ export function indexMerger(writer: Writer, index: string): Merge {
     for (;;) {
       const pages = Math.ceil(pace.size / STEPS_PER_TURN);
       let [more, written] = [true, 0];
-      await writer.transaction(() => {
-        // One page may cost ten times as much as another, so the clock ends a turn too.
+      // One page may cost ten times as much as another, so the clock ends a turn too.
+      const work = (): void => {
         for (const { deadline } = writer; more && written < pace.size && performance.now() < deadline; ) {
-          more = step(sign * pages);
+          more = step(sign * pages) && (which === 'due' || levelsOf(db, index).some(({ merging }) => merging > 0));
           [sign, written] = [1, written + pages];
         }
-      });
+      };
+      // FTS5 turns to the level with most segments, and does nothing if those are fewer than `usermerge`. So a few
+      // commits of the owner's could stall a merge of two or three large segments.
+      await writer.transaction(() => withSetting(db, which === 'all' ? [{ name: index }] : [], ['usermerge', 2], work));
       if (!more) return;
       pace.learn(written, writer.load);
       await betweenTurns();

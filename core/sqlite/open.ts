@@ -91,3 +91,6 @@ export function pragmaNumber(db: Db, name: string): number {
 export function quote(name: string): string {
   return `"${name.replaceAll('"', '""')}"`;
 }
+
+/** SQL: is in a list, which is given as one JSON parameter. */
+export const LISTED = 'IN (SELECT value FROM json_each(?))';

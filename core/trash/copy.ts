@@ -126,7 +126,7 @@ export class Copier {
   }
 
   /** Lists conversations without their rows, so that after a kill their transcript files can still be found. */
-  note(conversations: Conversation[]): void {
+  listOnly(conversations: Conversation[]): void {
     const start = this.length;
     try {
       this.append({ pieces: conversations.map((each) => ({ ...emptyPiece(each), last: true })), lines: Buffer.of() });

@@ -1,10 +1,12 @@
 /** How large a copy would be, and whether there is room for it. */
+
 import { existsSync, statSync } from 'node:fs';
 import { dirname } from 'node:path';
 import { setImmediate as yieldTurn } from 'node:timers/promises';
 import type { Maintenance } from '../sessions/maintenance.js';
 import { rechecker } from '../sessions/reader.js';
 import type { Store } from '../sessions/store.js';
+import { LISTED } from '../sqlite/open.js';
 import { LEAST_ROOM_BYTES } from '../sqlite/refusals.js';
 import { readDisk } from '../system/disk.js';
 import { formatBytes, KiB, MiB } from '../units.js';
@@ -12,7 +14,7 @@ import type { RootSettings, Work } from '../work.js';
 import { NoRoomForCopy, SPARE_BYTES } from './copy.js';
 import { trashFolder } from './files.js';
 import { pack } from './format.js';
-import { LISTED, partReader, type Share, storedBytes } from './rows.js';
+import { partReader, type Share, storedBytes } from './rows.js';
 
 export interface CopyEstimate {
   bytes: number;

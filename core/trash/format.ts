@@ -44,7 +44,7 @@ export interface Piece extends Summary {
   newestMessage?: number;
   /** Each child and its parent, where only one of the two is in it. Deleting the parent detaches the child. */
   links?: [string, string][];
-  /** See `trigram.ts`. */
+  /** See `index-writes.ts`. */
   indexStopsAtNul?: true;
 }
 

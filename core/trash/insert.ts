@@ -2,15 +2,17 @@
  * Puts saved rows back in a store, in short transactions. Each step adds only what is missing, so it is harmless to
  * run it twice, or again after a kill.
  */
+
 import { slimContent } from '../sessions/content.js';
+import { keepingIndex, stopIndexAtNul } from '../sessions/index-writes.js';
 import { keepRoom, type Maintenance } from '../sessions/maintenance.js';
 import { hasColumn } from '../sessions/schema.js';
-import { keepingIndex, stopIndexAtNul } from '../sessions/trigram.js';
-import { type Db, quote } from '../sqlite/open.js';
+import { sessionFinder } from '../sessions/store.js';
+import { type Db, LISTED, quote } from '../sqlite/open.js';
 import { Pace } from '../sqlite/pace.js';
 import { KiB, MiB } from '../units.js';
 import type { TrashEntry } from './list.js';
-import { asArray, LISTED, SAVED_LINES, savedValue, TEXT_COLUMNS, tableOf } from './rows.js';
+import { asArray, SAVED_LINES, savedValue, TEXT_COLUMNS, tableOf } from './rows.js';
 
 /** One conversation on its way back. */
 export interface Arrival {
@@ -133,7 +135,7 @@ export class Inserter {
   /** Gives whether any session was missing. */
   private addSessions({ uncounted }: Arrival, lines: Buffer[]): boolean {
     const { schema } = this.maintenance;
-    const exists = (id: string): boolean => this.sql('SELECT 1 FROM sessions WHERE id = ?').get(id) !== undefined;
+    const exists = sessionFinder(this.maintenance);
     const parsed = lines
       .filter((line) => tableOf(line) === 'sessions')
       .map((line) => ({ line, row: JSON.parse(line.toString()).row as SavedSession }));

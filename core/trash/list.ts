@@ -120,6 +120,7 @@ export function listTrash(settings: RootSettings, profile: Profile): { conversat
 /** The conversations that may lack messages now, because a prune or a restore is at work on them or was interrupted. */
 export function halfDone(settings: RootSettings, profile: Profile): string[] {
   return unfinishedFiles(settings, profile).flatMap((file) => {
+    if (file.kind === 'slim') return [];
     if (file.restoring) return [...readMarks(restoringPath(file)).keys];
     let last: Piece | undefined;
     scanFile(file, (piece) => {

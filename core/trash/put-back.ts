@@ -18,6 +18,7 @@ import { codeOf, isDiskFull, messageOf, Refusal } from '../errors.js';
 import { type Maintenance, mergeIndexes } from '../sessions/maintenance.js';
 import type { Store } from '../sessions/store.js';
 import { isTranscriptName, transcriptFolder } from '../sessions/transcripts.js';
+import { LISTED } from '../sqlite/open.js';
 import { LEAST_ROOM_BYTES } from '../sqlite/refusals.js';
 import { sizeOf, slackBytes } from '../sqlite/size.js';
 import { readDisk } from '../system/disk.js';
@@ -28,7 +29,7 @@ import { addMarks, marksPath, restoringPath, type TrashFile } from './files.js';
 import { damagedFile, type Extent, eachLine, readLines } from './format.js';
 import { type Arrival, Inserter, IS_SAVED, SAVED_ID } from './insert.js';
 import type { TrashEntry } from './list.js';
-import { asArray, LISTED, SAVED_LINES, savedValue, tableOf } from './rows.js';
+import { asArray, SAVED_LINES, savedValue, tableOf } from './rows.js';
 
 export interface PutBack {
   /** False if the trash had no room to note what is back. */
@@ -111,7 +112,7 @@ export async function putBack(
   }
 
   // From here until the marks are written, the file must stay, and `recover` finishes what a kill leaves half done.
-  const announces = restoring && !onlyBegun && file.kind === 'prune' && entries.length > 0;
+  const announces = restoring && !onlyBegun && file.kind !== 'undo' && entries.length > 0;
   const announcedBefore = existsSync(restoringPath(file));
   if (
     announces &&
@@ -152,7 +153,9 @@ export async function putBack(
       problems.add(`Some transcript files stay in the trash: ${codeOf(error) ?? messageOf(error)}.`);
     }
   }
-  if (arrivals.length > 0) await settleIndexes(maintenance);
+  // An index may still hold a message's first entries and their delete markers, apart from its new entries. That is the
+  // danger which `keepingIndex` describes. An interrupted restore may have stopped just short of this.
+  if (arrivals.length > 0 || onlyBegun) await mergeIndexes(maintenance, { cancellable: false });
   syncStore(maintenance);
   const marked = file.kind === 'undo' || tryMarking(marksPath(file), done);
   if (announces && !announcedBefore) rmSync(restoringPath(file));
@@ -160,14 +163,6 @@ export async function putBack(
     arrivals.filter((each) => each[wanted]).map(({ entry }) => entry);
   const [changed, unmatched] = [entriesOf('changed'), entriesOf('unmatched')];
   return { marked, changed, damaged, unmatched, ...tally, retitled: inserter.retitled, problems: [...problems] };
-}
-
-/**
- * An index may still hold a message's first entries and the notes that deleted them, apart from its new entries. That is
- * the danger which `keepingIndex` describes, and a whole merge ends it. It cannot be cancelled: the messages are back.
- */
-function settleIndexes(maintenance: Maintenance): Promise<void> {
-  return mergeIndexes({ ...maintenance, work: { ...maintenance.work, signal: new AbortController().signal } });
 }
 
 function tryMarking(path: string, keys: string[]): boolean {
@@ -257,6 +252,23 @@ function examiner(
   };
 }
 
+/** The size of each transcript file that an entry has all of, by its name. */
+export function savedFiles({ file, pieces }: TrashEntry): Map<string, number> {
+  const [read, sizes] = [lineReader(file), new Map<string, number>()];
+  for (const piece of pieces.filter(({ files }) => files)) {
+    const lines = read(piece.place);
+    if (!lines) return new Map();
+    for (const line of eachLine(lines, piece.lines)) {
+      const chunk = JSON.parse(line.toString()) as FileChunk;
+      if (chunk.offset + bytesIn(chunk).length >= chunk.size) sizes.set(chunk.file, chunk.size);
+    }
+  }
+  return sizes;
+}
+
+const bytesIn = ({ text, base64 = '' }: FileChunk): Buffer =>
+  text === undefined ? Buffer.from(base64, 'base64') : Buffer.from(text);
+
 /** Whether a file has these bytes at this offset. */
 function hasBytes(path: string, offset: number, bytes: Buffer): boolean {
   const fd = openSync(path, constants.O_RDONLY | constants.O_NONBLOCK);
@@ -287,7 +299,8 @@ function writeTranscripts(
   };
   try {
     for (const line of lines) {
-      const { file, modifiedAt, size, offset, text, base64 = '' } = JSON.parse(line.toString()) as FileChunk;
+      const chunk = JSON.parse(line.toString()) as FileChunk;
+      const { file, modifiedAt, size, offset } = chunk;
       if (!folder) {
         const found = transcriptFolder(work.settings, profile);
         const obstacle = found.obstacle();
@@ -302,7 +315,7 @@ function writeTranscripts(
         alike = paths.filter((path) => existsSync(path));
       }
       if (fd === undefined) continue;
-      const bytes = text === undefined ? Buffer.from(base64, 'base64') : Buffer.from(text);
+      const bytes = bytesIn(chunk);
       writeFileSync(fd, bytes);
       alike = alike.filter((path) => hasBytes(path, offset, bytes));
       if (offset + bytes.length < size || alike.length > 0) continue;

@@ -1,11 +1,13 @@
 /** Makes a store whole again after a prune or a restore that was killed, or that stopped in the middle of a conversation. */
 
 import { renameSync, rmSync, truncateSync } from 'node:fs';
+import { dirname } from 'node:path';
 import { messageOf } from '../errors.js';
 import type { Profile } from '../home/profiles.js';
 import { type Maintenance, maintain } from '../sessions/maintenance.js';
-import { assertUnderstood, hasStore, loadTokenizer } from '../sessions/store.js';
-import { type FileTally, findTranscripts, removeTranscripts } from '../sessions/transcripts.js';
+import { assertUnderstood, hasStore, loadTokenizer, sessionFinder } from '../sessions/store.js';
+import { type FileTally, findTranscripts, removeTranscripts, type TranscriptFile } from '../sessions/transcripts.js';
+import { LISTED } from '../sqlite/open.js';
 import { syncPath } from '../system/save.js';
 import type { Work } from '../work.js';
 import { syncStore } from './copy.js';
@@ -19,9 +21,9 @@ import {
   type TrashFile,
   unfinishedFiles,
 } from './files.js';
-import { type Extent, readLines, readParts } from './format.js';
+import { damagedFile, type Extent, readLines, readParts } from './format.js';
 import { describeEntry, readEntries, type TrashEntry } from './list.js';
-import { assertRoom, hasMessages, putBack } from './put-back.js';
+import { assertRoom, hasMessages, putBack, savedFiles } from './put-back.js';
 
 export interface Recovery extends FileTally {
   /** The conversations that had lost their older messages, and have them again. */
@@ -39,6 +41,8 @@ export async function recover(maintenance: Maintenance, recovery: Recovery): Pro
   [recovery.cutShort, recovery.recoveryProblem] = [[], undefined];
   for (const file of unfinishedFiles(maintenance.work.settings, maintenance.profile)) {
     try {
+      // A kill can leave marks that are not on the disk yet, and what follows relies on them.
+      for (const path of [marksPath(file), dirname(file.path)]) syncPath(path);
       await (file.finished ? finishRestore : recoverFile)(maintenance, file, recovery);
     } catch (error) {
       recovery.recoveryProblem = messageOf(error);
@@ -61,10 +65,12 @@ export async function recoverStore(work: Work, profile: Profile): Promise<Recove
 /** Brings back the rest of each conversation that an interrupted restore had begun on. */
 async function finishRestore(maintenance: Maintenance, file: TrashFile, recovery: Recovery): Promise<void> {
   const { keys } = readMarks(restoringPath(file));
-  const { entries } = readEntries(file, ({ ids }) => keys.has(ids[0] as string));
+  const { entries, problem } = readEntries(file, ({ ids }) => keys.has(ids[0] as string));
+  // A file that cannot be read now may be read next time. Damage stays.
+  if (problem && problem !== damagedFile(file.path).message) throw new Error(problem);
   const { changed, problems } = await putBack(maintenance, file, entries, { restoring: true, onlyBegun: true });
   recovery.putBack.push(...changed.map((entry) => describeEntry(entry).id));
-  recovery.recoveryProblem ??= problems[0];
+  recovery.recoveryProblem ??= problems[0] ?? problem;
   rmSync(restoringPath(file));
 }
 
@@ -118,9 +124,7 @@ function dropTornEnd(file: TrashFile): number {
 
 /** Gives a function that tells, from what the store has now, how far the job got with a conversation. */
 function fateReader(maintenance: Maintenance): (entry: TrashEntry) => 'half' | 'untouched' | 'removed' {
-  const find = maintenance.db.prepare(
-    'SELECT 1 FROM messages WHERE id = ? AND session_id IN (SELECT value FROM json_each(?))',
-  );
+  const find = maintenance.db.prepare(`SELECT 1 FROM messages WHERE id = ? AND session_id ${LISTED}`);
   return ({ pieces }) => {
     const { ids, last, newestMessage } = pieces.at(-1) as TrashEntry['pieces'][number];
     // The last piece's rows went in one transaction, so one of them speaks for all.
@@ -132,17 +136,18 @@ function fateReader(maintenance: Maintenance): (entry: TrashEntry) => 'half' | '
 
 /** A kill between a commit and the removal of its transcript files leaves those behind. */
 function removeLeftFiles(maintenance: Maintenance, file: TrashFile, removed: TrashEntry[], tally: FileTally): void {
-  const { db, work, profile } = maintenance;
-  const find = db.prepare('SELECT 1 FROM sessions WHERE id = ?');
-  const exists = (id: string): boolean => find.get(id) !== undefined;
-  const conversations = removed.map(({ pieces }) => pieces.at(-1)?.ids ?? []).filter((ids) => !ids.some(exists));
-  const transcripts = findTranscripts(work.settings, profile, conversations);
-  // The trash has no copy of a file that was written after its job began.
-  removeTranscripts(
-    transcripts,
-    conversations.flat(),
-    tally,
-    exists,
-    ({ stat }) => file.kind === 'undo' || stat.ctimeMs < file.trashedAt,
-  );
+  const { work, profile } = maintenance;
+  const exists = sessionFinder(maintenance);
+  const idsOf = ({ pieces }: TrashEntry): string[] => pieces.at(-1)?.ids ?? [];
+  const gone = removed.filter((entry) => !idsOf(entry).some(exists));
+  const transcripts = findTranscripts(work.settings, profile, gone.map(idsOf));
+  for (const entry of gone) {
+    let saved: Map<string, number> | undefined;
+    // The trash has no copy of a file that could not be read, or that was written after its job began.
+    const isSaved = ({ name, stat }: TranscriptFile): boolean => {
+      saved ??= savedFiles(entry);
+      return saved.get(name) === stat.size && stat.ctimeMs < file.trashedAt;
+    };
+    removeTranscripts(transcripts, idsOf(entry), tally, exists, (left) => file.kind === 'undo' || isSaved(left));
+  }
 }

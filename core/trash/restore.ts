@@ -4,7 +4,7 @@ import type { Profile } from '../home/profiles.js';
 import { matchId } from '../sessions/find.js';
 import { type Maintenance, maintain } from '../sessions/maintenance.js';
 import { hasColumn } from '../sessions/schema.js';
-import { assertUnderstood, loadTokenizer, type Store } from '../sessions/store.js';
+import { assertUnderstood, loadTokenizer, type Store, sessionFinder } from '../sessions/store.js';
 import type { RootSettings, Work } from '../work.js';
 import { hasUnfinished, type TrashFile, unfinishedFiles } from './files.js';
 import type { Piece } from './format.js';
@@ -98,15 +98,11 @@ export function isDue(store: Store, { marked, file, pieces }: TrashEntry): boole
   if (!marked) return true;
   const { ids, last, newestMessage } = pieces.at(-1) as Piece;
   if (file.kind === 'slim' || !last) return false;
-  return newestMessage === undefined ? !hasSession(store, ids) : !hasMessages(store, ids);
-}
-
-function hasSession({ db }: Store, ids: string[]): boolean {
-  return ids.some((id) => db.prepare('SELECT 1 FROM sessions WHERE id = ?').get(id) !== undefined);
+  return newestMessage === undefined ? !ids.some(sessionFinder(store)) : !hasMessages(store, ids);
 }
 
 /** One for each conversation, however many files hold some of it. */
-export function describeAll(entries: TrashEntry[]): Trashed[] {
+function describeAll(entries: TrashEntry[]): Trashed[] {
   const byKey = new Map<string, Trashed>();
   for (const entry of entries) {
     const [known, described] = [byKey.get(entry.key), describeEntry(entry)];

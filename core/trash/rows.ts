@@ -3,11 +3,11 @@
  * that is not UTF-8 and a 64-bit integer all come back as they were. A blob is written as `{"hex": "…"}`.
  */
 import { type Conversation, idsOf, summarize } from '../sessions/conversations.js';
+import { indexStopsAtNul } from '../sessions/index-writes.js';
 import { DEPENDENTS, hasColumn, hasLegacyIndex, type Schema } from '../sessions/schema.js';
 import type { Store } from '../sessions/store.js';
-import { indexStopsAtNul } from '../sessions/trigram.js';
 import { messageCost } from '../sessions/weights.js';
-import { quote } from '../sqlite/open.js';
+import { LISTED, quote } from '../sqlite/open.js';
 import type { Piece, Range } from './format.js';
 
 /** The rows of one conversation that one transaction is about to change. */
@@ -26,8 +26,6 @@ export interface Part {
   pieces: Piece[];
   lines: Buffer;
 }
-
-export const LISTED = 'IN (SELECT value FROM json_each(?))';
 
 /** The columns of `messages` that can be long. */
 export const TEXT_COLUMNS = [

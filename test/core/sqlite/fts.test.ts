@@ -1,8 +1,8 @@
 import { sessionsPrune } from '../../../commands/sessions/prune.js';
 import { sessionsSlim } from '../../../commands/sessions/slim.js';
+import { keepingIndex } from '../../../core/sessions/index-writes.js';
 import { readSchema } from '../../../core/sessions/schema.js';
-import { keepingIndex } from '../../../core/sessions/trigram.js';
-import { mostSegments, withSetting } from '../../../core/sqlite/fts.js';
+import { levelsOf, withSetting } from '../../../core/sqlite/fts.js';
 import { indexMerger } from '../../../core/sqlite/merge.js';
 import { Writer } from '../../../core/sqlite/writer.js';
 import { output, parts, picture, rootWith } from '../../support/bulk.js';
@@ -87,6 +87,7 @@ describe('with automerge off for a transaction', () => {
     return path;
   }
 
+  const mostSegments = () => Math.max(...levelsOf(writer.db, INDEX).map(({ segments }) => segments));
   const unmerged = (write) =>
     writer.transaction(() => withSetting(writer.db, [{ name: INDEX }], ['automerge', 0], write));
 
@@ -94,13 +95,29 @@ describe('with automerge off for a transaction', () => {
     const path = setUp();
     const owner = await startOwner(path);
     for (let n = 0; n < 9; n++) await unmerged(() => writer.db.prepare(ADD).run(words(n)));
-    expect(mostSegments(writer.db, INDEX)).toBeGreaterThanOrEqual(9);
+    expect(mostSegments()).toBeGreaterThanOrEqual(9);
     await indexMerger(writer, INDEX)('due', async () => {});
-    expect(mostSegments(writer.db, INDEX)).toBeLessThan(4);
+    expect(mostSegments()).toBeLessThan(4);
 
     await owner.run(`for n in range(9): db.execute("${ADD}", (' '.join('o%dx%d' % (n, k) for k in range(20000)),))`);
-    expect(mostSegments(writer.db, INDEX)).toBeLessThan(8);
+    expect(mostSegments()).toBeLessThan(8);
     expect(integrityProblems(path)).toEqual([]);
+  });
+
+  test("a whole merge of two segments is not stalled by the owner's commits", async () => {
+    const path = setUp();
+    const owner = await startOwner(path);
+    await unmerged(() => {
+      for (let n = 0; n < 4; n++) writer.db.prepare(ADD).run(words(n));
+      writer.db.exec(`INSERT INTO ${INDEX} (${INDEX}) VALUES ('optimize')`);
+    });
+    await unmerged(() => writer.db.prepare(ADD).run('hello'));
+    let commits = 0;
+    await indexMerger(writer, INDEX)('all', async () => {
+      while (commits++ < 3) await owner.run(`db.execute("${ADD}", ('hello',))`);
+    });
+    expect(commits).toBeGreaterThan(0);
+    expect(levelsOf(writer.db, INDEX).filter(({ merging }) => merging > 0)).toEqual([]);
   });
 
   test.each([

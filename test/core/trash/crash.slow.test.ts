@@ -1,4 +1,4 @@
-import { readdirSync } from 'node:fs';
+import { appendFileSync, mkdirSync, readdirSync, renameSync, rmdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { said } from '../../support/bulk.js';
 import { crashScene } from '../../support/crash.js';
@@ -51,6 +51,62 @@ describeWith(['mount'], 'beside a live writer', () => {
     expect(await scene.strike('trash', 'kill', { step: 'fdatasyncSync', nth: 3 })).toBe('fdatasyncSync');
     await scene.run('upkeep');
     expect(await scene.strike('slim', 'power cut', { step: 'commit', nth: 2 })).toBe('commit');
+    await scene.finish();
+  });
+
+  test('a mark that a killed job had not synced outlasts a power cut', async () => {
+    const scene = await crashScene();
+    await scene.reset();
+    const left = () => query(scene.path, "SELECT count(*) FROM messages WHERE session_id = 'old-big'")[0];
+    for (let nth = 2; left() === 150; nth++) await scene.strike('trash', 'kill', { step: 'committed', nth });
+    expect(await scene.strike('upkeep', 'kill', { step: 'appendFileSync', nth: 1 })).toBe('appendFileSync');
+    const folder = join(scene.root, 'keeper/trash/default');
+    const open = readdirSync(folder).find((name) => name.includes('.open.'));
+    appendFileSync(join(folder, open.replace(/\..*/, '.restored')), '\n"old-big"\n');
+    await scene.run('upkeep');
+    expect(await scene.strike('slim', 'power cut', { step: 'commit', nth: 2 })).toBe('commit');
+    await scene.finish();
+  });
+
+  test('a transcript that the trash has no copy of stays after a kill', async () => {
+    const scene = await crashScene();
+    await scene.reset();
+    // The job does not see the folder, as when a profile that may share it cannot be read.
+    renameSync(join(scene.root, 'sessions'), join(scene.root, 'away'));
+    await scene.run('trash');
+    renameSync(join(scene.root, 'away'), join(scene.root, 'sessions'));
+    const folder = join(scene.root, 'keeper/trash/default');
+    const [name] = readdirSync(folder);
+    renameSync(join(folder, name), join(folder, name.replace('.', '.open.')));
+    await scene.run('upkeep');
+    expect(readdirSync(folder)).toEqual([name]);
+    expect(readdirSync(join(scene.root, 'sessions'))).toHaveLength(4);
+  });
+
+  test('a restore that was killed is still owed while its file cannot be read', async () => {
+    const scene = await crashScene();
+    await scene.reset();
+    await scene.run('trash');
+    await scene.strike('restore', 'kill', { step: 'committed', nth: 2 });
+    const folder = join(scene.root, 'keeper/trash/default');
+    const marks = join(folder, readdirSync(folder)[0].replace(/\..*/, '.restored'));
+    mkdirSync(marks);
+    await scene.run('upkeep').catch(() => {});
+    expect(readdirSync(folder).filter((name) => name.endsWith('.restoring'))).toHaveLength(1);
+    rmdirSync(marks);
+    await scene.run('upkeep');
+    scene.checkWhole();
+  });
+
+  test('a restore of slimmed messages that was killed has its indexes merged by the next job', async () => {
+    const scene = await crashScene({ alone: true });
+    await scene.reset();
+    await scene.run('slim');
+    await scene.strike('restore', 'kill', { step: 'committed', nth: 1 });
+    const segments = () => query(scene.path, 'SELECT count(DISTINCT segid) FROM messages_fts_idx')[0];
+    expect(segments()).toBeGreaterThan(1);
+    await scene.run('upkeep');
+    expect(segments()).toBe(1);
     await scene.finish();
   });
 

@@ -1,16 +1,15 @@
 /**
- * Hermes begins a message that holds a picture with a NUL. Older releases of SQLite's trigram tokenizer stop at a NUL,
- * and ours reads on. So a change that we make to such a message must leave the index as the owner's SQLite would have,
- * or the owner's integrity check fails.
+ * Changes messages in such a way that the owner's SQLite, which may be older than ours, finds its search indexes sound.
+ *
+ * Hermes begins a message that holds a picture with a NUL. Older releases of the trigram tokenizer stop at a NUL, and
+ * ours reads on. So a change to such a message must leave that index as the owner's SQLite would have.
  */
-
-import { keepingTotals, withSetting } from '../sqlite/fts.js';
-import { quote } from '../sqlite/open.js';
+import { decodeVarints, keepingTotals, withSetting } from '../sqlite/fts.js';
+import { LISTED, quote } from '../sqlite/open.js';
 import { GiB } from '../units.js';
 import type { Store } from './store.js';
 
 const INDEX = 'messages_fts_trigram';
-const LISTED = 'IN (SELECT value FROM json_each(?))';
 
 /** Those of some messages that hold a NUL and are in the index, and whether the index stopped at it. */
 function withNul({ db, schema }: Store, ids: number[]): { id: number; stopped: boolean }[] {
@@ -21,16 +20,7 @@ function withNul({ db, schema }: Store, ids: number[]): { id: number; stopped: b
        WHERE m.id ${LISTED} AND instr(CAST(content AS BLOB), x'00')`,
     )
     .all(JSON.stringify(ids))
-    .map(({ id, sz, characters }) => ({ id, stopped: firstVarint(sz) <= Math.max(0, characters - 2) }));
-}
-
-function firstVarint(bytes: Buffer): number {
-  let value = 0;
-  for (const byte of bytes) {
-    value = value * 128 + (byte & 127);
-    if (byte < 128) break;
-  }
-  return value;
+    .map(({ id, sz, characters }) => ({ id, stopped: (decodeVarints(sz)[0] ?? 0) <= Math.max(0, characters - 2) }));
 }
 
 export function indexStopsAtNul(store: Store, ids: number[]): boolean {
@@ -40,9 +30,10 @@ export function indexStopsAtNul(store: Store, ids: number[]): boolean {
 /**
  * Runs `write`, which deletes or updates some messages. Call it under the write lock.
  *
- * An update must reach an index in one segment. If the note that deletes a message's entries lies apart from its new
+ * An update must reach an index in one segment. If the delete markers for a message's entries lie apart from its new
  * entries, and our SQLite merges the two, an older one such as 3.40 takes the new entries for the first. When it next
  * deletes the message, the first entries come back to life. So FTS5 is kept from writing a segment in mid-statement.
+ * Words that a message had once, lost and now gets back still need a whole merge.
  */
 export function keepingIndex(store: Store, ids: number[], write: () => void): void {
   const { db, schema } = store;
