@@ -6,7 +6,7 @@ import { readDisk } from '../core/system/disk.js';
 import { count, formatBytes } from '../core/units.js';
 import type { Context } from './command.js';
 import { percentFull } from './disk/words.js';
-import { type Block, code, isTable, type Line, line, type Outcome, strong } from './reply.js';
+import { type Block, code, command, isTable, type Line, line, type Outcome, strong } from './reply.js';
 
 const MAX_LISTED = 5;
 /** Of a message's 80 words, the rest is for how to confirm it and where it comes from. */
@@ -15,6 +15,8 @@ const BRIEF_WORDS = 62;
 export function largestFirst<I extends { bytes: number }>(items: I[]): I[] {
   return items.toSorted((a, b) => b.bytes - a.bytes);
 }
+
+export const FAILED_HEADING = 'Failed (run this again once the cause is fixed):';
 
 /** The first few, and a count of the rest. */
 export function listed<I>(items: I[], show: (item: I) => Line, limit = MAX_LISTED): Line[] {
@@ -86,6 +88,9 @@ export function byReason(heading: string, items: Item[], context: Context, limit
 export function unseenBlocks(unseen: Install[], context: Context, limit?: number): Block[] {
   if (unseen.length === 0) return [];
   const judgedByAge = context.values['unused-for'] !== undefined;
+  // As a command it keeps its data root, but in chat it would be spelled as one that works there.
+  const byAge =
+    context.surface === 'terminal' ? command('pm gc --unused-for 14d') : code('hermes-keeper pm gc --unused-for 14d');
   const show = (install: Install): Line => {
     const why = judgedByAge || install.checkout.state === 'denied' ? `: ${discreet(install.reason, context)}` : '';
     return line`• ${code(checkoutName(install, context))} (${formatBytes(install.bytes)})${why}`;
@@ -94,7 +99,7 @@ export function unseenBlocks(unseen: Install[], context: Context, limit?: number
     '',
     `Kept ${formatBytes(totalBytes(unseen))} for ${count(unseen.length, 'checkout')} that cannot be seen from here:`,
     ...listed(largestFirst(unseen), show, limit),
-    ...(judgedByAge ? [] : [line`If gone for good, in a terminal: ${code('hermes-keeper pm gc --unused-for 14d')}`]),
+    ...(judgedByAge ? [] : [line`If gone for good, in a terminal: ${byAge}`]),
   ];
 }
 

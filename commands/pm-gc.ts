@@ -55,7 +55,7 @@ export const pmGc: JobCommand<OrphanPlan> = {
   },
 
   async apply(plan, context) {
-    const limit = context.flags.includes('all') ? undefined : 1;
+    const limit = context.flags.includes('all') ? Number.POSITIVE_INFINITY : 1;
     const receipt = await applyOrphans(plan, context);
     const [failed, skipped] = [await whatIsLeftOf(receipt.failed), await whatIsLeftOf(receipt.skipped)];
     const done = new Set(receipt.done.map((item) => item.name));

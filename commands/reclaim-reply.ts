@@ -11,6 +11,7 @@ import type { LowerLimit } from '../core/usage/lower-limits.js';
 import {
   byReason,
   discreet,
+  FAILED_HEADING,
   freedLine,
   inBrief,
   largestFirst,
@@ -136,9 +137,9 @@ export function receiptReply(review: Review, receipt: ReclaimReceipt, context: C
       context,
     ),
     ...shortOfTarget((review.targetBytes ?? 0) - releasedBytes),
-    ...byReason('Failed (run this again once the cause is fixed):', failed, context, all ? undefined : 1),
+    ...byReason(FAILED_HEADING, failed, context, all ? Number.POSITIVE_INFINITY : 1),
   ];
-  const skips = byReason('Skipped:', skipped, context, all ? undefined : 1);
+  const skips = byReason('Skipped:', skipped, context, all ? Number.POSITIVE_INFINITY : 1);
   const room =
     gainedRoomForStores(review, releasedBytes) &&
     line`Now that there is room, ${command('sessions optimize --profile all')} may free more.`;

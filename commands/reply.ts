@@ -1,6 +1,6 @@
+/** The neutral message that every command returns. It is plain JSON; adapters give it markup. */
 import { isDiskFull, messageOf } from '../core/errors.js';
 import type { RootSettings } from '../core/work.js';
-/** The neutral message that every command returns. It is plain JSON; adapters give it markup. */
 
 export type Span =
   | string
@@ -94,7 +94,7 @@ export function isTable(block: Block): block is Table {
   return typeof block === 'object' && 'rows' in block;
 }
 
-/** The line by which every reply and alert says where it comes from. */
+/** Says which host and data root a report is about. */
 export function origin({ host, root }: RootSettings, profiles?: string): Line {
   return line`${host} · ${code(root)}${profiles ? ` · ${profiles}` : ''}`;
 }

@@ -1,3 +1,4 @@
+import { existsSync } from 'node:fs';
 import { forecast } from '../core/advisor/forecast.js';
 import { questionState } from '../core/advisor/question.js';
 import { isLowOnInodes, isShort, scarcest } from '../core/advisor/warning.js';
@@ -6,7 +7,7 @@ import { readPolicy } from '../core/home/policy.js';
 import { listProfiles, unreadableProfiles } from '../core/home/profiles.js';
 import { floorBytes, readRules } from '../core/rules/rules.js';
 import { type Disk, readDisk } from '../core/system/disk.js';
-import { hasUnfinished } from '../core/trash/files.js';
+import { hasUnfinished, trashFolder } from '../core/trash/files.js';
 import { count, DAY, formatDate } from '../core/units.js';
 import { sharesFilesystem } from '../core/usage/homes.js';
 import { lookAtHermes } from './autoprune/status.js';
@@ -38,7 +39,8 @@ export const status: InlineCommand = {
     const samples = service.samples();
     const outlook = forecast(samples, now());
     const found = readRules(settings.root);
-    const [job] = jobsFor(context).filter(isActive);
+    // The oldest is the one that runs.
+    const job = jobsFor(context).findLast(isActive);
     const isFilling = (outlook.bytesFullInMs ?? Number.POSITIVE_INFINITY) < DAY;
     const isLow = isShort(disk) || isLowOnInodes(disk) || disk.freeBytes < floorBytes(found, disk) || isFilling;
     const profiles = await profilesIn(context, disk);
@@ -58,7 +60,8 @@ export const status: InlineCommand = {
         .deliveryProblems()
         .map(({ where, reason, fix = '' }) => ({ words: `An alert did not reach ${where}: ${reason} ${fix}` })),
     ];
-    const doubt = found.rules.length + profiles.pruning.length > 0 ? service.clock.peek() : undefined;
+    const goesByClock = found.rules.length + profiles.pruning.length > 0 || existsSync(trashFolder(settings));
+    const doubt = goesByClock ? service.clock.peek() : undefined;
     if (doubt !== undefined) {
       const { blocks, offers = [] } = clockQuestion(doubt, now());
       attention.unshift({ words: blocks.flatMap((block) => [' ', block].flat()).slice(1) as Line, offer: offers[0] });
@@ -114,7 +117,7 @@ async function profilesIn(
       const pruner = policy.autoPrune === 'unset' ? await lookAtHermes(service, profile) : undefined;
       if (hasUnfinished(settings, profile) && !service.listJobs().some(isActive))
         attention.push({
-          words: `A job on the chats of profile ${profile.name} was interrupted. The service, or the next prune, puts back what it left half done.`,
+          words: `A job on the chats${profiles.length > 1 ? ` of profile ${profile.name}` : ''} was interrupted. The service, or the next job, puts back what it left half done.`,
         });
       const last = policy.autoPrune === 'on' ? service.lastAutoPrune(profile) : undefined;
       if (last?.outcome === 'paused') attention.push({ words: `Auto-prune is paused: ${last.summary}.` });

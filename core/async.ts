@@ -32,7 +32,7 @@ export async function withDeadline<T>(
   }
 }
 
-/** Waits, but no longer than the adapter runs. */
+/** Waits, or returns early once `stopped` aborts. */
 export async function pause(ms: number, stopped: AbortSignal): Promise<void> {
   await sleep(ms, undefined, { signal: stopped }).catch(() => {});
 }

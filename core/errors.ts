@@ -35,3 +35,12 @@ export function unlessMissing<T>(read: () => T): T | undefined {
     throw error;
   }
 }
+
+/** Undefined if it throws, for a look whose failure says only that there is nothing to see. */
+export function attempt<T>(read: () => T): T | undefined {
+  try {
+    return read();
+  } catch {
+    return undefined;
+  }
+}

@@ -17,7 +17,7 @@ const ANSWERS = { on: 'On', off: 'Off', later: 'Later' };
 export const USED = 'That button has been used, or has expired. This press changed nothing.';
 
 /** A host's or profile's name, shortened if need be so that two of them fit in a button. */
-export function tagOf(name: string): string {
+function tagOf(name: string): string {
   if (name.length <= 26) return name;
   return `${name.slice(0, 17)}~${createHash('sha256').update(name).digest('hex').slice(0, 8)}`;
 }
@@ -62,6 +62,8 @@ export interface Press {
   cancels?: boolean;
   /** The press answers its message, whose buttons are then of no more use. */
   answers?: boolean;
+  /** Call it once the press is permitted. A plan's buttons then work no more. */
+  useUp?(): void;
 }
 
 /** The buttons under a reply that only this process can read: for the asker alone, and for a limited time. */
@@ -128,7 +130,9 @@ export class Buttons {
     const choice = confirm?.choices[Number(second)];
     if (!confirm || !(action === 'cancel' || (action === 'confirm' && (choice || confirm.choices.length === 0))))
       return undefined;
-    open.confirm = undefined;
-    return { request: confirming(request, confirm, choice), cancels: action === 'cancel', answers: true };
+    const useUp = (): void => {
+      open.confirm = undefined;
+    };
+    return { request: confirming(request, confirm, choice), cancels: action === 'cancel', answers: true, useUp };
   }
 }

@@ -76,6 +76,7 @@ export class Chat {
       return;
     }
     const { request, cancels, answers } = press;
+    press.useUp?.();
     if (answers) void responder.removeButtons();
 
     const settle = this.channels.holdReceipts(request.id);

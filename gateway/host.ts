@@ -22,7 +22,7 @@ import { type Invocation, parse, titleOf } from '../commands/input/parse.js';
 import { didYouMean } from '../commands/input/words.js';
 import { isActive } from '../commands/jobs.js';
 import { COMMANDS, SCHEDULED } from '../commands/registry.js';
-import { code, failure, line, type Reply } from '../commands/reply.js';
+import { code, failure, line, type Reply, command as suggest } from '../commands/reply.js';
 import { forecast } from '../core/advisor/forecast.js';
 import { Refusal, UsageError } from '../core/errors.js';
 import { hermesPlatform } from '../core/home/platforms.js';
@@ -41,6 +41,7 @@ import { VERSION } from './version.js';
 
 /** A weekly cron job passes. */
 const MAX_CRON_GAP_MS = 8 * DAY;
+const DRY_RUN = 'Dry run: nothing is changed.';
 const MAX_HELD_PLANS = 20;
 const HOST_COMMANDS = [...COMMANDS.filter((command) => command.kind !== 'service'), ...SCHEDULED];
 
@@ -59,13 +60,13 @@ export interface Host {
 }
 
 /** Takes a job's Request to the host's `answer`, and gives the Reply. */
-export type Queue = (request: Request, listener: Listener) => Promise<Reply>;
+type Submit = (request: Request, listener: Listener) => Promise<Reply>;
 
 export class LocalHost implements Host {
   readonly name: string;
   readonly state: HostState;
   /** Without Redis, a job goes straight to the host's own line of jobs. With it, this is replaced by BullMQ. */
-  queue: Queue = (request, listener) => this.answer(request, listener);
+  queue: Submit = (request, listener) => this.answer(request, listener);
   private readonly plans = new LRUCache<string, Target[]>({
     max: MAX_HELD_PLANS,
     ttl: CONFIRM_WITHIN_MS,
@@ -159,9 +160,7 @@ export class LocalHost implements Host {
   ): Promise<Result[]> {
     const { state } = this;
     if (command.kind === 'inline') return this.runInline(request, { command, input }, targets, listener);
-    const unseen =
-      command.kind === 'job' && command.goesByClock && input.flags.includes('yes') && !input.flags.includes('dry-run');
-    const doubt = unseen ? state.clock.doubt(MAX_CRON_GAP_MS) : undefined;
+    const doubt = trustsClock(command, input) ? state.clock.doubt(MAX_CRON_GAP_MS) : undefined;
     if (doubt !== undefined)
       return targets.map(({ profile }) => ({
         profile,
@@ -229,7 +228,13 @@ export class LocalHost implements Host {
       isChange(command, input) &&
       !isConfirmed(request, input) &&
       (isForAllHosts(input) || (await command.confirms?.(context)));
-    if (!asks) return command.run(context);
+    if (!asks) {
+      const result = await command.run(context);
+      if (!input.flags.includes('dry-run') || (result.reply.outcome ?? 'done') !== 'done') return result;
+      const real = titleOf(command, { ...input, flags: input.flags.filter((flag) => flag !== 'dry-run') });
+      const footer = [...(result.reply.footer ?? []), line`${DRY_RUN} To do it: ${suggest(real)}`];
+      return { ...result, reply: { ...result.reply, footer } };
+    }
     if (!command.options?.some(({ name }) => name === 'dry-run'))
       return { plan: true, reply: { blocks: [line`Will run ${code(titleOf(command, input))}.`] } };
     const { reply } = await command.run({ ...context, flags: [...input.flags, 'dry-run'] });
@@ -257,7 +262,7 @@ export class LocalHost implements Host {
     if (command.kind !== 'job' || !input.flags.includes('dry-run')) return reply;
     return {
       ...reply,
-      footer: [...(reply.footer ?? []), 'Dry run: nothing is changed.'],
+      footer: [...(reply.footer ?? []), DRY_RUN],
       data: { ...reply.data, dryRun: true },
     };
   }
@@ -278,6 +283,11 @@ export class LocalHost implements Host {
 function invocationOf({ argv, asker, confirms }: Request): Invocation<HostCommand> {
   const { command, input } = parse(argv, HOST_COMMANDS, asker?.surface ?? 'terminal');
   return { command, input: { ...input, flags: [...new Set([...input.flags, ...(confirms?.flags ?? [])])] } };
+}
+
+/** Whether it would delete by age with nobody to see its plan, as `rules run --yes` does from cron. */
+function trustsClock(command: HostCommand, { flags }: Input): boolean {
+  return command.kind === 'job' && command.goesByClock === true && flags.includes('yes') && !flags.includes('dry-run');
 }
 
 /** A change to every host is always shown first. */

@@ -7,6 +7,9 @@ if (argv.join() === 'ask' && !(await mayBeDue().catch(() => false))) process.exi
 // A reader such as `head` may close the pipe early.
 process.stdout.on('error', () => {});
 
+// Loading the chat SDKs would grow V8's space for new objects to 32 MB, which an idle service then keeps.
+(await import('node:v8')).setFlagsFromString('--semi-space-growth-factor=1');
+
 const code = await (await import('./terminal/cli.js')).run(argv);
 // Exits once the output is flushed, whatever an SDK or a lost connection may have left open.
 await Promise.all(

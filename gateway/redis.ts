@@ -14,7 +14,7 @@ const DEAD_LINK_MS = 15 * SECOND;
 const JOBS_AT_ONCE = 256;
 const PREFIX = 'keeper';
 /** How long, and how many of, a queue's finished jobs stay for a dashboard to show. */
-const KEPT = { age: DAY / SECOND, count: 20 };
+export const KEPT = { age: DAY / SECOND, count: 20 };
 
 function connect(
   url: string,
@@ -97,7 +97,7 @@ export class RedisLink {
   }
 
   /** One call on a queue, which ends in time like any other command. */
-  async on<T>(name: string, call: (queue: Queue) => Promise<T>): Promise<T> {
+  async withQueue<T>(name: string, call: (queue: Queue) => Promise<T>): Promise<T> {
     if (this.trouble) throw new Error(this.trouble);
     const queue =
       this.queues.get(name) ??
@@ -115,7 +115,7 @@ export class RedisLink {
 
   /** BullMQ drops old jobs only when another ends, so a quiet queue needs this now and then. */
   async tidy(name: string): Promise<void> {
-    await this.on(name, async (queue) => {
+    await this.withQueue(name, async (queue) => {
       for (const state of ['completed', 'failed', 'wait'] as const) await queue.clean(DAY, 0, state);
       await queue.trimEvents(0);
     }).catch(() => {});
@@ -124,7 +124,7 @@ export class RedisLink {
   /** Adds a real job and takes it back. Gives the reason if Redis will not take one, though it may answer a ping. */
   async tryJob(): Promise<string | undefined> {
     try {
-      await this.on('trial', async (queue) => (await queue.add('trial', {})).remove());
+      await this.withQueue('trial', async (queue) => (await queue.add('trial', {})).remove());
       return undefined;
     } catch (error) {
       return this.explain(error);
@@ -132,8 +132,8 @@ export class RedisLink {
   }
 
   /**
-   * Gives a function that reads a queue's new events, from `since` on. BullMQ's own reader would take a connection for
-   * each queue, which costs more than a command does.
+   * Gives a function that reads a queue's new events, from `since` on. BullMQ's own reader takes a connection, which
+   * costs more than a command does.
    */
   events(name: string, since: number): () => Promise<QueueEvent[]> {
     let last = `${since - 1}-0`;

@@ -158,11 +158,11 @@ function pageOf(answers: NamedReply[]): Reply {
 }
 
 /** Splits items into runs whose message fits a page. One that is too long by itself gets a page of its own. */
-export function paged<T>(items: T[], messageOf: (items: T[]) => Reply): T[][] {
+export function paged<T>(items: T[], toReply: (items: T[]) => Reply): T[][] {
   const pages: T[][] = [];
   for (const item of items) {
     const last = pages.at(-1);
-    if (last && lengthOf(messageOf([...last, item])) <= PAGE_CHARS) last.push(item);
+    if (last && lengthOf(toReply([...last, item])) <= PAGE_CHARS) last.push(item);
     else pages.push([item]);
   }
   return pages;

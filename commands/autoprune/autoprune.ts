@@ -2,7 +2,7 @@ import { clearSnooze, SNOOZE_MS } from '../../core/advisor/snooze.js';
 import { messageOf, UsageError } from '../../core/errors.js';
 import { prepareAutoPrune } from '../../core/home/config-edit.js';
 import { type Policy, readPolicy } from '../../core/home/policy.js';
-import { makeRoom } from '../../core/home/reserve.js';
+import { spendReserve } from '../../core/home/reserve.js';
 import { DEFAULT_TRASH_DAYS, hasRoomForRules, saveRule, trashDays } from '../../core/rules/file.js';
 import { DAY, formatDuration, formatTime, MiB } from '../../core/units.js';
 import type { InlineCommand, InlineContext, InlineResult, Input } from '../command.js';
@@ -48,7 +48,7 @@ export const autoprune: InlineCommand = {
     const policy = readPolicy(settings, profile);
     if (isAnswered(context, policy) || policy.origin === 'managed') return false;
     // With no byte free, even a look at the store needs the reserve.
-    makeRoom(settings.root, MiB);
+    spendReserve(settings.root, MiB);
     // A button may be tapped by accident, or days after the disk has recovered.
     return pressed || (policy.autoPrune !== 'on' && (await traps(context, policy)).length > 0);
   },
@@ -160,7 +160,7 @@ async function snooze({ profile, service, now, flags }: InlineContext): Promise<
   if (flags.includes('dry-run')) return dryRun(`The question would be snoozed until ${formatTime(until)}.`);
   const recorded = service.snooze(profile, until);
   const blocks = [
-    `Snoozed until ${formatTime(until)}. Nothing is pruned meanwhile.`,
+    `Snoozed until ${formatTime(until)}.`,
     ...(recorded ? [] : ["Hermes's snooze file could not be written, so you may still be asked."]),
   ];
   return { reply: { blocks, outcome: recorded ? 'done' : 'partial', data: { snoozedUntil: until } } };

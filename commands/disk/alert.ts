@@ -9,7 +9,7 @@ import type { Context } from '../command.js';
 import { command, type Line, line, type Offer, type Reply, strong } from '../reply.js';
 import { blame, freeSpace, howFull, nextStep } from './words.js';
 
-/** An alert's buttons carry their own command, so that they outlive a restart. This is the room for it. */
+/** An alert's buttons carry their own command, so that they outlive a restart. This is the room for it, beside a host's tag. */
 const MAX_OFFER_CHARACTERS = 26;
 const MUTE: Offer = { label: 'Mute for a day', argv: ['disk', 'mute', '1d'] };
 

@@ -10,7 +10,7 @@ import { rowOfKind, WORKTREES } from '../../core/usage/rows.js';
 import { type DiskSurvey, type SurveyOptions, surveyDisk, type Usage } from '../../core/usage/survey.js';
 import type { Context } from '../command.js';
 import { type Block, code, command, type Line, line, type Offer, type Reply, strong, type Table } from '../reply.js';
-import { amountOf, barsOf, blame, howFull, inAbout, nameOf, nextStep, shorten, since, stepsFor } from './words.js';
+import { adviceFor, amountOf, barsOf, blame, howFull, inAbout, nameOf, nextStep, shorten, since } from './words.js';
 
 const BAR_CELLS = 24;
 /** How much is listed: as a rule, and with `--all`. */
@@ -169,11 +169,11 @@ function spots(usage: Usage, all: boolean): Line[] {
     .filter((named) => named[by] >= least && !isCulprit(named))
     .sort((a, b) => b[by] - a[by])
     .slice(0, (all ? WHOLE : BRIEF).spots);
-  const said = new Set((culprit ? stepsFor(culprit, usage) : []).map((advice) => JSON.stringify(advice)));
+  const said = new Set((culprit ? adviceFor(culprit, usage) : []).map((advice) => JSON.stringify(advice)));
   const isNew = (advice: Line): boolean => said.size < said.add(JSON.stringify(advice)).size;
   const lines = listed.flatMap((named) => [
     ['• ', ...nameOf(named), `: ${amountOf(named, resource)}`],
-    ...stepsFor(named, usage).filter(isNew),
+    ...adviceFor(named, usage).filter(isNew),
   ]);
   return lines.length > 0 ? ['Also large:', ...lines] : [];
 }

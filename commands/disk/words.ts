@@ -63,7 +63,7 @@ export function blame(usage: Usage): Line[] {
   const isPartial = culprit.files > 1 && (usage.partial || (culprit.row === OUTSIDE && beyond?.partial));
   const verb = resource === 'bytes' ? 'is' : 'has';
   const size = ` ${verb} ${isPartial ? 'at least ' : ''}${amountOf(culprit, resource)}${growthOf(culprit, usage.at)}.`;
-  const steps = stepsFor(culprit, usage);
+  const steps = adviceFor(culprit, usage);
   const note = steps.length === 0 && culprit.advice?.note;
   // Look-alike files need not be counted twice.
   const named = resource === 'inodes' && culprit.count === culprit.files ? { ...culprit, count: undefined } : culprit;
@@ -91,7 +91,7 @@ function blameUnseen({ outside, beyond, resource }: Usage): Line[] {
 }
 
 /** What someone with a shell can do about a place, and how to learn its path where that is withheld. */
-export function stepsFor({ row, path, advice, heldBy }: Named, { showsOutside }: Usage): Line[] {
+export function adviceFor({ row, path, advice, heldBy }: Named, { showsOutside }: Usage): Line[] {
   if (heldBy) {
     const holder = line`${code(heldBy.name)} (pid ${heldBy.pid}) still has it open`;
     // What a process writes to a deleted database is nowhere else.

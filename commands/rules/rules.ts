@@ -13,7 +13,7 @@ import { didYouMean } from '../input/words.js';
 import { isActive } from '../jobs.js';
 import { code, command, type Line, line, type Offer, type Reply, strong } from '../reply.js';
 import { applyStep, planStep, type Step, stepsFor } from './steps.js';
-import { ruleInWords, spelled } from './words.js';
+import { isUndo, ruleInWords, spelled } from './words.js';
 
 const EXAMPLES = 'logs 100MB, dumps 3d, media on, sessions cron=7d, slim 30d, trash 30d, free 15% or summary weekly';
 const USUAL_TRASH = parseRule('trash', `${DEFAULT_TRASH_DAYS}d`) as Rule;
@@ -35,7 +35,7 @@ export const rules: InlineCommand = {
       return line`${strong(spelled(rule))}: ${ruleInWords(rule)}.${freed}`;
     });
     const start = ['rules', 'set', 'logs', '100MB'];
-    const none = [line`There are no rules, so only you free space. To start: ${command(start.join(' '))}`];
+    const none = [line`There are no rules. To start: ${command(start.join(' '))}`];
     return {
       reply: {
         blocks: [...found.problems, ...(lines.length > 0 || found.problems.length > 0 ? lines : none)],
@@ -75,10 +75,13 @@ export const rulesSet: JobCommand<RulesPlan> = {
     const [first = '', ...rest] = context.args.flatMap((word, index) =>
       index === 0 ? word.split(/[\s:=]+(.*)/s, 2) : word,
     );
-    const saves = splitRule(first, rest.join(' ').trim()).map(([name, value]) => {
+    const given = splitRule(first, rest.join(' ').trim()).map(([name, value]) => {
       checkName(name);
       return { name, value, rule: parseRule(name, value) };
     });
+    const saves = given.flatMap((save) =>
+      save.rule ? save : namesUnder(save.name, root).map((name) => ({ ...save, name })),
+    );
     const [problem] = readRules(root).problems.filter((text) => !text.startsWith('Line'));
     if (problem) throw new Refusal(problem);
     const set = saves.flatMap(({ rule }) => rule ?? []);
@@ -89,11 +92,9 @@ export const rulesSet: JobCommand<RulesPlan> = {
 
     const steps = await planAll(set, days > 0, context);
     const blocks: Line[] = [
-      ...saves
-        .slice(0, Math.max(1, set.length))
-        .map(({ name, rule }) =>
-          rule ? line`${strong('From now on:')} ${ruleInWords(rule)}.` : line`Turn the rule ${code(name)} off?`,
-        ),
+      ...given.map(({ name, rule }) =>
+        rule ? line`${strong('From now on:')} ${ruleInWords(rule)}.` : line`Turn the rule ${code(name)} off?`,
+      ),
       ...(takesHistory ? [copyLine(days)] : []),
       ...todayLines(steps, context),
     ];
@@ -127,6 +128,12 @@ function copyLine(days = 0): string {
   return `The trash keeps a copy${Number.isFinite(days) ? ` for ${formatDuration(days * DAY)}` : ''}.`;
 }
 
+/** `sessions` by itself stands for the rule of every source. */
+function namesUnder(name: string, root: string): string[] {
+  const sources = readRules(root).rules.filter(({ type }) => name === 'sessions' && type === 'sessions');
+  return [name, ...sources.map((rule) => rule.name)];
+}
+
 function nameIn({ args }: Input): string {
   const [[name = ''] = []] = splitRule(args[0] ?? '', args[1] ? `${args[1]}${args[1].includes('=') ? '' : '='}` : '');
   checkName(name);
@@ -154,8 +161,7 @@ export const rulesRemove: InlineCommand = {
     const { settings, service, flags, args } = context;
     const name = nameIn(context);
     if (args.length > (name.startsWith('sessions') ? 2 : 1)) throw new UsageError('Remove one rule at a time.');
-    const sources = readRules(settings.root).rules.filter((rule) => name === 'sessions' && rule.type === 'sessions');
-    const names = [name, ...sources.map((rule) => rule.name)];
+    const names = namesUnder(name, settings.root);
     const forGood = `Auto-prune and the rules then delete chats for good. Copies expire after ${DEFAULT_TRASH_DAYS} days.`;
     const effect = name === 'trash' ? [forGood] : [];
     if (flags.includes('dry-run'))
@@ -246,7 +252,7 @@ async function applyAll(planned: Step[], context: Context, stillHolds: (rule: Ru
   }
   const data = { ...dataOf(steps, 'releasedBytes'), freedBytes: totalsOf(replies).freedBytes ?? 0 };
   const problems = context.signal.aborted ? ['It was cancelled.'] : problemLines(steps);
-  const undo = replies.flatMap(({ offers = [] }) => offers).find(({ label }) => label === 'Undo');
+  const undo = replies.flatMap(({ offers = [] }) => offers).find(isUndo);
   const several = listProfiles(context.settings.root).length > 1;
   const offers: Offer[] = undo ? [{ ...undo, argv: [...undo.argv, ...(several ? ['--profile', 'all'] : [])] }] : [];
   return {

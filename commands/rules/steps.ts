@@ -1,4 +1,5 @@
 /** A rule is a command that someone has agreed to in advance. This turns rules into those commands, and runs them. */
+
 import { LEFTOVERS } from '../../core/cleaners/leftovers.js';
 import { hasWork } from '../../core/cleaners/reclaim.js';
 import { listProfiles, type Profile } from '../../core/home/profiles.js';
@@ -6,6 +7,7 @@ import type { Rule } from '../../core/rules/rules.js';
 import type { PrunePlan } from '../../core/sessions/prune.js';
 import type { SlimPlan } from '../../core/sessions/slim.js';
 import { count, SECOND } from '../../core/units.js';
+import { FAILED_HEADING } from '../cleaning.js';
 import { totalsOf } from '../combine.js';
 import type { Context, JobCommand, Proposal } from '../command.js';
 import { parse } from '../input/parse.js';
@@ -66,9 +68,10 @@ function commandFor(rule: Rule, copy: string[]): string[] | undefined {
   }
 }
 
-function commandOf({ argv, profile }: Step, context: Context): [JobCommand, Context] {
+function commandOf({ rule, argv, profile }: Step, context: Context): [JobCommand, Context] {
   const { command, input } = parse(argv, COMMANDS, 'terminal');
-  return [command, { ...context, ...input, profile }];
+  // A rule's plan shows no warning about processes that cannot be seen, so nobody has agreed to that risk.
+  return [command, { ...context, ...input, profile, unattended: context.unattended || rule.type === 'files' }];
 }
 
 export async function planStep(step: Step, context: Context): Promise<Step> {
@@ -88,7 +91,7 @@ export async function planStep(step: Step, context: Context): Promise<Step> {
           .filter(hasWork)
           .map(({ summary, items }) => `${summary} (${items.toLocaleString('en-US')})`)
           .join(', ')
-      : `${command === sessionsSlim ? 'old bulk from ' : ''}${count(found.conversations.length, 'conversation')}`;
+      : `${command === sessionsSlim ? 'old pictures and tool output from ' : ''}${count(found.conversations.length, 'conversation')}`;
   return { ...step, plan, what, bytes: totalsOf([reply]).estimatedBytes ?? 0, problem: undefined };
 }
 
@@ -99,5 +102,7 @@ export async function applyStep(step: Step, context: Context): Promise<[Step, Re
 }
 
 function problemIn(reply: Reply): string | undefined {
-  return (reply.outcome ?? 'done') === 'done' ? undefined : gistOf(reply);
+  if ((reply.outcome ?? 'done') === 'done') return undefined;
+  // A receipt begins with what was freed.
+  return gistOf({ blocks: reply.blocks.slice(Math.max(0, reply.blocks.indexOf(FAILED_HEADING))) });
 }

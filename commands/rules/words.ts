@@ -5,20 +5,28 @@ import { hasWork } from '../../core/cleaners/reclaim.js';
 import { readPolicy } from '../../core/home/policy.js';
 import { listProfiles } from '../../core/home/profiles.js';
 import { parseRule, type Rule, readRules } from '../../core/rules/rules.js';
-import { formatBytes, formatDuration, MiB } from '../../core/units.js';
+import { count, DAY, formatBytes, formatDuration, HOUR, MiB } from '../../core/units.js';
 import { totalsOf } from '../combine.js';
 import type { Context } from '../command.js';
 import { joinWords } from '../input/words.js';
 import type { Review } from '../reclaim-reply.js';
-import { command, line, type Reply } from '../reply.js';
+import { command, line, type Offer, type Reply } from '../reply.js';
 
 /** As it is typed after `rules set`. */
 export function spelled({ name, value }: Pick<Rule, 'name' | 'value'>): string {
   return `${name}${name.includes(' ') ? '=' : ' '}${value}`;
 }
 
+export const isUndo = ({ argv }: Offer): boolean => argv.slice(0, 2).join(' ') === 'sessions restore';
+
+/** A rule deletes at its very age, so that is never rounded. */
+function ageInWords(ms: number, asTyped: string): string {
+  if (ms % DAY === 0) return formatDuration(ms);
+  return ms % HOUR === 0 ? count(ms / HOUR, 'hour') : asTyped;
+}
+
 export function ruleInWords(rule: Rule): string {
-  const age = 'ageMs' in rule && rule.ageMs ? formatDuration(rule.ageMs) : undefined;
+  const age = 'ageMs' in rule && rule.ageMs ? ageInWords(rule.ageMs, rule.value) : undefined;
   switch (rule.type) {
     case 'logs':
       return `cut any log that passes ${rule.bytes ? formatBytes(rule.bytes) : 'the usual size'}`;
@@ -57,7 +65,7 @@ export function withAlways(receipt: Reply, name: string, plan: unknown, context:
   return {
     ...receipt,
     blocks: [...receipt.blocks, line`To do this always: ${command(joinWords(typed))}`],
-    offers: offers.toSpliced(offers[0]?.label === 'Undo' ? 1 : 0, 0, { label: 'Always do this', argv }),
+    offers: offers.toSpliced(offers[0] && isUndo(offers[0]) ? 1 : 0, 0, { label: 'Always do this', argv }),
   };
 }
 

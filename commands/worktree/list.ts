@@ -88,7 +88,7 @@ export function planReply(plan: WorktreePlan, context: Context): Reply {
     .slice(0, whole ? undefined : SHOWN.problems)
     .map(({ path, reason }) => line`${place(path, context)} ${discreet(reason, context)}.`);
   const details = brief
-    ? inBrief(going, keeping)
+    ? briefDetails(going, keeping)
     : [...removing, ...keeping].flatMap((group) => inFull(group, plan, context));
 
   const offers: Offer[] = [];
@@ -158,7 +158,7 @@ function inFull(group: Group, { repos }: WorktreePlan, context: Context): Block[
   return ['', [strong(first.verdict === 'remove' ? 'Remove' : 'Keep'), ...where, `: ${why(first)}`], table(group)];
 }
 
-function inBrief(going: Tree[], keeping: Group[]): Block[] {
+function briefDetails(going: Tree[], keeping: Group[]): Block[] {
   const more = going.length > SHOWN.trees ? `…and ${going.length - SHOWN.trees} more. ` : '';
   const kept = keeping.flat();
   const reasons = keeping.slice(0, SHOWN.reasons).map((group) => `• ${group[0].reason} (${group.length})`);

@@ -1,11 +1,13 @@
 /** The rules that go by age or by count, as Hermes's own sweeps do. */
+
 import { lstatSync, readlinkSync, realpathSync, statSync } from 'node:fs';
 import { join, resolve } from 'node:path';
 import { readConfig, setting } from '../home/config.js';
 import { localPath } from '../home/root.js';
 import { isFolder } from '../system/folder.js';
 import { isWithin } from '../system/paths.js';
-import { type PathEntry, visitTree } from '../system/tree.js';
+import type { PathEntry } from '../system/tree.js';
+import { visitTree } from '../system/walk.js';
 import { DAY, HOUR, SECOND } from '../units.js';
 import type { Work } from '../work.js';
 import type { Folder, PlaceRule } from './places.js';
@@ -14,7 +16,7 @@ import { byAge, keep, remove, type Verdict } from './sweep.js';
 /** When anything in it last changed. It throws if some of it cannot be read. */
 export async function changedAt({ path, entry }: PathEntry, { signal }: Work): Promise<number> {
   let newest = entry.modifiedAt;
-  const whole = await visitTree(path, (inner) => (newest = Math.max(newest, inner.entry.modifiedAt)), signal);
+  const whole = await visitTree(path, (inner) => (newest = Math.max(newest, inner.entry.modifiedAt)), { signal });
   if (!whole) throw new Error('part of it is unreadable');
   return newest;
 }

@@ -1,14 +1,16 @@
 /** The download caches of uv, pip, npm and bun. Each tool fills its own again. */
+
 import { readlinkSync, realpathSync } from 'node:fs';
 import { dirname, join, resolve } from 'node:path';
-import { unlessMissing } from '../errors.js';
+import { attempt, unlessMissing } from '../errors.js';
 import { listProfiles } from '../home/profiles.js';
 import { localPath } from '../home/root.js';
 import { lockHold, removeUnderLock } from '../installs/holds.js';
 import { isSymlink } from '../system/folder.js';
 import { isSharedFilesystem, listMounts } from '../system/mounts.js';
 import { isWithin } from '../system/paths.js';
-import { entriesIn, onDisk, type PathEntry, visitTree } from '../system/tree.js';
+import { entriesIn, onDisk, type PathEntry } from '../system/tree.js';
+import { visitTree } from '../system/walk.js';
 import { MINUTE } from '../units.js';
 import { changedAt } from './ages.js';
 import { isPresent } from './listing.js';
@@ -28,7 +30,8 @@ const unusedCache: PlaceRule = (folder) => async (cache) => {
   if (isPresent(join(cache.path, '.seeded'))) return keep('it came with Hermes, for installing without a network');
   const lock = join(cache.path, LOCK);
   const hold =
-    guard.inUse(cache.path) ?? (isPresent(lock) ? (guard.blind ?? lockHold(lock, 'lock', 'uv')) : guard.mayBeInUse());
+    guard.inUse(cache.path) ??
+    (isPresent(lock) ? (guard.locksUntrusted ?? lockHold(lock, 'lock', 'uv')) : guard.mayBeInUse());
   if (hold) return keep(hold);
   const aged = byAge(await changedAt(cache, work), Math.max(QUIET_MS, limits.olderThanMs ?? 0), work);
   if (aged.verdict === 'keep') return aged;
@@ -60,36 +63,33 @@ async function linkedCaches({ work }: Pass): Promise<Set<string>> {
   const { root } = work.settings;
   const homes = listProfiles(root).map(({ home }) => home);
   const caches = homes.flatMap((home) => CACHES.flatMap((place) => foldersOf(home, pathOf(place))));
-  const passedBy = new Set(homes.flatMap((home) => NO_ENVIRONMENTS.map((name) => join(home, name))));
+  const leaveOut = homes.flatMap((home) => NO_ENVIRONMENTS.map((name) => join(home, name)));
   const linked = new Set<string>();
   const { knownRepositories } = await import('../worktrees/known.js');
-  const volumes = listMounts().filter(({ point, type }) => isWithin(root, point) && !isSharedFilesystem(type));
-  const maybeOutside = [...homes, join(root, 'hermes-agent'), ...knownRepositories(work.settings).paths];
-  const tops = new Set([
-    root,
-    ...volumes.map(({ point }) => point).filter((point) => ![...passedBy].some((folder) => isWithin(folder, point))),
-    ...maybeOutside.flatMap((path) => realPathOf(path) ?? []).filter((path) => !isWithin(root, path)),
-  ]);
-  const visit = ({ path, entry }: PathEntry): boolean => {
+  const outside = [...homes, join(root, 'hermes-agent'), ...knownRepositories(work.settings).paths]
+    .flatMap((path) => realPathOf(path) ?? [])
+    .filter((path) => !isWithin(root, path));
+  const isUnder = (folders: string[], path: string): boolean => folders.some((folder) => isWithin(folder, path));
+  const volumes = listMounts().flatMap(({ point, type }) =>
+    isUnder([root, ...outside], point) && !isUnder(leaveOut, point) && !isSharedFilesystem(type) ? point : [],
+  );
+  const tops = new Set([root, ...volumes, ...outside]);
+  const visit = ({ path, entry }: PathEntry): void => {
     const text = isSymlink(entry) && unlessMissing(() => readlinkSync(onDisk(path)));
-    if (!text) return !passedBy.has(path);
+    if (!text) return;
     // A Hermes in a container writes the root's other name into its links.
     const targets = [localPath(work.settings, resolve(dirname(path), text)), realPathOf(path)];
     const cache = caches.find((each) => targets.some((spelled) => spelled && isWithin(each, spelled)));
     if (cache && !isWithin(cache, path)) linked.add(cache);
-    return true;
   };
   for (const top of tops) {
-    if (!(await visitTree(top, visit, work.signal))) throw new Error('a folder that may link into it is unreadable');
+    if (!(await visitTree(top, visit, { signal: work.signal, leaveOut })))
+      throw new Error('a folder that may link into it is unreadable');
   }
   return linked;
 }
 
 /** The root may be reached through a symlink, and a link may lead to another. */
 function realPathOf(link: string): string | undefined {
-  try {
-    return realpathSync.native(onDisk(link));
-  } catch {
-    return undefined;
-  }
+  return attempt(() => realpathSync.native(onDisk(link)));
 }

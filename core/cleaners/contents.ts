@@ -1,4 +1,5 @@
 /** What a backup holds, and whether each file in it can be read back. Nothing is unpacked, so it needs no room. */
+
 import { isUtf8 } from 'node:buffer';
 import { execFile } from 'node:child_process';
 import { createHash } from 'node:crypto';
@@ -9,7 +10,8 @@ import { setImmediate as nextTurn } from 'node:timers/promises';
 import { crc32, createInflateRaw } from 'node:zlib';
 import { codeOf } from '../errors.js';
 import { isFile } from '../system/folder.js';
-import { breathe, onDisk, visitTree } from '../system/tree.js';
+import { onDisk, yieldIfDue } from '../system/tree.js';
+import { visitTree } from '../system/walk.js';
 import { KiB, MiB } from '../units.js';
 import { peek, readRange } from './listing.js';
 import { headerOf, looksLikeDatabase } from './pages.js';
@@ -38,7 +40,7 @@ export const storeContents: MemberLister = async (path, signal) => [fileMember('
 /** A folder of copies, with a manifest of those that Hermes made and those that it could not. */
 export const folderContents: MemberLister = async (folder, signal, quick) => {
   const paths: string[] = [];
-  if (!(await visitTree(folder, ({ path, entry }) => void (isFile(entry) && paths.push(path)), signal))) {
+  if (!(await visitTree(folder, ({ path, entry }) => isFile(entry) && paths.push(path), { signal }))) {
     throw new Error('part of it is unreadable');
   }
   const { files, failed_dbs, oversized_skipped } = manifestIn(folder);
@@ -110,9 +112,10 @@ async function hasEveryPage(path: string, signal: AbortSignal): Promise<boolean>
     let unseen = pragmaNumber(db, 'page_count');
     for (const type of db.prepare<[], string>('SELECT pagetype FROM dbstat').pluck().iterate()) {
       if (type === 'corrupted' || --unseen < 0) return false;
-      await breathe(signal);
+      await yieldIfDue(signal);
     }
-    return unseen <= (headerOf(peek(path, 0, KiB))?.sparePages ?? 0);
+    const { freePages = 0, sparePages = 0 } = headerOf(peek(path, 0, KiB)) ?? {};
+    return unseen <= freePages + sparePages;
   } finally {
     db.close();
   }

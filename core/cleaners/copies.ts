@@ -21,7 +21,7 @@ const WAL = { mark: /^377f068[23]/, headerBytes: 32 };
 export const DAMAGED_STORE = 'state.db.malformed-backup-<stamp>';
 
 /** What Hermes itself throws away or makes anew. No two backups have the same of these, and nobody restores them. */
-const PASSING = new RegExp(
+const DISPOSABLE = new RegExp(
   [
     String.raw`^(profiles/[^/]+/)?(logs|cache|\w+_cache|browser_\w+|cron/output|installs|tools|state-snapshots|keeper/reserve)(/|$)`,
     String.raw`^(profiles/[^/]+/)?(sessions/request_dump_|skills/\.curator_backups/|processes\.json$|gateway_state\.json$)`,
@@ -105,7 +105,7 @@ export function backups(contents: MemberLister, usual: number, key?: string): Pl
 
     const verdicts = await thin(series, newest, folder, async (copy, kept) => {
       if (quick && copy.entry.bytes > QUICK_LIST_BYTES) return undefined;
-      const members = (await contents(copy.path, work.signal, quick)).filter(({ name }) => !PASSING.test(name));
+      const members = (await contents(copy.path, work.signal, quick)).filter(({ name }) => !DISPOSABLE.test(name));
       const databasesFirst = members.sort((a, b) => Number(isDatabase(b.name)) - Number(isDatabase(a.name)));
       if (members.length === 0 && !isBlank(copy)) return 'it cannot be read, so what it holds is unknown';
       for (const member of databasesFirst) {

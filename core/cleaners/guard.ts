@@ -1,14 +1,14 @@
 import { statSync } from 'node:fs';
 import { dirname, join, relative, resolve } from 'node:path';
-import { isMissing } from '../errors.js';
 import type { Entry } from '../system/folder.js';
 import { filesystemType, isSharedFilesystem } from '../system/mounts.js';
 import { isWithin } from '../system/paths.js';
-import { foldersInside, listProcessUses, type ProcessUse, unseenProcess } from '../system/processes.js';
+import { doubtAboutUses, foldersInside, listProcessUses, type ProcessUse } from '../system/processes.js';
 import { type Fence, fenceAround } from '../system/remove.js';
-import { freeableCounter, onDisk, type PathEntry, visitTree } from '../system/tree.js';
+import { onDisk, type PathEntry } from '../system/tree.js';
+import { LinkCounter, visitTree } from '../system/walk.js';
 import { SECOND } from '../units.js';
-import type { RootSettings } from '../work.js';
+import type { RootSettings, Work } from '../work.js';
 
 const PROCESSES_FRESH_MS = 2 * SECOND;
 
@@ -17,7 +17,7 @@ export interface Guard extends Omit<Fence, 'unlink'> {
   /** Removes a file that has just been listed, and so needs no second look for its size. */
   unlink(file: PathEntry): void;
   /** Set on a network or VM-shared mount, where Hermes's locks may not show and so all count as held. */
-  blind?: string;
+  locksUntrusted?: string;
   /** Whether a visible process has this path, or one under it, open, as its working directory or on its command line. */
   inUse(path: string): string | undefined;
   /** Whether a process in a container works in this very folder. It may have only that part of the root mounted. */
@@ -28,35 +28,32 @@ export interface Guard extends Omit<Fence, 'unlink'> {
   releasedBytes: number;
 }
 
-export function guardAt(settings: RootSettings): Guard {
+export function guardAt(work: Work): Guard {
+  const { settings } = work;
   const type = filesystemType(settings.root);
-  let seen: { at: number; users: Map<string, string>; workers: Map<string, string>; unseen?: string } | undefined;
+  let seen: { at: number; users: Map<string, string>; byCwd: Map<string, string>; unseen?: string } | undefined;
   const processes = (): NonNullable<typeof seen> => {
     if (seen && performance.now() - seen.at < PROCESSES_FRESH_MS) return seen;
     const uses = listProcessUses();
-    const workers = new Map(uses.flatMap(({ cwdId, name }) => (cwdId ? [[cwdId, name]] : [])));
-    seen = { users: usersOf(uses, settings), workers, unseen: unseenProcess(uses), at: performance.now() };
+    const byCwd = new Map(uses.flatMap(({ cwdId, name }) => (cwdId ? [[cwdId, name]] : [])));
+    seen = { users: usersOf(uses, settings), byCwd, unseen: doubtAboutUses(uses, work), at: performance.now() };
     return seen;
   };
-  const [fence, freeable] = [fenceAround(settings.root), freeableCounter()];
+  const [fence, links] = [fenceAround(settings.root), new LinkCounter()];
   const guard: Guard = {
     obstacle: fence.obstacle,
     releasedBytes: 0,
     unlink({ path, entry }) {
       fence.unlink(path);
-      guard.releasedBytes += freeable(entry);
+      guard.releasedBytes += links.freeable(entry);
     },
     async remove(...paths) {
       let bytes = 0;
-      for (const path of paths) {
-        await visitTree(path, ({ entry }) => (bytes += freeable(entry))).catch((error) => {
-          if (!isMissing(error)) throw error;
-        });
-      }
+      for (const path of paths) await visitTree(path, ({ entry }) => (bytes += links.freeable(entry)));
       await fence.remove(...paths);
       guard.releasedBytes += bytes;
     },
-    blind: isSharedFilesystem(type)
+    locksUntrusted: isSharedFilesystem(type)
       ? `locks cannot be trusted on this ${type} mount, so run this on the host`
       : undefined,
     mayBeInUse: () => processes().unseen,
@@ -64,7 +61,7 @@ export function guardAt(settings: RootSettings): Guard {
       const { users } = processes();
       return usedBy(users.size > 0 ? users.get(String(onDisk(path))) : undefined);
     },
-    workedIn: ({ device, inode }) => usedBy(processes().workers.get(`${device}:${inode}`)),
+    workedIn: ({ device, inode }) => usedBy(processes().byCwd.get(`${device}:${inode}`)),
   };
   return guard;
 }

@@ -2,6 +2,7 @@
  * Makes a cleaner out of places in a home. A runaway leaves millions of files, so they are judged as they are listed,
  * and all but the first thousand are summed by folder.
  */
+
 import { hash } from 'node:crypto';
 import { join } from 'node:path';
 import { setImmediate as nextTurn } from 'node:timers/promises';
@@ -11,7 +12,8 @@ import { listProfiles } from '../home/profiles.js';
 import { isFolder } from '../system/folder.js';
 import { measureRemoval } from '../system/freed.js';
 import { isWithin } from '../system/paths.js';
-import { breathe, freeableCounter, onDisk, type PathEntry, visitTree } from '../system/tree.js';
+import { onDisk, type PathEntry, yieldIfDue } from '../system/tree.js';
+import { LinkCounter, visitTree } from '../system/walk.js';
 import type { Work } from '../work.js';
 import { guardAt } from './guard.js';
 import { foldersOf, type Judge, listIn, type Pass, type Place } from './places.js';
@@ -38,7 +40,7 @@ function startPass(work: Work, limits: Limits, quick: boolean): Pass {
     work,
     limits,
     quick,
-    guard: guardAt(work.settings),
+    guard: guardAt(work),
     warnings: new Set(),
     once<T>(make: (pass: Pass) => T): T {
       if (!made.has(make)) made.set(make, make(pass));
@@ -73,7 +75,7 @@ async function judgeAll(
         const start = async (): Promise<Judge> => place.rule({ ...pass, profile, path: folder, list });
         try {
           for (const found of list()) {
-            const turn = breathe(work.signal);
+            const turn = yieldIfDue(work.signal);
             if (turn) await turn;
             if (limits.within && !isWithin(limits.within, String(onDisk(found.path)))) continue;
             judge ??= await start().catch((error) => () => unchecked(error));
@@ -120,7 +122,7 @@ function unpackIds({ ids = '' }: Leaves): number[] {
 export async function planLeaves(places: Place[], work: Work, limits: Limits, quick = false): Promise<LeafPlan> {
   const pass = startPass(work, limits, quick);
   const plan: LeafPlan = { candidates: [], estimatedBytes: 0, limits };
-  const freeable = freeableCounter();
+  const links = new LinkCounter();
   const listed = { remove: 0, keep: 0 };
   /** The groups of the folder in hand that still have room, by reason. */
   const open = new Map<string, { group: Required<Leaves>; ids: number[] }>();
@@ -160,11 +162,11 @@ export async function planLeaves(places: Place[], work: Work, limits: Limits, qu
     const going = judged.verdict === 'remove';
     if (quick && !going) return undefined;
     if (found && isFolder(found.entry)) {
-      return sizeTree(found.path, going ? freeable : () => 0, work).then((size) => add(judged, ...size));
+      return sizeTree(found.path, going ? links : undefined, work).then((size) => add(judged, ...size));
     }
     if (!found || !going) return add(judged, found?.entry.bytes ?? 0, 0);
     const tail = Math.min(found.entry.bytes, place.tailBytes?.(pass) ?? 0);
-    return add(judged, found.entry.bytes - tail, freeable(found.entry) - tail);
+    return add(judged, found.entry.bytes - tail, links.freeable(found.entry) - tail);
   });
   close();
   plan.candidates.sort((a, b) => Number(a.verdict === 'keep') - Number(b.verdict === 'keep'));
@@ -173,15 +175,15 @@ export async function planLeaves(places: Place[], work: Work, limits: Limits, qu
 
 async function sizeTree(
   path: string,
-  freeable: ReturnType<typeof freeableCounter>,
+  links: LinkCounter | undefined,
   work: Work,
 ): Promise<[bytes: number, freeableBytes: number]> {
   let [bytes, freeableBytes] = [0, 0];
   const count = ({ entry }: PathEntry): void => {
     bytes += entry.bytes;
-    freeableBytes += freeable(entry);
+    freeableBytes += links?.freeable(entry) ?? 0;
   };
-  await visitTree(path, count, work.signal).catch(() => work.signal.throwIfAborted());
+  await visitTree(path, count, { signal: work.signal });
   return [bytes, freeableBytes];
 }
 

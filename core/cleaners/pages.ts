@@ -1,6 +1,6 @@
 /** Reads a copy of a SQLite database page by page, without SQLite: the copy may be damaged, or inside a zip. */
 import { closeSync, fstatSync, openSync } from 'node:fs';
-import { breathe, onDisk } from '../system/tree.js';
+import { onDisk, yieldIfDue } from '../system/tree.js';
 import { readRange } from './listing.js';
 
 const MAGIC = 'SQLite format 3\0';
@@ -14,7 +14,10 @@ const ZEROS = Buffer.alloc(65536);
 export interface Header {
   pageBytes: number;
   pages: number;
-  /** Free pages may hold anything, and so may those that map pages for auto-vacuum. */
+  freePages: number;
+  /** The first page of the list of those. */
+  freelist: number;
+  /** Those that map pages for auto-vacuum, and the one with the lock byte. Like free pages, they may hold anything. */
   sparePages: number;
   /** Random for each store in newer Hermes releases, and 0 before. */
   storeId: number;
@@ -26,8 +29,9 @@ export function headerOf(start: Buffer): Header | undefined {
   if (pageBytes < 512 || (pageBytes & (pageBytes - 1)) !== 0) return undefined;
   const pages = start.readUInt32BE(28);
   const mapPages = start.readUInt32BE(52) === 0 ? 0 : Math.ceil(pages / Math.floor(pageBytes / 5));
-  const sparePages = start.readUInt32BE(36) + mapPages + Number(pages * pageBytes > LOCK_BYTE);
-  return { pageBytes, pages, sparePages, storeId: start.readUInt32BE(68) };
+  const sparePages = mapPages + Number(pages * pageBytes > LOCK_BYTE);
+  const [freelist, freePages] = [start.readUInt32BE(32), start.readUInt32BE(36)];
+  return { pageBytes, pages, freePages, freelist, sparePages, storeId: start.readUInt32BE(68) };
 }
 
 /** A page in use starts as a b-tree page does, or with the number of the next page of a long value. */
@@ -39,20 +43,41 @@ function grade(page: Buffer, pages: number): number {
   return [2, 5, 10, 13].includes(page.readUInt8(0)) && fits && page.readUInt8(7) <= 60 ? READABLE : NOISE;
 }
 
+/** If a page could be one of the freelist's: the next of those, and then the free pages that it lists. */
+function asFreelistPage(page: Buffer, pages: number): number[] | undefined {
+  const [next, count] = [page.readUInt32BE(0), page.readUInt32BE(4)];
+  if (next > pages || count > page.length / 4 - 2) return undefined;
+  const listed = Array.from({ length: count }, (_, index) => page.readUInt32BE(8 + 4 * index));
+  return listed.every((number) => number > 1 && number <= pages) ? [next, ...listed] : undefined;
+}
+
 /** Whether these bytes are as long as their header says, and every page in use looks like one. */
 export async function looksLikeDatabase(chunks: AsyncIterable<Buffer>): Promise<boolean> {
   let header: Header | undefined;
-  let [rest, seen, unreadable]: [Buffer, number, number] = [Buffer.alloc(0), 0, 0];
+  let [rest, seen]: [Buffer, number] = [Buffer.alloc(0), 0];
+  // The freelist runs back and forth, and a zip is read once, so every page that could be part of it is remembered.
+  const [unreadable, lists] = [new Set<number>(), new Map<number, number[]>()];
   for await (const chunk of chunks) {
     rest = rest.length > 0 ? Buffer.concat([rest, chunk]) : chunk;
     header ??= headerOf(rest);
     if (!header && rest.length >= HEADER_BYTES) return false;
     for (; header && rest.length >= header.pageBytes; rest = rest.subarray(header.pageBytes)) {
-      const inUse = ++seen <= header.pages;
-      if (inUse && grade(rest.subarray(0, header.pageBytes), header.pages) !== READABLE) unreadable++;
+      if (++seen > header.pages) continue;
+      const page = rest.subarray(0, header.pageBytes);
+      const readable = grade(page, header.pages) === READABLE;
+      const list = readable ? asFreelistPage(page, header.pages) : undefined;
+      if (list) lists.set(seen, list);
+      if (!readable) unreadable.add(seen);
     }
   }
-  return header !== undefined && seen >= header.pages && unreadable <= header.sparePages;
+  if (!header || seen < header.pages) return false;
+  for (let at = header.freelist; at > 0; ) {
+    const [next = 0, ...free] = lists.get(at) ?? [];
+    for (const page of [at, ...free]) unreadable.delete(page);
+    lists.delete(at);
+    at = next;
+  }
+  return unreadable.size <= header.sparePages;
 }
 
 async function withPages<T>(
@@ -83,7 +108,7 @@ export async function damageOf(
     const all = new Uint8Array(pages);
     for (let page = 0; page < pages; page++) {
       all[page] = gradeAt(page);
-      await breathe(signal);
+      await yieldIfDue(signal);
     }
     return all;
   });
@@ -92,7 +117,7 @@ export async function damageOf(
       for (let page = 0; page < pages; page++) {
         if (grades[page] === READABLE) continue;
         if (gradeAt(page) > (grades[page] ?? BLANK)) return true;
-        await breathe(signal);
+        await yieldIfDue(signal);
       }
       return false;
     });

@@ -71,14 +71,20 @@ export function pathOf({ folder, name }: Place): string {
 
 /** The folders that a pattern stands for. They need not exist. */
 export function foldersOf(home: string, pattern: string): string[] {
-  const [choice, words = ''] = /\{([^{}]*)\}/.exec(pattern) ?? [];
-  if (choice) return words.split(',').flatMap((word) => foldersOf(home, pattern.replace(choice, word)));
   const step = (folder: string, part: string): string[] => {
     if (part === '**') return [folder, ...subfolders(folder).flatMap((inner) => step(inner, part))];
     return part === '*' ? subfolders(folder) : [`${folder}/${part}`];
   };
-  const parts = pattern.split('/').filter(Boolean);
-  return parts.reduce((folders, part) => folders.flatMap((folder) => step(folder, part)), [home]);
+  return choicesOf(pattern).flatMap((choice) => {
+    const parts = choice.split('/').filter(Boolean);
+    return parts.reduce((folders, part) => folders.flatMap((folder) => step(folder, part)), [home]);
+  });
+}
+
+/** The patterns that one with `{a,b}` in it stands for. */
+export function choicesOf(pattern: string): string[] {
+  const [choice, words = ''] = /\{([^{}]*)\}/.exec(pattern) ?? [];
+  return choice ? words.split(',').flatMap((word) => choicesOf(pattern.replace(choice, word))) : [pattern];
 }
 
 /** A folder that cannot be read is passed by, so that it does not shield a runaway beside it. */

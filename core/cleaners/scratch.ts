@@ -1,10 +1,12 @@
 /** The agent's scratch folder. Hermes clears what is idle there; we also look for work that git has not saved. */
+
 import { dirname, join, resolve } from 'node:path';
 import { localPath } from '../home/root.js';
 import { fromRaw, isFolder } from '../system/folder.js';
 import { isWithin } from '../system/paths.js';
 import { isConfined } from '../system/processes.js';
-import { type PathEntry, visitTree } from '../system/tree.js';
+import type { PathEntry } from '../system/tree.js';
+import { visitTree } from '../system/walk.js';
 import { DAY } from '../units.js';
 import { configuredPrograms, type Git, gitIn, records } from '../worktrees/git.js';
 import { fixedAge } from './ages.js';
@@ -13,14 +15,13 @@ import type { Folder, PlaceRule } from './places.js';
 import { keep } from './sweep.js';
 
 export const idleScratch: PlaceRule = async (folder) => {
-  const { work, guard } = folder;
+  const { guard } = folder;
   const confined = isConfined();
   const byItsAge = await fixedAge(Math.max(DAY, folder.limits.olderThanMs ?? 0))(folder);
   return async (found) => {
     const verdict = await byItsAge(found);
     if (verdict?.verdict !== 'remove') return verdict;
-    // From a container no process of the host's ever shows. A person is told so and decides; a rule cannot.
-    const unseen = confined && work.unattended ? "the host's processes cannot be seen" : guard.mayBeInUse();
+    const unseen = guard.mayBeInUse();
     if (unseen) return keep(unseen);
     const hold = isFolder(found.entry) && (await workIn(found.path, folder));
     if (hold) return keep(hold);
@@ -42,7 +43,7 @@ async function workIn(top: string, folder: Folder): Promise<string | undefined> 
     // A bare repository has no `.git`. Nor has a submodule that is not checked out, which lies in its parent's.
     else if (name === 'HEAD' && isPresent(join(dirname(path), 'objects'))) gitDirs.add(dirname(path));
   };
-  await visitTree(top, visit, folder.work.signal);
+  if (!(await visitTree(top, visit, { signal: folder.work.signal }))) return 'part of it is unreadable';
   if (user) return user;
   for (const gitDir of gitDirs) {
     folder.work.signal.throwIfAborted();

@@ -73,7 +73,7 @@ export async function sweep<C extends Candidate>(
   atOnce = 1,
 ): Promise<Receipt> {
   const freed = measureRemoval(work.settings.root);
-  const guard = guardAt(work.settings);
+  const guard = guardAt(work);
   const receipt: Pick<Receipt, 'done' | 'skipped' | 'failed'> = { done: [], skipped: [], failed: [] };
   const planned = removals(plan);
   const queue = planned.values();

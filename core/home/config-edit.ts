@@ -5,7 +5,7 @@ import { configPath } from './config.js';
 import { withAutoPrune } from './config-splice.js';
 import { readPolicy } from './policy.js';
 import type { Profile } from './profiles.js';
-import { makeRoom } from './reserve.js';
+import { spendReserve } from './reserve.js';
 import { MAX_CONFIG_BYTES, readYamlText } from './yaml.js';
 
 const CAUSES: Record<string, string> = {
@@ -29,7 +29,7 @@ export function prepareAutoPrune(settings: RootSettings, profile: Profile, value
     if (edited === text) return;
     try {
       // With room the save is atomic. Without it, the file is overwritten in place.
-      makeRoom(settings.root, MAX_CONFIG_BYTES);
+      spendReserve(settings.root, MAX_CONFIG_BYTES);
       saveText(path, edited);
     } catch (error) {
       const cause = isDiskFull(error) ? CAUSES.ENOSPC : (CAUSES[codeOf(error) ?? ''] ?? messageOf(error));

@@ -1,5 +1,6 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { attempt } from '../errors.js';
 import type { RootSettings } from '../work.js';
 import { readConfig } from './config.js';
 import { hermesEnv } from './dotenv.js';
@@ -19,20 +20,14 @@ export interface HermesPlatform {
   tokens: string[];
 }
 
-/** One source that cannot be read must not hide the others: an alert has to get out while a config is broken. */
-function orNothing<T>(read: () => T): T | undefined {
-  try {
-    return read();
-  } catch {
-    return undefined;
-  }
-}
-
-/** The environment beats `config.yaml`, which beats the legacy `gateway.json`. */
+/**
+ * The environment beats `config.yaml`, which beats the legacy `gateway.json`. One that cannot be read must not hide the
+ * others: an alert has to get out while a config is broken.
+ */
 export function hermesPlatform(settings: RootSettings, profile: Profile, platform: string): HermesPlatform {
   const { env } = hermesEnv(settings, profile);
-  const config = orNothing(() => readConfig(settings, profile));
-  const legacy: unknown = orNothing(() => JSON.parse(readFileSync(join(profile.home, 'gateway.json'), 'utf8')));
+  const config = attempt(() => readConfig(settings, profile));
+  const legacy: unknown = attempt(() => JSON.parse(readFileSync(join(profile.home, 'gateway.json'), 'utf8')));
   const blocks = [config?.managed, config?.own]
     .flatMap((layer) => [['gateway'], ['platforms'], ['gateway', 'platforms']].map((at) => dig(layer, ...at, platform)))
     .concat(dig(legacy, 'platforms', platform));

@@ -56,7 +56,7 @@ function writeReserve(path: string, bytes: number): void {
 }
 
 /** Spends the reserve if fewer than `bytes`, or hardly any inodes, are free. Says how many bytes that gave. */
-export function makeRoom(root: string, bytes: number): number {
+export function spendReserve(root: string, bytes: number): number {
   const { freeBytes, freeInodes, totalInodes } = readDisk(root);
   if (freeBytes >= bytes && (totalInodes === 0 || freeInodes >= SPARE_INODES)) return 0;
   const held = reserveBytes(root);

@@ -40,7 +40,7 @@ interface Generation {
 
 export const generationsCleaner: Cleaner<Plan<Generation & Candidate>> = {
   plan(work) {
-    const guard = guardAt(work.settings);
+    const guard = guardAt(work);
     const judged = foldersIn(join(work.settings.root, 'installs'))
       // A deleted checkout's install goes whole, as an orphan. One whose checkout cannot be seen is only reported.
       .filter((install) => ['live', 'unknown'].includes(checkoutOf(install, work.settings).state))
@@ -112,6 +112,7 @@ function judge({ install, series, name }: Generation, guard: Guard, work: Work):
     series === 'environment'
       ? byAge(lstatSync(mark).mtimeMs, DAY, work)
       : remove(aborted ? 'its build never finished' : 'replaced'),
-    () => guard.obstacle(name) ?? guard.blind ?? publicationHold(install) ?? leaseHold(name) ?? guard.inUse(name),
+    () =>
+      guard.obstacle(name) ?? guard.locksUntrusted ?? publicationHold(install) ?? leaseHold(name) ?? guard.inUse(name),
   );
 }

@@ -35,7 +35,7 @@ export interface Removal {
   judge(): Verdict;
   remove(): Promise<void>;
   /** Removes only a part. Needed where `remove` is not safe without the lock even on a full disk. */
-  makeRoom?(): Promise<void>;
+  removePart?(): Promise<void>;
 }
 
 /** Judges again under one of Hermes's locks, which is tried once, and removes if the verdict stands. */
@@ -50,8 +50,8 @@ export async function removeUnderLock(removal: Removal, madeRoom = false): Promi
   } catch (error) {
     if (!early || !isDiskFull(error) || madeRoom) return keep(`its lock cannot be opened (${codeOf(error)})`);
     // A lock file that a full disk refuses to create has no holder.
-    await (removal.makeRoom ?? removal.remove)();
-    return removal.makeRoom ? removeUnderLock(removal, true) : early;
+    await (removal.removePart ?? removal.remove)();
+    return removal.removePart ? removeUnderLock(removal, true) : early;
   }
   if (!lock) return keep(`${removal.holder ?? 'Hermes'} holds its lock`);
   try {

@@ -41,7 +41,7 @@ export async function planOrphans(work: Work, unusedSince?: number, unread = fal
 
 function judgeAll(work: Work, unusedSince?: number): Omit<Install, 'bytes'>[] {
   work.progress({ step: 'Checking installs' });
-  const guard = guardAt(work.settings);
+  const guard = guardAt(work);
   return listInstalls(work.settings.root).map((name) => {
     const checkout = checkoutOf(name, work.settings);
     const verdict = orKeep(() =>
@@ -69,7 +69,7 @@ function collect(install: string, guard: Guard, work: Work, unusedSince?: number
     judge: () => judge(install, checkoutOf(install, work.settings), guard, work, unusedSince),
     remove: () => dismantle(install, guard),
     // Dismantling unlinks the lock, which only its holder may do.
-    makeRoom: () => guard.remove(...payloadOf(install).slice(0, 1)),
+    removePart: () => guard.remove(...payloadOf(install).slice(0, 1)),
   });
 }
 
@@ -85,7 +85,7 @@ function judge(install: string, checkout: RecordedCheckout, guard: Guard, work: 
   }
   const hold =
     guard.obstacle(install) ??
-    guard.blind ??
+    guard.locksUntrusted ??
     publicationHold(install) ??
     lockHold(join(install, PREPARE_LOCK)) ??
     lockHold(join(install, TEST_LOCK)) ??

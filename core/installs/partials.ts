@@ -13,7 +13,7 @@ const STALE_AFTER_MS = 6 * HOUR;
 
 export const partialsCleaner: Cleaner = {
   plan(work) {
-    const guard = guardAt(work.settings);
+    const guard = guardAt(work);
     const files = filesIn(join(work.settings.root, 'cache', 'partials'), /^[\da-f]{64}\.(part|ranges)$/);
     const judged = files
       // A pair is one candidate, so that no plan can part them.
@@ -50,6 +50,6 @@ function judge(file: string, guard: Guard, work: Work): Verdict {
   const ages = pairOf(file).map((half) => byAge(lstatSync(half).mtimeMs, STALE_AFTER_MS, work));
   return unlessHeld(
     ages.find(({ verdict }) => verdict === 'keep') ?? ages[0] ?? keep('it is already gone'),
-    () => guard.obstacle(file) ?? guard.obstacle(lockOf(file)) ?? guard.blind ?? guard.inUse(file),
+    () => guard.obstacle(file) ?? guard.obstacle(lockOf(file)) ?? guard.locksUntrusted ?? guard.inUse(file),
   );
 }

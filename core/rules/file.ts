@@ -4,7 +4,7 @@ import { dirname, join } from 'node:path';
 import { distance } from 'fastest-levenshtein';
 import { type Document, isMap, isScalar, LineCounter, type Pair, parseDocument } from 'yaml';
 import { codeOf, isDiskFull, messageOf, Refusal, UsageError } from '../errors.js';
-import { makeRoom, reserveBytes } from '../home/reserve.js';
+import { reserveBytes, spendReserve } from '../home/reserve.js';
 import { readYamlText, strayIn, withLineFeeds } from '../home/yaml.js';
 import { readDisk } from '../system/disk.js';
 import { saveText } from '../system/save.js';
@@ -162,7 +162,7 @@ export function hasRoomForRules(root: string): boolean {
 function write(root: string, text: string): void {
   const path = rulesPath(root);
   try {
-    makeRoom(root, MiB);
+    spendReserve(root, MiB);
     if (!existsSync(dirname(path))) mkdirSync(dirname(path), { mode: 0o700 });
     saveText(path, text);
   } catch (error) {

@@ -1,5 +1,14 @@
 /** Returns the unused space in session stores. No history changes. SQLite is loaded only when it runs. */
-import { type Candidate, type Cleaner, type Item, type Plan, type Receipt, removals, totalBytes } from '../cleaner.js';
+import {
+  type Candidate,
+  type Cleaner,
+  DELETED_TEXT,
+  type Item,
+  type Plan,
+  type Receipt,
+  removals,
+  totalBytes,
+} from '../cleaner.js';
 import { messageOf } from '../errors.js';
 import { listProfiles, type Profile, storePath } from '../home/profiles.js';
 import { measureFreed } from '../system/disk.js';
@@ -38,7 +47,7 @@ export async function planStores(work: Work, chosen?: Chosen): Promise<StorePlan
       if (!found) continue;
       const { slackBytes: bytes, indexBytes, outlook } = found;
       const obstacle = bytes < WORTH_BYTES ? 'no-need' : outlook.route === 'none' && outlook.obstacle.kind;
-      const waste = indexBytes > bytes / 2 ? 'deleted text that its search index still holds' : 'unused space only';
+      const waste = indexBytes > bytes / 2 ? DELETED_TEXT : 'unused space only';
       const reason = `${waste}; no history changes`;
       if (chosen) candidates.push({ name, bytes, verdict: 'remove', reason, found });
       else if (obstacle)

@@ -2,8 +2,9 @@ import { spawnSync } from 'node:child_process';
 import { readdirSync, readFileSync, readlinkSync, statSync } from 'node:fs';
 import { uptime } from 'node:os';
 import { dirname, isAbsolute } from 'node:path';
-import { codeOf } from '../errors.js';
+import { attempt, codeOf } from '../errors.js';
 import { MiB, SECOND } from '../units.js';
+import type { Work } from '../work.js';
 
 export interface ProcessUse {
   pid: number;
@@ -63,6 +64,11 @@ export function unseenProcess(uses: ProcessUse[], owner?: number): string | unde
   return listOmitsProcesses() ? '/proc hides processes (hidepid)' : undefined;
 }
 
+/** The same for a job. From a container no process of the host's ever shows: a person is told so, and a rule cannot be. */
+export function doubtAboutUses(uses: ProcessUse[], { unattended }: Work, owner?: number): string | undefined {
+  return unattended && isConfined() ? "the host's processes cannot be seen" : unseenProcess(uses, owner);
+}
+
 /** With `hidepid`, a process that cannot be read is not even listed. Init is always there, so it shows whether any is. */
 function listOmitsProcesses(): boolean {
   return process.platform === 'linux' && attempt(() => statSync('/proc/1')) === undefined;
@@ -116,14 +122,6 @@ export function foldersInside({ pid, paths, args = [], cwdId }: ProcessUse): { n
 }
 
 /** A process may exit, or belong to another user, at any point in the walk. */
-function attempt<T>(read: () => T): T | undefined {
-  try {
-    return read();
-  } catch {
-    return undefined;
-  }
-}
-
 function fromProc(): ProcessUse[] {
   const pids = readdirSync('/proc').filter((entry) => /^\d+$/.test(entry));
   if (pids.length === 0) throw new Error('/proc lists no processes');

@@ -5,7 +5,7 @@
 import { isUtf8 } from 'node:buffer';
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { isMissing } from '../errors.js';
-import { bytesOf, type Entry, folderReader, isFolder, type Raw, readEntry } from './folder.js';
+import { bytesOf, type Entry, folderReader, type Raw } from './folder.js';
 
 const ENTRIES_PER_TURN = 2048;
 const ESCAPED = /([\udc80-\udcff])/u;
@@ -30,14 +30,10 @@ export function rawOf(path: string): Raw {
   return /^[ -~]*$/.test(path) ? path : Buffer.from(onDisk(path)).toString('latin1');
 }
 
-function nameOf(raw: string): string {
+export function nameOf(raw: string): string {
   if (raw.search(HIGH_BYTES) < 0) return raw;
   if (isUtf8(bytesOf(raw))) return bytesOf(raw).toString();
   return raw.replace(HIGH_BYTES, (byte) => String.fromCharCode(0xdc00 + byte.charCodeAt(0)));
-}
-
-export function entryAt(path: string): Entry {
-  return readEntry(rawOf(path));
 }
 
 /** Those that are `named`, or all. The folder may be missing, or a symlink. An entry that cannot be read is undefined. */
@@ -55,48 +51,6 @@ export function* entriesIn(folder: string, named?: RegExp): Generator<PathEntry 
 let entriesSeen = 0;
 
 /** Call it for each entry, and await what it gives. Now and then that lets a cancellation through. */
-export function breathe(signal?: AbortSignal): Promise<void> | undefined {
+export function yieldIfDue(signal?: AbortSignal): Promise<void> | undefined {
   return ++entriesSeen % ENTRIES_PER_TURN === 0 ? nextTurn().then(() => signal?.throwIfAborted()) : undefined;
-}
-
-/**
- * Visits a path and all under it, on its own filesystem and through no symlink. `visit` gives false to stay out of a
- * folder. The result is whether everything could be read.
- */
-export async function visitTree(
-  path: string,
-  visit: (found: PathEntry) => unknown,
-  signal?: AbortSignal,
-): Promise<boolean> {
-  const top = { path, name: path.slice(path.lastIndexOf('/') + 1), entry: entryAt(path) };
-  const pending = visit(top) !== false && isFolder(top.entry) ? [path] : [];
-  let whole = true;
-  for (let folder = pending.pop(); folder; folder = pending.pop()) {
-    try {
-      for (const found of entriesIn(folder)) {
-        if (!found) whole = false;
-        else if (visit(found) !== false && isFolder(found.entry) && found.entry.device === top.entry.device)
-          pending.push(found.path);
-        const turn = breathe(signal);
-        if (turn) await turn;
-      }
-    } catch {
-      signal?.throwIfAborted();
-      whole = false;
-    }
-  }
-  return whole;
-}
-
-/** Gives a function that says what removing an entry would free, after all those that it was given before. */
-export function freeableCounter(): (entry: Entry) => number {
-  const linksLeft = new Map<Entry['inode'], number>();
-  return (entry) => {
-    if (isFolder(entry) || (entry.links === 1 && !linksLeft.has(entry.inode))) return entry.bytes;
-    // The count from when the file was first met, since links may be removed while this goes on.
-    const left = (linksLeft.get(entry.inode) ?? entry.links) - 1;
-    if (left > 0) linksLeft.set(entry.inode, left);
-    else linksLeft.delete(entry.inode);
-    return left > 0 ? 0 : entry.bytes;
-  };
 }

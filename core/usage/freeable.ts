@@ -3,7 +3,7 @@ import { realpathSync } from 'node:fs';
 import { basename, dirname, join, relative } from 'node:path';
 import type { Resource } from '../advisor/warning.js';
 import { withDeadline } from '../async.js';
-import { type Plan, removals, totalBytes, totalItems } from '../cleaner.js';
+import { DELETED_TEXT, type Plan, removals, totalBytes, totalItems } from '../cleaner.js';
 import type { Kind } from '../cleaners/leftovers.js';
 import type { Disk } from '../system/disk.js';
 import { isWithin } from '../system/paths.js';
@@ -48,7 +48,7 @@ export async function findFreeable(kinds: Kind[], work: Work, homes: Homes, dead
         deadlineMs,
       );
       for (const { name: path, reason, verdict } of name === 'optimize' ? planned.candidates : []) {
-        if (reason.includes('search index') && sharesFilesystem(homes.base, path))
+        if (reason.startsWith(DELETED_TEXT) && sharesFilesystem(homes.base, path))
           deletedText.push({ canGo: verdict === 'remove' });
       }
       const rows = await byRow(planned, rowOfKind(name), homes, trashFolder(work.settings));

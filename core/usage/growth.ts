@@ -5,9 +5,9 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { Sample, Snapshot } from '../advisor/history.js';
 import type { Disk } from '../system/disk.js';
 import { folderReader, fromRaw, isFolder, toRaw } from '../system/folder.js';
+import { type Visitor, walker } from '../system/walk.js';
 import { HOUR, KiB, MiB, SECOND } from '../units.js';
 import type { Spot } from './sizes.js';
-import { type Visitor, walker } from './walk.js';
 
 const MAX_WATCHED = 5;
 const WATCH_MS = 600;

@@ -1,7 +1,7 @@
 import { realpathSync } from 'node:fs';
 import { basename, dirname, join, resolve } from 'node:path';
 import type { Entry } from '../system/folder.js';
-import { LinkCounter, walker } from './walk.js';
+import { LinkCounter, walker } from '../system/walk.js';
 
 export interface Footprint {
   /** Allocated bytes, with hard links counted once. */

@@ -1,14 +1,16 @@
 /** What fills a filesystem apart from Hermes. All of it is only looked at. */
+
 import { readdirSync, readFileSync, readlinkSync, statSync } from 'node:fs';
 import { join, relative } from 'node:path';
+import { attempt } from '../errors.js';
 import { fromRaw } from '../system/folder.js';
 import { filesystemType, isSharedFilesystem } from '../system/mounts.js';
 import { isWithin } from '../system/paths.js';
+import { type Visitor, type Walked, type WalkOptions, walker } from '../system/walk.js';
 import { MiB } from '../units.js';
 import { type Advice, adviceOutside, CONTAINER_LOG } from './advice.js';
 import { mountPointOf } from './homes.js';
 import { FolderSum, type Measure, pinpoint, type SizedPart, type Spot, Totals } from './sizes.js';
-import { type Visitor, type Walked, type WalkOptions, walker } from './walk.js';
 
 export interface OutsideScan extends Walked {
   /** What it could read. */
@@ -138,13 +140,4 @@ export function deletedButOpen(base: string, since: number): DeletedFile[] {
     }
   }
   return [...found.values()].sort((a, b) => b.bytes - a.bytes);
-}
-
-/** A process may exit, or belong to another user, at any point. */
-function attempt<T>(read: () => T): T | undefined {
-  try {
-    return read();
-  } catch {
-    return undefined;
-  }
 }

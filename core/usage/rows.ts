@@ -1,6 +1,6 @@
 /** The names under which `disk` shows what it finds in a profile's home. Stored snapshots are keyed by them. */
 import { LEFTOVERS } from '../cleaners/leftovers.js';
-import { matcher } from '../cleaners/places.js';
+import { choicesOf, matcher } from '../cleaners/places.js';
 
 export const HISTORY = 'chat history';
 export const WAL = 'database WAL';
@@ -29,22 +29,17 @@ export function rowOfKind(name: string): string {
 }
 
 /** Gives a row to what lies at a path in a home, and to all under it that no longer rule claims. */
-export interface RowRule {
+export interface RowPattern {
   /** One for each name in the path. */
   names: RegExp[];
   row: string;
 }
 
-function rulesFor(pattern: string, row: string): RowRule[] {
+function rulesFor(pattern: string, row: string): RowPattern[] {
   return choicesOf(pattern).map((path) => ({ names: path.split('/').map((name) => matcher(name)), row }));
 }
 
-function choicesOf(pattern: string): string[] {
-  const [choice, words = ''] = /\{([^{}]*)\}/.exec(pattern) ?? [];
-  return choice ? words.split(',').flatMap((word) => choicesOf(pattern.replace(choice, word))) : [pattern];
-}
-
-function longestMatch(rules: RowRule[], path: string): RowRule | undefined {
+function longestMatch(rules: RowPattern[], path: string): RowPattern | undefined {
   const names = path.split('/');
   return rules
     .filter((rule) => rule.names.length <= names.length && rule.names.every((name, at) => name.test(names[at] ?? '')))
@@ -76,9 +71,9 @@ const KINDS = LEFTOVERS.flatMap(({ name, paths }) =>
     .flatMap((path) => rulesFor(path.replace(/(\/(\*[^/]*|<stamp>))+$/, ''), rowOfKind(name))),
 );
 
-export const ROW_RULES: RowRule[] = [...AREAS, ...KINDS, ...rulesFor('cache', 'media cache')];
+export const ROW_PATTERNS: RowPattern[] = [...AREAS, ...KINDS, ...rulesFor('cache', 'media cache')];
 
 /** The row of a path in a home. Undefined for one that goes by its own name. */
 export function rowAt(pathInHome: string): string | undefined {
-  return pathInHome.split('/').includes('.worktrees') ? WORKTREES : longestMatch(ROW_RULES, pathInHome)?.row;
+  return pathInHome.split('/').includes('.worktrees') ? WORKTREES : longestMatch(ROW_PATTERNS, pathInHome)?.row;
 }

@@ -3,11 +3,11 @@ import { realpathSync } from 'node:fs';
 import { join } from 'node:path';
 import { type Entry, fromRaw, isFolder, isSymlink, type Raw, toRaw } from '../system/folder.js';
 import { listMounts } from '../system/mounts.js';
+import { type Visitor, type Walked, type WalkOptions, walker } from '../system/walk.js';
 import { MiB } from '../units.js';
 import { type Detour, detoursAmong, type Homes, homeOf, sharesFilesystem } from './homes.js';
-import { ROW_RULES, type RowRule, SMALL_FILES, TRASH, WORKTREES } from './rows.js';
+import { ROW_PATTERNS, type RowPattern, SMALL_FILES, TRASH, WORKTREES } from './rows.js';
 import { FolderSum, type SizedPart, Totals } from './sizes.js';
-import { type Visitor, type Walked, type WalkOptions, walker } from './walk.js';
 
 /** A single file in a home gets a row of its own from this size. */
 const OWN_ROW_BYTES = 10 * MiB;
@@ -30,12 +30,12 @@ export interface ScanOptions extends Pick<WalkOptions, 'signal' | 'deadline'> {
 
 export async function scan(homes: Homes, { since, trashDir, onProgress, ...options }: ScanOptions): Promise<Scan> {
   const rows = new Map<string, SizedPart[]>();
-  const plant = (row: string, tree: SizedPart): void => {
+  const addTree = (row: string, tree: SizedPart): void => {
     rows.set(row, [...(rows.get(row) ?? []), tree]);
   };
   const apart = (row: string, part: SizedPart, folder: Raw): FolderSum => {
     part.name = join(folder, part.name);
-    plant(row, part);
+    addTree(row, part);
     return new FolderSum(part, totals);
   };
   const totals: Totals = new Totals(since, (part, folder) =>
@@ -43,7 +43,7 @@ export async function scan(homes: Homes, { since, trashDir, onProgress, ...optio
   );
   const shared: Shared = { totals, sorters: [], symlinks: [] };
 
-  const tops = [...homes.here.keys()].map((home) => new Sorter(shared, toRaw(home), ROW_RULES, SMALL_FILES));
+  const tops = [...homes.here.keys()].map((home) => new Sorter(shared, toRaw(home), ROW_PATTERNS, SMALL_FILES));
   const starts = tops.map((top): [string, Visitor] => [fromRaw(top.name), { visit: (entry) => top.enter(entry) }]);
   const trash = realPathOn(homes.base, trashDir);
   if (trash && !homes.here.has(trash)) {
@@ -65,7 +65,7 @@ export async function scan(homes: Homes, { since, trashDir, onProgress, ...optio
   for (const sorter of shared.sorters) sorter.close();
   for (const { sums } of tops) {
     for (const [row, { part }] of sums) {
-      for (const [name, tree] of row === SMALL_FILES ? ownRows(part) : [[row, part] as const]) plant(name, tree);
+      for (const [name, tree] of row === SMALL_FILES ? ownRows(part) : [[row, part] as const]) addTree(name, tree);
     }
   }
 
@@ -118,7 +118,7 @@ class Sorter implements Visitor {
     private readonly shared: Shared,
     readonly name: Raw,
     /** Those that match the path so far, and go deeper. */
-    private readonly rules: RowRule[],
+    private readonly rules: RowPattern[],
     /** For the entries that no rule claims. */
     private readonly row: string,
     private readonly parent?: Sorter,
@@ -138,7 +138,7 @@ class Sorter implements Visitor {
 
   visit(entry: Entry, folder: Raw): Visitor | undefined {
     const { depth, rules } = this;
-    const matches = (rule: RowRule): boolean => rule.names[depth]?.test(entry.name) ?? false;
+    const matches = (rule: RowPattern): boolean => rule.names[depth]?.test(entry.name) ?? false;
     const row = rules.find((rule) => rule.names.length === depth + 1 && matches(rule))?.row ?? this.row;
     if (isSymlink(entry)) this.shared.symlinks.push(fromRaw(`${folder}/${entry.name}`));
     if (!isFolder(entry)) return this.sumFor(row).visit(entry, folder);

@@ -1,8 +1,8 @@
 /** A tree of sizes that keeps only what is large enough to name, and the search in it for what explains a total. */
 import { dirname } from 'node:path';
 import { type Entry, fromRaw, isFolder, type Raw } from '../system/folder.js';
+import { LinkCounter, type Visitor } from '../system/walk.js';
 import { KiB } from '../units.js';
-import { LinkCounter, type Visitor } from './walk.js';
 
 /** A part is kept if it has this share of the bytes or files counted so far, and at least these many. */
 const KEPT = { share: 1 / 1000, bytes: 256 * KiB, files: 100 };
@@ -200,9 +200,9 @@ function splitName(name: Raw, isFile: boolean): [start?: Raw, ending?: Raw] {
 
 export interface Pinpointing {
   by: Measure;
-  /** Nothing smaller than this share of the whole is named in its spot. */
+  /** A part smaller than this share of the whole is not named. */
   share: number;
-  /** Spots to name whole. */
+  /** Folders to name without looking inside. */
   stopAt?(path: string): boolean;
 }
 

@@ -44,13 +44,15 @@ async function planForRootDisk(work: Work, { olderThanMs = 0 }: Limits): Promise
   };
   // An age that was meant for dumps or backups must not expose a tree that was worked in this morning.
   const plan = await planWorktrees(here, { olderThanMs: Math.max(olderThanMs, DEFAULT_OLDER_THAN_MS) }, work);
-  const blind = removals(plan).length > 0 && !plan.seesAllProcesses;
+  const processesHidden = removals(plan).length > 0 && !plan.seesAllProcesses;
   const passedBy = plan.problems.length + known.paths.length - here.paths.length;
   const warnings = [
     ...(passedBy > 0
       ? [`Worktrees were not checked in ${count(passedBy, 'place')} (gone, unreadable or on another disk).`]
       : []),
-    ...(blind ? ["This is a container, so the host's processes cannot be seen. One may be using a worktree."] : []),
+    ...(processesHidden
+      ? ['Some processes cannot be seen from here, as in a container. One may be using a worktree.']
+      : []),
   ];
   return { ...plan, candidates: plan.candidates.map((tree) => ({ ...tree, name: tree.path })), warnings };
 }

@@ -1,8 +1,8 @@
 import { basename, dirname } from 'node:path';
-import { isConfined, unseenProcess } from '../system/processes.js';
+import { doubtAboutUses } from '../system/processes.js';
 import { formatDuration } from '../units.js';
 import type { Work } from '../work.js';
-import { type Idle, inspect, type Kept, kept, lookAround, type Surroundings, unchecked } from './inspect.js';
+import { type Idle, inspect, type Kept, kept, lookAround, unchecked } from './inspect.js';
 import { type Repository, TREES_FOLDER } from './repository.js';
 import { type Standing, standings } from './standing.js';
 
@@ -50,18 +50,14 @@ export async function judge(
       );
       const standingOf = await history;
       const found = byStanding(tree, await standingOf(tree.head), rules, repo);
-      const doubt = found.verdict === 'remove' && !rules.assumeIdle && doubtAbout(tree, around, work);
+      const doubt =
+        found.verdict === 'remove' && !rules.assumeIdle && doubtAboutUses(around.processes ?? [], work, tree.owner);
       judged.push(doubt ? { ...kept(tree, `may be in use: ${doubt}`), unseen: true } : found);
     } catch (error) {
       judged.push(unchecked(tree, error));
     }
   });
   return judged;
-}
-
-/** From a container no process of the host's ever shows. A person is told so and decides; a scheduled job cannot. */
-function doubtAbout({ owner }: Idle, { processes = [] }: Surroundings, { unattended }: Work): string | undefined {
-  return unattended && isConfined() ? "the host's processes cannot be seen" : unseenProcess(processes, owner);
 }
 
 function byStanding(tree: Idle, standing: Standing, { named }: Criteria, { trunk }: Repository): Kept | Removable {

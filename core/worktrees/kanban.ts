@@ -32,18 +32,18 @@ const TASKS = `
 /** Boards belong to the data root, not to a profile. */
 export function readKanban(settings: RootSettings): Kanban {
   const kanban: Kanban = { tasks: [], problems: [] };
-  const attempt = <T>(path: string, read: () => T[]): T[] => {
+  const readOrNote = <T>(path: string, read: () => T[]): T[] => {
     try {
       return unlessMissing(read) ?? [];
     } catch (error) {
-      kanban.problems.push({ path, reason: `cannot be read, so its tasks' trees stay (${messageOf(error)})` });
+      kanban.problems.push({ path, reason: `cannot be read, so kanban's own trees stay (${messageOf(error)})` });
       return [];
     }
   };
   const boards = join(settings.root, 'kanban', 'boards');
-  const folders = [settings.root, ...attempt(boards, () => readdirSync(boards)).map((slug) => join(boards, slug))];
+  const folders = [settings.root, ...readOrNote(boards, () => readdirSync(boards)).map((slug) => join(boards, slug))];
   for (const board of folders.map((folder) => join(folder, 'kanban.db'))) {
-    kanban.tasks = kanban.tasks.concat(attempt(board, () => tasksOn(board, settings)));
+    kanban.tasks = kanban.tasks.concat(readOrNote(board, () => tasksOn(board, settings)));
   }
   return kanban;
 }

@@ -12,7 +12,7 @@ import { type Criteria, judge, type Removable } from './judge.js';
 import type { Tree } from './plan.js';
 import { changeRefs, headRef, reflogRefs, type SavedRef } from './refs.js';
 import { openRepository, type Repository } from './repository.js';
-import { archiveSite, makeRoom } from './room.js';
+import { archiveSite, removeRebuildable } from './room.js';
 
 /** The tree is no longer what the plan showed. */
 export class Changed extends Error {}
@@ -44,8 +44,8 @@ export async function removeTree(tree: Tree, rules: Criteria, work: Work): Promi
       throw new Changed('its files changed while they were being saved');
     }
   };
-  if (archive) await makeRoom(archiveSite(work.settings.root), totalBytes(found.loose), found);
-  if (refs.length > 0) await makeRoom(repo.commonDir, 0, found);
+  if (archive) await removeRebuildable(archiveSite(work.settings.root), totalBytes(found.loose), found);
+  if (refs.length > 0) await removeRebuildable(repo.commonDir, 0, found);
   if (archive) await archiveFiles(tree.path, found.loose, archive);
   try {
     await saveRefs(repo, refs, checkUnchanged);

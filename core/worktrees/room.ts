@@ -64,7 +64,7 @@ export function forecastRoom(root: string): RoomForecast {
  * Sees to it that `bytes` can be written in `folder`, for a tree that has just been cleared to go. On a full disk its
  * rebuildable folders, which are not saved in any case, go first; but only if that would be enough.
  */
-export async function makeRoom(folder: string, bytes: number, tree: Removable): Promise<void> {
+export async function removeRebuildable(folder: string, bytes: number, tree: Removable): Promise<void> {
   const shortfall = bytes + OVERHEAD_BYTES - readDisk(folder).freeBytes;
   if (shortfall <= 0) return;
   if (!(await canSpare(tree, folder, shortfall))) throw new Refusal(tooLittle(folder));

@@ -103,12 +103,17 @@ export class Notifier {
   async withdraw(subject: string): Promise<void> {
     const told = this.journal.get('told', this.keyOf(subject));
     const host = this.standing.get(subject);
-    this.backoff.note(subject, true);
+    this.resetBackoff(subject);
     this.standing.delete(subject);
     if (told) this.journal.put('told', this.keyOf(subject), undefined);
     // A desktop notification outlives this process. What is needed to edit a chat message does not.
     if (host || (told && this.audience.name !== 'chat'))
       await this.audience.deliver({ host: host ?? '', subject, reply: { blocks: [] }, profiles: [] });
+  }
+
+  /** What could not be delivered on this subject is no longer to be said, so the next alert need not wait. */
+  resetBackoff(subject: string): void {
+    this.backoff.note(subject, true);
   }
 
   /** One round for the receipts that this host has kept. */
@@ -119,7 +124,7 @@ export class Notifier {
       const delivered = await this.send(subject, () => ({ host, subject, reply, profiles, receipt: { id, asker } }));
       const givenUp = this.backoff.isAtLongest(subject) && Date.now() - at > RECEIPT_KEPT_MS;
       if (delivered.length === 0 && !givenUp) continue;
-      this.backoff.note(subject, true);
+      this.resetBackoff(subject);
       this.journal.put('receipt', id, undefined);
     }
   }

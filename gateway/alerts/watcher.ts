@@ -49,6 +49,8 @@ export class Watcher {
   private readonly rounds: Repeating[];
   /** By audience and filesystem: what the last warning blamed. */
   private readonly culprits = new Map<string, Culprit | undefined>();
+  /** The same: the level of the warning that was due at the last check. */
+  private readonly levels = new Map<string, Notice['level'] | undefined>();
   private trouble: string | undefined;
 
   constructor(
@@ -147,9 +149,11 @@ export class Watcher {
     const key = `${notifier.audience.name} ${profiles[0].name}`;
     const told = journal.get('warning', key) ?? QUIET;
     const { state, notice } = assess(told, { ...filesystem, now: Date.now(), mutedUntil: journal.get('mute') });
+    const subject = `warning ${profiles[0].name}`;
+    if (this.levels.get(key) !== notice?.level) notifier.resetBackoff(subject);
+    this.levels.set(key, notice?.level);
     if (notice?.level === 'recovered' && !(await this.hasSettled(key))) return;
     if (notice) {
-      const subject = `warning ${profiles[0].name}`;
       const delivered = await notifier.send(subject, async () => {
         const { reply, culprit } = await this.word(notice, filesystem);
         this.culprits.set(key, culprit);

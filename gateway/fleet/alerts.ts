@@ -8,12 +8,14 @@ import { messageOf } from '../../core/errors.js';
 import { DAY, SECOND } from '../../core/units.js';
 import type { Channels } from '../alerts/channels.js';
 import type { Alert, Audience, Report } from '../alerts/notifier.js';
-import { admit, sendJob } from '../jobs/bullmq.js';
+import { acceptJob, sendJob } from '../jobs/bullmq.js';
 import type { RedisLink } from '../redis.js';
 import type { Service } from '../service.js';
 import { alertJob, report, timingFor, valid } from './protocol.js';
 
 export const ALERTS = 'alerts';
+/** A whole fleet's alerts can be answered in one moment, and each worker must still find its own. */
+const KEPT_ALERTS = 2000;
 /** After this, a post is too old to stand for a new alert. */
 const POST_COUNTS_FOR_MS = DAY;
 
@@ -29,7 +31,14 @@ export function throughGateway({ settings, journal, log }: Service, redis: Redis
       const attemptId = earlier?.gist === gist ? earlier.id : randomUUID();
       if (!alert.receipt) journal.update('attempt', subject, { id: attemptId, gist });
       try {
-        const job = { queue: ALERTS, id: randomUUID(), name: subject, data: { attemptId, alert }, signal };
+        const job = {
+          queue: ALERTS,
+          id: randomUUID(),
+          name: subject,
+          data: { attemptId, alert },
+          kept: KEPT_ALERTS,
+          signal,
+        };
         const answer = valid(report, await sendJob(redis, timing, job));
         journal.update('attempt', subject, undefined);
         return answer;
@@ -51,7 +60,7 @@ export function receiveAlerts(
 ): (job: Pick<Job, 'data'>) => Promise<Report> {
   const posting = new Map<string, Promise<Report>>();
   return async (job) => {
-    const { attemptId, alert } = await admit(redis, async () => {
+    const { attemptId, alert } = await acceptJob(redis, async () => {
       const data = valid(alertJob, job.data);
       // The buttons under a namesake's alert would act on this host.
       if (data.alert.host === host?.name) throw new Error(`"${host.name}" is not a name that a worker may have`);

@@ -1,5 +1,5 @@
 /** What crosses Redis between a gateway and its workers. Everything is validated where it arrives. */
-import { z } from 'zod';
+import { z } from 'zod/v3';
 import { PLATFORMS, type Request } from '../../commands/command.js';
 import type { Reply } from '../../commands/reply.js';
 import { SECOND } from '../../core/units.js';
@@ -48,7 +48,7 @@ export const reply: z.ZodType<Reply> = z.object({
     .optional(),
   receiptFrom: strings.optional(),
   image: z.object({ pngBase64: z.string(), alt: z.string() }).optional(),
-  data: z.looseObject({}).optional(),
+  data: z.object({}).passthrough().optional(),
 });
 
 const id = z.string().regex(/^[0-9a-f]{8}$/);
@@ -60,15 +60,17 @@ const asker = z.object({
 });
 
 /** Strict, since a term that a worker did not understand might have made the request safer. */
-export const request: z.ZodType<Request> = z.strictObject({
-  id,
-  argv: strings,
-  asker: asker.optional(),
-  pressed: z.boolean().optional(),
-  confirms: z.strictObject({ planId: id, hosts: strings, flags: strings }).optional(),
-  partOf: id.optional(),
-  deadline: z.number().optional(),
-});
+export const request: z.ZodType<Request> = z
+  .object({
+    id,
+    argv: strings,
+    asker: asker.optional(),
+    pressed: z.boolean().optional(),
+    confirms: z.object({ planId: id, hosts: strings, flags: strings }).strict().optional(),
+    partOf: id.optional(),
+    deadline: z.number().optional(),
+  })
+  .strict();
 
 /** A job's progress, or a reply that comes before its last. */
 export const update = z.union([
@@ -84,7 +86,7 @@ const alert: z.ZodType<Alert> = z.object({
   profiles: z.array(
     z.object({
       name: z.string(),
-      homes: z.partialRecord(z.enum(PLATFORMS), channel.optional()),
+      homes: z.record(z.enum(PLATFORMS), channel.optional()),
       blocks: z.array(block),
     }),
   ),

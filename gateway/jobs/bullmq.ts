@@ -1,8 +1,8 @@
 /**
  * A host's queue in BullMQ. A job's data is the Request, its progress the command's, and its result the Reply.
  *
- * A command runs at most once and never late: a stalled job is not retried, a sender that gives up removes its job, and
- * a host starts no job whose deadline has passed by Redis's clock.
+ * A command runs at most once and never late: a stalled job is not retried, a sender removes a job that was not picked up in
+ * time, and a host starts no job whose deadline has passed by Redis's clock.
  */
 import type { Job } from 'bullmq';
 import { LRUCache } from 'lru-cache';
@@ -14,7 +14,7 @@ import { messageOf } from '../../core/errors.js';
 import { HOUR, SECOND } from '../../core/units.js';
 import { request as requestShape, type Timing, valid } from '../fleet/protocol.js';
 import { type Listener, type LocalHost, NOBODY } from '../host.js';
-import type { QueueWorker, RedisLink } from '../redis.js';
+import { KEPT, type QueueWorker, type RedisLink } from '../redis.js';
 
 /** How long this host's own job may sit in Redis before it counts as lost there. */
 const HAND_OVER_MS = 4 * SECOND;
@@ -99,7 +99,7 @@ export class HostQueue {
     try {
       if (!this.consumer) throw new Error("this host's name is not yet free there");
       // With no deadline, no other process would start it, even one that has this host's name.
-      await redis.on(queueOf(this.host.name), (queue) =>
+      await redis.withQueue(queueOf(this.host.name), (queue) =>
         queue.add(jobNameOf(request), request, { jobId: jobIdOf(request.id) }),
       );
     } catch (error) {
@@ -115,7 +115,7 @@ export class HostQueue {
     const own = this.own.get(job.data?.id);
     this.own.delete(job.data?.id);
     if (own) return own(job);
-    const request = await admit(this.redis, async () => {
+    const request = await acceptJob(this.redis, async () => {
       const request = valid(requestShape, job.data);
       const objection = await this.objection();
       if (objection) throw new Error(objection);
@@ -143,7 +143,7 @@ export class HostQueue {
 }
 
 /** Gives what `read` makes of a job, or fails the job in a way that tells its sender that nothing was done. */
-export async function admit<T extends { deadline?: number }>(redis: RedisLink, read: () => Promise<T>): Promise<T> {
+export async function acceptJob<T extends { deadline?: number }>(redis: RedisLink, read: () => Promise<T>): Promise<T> {
   try {
     // After an outage, the connection that brought the job may be back a moment before the one that tells the time.
     await redis.connected();
@@ -170,6 +170,8 @@ interface Sending {
   id: string;
   name: string;
   data: object;
+  /** How many finished jobs the queue must keep, if many senders wait on it at once. */
+  kept?: number;
   onProgress?(update: unknown): void;
   /** Ends the wait, and not the job. */
   signal: AbortSignal;
@@ -177,7 +179,7 @@ interface Sending {
 
 /** Adds a job for another process, and gives its result. Throws Unanswered. */
 export async function sendJob(redis: RedisLink, timing: Timing, sending: Sending): Promise<unknown> {
-  const { queue, name, data, onProgress = () => {}, signal } = sending;
+  const { queue, name, data, kept, onProgress = () => {}, signal } = sending;
   const jobId = jobIdOf(sending.id);
   const unusable = (error: unknown): Unanswered =>
     new Unanswered(`Redis cannot be used (${redis.explain(error)})`, false);
@@ -186,7 +188,9 @@ export async function sendJob(redis: RedisLink, timing: Timing, sending: Sending
   if (signal.aborted) throw new Unanswered('hermes-keeper is stopping', false);
 
   await redis
-    .on(queue, (jobs) => jobs.add(name, { ...data, deadline }, { jobId }))
+    .withQueue(queue, (jobs) =>
+      jobs.add(name, { ...data, deadline }, { jobId, ...(kept && { removeOnComplete: { ...KEPT, count: kept } }) }),
+    )
     .catch((error) => {
       // After a timeout or a lost connection the job may be there all the same, so only Redis's own no is final.
       if (error.name === 'ReplyError') throw unusable(error);
@@ -232,12 +236,12 @@ async function lookAt(
   deadline: number,
 ): Promise<Ending | 'alive' | 'missing' | 'expired'> {
   const late = (await redis.now()) > deadline;
-  const job = await redis.on(queue, (jobs) => jobs.getJob(jobId));
+  const job = await redis.withQueue(queue, (jobs) => jobs.getJob(jobId));
   if (!job) return 'missing';
   if (job.finishedOn) return job;
   // Its worker renews this lock for as long as it lives.
   if (job.processedOn) return (await redis.client.exists(redis.key(`${queue}:${jobId}:lock`))) ? 'alive' : 'missing';
   if (!late) return 'alive';
-  await redis.on(queue, (jobs) => jobs.remove(jobId)).catch(() => {});
+  await redis.withQueue(queue, (jobs) => jobs.remove(jobId)).catch(() => {});
   return 'expired';
 }

@@ -6,7 +6,7 @@ import { bounded, CANCELLED, failure } from '../../commands/reply.js';
 import { withAlways } from '../../commands/rules/words.js';
 import { throttle } from '../../core/async.js';
 import { Refusal } from '../../core/errors.js';
-import { makeRoom, RESERVE_BYTES } from '../../core/home/reserve.js';
+import { RESERVE_BYTES, spendReserve } from '../../core/home/reserve.js';
 import { type Lock, tryLock } from '../../core/system/flock.js';
 import { filesystemType, isSharedFilesystem } from '../../core/system/mounts.js';
 import { formatBytes, MiB, SECOND } from '../../core/units.js';
@@ -76,7 +76,7 @@ async function planAndApply(
   confirmed: boolean,
 ): Promise<Omit<Result, 'profile'>> {
   const spend = (bytes: number): number =>
-    command.needsNoRoom || context.flags.includes('dry-run') ? 0 : makeRoom(context.settings.root, bytes);
+    command.needsNoRoom || context.flags.includes('dry-run') ? 0 : spendReserve(context.settings.root, bytes);
   let spent = spend(ROOM_TO_PLAN_BYTES);
   if (plan === undefined) {
     const proposal = await command.plan(context);

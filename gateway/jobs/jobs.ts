@@ -20,14 +20,14 @@ const DEAD_AFTER_MS = 4 * SEEN_EVERY_MS;
 
 type Observer = (job: JobRecord, results: Result[]) => void;
 
-interface Job {
+interface ActiveJob {
   entry: JobEntry;
   cancellation: AbortController;
   ended: Promise<Result[]>;
 }
 
 export class Jobs {
-  private readonly active = new Map<string, Job>();
+  private readonly active = new Map<string, ActiveJob>();
   private readonly inTurn = pLimit(1);
   private readonly observers: Observer[] = [];
   private readonly ticker = setInterval(() => this.keepInTouch(), SECOND).unref();

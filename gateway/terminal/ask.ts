@@ -38,7 +38,11 @@ async function askWhereDue(values: Input['values']): Promise<void> {
     clearTimeout(timer);
     if (!answer) leaving.abort();
     const argv = answer && ['autoprune', answer, '--if-unanswered', '--profile', profile.name];
-    print(argv ? await terminal.run(argv, { progress: showProgress, notice: print }, askAtPrompt) : UNCHANGED);
+    print(
+      argv
+        ? await terminal.run(argv, { progress: showProgress, notice: print }, askAtPrompt(leaving.signal))
+        : UNCHANGED,
+    );
     return true;
   });
   const question = terminal.host && new Question(terminal.host, new Notifier(new Journal(), audience));

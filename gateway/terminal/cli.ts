@@ -47,11 +47,15 @@ async function runCommand(command: Command, input: Input, argv: string[]): Promi
   const { askAtPrompt, openTerminal, reachOf, withoutAsking } = await import('./terminal.js');
   const settings = loadSettings(input.values);
   const terminal = await openTerminal(settings, reachOf(command, input, settings));
-  onInterrupt(() => void terminal.close());
+  const interruption = new AbortController();
+  onInterrupt(() => {
+    interruption.abort();
+    void terminal.close();
+  });
 
   const json = input.flags.includes('json');
   const listener = { progress: showProgress, notice: (reply: Reply) => json || print(reply) };
-  const reply = await terminal.run(argv, listener, json ? withoutAsking : askAtPrompt);
+  const reply = await terminal.run(argv, listener, json ? withoutAsking : askAtPrompt(interruption.signal));
   print(reply, json);
   await terminal.close();
   return EXIT_CODES[reply.outcome ?? 'done'];

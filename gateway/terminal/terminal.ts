@@ -115,8 +115,10 @@ export const withoutAsking: Ask = async (plan) => {
   return { ...plan, footer, outcome: 'usage', data: { ...plan.data, confirmed: false } };
 };
 
-export const askAtPrompt: Ask = async (plan) => {
-  if (!hasTerminal()) return withoutAsking(plan);
-  print(withKeys(plan));
-  return (await prompt(GO_AHEAD)) ?? '';
-};
+export function askAtPrompt(interrupted: AbortSignal): Ask {
+  return async (plan) => {
+    if (!hasTerminal()) return withoutAsking(plan);
+    print(withKeys(plan));
+    return (await prompt(GO_AHEAD, interrupted)) ?? '';
+  };
+}

@@ -1,6 +1,8 @@
 /** Where Hermes's data root is on this host, also when Hermes runs in a container. */
+
 import { existsSync, readdirSync, readFileSync, realpathSync, statSync } from 'node:fs';
 import { delimiter, dirname, join, relative } from 'node:path';
+import { attempt } from '../../../core/errors.js';
 import { findHome } from '../../../core/home/root.js';
 import { isWithin } from '../../../core/system/paths.js';
 
@@ -9,22 +11,13 @@ export const IMAGE_ROOT = '/opt/data';
 const IMAGE_USER = 10_000;
 const DOCKER_VOLUMES = '/var/lib/docker/volumes';
 
-/** Most of what is looked at here belongs to other users, or is not there. */
-function look<T>(read: () => T): T | undefined {
-  try {
-    return read();
-  } catch {
-    return undefined;
-  }
-}
+const inside = (folder: string): string[] => attempt(() => readdirSync(folder).map((name) => join(folder, name))) ?? [];
 
-const inside = (folder: string): string[] => look(() => readdirSync(folder).map((name) => join(folder, name))) ?? [];
-
-export const isFolder = (path: string): boolean => look(() => statSync(path).isDirectory()) ?? false;
+export const isFolder = (path: string): boolean => attempt(() => statSync(path).isDirectory()) ?? false;
 
 /** Each mount of a process: the device, the folder of that device that it shows, and where. */
 function mountsOf(processFolder: string): { device: string; folder: string; point: string }[] {
-  const table = look(() => readFileSync(join(processFolder, 'mountinfo'), 'utf8')) ?? '';
+  const table = attempt(() => readFileSync(join(processFolder, 'mountinfo'), 'utf8')) ?? '';
   const decoded = (path = ''): string =>
     path.replace(/\\([0-7]{3})/g, (_, octal: string) => String.fromCharCode(Number.parseInt(octal, 8)));
   return [...table.matchAll(/^\d+ \d+ (\S+) (\S+) (\S+)/gm)].map(([, device = '', folder, point]) => ({
@@ -53,7 +46,7 @@ function containerRoots(): string[] {
 export function findRoots(): string[] {
   const usual = findHome({ ...process.env, HERMES_HOME: undefined }).spelled;
   if (isFolder(usual) && !process.env.SUDO_USER) return [usual];
-  const accounts = (look(() => readFileSync('/etc/passwd', 'utf8')) ?? '').split('\n');
+  const accounts = (attempt(() => readFileSync('/etc/passwd', 'utf8')) ?? '').split('\n');
   const homes = [...accounts.flatMap((line) => line.split(':')[5] || []), ...inside('/home'), ...inside('/Users')];
   const volumes = inside(DOCKER_VOLUMES)
     .map((volume) => join(volume, '_data'))
@@ -74,5 +67,5 @@ export function findHermesCommand(root: string): string | undefined {
   return folders
     .filter((folder) => folder.startsWith('/'))
     .map((folder) => join(folder, 'hermes'))
-    .find((path) => look(() => statSync(path).isFile()));
+    .find((path) => attempt(() => statSync(path).isFile()));
 }

@@ -169,6 +169,15 @@ async function runAsRoot(root: string, { values }: Input, dialog: Dialog): Promi
   const command = [...PROGRAM, ...process.argv.slice(2), ...(values.home ? [] : ['--home', root])];
   const why = `${root} belongs to user ${statSync(root).uid}, so setup needs root.`;
   const refusal = new Refusal(`${why} Run it again with sudo, and --home ${shellWord(root)}`);
+  // sudo logs its command line, and the variables that it is told to keep.
+  if (
+    values.token ||
+    values['app-token'] ||
+    kept.some((name) => /_TOKEN$/.test(name) || /:.*@/.test(process.env[name] ?? ''))
+  )
+    throw new Refusal(
+      `${refusal.message}\nsudo logs what it is given, so paste a token when asked, or use --token-file.`,
+    );
   if (!(await dialog.confirm(`${why} Go on with sudo?`))) throw refusal;
   const options = [
     ...(dialog.interactive ? [] : ['-n']),

@@ -1,7 +1,7 @@
 import { execFileSync } from 'node:child_process';
 import { existsSync, statfsSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { buildReserve, makeRoom, reserveBytes } from '../../../core/home/reserve.js';
+import { buildReserve, reserveBytes, spendReserve } from '../../../core/home/reserve.js';
 import { MiB } from '../../../core/units.js';
 import { fill, freeBytes, mountFilesystem } from '../../support/mount.js';
 import { describeWith } from '../../support/needs.js';
@@ -28,9 +28,9 @@ describeWith(['mount'], 'the reserve', () => {
   test('is spent only when bytes are short, and not rebuilt from the room that it gave', () => {
     const root = mountFilesystem('tmpfs', 80);
     buildReserve(root);
-    expect(makeRoom(root, 4 * MiB)).toBe(0);
+    expect(spendReserve(root, 4 * MiB)).toBe(0);
     fill(root);
-    expect(makeRoom(root, 4 * MiB)).toBe(8 * MiB);
+    expect(spendReserve(root, 4 * MiB)).toBe(8 * MiB);
     buildReserve(root);
     expect(freeBytes(root)).toBe(8 * MiB);
   });
@@ -40,7 +40,7 @@ describeWith(['mount'], 'the reserve', () => {
     execFileSync('mount', ['-o', 'remount,nr_inodes=200', root]);
     buildReserve(root);
     for (let n = statfsSync(root).ffree; n > 0; n--) writeFileSync(join(root, `${n}`), '');
-    makeRoom(root, 0);
+    spendReserve(root, 0);
     buildReserve(root);
     expect(statfsSync(root).ffree).toBe(13);
     expect(existsSync(join(root, 'keeper/reserve'))).toBe(false);

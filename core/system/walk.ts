@@ -1,8 +1,9 @@
 import { basename, dirname } from 'node:path';
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { isMissing } from '../errors.js';
-import { type Entry, folderReader, isFolder, type PassBy, type Raw, readEntry, toRaw } from '../system/folder.js';
-import { listMounts } from '../system/mounts.js';
+import { type Entry, folderReader, isFolder, type PassBy, type Raw, readEntry } from './folder.js';
+import { listMounts } from './mounts.js';
+import { nameOf, type PathEntry, rawOf } from './tree.js';
 
 const ENTRIES_PER_TURN = 4096;
 const ENTRIES_PER_CLOCK_CHECK = 64;
@@ -51,13 +52,15 @@ interface Waiting {
   entries: Generator<Entry | undefined> | undefined;
 }
 
+/** Counted over all walks, so that many small ones yield too. */
+let seen = 0;
+
 /** Its walks follow no symlink and enter no mount. */
 export function walker({ signal, deadline, onTurn, onUnreadable, leaveOut = [], links }: WalkOptions): Walk {
   const readFolder = folderReader();
   // From the mount table, because a bind mount has the device number of its surroundings.
   const skips = namesByFolder([...listMounts().map((mount) => mount.point), ...leaveOut]);
   const timed = deadline !== undefined;
-  let seen = 0;
 
   return async (starts) => {
     signal?.throwIfAborted();
@@ -100,12 +103,12 @@ export function walker({ signal, deadline, onTurn, onUnreadable, leaveOut = [], 
 
     for (const [path, visitor] of starts.toReversed()) {
       try {
-        const top = readEntry(toRaw(path), toRaw(basename(path)));
-        const inner = visitor.visit(top, toRaw(dirname(path)));
+        const top = readEntry(rawOf(path), rawOf(basename(path)));
+        const inner = visitor.visit(top, rawOf(dirname(path)));
         if (isFolder(top))
-          waiting.push({ path: toRaw(path), device: top.device, visitor: inner ?? visitor, entries: undefined });
+          waiting.push({ path: rawOf(path), device: top.device, visitor: inner ?? visitor, entries: undefined });
       } catch (error) {
-        if (!isMissing(error)) unreadable(toRaw(path));
+        if (!isMissing(error)) unreadable(rawOf(path));
       }
     }
 
@@ -137,9 +140,27 @@ export function walker({ signal, deadline, onTurn, onUnreadable, leaveOut = [], 
   };
 }
 
+/** Visits a path and all under it, for a cleaner. Gives whether everything could be read. */
+export async function visitTree(
+  path: string,
+  visit: (found: PathEntry) => void,
+  options: Pick<WalkOptions, 'signal' | 'leaveOut'> = {},
+): Promise<boolean> {
+  const visitorOf = (folder: string): Visitor => ({
+    visit(entry) {
+      const name = nameOf(entry.name);
+      const found = { path: `${folder}/${name}`, name, entry };
+      visit(found);
+      return isFolder(entry) ? visitorOf(found.path) : undefined;
+    },
+  });
+  const { unreadable } = await walker(options)([[path, visitorOf(path.slice(0, path.lastIndexOf('/')))]]);
+  return unreadable === 0;
+}
+
 function namesByFolder(paths: string[]): Map<Raw, Set<Raw>> {
   const names = new Map<Raw, Set<Raw>>();
-  for (const path of paths.map(toRaw)) {
+  for (const path of paths.map(rawOf)) {
     names.set(dirname(path), (names.get(dirname(path)) ?? new Set<Raw>()).add(basename(path)));
   }
   return names;
@@ -161,6 +182,13 @@ export class LinkCounter {
     if (meetAgain(inodes, entry.inode)) return inodes.has(entry.inode) ? 'another' : 'last';
     inodes.set(entry.inode, entry.links - 1);
     return 'first';
+  }
+
+  /** What removing an entry would free, after all those before it. They may be gone already, and its count lower. */
+  freeable(entry: Entry): number {
+    const inodes = this.inodesOn(entry.device);
+    const isLast = meetAgain(inodes, entry.inode) ? !inodes.has(entry.inode) : this.meet(entry) === 'only';
+    return isLast ? entry.bytes : 0;
   }
 
   /** Counts the links to inodes that have been met before, and passes them by. */
