@@ -80,6 +80,18 @@ describeWith(['mount'], 'disk warnings', () => {
     expect(chat.messages.filter(({ text }) => /^Disk \d+%|Critical|recovered/.test(text))).toHaveLength(3);
   });
 
+  test('that turn critical do not wait out the back-off of a milder one', async () => {
+    const root = shortRoot();
+    chat.failPosts('error', { direct: true });
+    await serveOn(chat, root);
+    // The tries are then 32 checks apart.
+    await checks(root, 36);
+    chat.failPosts();
+    fill(dirname(root), 300_000);
+    await checks(root, 6);
+    expect(timesSaid(chat, 'Critical')).toBe(1);
+  });
+
   test('are held back by a mute, and by the setting', async () => {
     const root = shortRoot();
     const off = await serveOn(chat, root, { KEEPER_DISK_WARNINGS: 'off' });

@@ -166,3 +166,19 @@ describeWith(['mount'], 'on a small disk', () => {
     expect(await leftAfterRun()).toEqual(['cache/images/old.png']);
   });
 });
+
+test('a plan of rules shows every change that it saves, at its very age', async () => {
+  const { root } = rootWith({ 'keeper/rules.yaml': 'sessions: {cron: 700d, subagent: 700d}\n' });
+  const { stdout } = await run(root, 'rules set sessions subagent=off cli=60h');
+  expect(stdout).toMatch(/sessions subagent off\?.*cli chats idle for 60 hours/s);
+  await run(root, 'rules set sessions off --yes');
+  expect(rulesOf(root)).not.toContain('700d');
+});
+
+test('a dry run of a setting says how to do it', async () => {
+  const { root } = rootWith({ 'keeper/rules.yaml': 'logs: 100MB\n' });
+  const { stdout } = await run(root, 'rules remove logs --dry-run');
+  expect(rulesOf(root)).toContain('logs');
+  await run(root, /To do it: hermes-keeper (.*)/.exec(stdout)[1]);
+  expect(rulesOf(root)).not.toContain('logs');
+});

@@ -1,10 +1,12 @@
 import { execFileSync } from 'node:child_process';
 import { randomBytes } from 'node:crypto';
-import { existsSync, readdirSync, rmSync, writeFileSync } from 'node:fs';
+import { existsSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import fc from 'fast-check';
+import { looksLikeDatabase } from '../../../core/cleaners/pages.js';
 import { DAY, HOUR } from '../../../core/units.js';
 import { age, fingerprint } from '../../support/installs.js';
 import { contextAt, scratch, writeFiles } from '../../support/root.js';
+import { buildStore, deleteOld, oldAndNew, query } from '../../support/store.js';
 import { clean, database, kind, plant, zipOf } from '../../support/waste.js';
 
 describe('damaged-database copies', () => {
@@ -295,4 +297,23 @@ describe('each series keeps its own number', () => {
     };
     expect(await thinned(files, [1, 2, 3].map(curator))).toEqual([2, 3].map(curator));
   });
+});
+
+test("a zipped store's free pages may be blank, and excuse no blank page that is in use", async () => {
+  const path = buildStore(scratch(), { sessions: oldAndNew(30, 2, 60), journal: 'delete', pageSize: 1024 });
+  deleteOld(path);
+  const bytes = readFileSync(path);
+  const blanked = async (pages) => {
+    const copy = Buffer.from(bytes);
+    for (const page of pages) copy.fill(0, (page - 1) * 1024, page * 1024);
+    return looksLikeDatabase([copy]);
+  };
+  const leaves = [];
+  for (let trunk = bytes.readUInt32BE(32); trunk > 0; trunk = bytes.readUInt32BE((trunk - 1) * 1024)) {
+    const at = (trunk - 1) * 1024;
+    for (let n = 0; n < bytes.readUInt32BE(at + 4); n++) leaves.push(bytes.readUInt32BE(at + 8 + 4 * n));
+  }
+  expect(leaves.length).toBeGreaterThan(500);
+  expect(await blanked(leaves)).toBe(true);
+  expect(await blanked(query(path, "SELECT max(pageno) FROM dbstat WHERE name = 'messages'"))).toBe(false);
 });

@@ -4,6 +4,7 @@ import { basename, dirname } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { LEFTOVERS, NEVER_CLEARED, neverClearedAt } from '../../../core/cleaners/leftovers.js';
 import { DAY, HOUR, MINUTE } from '../../../core/units.js';
+import { BIN, envFor } from '../../support/cli.js';
 import { age } from '../../support/installs.js';
 import { describeWith } from '../../support/needs.js';
 import { holdLock, start, until } from '../../support/processes.js';
@@ -160,6 +161,16 @@ describeWith(['mount'], 'beside containers', () => {
       candidates: [{ verdict: 'remove' }],
       warnings: [expect.stringMatching(/host's processes/)],
     });
+  });
+
+  test('from a container, rules that a person runs leave scratch and a cache with no lock alone', () => {
+    const root = writeFiles(scratch(), { 'keeper/rules.yaml': 'scratch: on\ncaches: on\ndumps: on\n' });
+    const staying = ['cache/scratch/a', 'home/.npm/_npx/a/b'];
+    const left = plant(root, [...staying, 'sessions/request_dump_a_20260101_120000_1.json']);
+    age(root, 30 * DAY);
+    const confined = ['--pid', '--fork', '--mount-proc', process.execPath, BIN];
+    execFileSync('unshare', [...confined, 'rules', 'run', '--yes'], { env: envFor(root) });
+    expect(left()).toEqual(staying);
   });
 });
 

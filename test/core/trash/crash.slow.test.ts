@@ -1,5 +1,6 @@
-import { appendFileSync, mkdirSync, readdirSync, renameSync, rmdirSync } from 'node:fs';
+import { appendFileSync, readdirSync, readFileSync, renameSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { gzipSync } from 'node:zlib';
 import { said } from '../../support/bulk.js';
 import { crashScene } from '../../support/crash.js';
 import { describeWith } from '../../support/needs.js';
@@ -12,6 +13,14 @@ const STRIKES = {
   slim: { fdatasyncSync: 2, commit: 1, committed: 2, renameSync: 1 },
   restore: { commit: 2, committed: 2, writeFileSync: 1, renameSync: 2, appendFileSync: 1 },
 };
+
+/** A trash file of one empty part, in a format that this release does not know. Root can read any other. */
+function asNewerRelease(file) {
+  const part = Buffer.concat([file.subarray(0, 24), gzipSync('{"version":2}').subarray(10)]);
+  part.writeUInt32LE(part.length, 16);
+  part.writeUInt32LE(0, 20);
+  return part;
+}
 
 describeWith(['mount'], 'beside a live writer', () => {
   describe.each(['kill', 'power cut'])('a %s', (how) => {
@@ -89,11 +98,12 @@ describeWith(['mount'], 'beside a live writer', () => {
     await scene.run('trash');
     await scene.strike('restore', 'kill', { step: 'committed', nth: 2 });
     const folder = join(scene.root, 'keeper/trash/default');
-    const marks = join(folder, readdirSync(folder)[0].replace(/\..*/, '.restored'));
-    mkdirSync(marks);
+    const path = join(folder, readdirSync(folder)[0]);
+    const bytes = readFileSync(path);
+    writeFileSync(path, asNewerRelease(bytes));
     await scene.run('upkeep').catch(() => {});
     expect(readdirSync(folder).filter((name) => name.endsWith('.restoring'))).toHaveLength(1);
-    rmdirSync(marks);
+    writeFileSync(path, bytes);
     await scene.run('upkeep');
     scene.checkWhole();
   });
