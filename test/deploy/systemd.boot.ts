@@ -120,7 +120,8 @@ async function expectToServe(machine, chat, { user, unit, uid }) {
   await as('root', `chown -R ${uid}:${uid} ${root}`);
   await bridge(machine, chat);
 
-  const flags = botFlags(chat).map(shellWord).join(' ');
+  await as(user, `echo ${shellWord(chat.options.botToken)} > /home/${user}/token`);
+  const flags = botFlags(chat).toSpliced(4, 2, '--token-file', `/home/${user}/token`).map(shellWord).join(' ');
   expect(await as(user, `${SETUP} ${flags} --rules recommended --yes`)).toContain(`The bot is running, as ${unit}`);
   expect(await show('UnitFileState')).toBe('enabled');
   expect(await as('root', `stat -c %u /proc/${await show('MainPID')}/task`)).toBe(`${uid}`);

@@ -221,6 +221,17 @@ describe('on any platform', () => {
   });
 });
 
+test('a press that is refused as stale does not use the button up', async () => {
+  const [chat, root] = [await standIn('slack'), decidedRoot()];
+  await serveOn(chat, root, QUIET);
+  const [confirm] = (await ask(chat, 'sessions prune', /1 of 2/)).buttons;
+  chat.press(confirm, { sentAt: Date.now() - 600_000 });
+  await chat.next('stale');
+  expect(left(root)).toEqual(BOTH);
+  chat.press(confirm);
+  await chat.next('Pruned 1 session');
+});
+
 test('a redelivered event runs once', async () => {
   const [chat, root] = [await standIn('slack'), decidedRoot()];
   await serveOn(chat, root, QUIET);

@@ -1,4 +1,5 @@
 import { execFileSync } from 'node:child_process';
+import { readFileSync } from 'node:fs';
 import { onCleanup } from './cleanup.js';
 import { BIN, envFor } from './cli.js';
 import { until } from './processes.js';
@@ -19,6 +20,10 @@ export function inTerminal(root, args, env = {}) {
     press: (...keys) => tmux('send-keys', ...keys),
     type: (typed) => tmux('send-keys', '-l', typed),
     enter: (typed) => tmux('send-keys', '-l', `${typed}\r`),
+    signal(name) {
+      const shell = tmux('display-message', '-p', '#{pane_pid}').trim();
+      process.kill(Number(readFileSync(`/proc/${shell}/task/${shell}/children`, 'utf8')), name);
+    },
     shows: (pattern) =>
       until(() => pattern.test(text()) && text()).catch(() => {
         throw new Error(`${pattern} never showed in:\n${text()}`);

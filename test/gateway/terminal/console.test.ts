@@ -57,6 +57,15 @@ describeWith(['mount', 'tmux'], 'the console, which start opens when there is no
     expect(sessionIds(`${root}/state.db`)).toEqual(['new-0']);
   });
 
+  test("SIGTERM at a single command's question ends it, and changes nothing", async () => {
+    const root = small(DECIDED);
+    const terminal = inTerminal(root, ['sessions', 'prune']);
+    await terminal.shows(/Go ahead\? \[y\/N\]$/);
+    terminal.signal('SIGTERM');
+    await terminal.shows(/Nothing was changed.*exit 2$/s);
+    expect(sessionIds(`${root}/state.db`)).toHaveLength(4);
+  });
+
   test('takes commands while a job shows its progress, and Ctrl-C cancels the job before it leaves', async () => {
     const root = small(DECIDED);
     await holdLock(root);

@@ -199,6 +199,29 @@ describeWith(['mount', 'setfacl'], 'as root', () => {
     expect(await keeper(user.root, ['doctor'], { env: user.env })).toMatchObject({ code: 0 });
   });
 
+  test("on another user's root it goes on under sudo, and hands sudo no token", async () => {
+    const [chat, user] = [await standIn('telegram'), newHome({ 'bin/sudo': '#!/bin/sh\necho "sudo got: $*"\n' })];
+    writeFiles(user.home, { token: chat.options.botToken });
+    execFileSync('sh', ['-c', 'chown -R 4343 . && chown -R 10000 .hermes && chmod +x bin/sudo'], { cwd: user.home });
+    const asUser = (args, more) =>
+      keeper(user.root, ['setup', '--service', 'print', '--yes', ...args], {
+        uid: 4343,
+        gid: 4343,
+        env: { ...user.env, PATH: join(user.home, 'bin'), ...more },
+      });
+    const refused = {
+      code: 1,
+      stdout: expect.not.stringContaining('sudo got'),
+      stderr: expect.stringContaining('-file'),
+    };
+    expect(await asUser(botFlags(chat))).toMatchObject(refused);
+    expect(await asUser([], chat.env)).toMatchObject(refused);
+
+    const { stdout } = await asUser(botFlags(chat).toSpliced(4, 2, '--token-file', join(user.home, 'token')));
+    expect(stdout).toMatch(/sudo got: -n .* --token-file .* --home \S+\/\.hermes\n/);
+    expect(stdout).not.toContain(chat.options.botToken);
+  });
+
   test('finds the root that a running container has mounted, wherever it is', async () => {
     const [user, elsewhere] = [newHome(), writeFiles(mountFilesystem('tmpfs', 1), { 'my data/config.yaml': '' })];
     const root = join(elsewhere, 'my data');
