@@ -1,12 +1,13 @@
 import { statSync } from 'node:fs';
 import { dirname, join, relative, resolve } from 'node:path';
 import type { Entry } from '../system/folder.js';
+import { LinkCounter } from '../system/links.js';
 import { filesystemType, isSharedFilesystem } from '../system/mounts.js';
 import { isWithin } from '../system/paths.js';
 import { doubtAboutUses, foldersInside, listProcessUses, type ProcessUse } from '../system/processes.js';
 import { type Fence, fenceAround } from '../system/remove.js';
 import { onDisk, type PathEntry } from '../system/tree.js';
-import { LinkCounter, visitTree } from '../system/walk.js';
+import { visitTree } from '../system/walk.js';
 import { SECOND } from '../units.js';
 import type { RootSettings, Work } from '../work.js';
 

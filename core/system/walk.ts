@@ -1,7 +1,8 @@
 import { basename, dirname } from 'node:path';
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { isMissing } from '../errors.js';
-import { type Entry, folderReader, isFolder, type PassBy, type Raw, readEntry } from './folder.js';
+import { type Entry, folderReader, isFolder, type Raw, readEntry } from './folder.js';
+import type { LinkCounter } from './links.js';
 import { listMounts } from './mounts.js';
 import { nameOf, type PathEntry, rawOf } from './tree.js';
 
@@ -164,51 +165,4 @@ function namesByFolder(paths: string[]): Map<Raw, Set<Raw>> {
     names.set(dirname(path), (names.get(dirname(path)) ?? new Set<Raw>()).add(basename(path)));
   }
   return names;
-}
-
-/** Which of its inode's names an entry is. Bytes count at the first, and are freed only with the last. */
-export type Link = 'only' | 'first' | 'another' | 'last';
-
-/** By inode: how many links are still to come. */
-type LinksLeft = Map<Entry['inode'], number>;
-
-/** Remembers an inode only until its last link is met, so memory follows the links outstanding, not the files. */
-export class LinkCounter {
-  private readonly devices = new Map<number, LinksLeft>();
-
-  meet(entry: Entry): Link {
-    if (entry.links <= 1 || isFolder(entry)) return 'only';
-    const inodes = this.inodesOn(entry.device);
-    if (meetAgain(inodes, entry.inode)) return inodes.has(entry.inode) ? 'another' : 'last';
-    inodes.set(entry.inode, entry.links - 1);
-    return 'first';
-  }
-
-  /** What removing an entry would free, after all those before it. They may be gone already, and its count lower. */
-  freeable(entry: Entry): number {
-    const inodes = this.inodesOn(entry.device);
-    const isLast = meetAgain(inodes, entry.inode) ? !inodes.has(entry.inode) : this.meet(entry) === 'only';
-    return isLast ? entry.bytes : 0;
-  }
-
-  /** Counts the links to inodes that have been met before, and passes them by. */
-  passBy(device: number): PassBy {
-    const inodes = this.inodesOn(device);
-    return (_, inode) => inode !== undefined && meetAgain(inodes, inode);
-  }
-
-  private inodesOn(device: number): LinksLeft {
-    const inodes = this.devices.get(device) ?? new Map();
-    this.devices.set(device, inodes);
-    return inodes;
-  }
-}
-
-/** Counts one more link, if the inode has been met before. */
-function meetAgain(inodes: LinksLeft, inode: Entry['inode']): boolean {
-  const left = inodes.get(inode);
-  if (left === undefined) return false;
-  if (left > 1) inodes.set(inode, left - 1);
-  else inodes.delete(inode);
-  return true;
 }

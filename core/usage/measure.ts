@@ -1,7 +1,8 @@
 import { realpathSync } from 'node:fs';
 import { basename, dirname, join, resolve } from 'node:path';
 import type { Entry } from '../system/folder.js';
-import { LinkCounter, walker } from '../system/walk.js';
+import { LinkCounter } from '../system/links.js';
+import { walker } from '../system/walk.js';
 
 export interface Footprint {
   /** Allocated bytes, with hard links counted once. */

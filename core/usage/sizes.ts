@@ -1,7 +1,8 @@
 /** A tree of sizes that keeps only what is large enough to name, and the search in it for what explains a total. */
 import { dirname } from 'node:path';
 import { type Entry, fromRaw, isFolder, type Raw } from '../system/folder.js';
-import { LinkCounter, type Visitor } from '../system/walk.js';
+import { LinkCounter } from '../system/links.js';
+import type { Visitor } from '../system/walk.js';
 import { KiB } from '../units.js';
 
 /** A part is kept if it has this share of the bytes or files counted so far, and at least these many. */
