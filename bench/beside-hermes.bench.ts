@@ -1,10 +1,12 @@
 /**
  * Whole commands against a real Hermes's, on a store with its own schema and generated text. It needs root, and the
- * Hermes that test/hermes/install installs. BENCH_STORE_MB sets the size (124).
+ * Hermes that test/hermes/install installs. BENCH_STORE_MB sets the size (124), and BENCH_ROUNDS how often each case
+ * runs (3).
  */
 import { execFileSync } from 'node:child_process';
 import { copyFileSync, existsSync, rmSync, statSync } from 'node:fs';
 import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { formatBytes, MiB } from '../dist/core/units.js';
 import { hermesAt, RELEASES } from '../test/hermes/hermes.js';
 import { keeper } from '../test/support/cli.js';
@@ -12,9 +14,10 @@ import { freeBytes, mountFilesystem } from '../test/support/mount.js';
 import { scratch } from '../test/support/root.js';
 import { daysAgo, query, withStore } from '../test/support/store.js';
 import { textSource } from '../test/support/store-text.js';
-import { report, timeMs } from './measure.js';
+import { median, report, timeMs } from './measure.js';
 
 const MEGABYTES = Number(process.env.BENCH_STORE_MB ?? 124);
+const ROUNDS = Number(process.env.BENCH_ROUNDS ?? 3);
 const BYTES_PER_MESSAGE = 11_100;
 const MESSAGES_PER_SESSION = 60;
 
@@ -61,6 +64,8 @@ export default async function () {
     rmSync(filler, { force: true });
     copyFileSync(original, hermes.store);
     const gateway = idleGateway && (await hermes.gateway());
+    // It goes on starting after its first poll, and adds a table to the store.
+    if (gateway) await sleep(5000);
     const roomBytes = Math.round(0.8 * statSync(original).size);
     if (inPlace) execFileSync('fallocate', ['-l', String(freeBytes(root) - roomBytes), filler]);
     execFileSync('sync', ['-f', root]);
@@ -69,7 +74,6 @@ export default async function () {
     if (query(hermes.store, "SELECT id FROM sessions WHERE id GLOB 'old-*'").length > 0) throw new Error('Not pruned');
     return ms;
   }
-  const ratio = (ms, baseline) => `${(ms / baseline).toFixed(2)}× (${(ms / 1000).toFixed(1)} s)`;
 
   for (const oldShare of [0.5, 0.9]) {
     removeStore();
@@ -77,18 +81,23 @@ export default async function () {
     fillStore(hermes.store, oldShare);
     copyFileSync(hermes.store, original);
     console.log(`\n### Hermes ${release.name}, ${formatBytes(statSync(original).size)}, ${100 * oldShare}% old`);
-    const baseline = await timed(theirs);
-    report("Hermes's sessions prune and optimize", `${(baseline / 1000).toFixed(1)} s`);
-    report('With Hermes stopped and room to spare, against that', ratio(await timed(ours), baseline));
+    const rounds = [];
+    while (rounds.length < ROUNDS) {
+      const round = { hermes: await timed(theirs), stopped: await timed(ours) };
+      if (oldShare === 0.5) {
+        round.alone = await timed(ours, { inPlace: true });
+        round.beside = await timed(ours, { inPlace: true, idleGateway: true });
+      }
+      rounds.push(round);
+    }
+    const ratio = (name, against) => median(rounds.map((round) => round[name] / round[against]));
+    const seconds = (name) => `${(median(rounds.map((round) => round[name])) / 1000).toFixed(1)} s`;
+    const figure = (name, against) => `${ratio(name, against).toFixed(2)}× (${seconds(name)})`;
+    report("Hermes's sessions prune and optimize", seconds('hermes'));
+    report('With Hermes stopped and room to spare, against that', figure('stopped', 'hermes'));
     if (oldShare > 0.5) continue;
-    const alone = await timed(ours, { inPlace: true });
-    report('With Hermes stopped and in place, against that', ratio(alone, baseline));
-    const beside = await timed(ours, { inPlace: true, idleGateway: true });
-    report(
-      'Beside its idle gateway, against in place alone',
-      ratio(beside, alone),
-      '1.15× or less',
-      beside <= 1.15 * alone,
-    );
+    report('With Hermes stopped and in place, against that', figure('alone', 'hermes'));
+    const met = ratio('beside', 'alone') <= 1.15;
+    report('Beside its idle gateway, against in place alone', figure('beside', 'alone'), '1.15× or less', met);
   }
 }

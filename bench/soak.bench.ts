@@ -48,7 +48,7 @@ export default async function () {
     await ask(chat, 'autoprune status', 'Retention:');
     await ask(chat, 'pm gc', 'Removed 1 install');
     await ask(chat, 'sessions prune', /Nothing to prune|Prune /);
-    chat.press('Confirm');
+    chat.press('Move to trash');
     await chat.next(/Pruned \d+ session/);
     await sleep(2000);
     readings.push(reading(service.child.pid));
