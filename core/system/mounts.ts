@@ -14,9 +14,27 @@ export function listMounts(): Mount[] {
     const table = execFileSync('/sbin/mount', { encoding: 'utf8', timeout: 5 * SECOND });
     return [...table.matchAll(/ on (.+) \(([^,)]+)/g)].map(([, point = '', type = '']) => ({ point, type }));
   }
-  const table = readFileSync('/proc/self/mounts', 'utf8');
-  return [...table.matchAll(/^\S+ (\S+) (\S+)/gm)].map(([, point = '', type = '']) => ({
-    point: point.replace(/\\([0-7]{3})/g, (_, octal: string) => String.fromCharCode(Number.parseInt(octal, 8))),
+  return linuxMounts();
+}
+
+export interface LinuxMount extends Mount {
+  /** The same for all mounts of one filesystem. */
+  device: string;
+  /** The folder of that filesystem that it shows. */
+  folder: string;
+}
+
+/** The mounts that a process sees, oldest first. */
+export function linuxMounts(pid = 'self'): LinuxMount[] {
+  const table = readFileSync(`/proc/${pid}/mountinfo`, 'utf8');
+  const decoded = (path = ''): string =>
+    path.replace(/\\([0-7]{3})/g, (_, octal: string) => String.fromCharCode(Number.parseInt(octal, 8)));
+  // Only a space ends a field. Other white space may be part of a name.
+  const rows = table.matchAll(/^\d+ \d+ ([^ ]+) ([^ ]+) ([^ ]+) .*? - ([^ ]+)/gm);
+  return [...rows].map(([, device = '', folder, point, type = '']) => ({
+    device,
+    folder: decoded(folder),
+    point: decoded(point),
     type,
   }));
 }

@@ -4,7 +4,7 @@ import { readdirSync, readFileSync, readlinkSync, statSync } from 'node:fs';
 import { join, relative } from 'node:path';
 import { attempt } from '../errors.js';
 import { fromRaw } from '../system/folder.js';
-import { filesystemType, isSharedFilesystem } from '../system/mounts.js';
+import { filesystemType, isSharedFilesystem, type LinuxMount, linuxMounts } from '../system/mounts.js';
 import { isWithin } from '../system/paths.js';
 import { type Visitor, type Walked, type WalkOptions, walker } from '../system/walk.js';
 import { MiB } from '../units.js';
@@ -58,28 +58,17 @@ export async function scanOutside(
   };
 }
 
-/** A mount, and the folder of its filesystem that it shows. */
-interface View {
-  filesystem: string;
-  folder: string;
-  point: string;
-}
+type View = Omit<LinuxMount, 'type'>;
 
 /**
  * The mount points from which a walk sees each part of a filesystem once, and the paths by which it would meet Hermes.
  * There are several with Btrfs subvolumes, in a container, and in a service for which systemd has remounted `/usr`.
  */
 function viewsOf(mountPoint: string, homes: string[]): { points: string[]; skipped: string[] } {
-  const lines = attempt(() => readFileSync('/proc/self/mountinfo', 'utf8').trim().split('\n')) ?? [];
-  const plain = (field: string): string =>
-    field.replace(/\\([0-7]{3})/g, (_, octal: string) => String.fromCharCode(Number.parseInt(octal, 8)));
   // A later mount hides an earlier one at the same point.
-  const all = new Map<string, View>();
-  for (const [, , filesystem = '', folder = '', point = ''] of lines.map((line) => line.split(' ').map(plain))) {
-    all.set(point, { filesystem, folder, point });
-  }
-  const own = all.get(mountPoint) ?? { filesystem: '', folder: '/', point: mountPoint };
-  const views = [own, ...[...all.values()].filter((view) => view !== own && view.filesystem === own.filesystem)];
+  const all = new Map<string, View>(attempt(linuxMounts)?.map((mount) => [mount.point, mount]));
+  const own = all.get(mountPoint) ?? { device: '', folder: '/', point: mountPoint };
+  const views = [own, ...[...all.values()].filter((view) => view !== own && view.device === own.device)];
   const widest: View[] = [];
   const pathTo = (folder: string): string | undefined => {
     const around = widest.find((view) => isWithin(view.folder, folder));

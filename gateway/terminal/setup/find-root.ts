@@ -4,6 +4,7 @@ import { existsSync, readdirSync, readFileSync, realpathSync, statSync } from 'n
 import { delimiter, dirname, join, relative } from 'node:path';
 import { attempt } from '../../../core/errors.js';
 import { findHome } from '../../../core/home/root.js';
+import { type LinuxMount, linuxMounts } from '../../../core/system/mounts.js';
 import { isWithin } from '../../../core/system/paths.js';
 
 /** Where Hermes's image mounts the data root, and the user that it gives it to. */
@@ -15,27 +16,16 @@ const inside = (folder: string): string[] => attempt(() => readdirSync(folder).m
 
 export const isFolder = (path: string): boolean => attempt(() => statSync(path).isDirectory()) ?? false;
 
-/** Each mount of a process: the device, the folder of that device that it shows, and where. */
-function mountsOf(processFolder: string): { device: string; folder: string; point: string }[] {
-  const table = attempt(() => readFileSync(join(processFolder, 'mountinfo'), 'utf8')) ?? '';
-  const decoded = (path = ''): string =>
-    path.replace(/\\([0-7]{3})/g, (_, octal: string) => String.fromCharCode(Number.parseInt(octal, 8)));
-  return [...table.matchAll(/^\d+ \d+ (\S+) (\S+) (\S+)/gm)].map(([, device = '', folder, point]) => ({
-    device,
-    folder: decoded(folder),
-    point: decoded(point),
-  }));
-}
-
 /**
  * The folders of this host that a running container has at the image's path. Every user may read a process's mounts,
  * so this needs no access to Docker, and works for Podman too.
  */
 function containerRoots(): string[] {
-  const own = mountsOf('/proc/self');
+  const mountsOf = (pid: string): LinuxMount[] => attempt(() => linuxMounts(pid)) ?? [];
+  const own = mountsOf('self');
   const theirs = inside('/proc')
-    .filter((folder) => /\/\d+$/.test(folder))
-    .flatMap((folder) => mountsOf(folder).filter(({ point }) => point === IMAGE_ROOT));
+    .flatMap((folder) => /\/(\d+)$/.exec(folder)?.[1] ?? [])
+    .flatMap((pid) => mountsOf(pid).filter(({ point }) => point === IMAGE_ROOT));
   return theirs.flatMap(({ device, folder }) => {
     const mount = own.find((mount) => mount.device === device && isWithin(mount.folder, folder));
     return mount ? join(mount.point, relative(mount.folder, folder)) : [];
