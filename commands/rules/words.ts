@@ -32,7 +32,9 @@ export function ruleInWords(rule: Rule): string {
       return `cut any log that passes ${rule.bytes ? formatBytes(rule.bytes) : 'the usual size'}`;
     case 'files': {
       const kind = LEFTOVERS.find(({ name }) => name === rule.name);
-      return `clear ${kind?.summary} ${age ? `after ${age}` : `(${kind?.rule})`}`;
+      const least = kind?.leastAgeMs ?? 0;
+      const after = rule.ageMs && rule.ageMs < least ? `${formatDuration(least)}, the least that is safe` : age;
+      return `clear ${kind?.summary} ${after ? `after ${after}` : `(${kind?.rule})`}`;
     }
     case 'sessions':
       return `prune ${rule.source} chats idle for ${age}, open and archived ones too`;

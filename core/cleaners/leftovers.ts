@@ -22,6 +22,8 @@ interface KindFacts {
   onlyByName?: true;
   /** When one may go, in words. */
   rule: string;
+  /** Its cleaner takes nothing younger, whatever age is asked for. */
+  leastAgeMs?: number;
 }
 
 export interface Kind extends KindFacts, Required<Cleaner> {
@@ -145,6 +147,7 @@ export const LEFTOVERS: Kind[] = [
     summary: 'idle scratch files',
     tier: 2,
     rule: 'nothing in it changed for 24 hours, and git has no unsaved work in it',
+    leastAgeMs: DAY,
     places: [{ folder: 'cache/scratch', name: '*', type: 'any', rule: idleScratch }],
   }),
   leaves({
@@ -236,6 +239,7 @@ export const LEFTOVERS: Kind[] = [
     tier: 2,
     onlyByName: true,
     rule: 'no session claims it, and it is older than the retention of history',
+    leastAgeMs: DAY,
     places: [{ folder: 'sessions', name: '*.{json,jsonl}', rule: unclaimed }],
   }),
   own({
@@ -252,6 +256,7 @@ export const LEFTOVERS: Kind[] = [
     summary: 'finished worktrees',
     tier: 2,
     rule: 'its work is saved, and it was idle for 24 hours',
+    leastAgeMs: DAY,
     paths: ['.worktrees/*', '*/**/.worktrees/*'],
     load: async () => (await import('../worktrees/cleaner.js')).worktreesCleaner,
   }),

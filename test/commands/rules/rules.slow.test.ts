@@ -175,6 +175,12 @@ test('a plan of rules shows every change that it saves, at its very age', async 
   expect(rulesOf(root)).not.toContain('700d');
 });
 
+test('a rule that is younger than its kind allows says the age that counts', async () => {
+  const { root } = rootWith({});
+  expect((await run(root, 'rules set scratch 1h')).stdout).toContain('scratch files after 24 hours, the least');
+  expect((await run(root, 'rules set dumps 1h')).stdout).toContain('dumps after 1 hour.');
+});
+
 test('a dry run of a setting says how to do it', async () => {
   const { root } = rootWith({ 'keeper/rules.yaml': 'logs: 100MB\n' });
   const { stdout } = await run(root, 'rules remove logs --dry-run');
