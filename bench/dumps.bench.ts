@@ -1,4 +1,7 @@
-/** Peak memory of `reclaim` beside a million request dumps, in each of its processes. It needs root, to mount. */
+/**
+ * Peak memory of `reclaim` beside a million request dumps, in each of its processes. It needs root, to mount.
+ * BENCH_DUMPS sets another number.
+ */
 import { execFileSync } from 'node:child_process';
 import { closeSync, futimesSync, mkdirSync, openSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { formatBytes } from '../dist/core/units.js';
@@ -9,7 +12,7 @@ import { scratch } from '../test/support/root.js';
 import { buildStore, oldAndNew } from '../test/support/store.js';
 import { report, timeMs } from './measure.js';
 
-const DUMPS = Number(process.env.DUMPS ?? 1_000_000);
+const DUMPS = Number(process.env.BENCH_DUMPS ?? 1_000_000);
 const TARGET_BYTES = 150e6;
 
 /** `maxRSS` would do, but a child inherits its parent's. */

@@ -1,4 +1,7 @@
-/** `pm gc` on 499 installs, against `rm -rf` handed the same 402 orphans. It needs root, to mount a filesystem. */
+/**
+ * `pm gc` on 499 installs, against `rm -rf` handed the same 402 orphans. It needs root, to mount a filesystem.
+ * BENCH_ROUNDS sets how often each case runs (3).
+ */
 import { execFileSync } from 'node:child_process';
 import { linkSync, mkdirSync, readdirSync, writeFileSync } from 'node:fs';
 import { pmGc } from '../dist/commands/pm-gc.js';
@@ -10,7 +13,7 @@ import { contextAt } from '../test/support/root.js';
 import { median, report, timeMs } from './measure.js';
 
 const FILES = 200;
-const ROUNDS = Number(process.env.PM_GC_ROUNDS ?? 3);
+const ROUNDS = Number(process.env.BENCH_ROUNDS ?? 3);
 const KINDS = { orphaned: 402, live: 76, unrecorded: 15, held: 6 };
 const MODULE = Buffer.alloc(3000, 1);
 
