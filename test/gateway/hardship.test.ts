@@ -12,7 +12,7 @@ import { until } from '../support/processes.js';
 import { startRedis } from '../support/redis.js';
 import { scratch, writeFiles } from '../support/root.js';
 import { ask, checks, configOf, launch, lowRoot, serveOn, settingsFor } from '../support/service.js';
-import { buildStore, integrityProblems, query } from '../support/store.js';
+import { buildStore, integrityProblems } from '../support/store.js';
 
 const QUIET = { KEEPER_DISK_WARNINGS: 'off' };
 const RESERVE = 8 << 20;
@@ -197,12 +197,10 @@ describeWith(['mount', 'redis-server'], 'a service in trouble', () => {
 describeWith(['mount'], 'after a prune was killed', () => {
   test('the service puts back a half-deleted conversation, also with no trash and a wrong clock', async () => {
     const scene = await crashScene();
-    await scene.reset();
-    const left = () => query(scene.path, "SELECT count(*) FROM messages WHERE session_id = 'old-big'")[0];
-    for (let nth = 2; left() === 150; nth++) await scene.strike('delete', 'kill', { step: 'committed', nth });
+    await scene.killMidway('delete');
     const chat = await standIn('telegram');
     await serveOn(chat, scene.root, wrongClock(365 * DAY).env);
-    await until(() => left() === 150);
+    await until(() => scene.bigLeft() === 150);
     expect(integrityProblems(scene.path)).toEqual([]);
   });
 });

@@ -238,6 +238,19 @@ export async function crashScene({ type = 'ext4', alone = false, ...options } = 
       return signal === 'SIGKILL' ? /reached (\w+)/.exec(job.output)[1] : undefined;
     },
 
+    /** How many of the 150 messages of `old-big` are in the store. */
+    bigLeft: () => query(path, "SELECT count(*) FROM messages WHERE session_id = 'old-big'")[0],
+
+    /** Kills a job in the middle of `old-big`. Batches are sized by the clock, so no one commit is sure to lie there. */
+    async killMidway(name) {
+      for (let nth = 1; nth <= 12; nth++) {
+        await this.reset();
+        await this.strike(name, 'kill', { step: 'committed', nth });
+        if (this.bigLeft() > 0 && this.bigLeft() < 150) return;
+      }
+      throw new Error('No kill left old-big half deleted');
+    },
+
     /** Lets the jobs finish, and checks the end: all gone after deleting for good, or else all back as it was. */
     async finish() {
       await this.run(forGood ? 'delete' : 'restore');

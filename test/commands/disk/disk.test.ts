@@ -283,12 +283,12 @@ describeWith(['mount'], 'disk', () => {
   });
 
   test('answers with the free space before it scans, and reports progress', async () => {
-    const { root } = rootWith(many(5000, 0, (n) => `sessions/${n}`));
+    const { root } = rootWith(many(9000, 0, (n) => `sessions/${n}`));
     const steps = [];
     const running = ask(root, { progress: (step) => steps.push(step) });
     expect(steps).toEqual([{ step: '256 MiB free of 256 MiB. Counting files' }]);
     await running;
-    expect(steps[1].done).toBeGreaterThan(4000);
+    expect(steps[2].done - steps[1].done).toBeGreaterThan(4000);
   });
 
   test('in chat it fits a phone and has a chart, with no byte free and a hostile folder name', async () => {

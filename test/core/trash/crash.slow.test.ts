@@ -45,12 +45,9 @@ describeWith(['mount'], 'beside a live writer', () => {
     'a conversation that a killed %s left half deleted is put back, and told of',
     async (job) => {
       const scene = await crashScene();
-      await scene.reset();
-      const left = () => query(scene.path, "SELECT count(*) FROM messages WHERE session_id = 'old-big'")[0];
-      for (let nth = 2; left() === 150; nth++) await scene.strike(job, 'kill', { step: 'committed', nth });
-      expect(left()).toBeGreaterThan(0);
+      await scene.killMidway(job);
       expect(said(await scene.run('upkeep'))).toMatch(/Put back whole.*old-big/);
-      expect(left()).toBe(150);
+      expect(scene.bigLeft()).toBe(150);
     },
   );
 
@@ -65,9 +62,7 @@ describeWith(['mount'], 'beside a live writer', () => {
 
   test('a mark that a killed job had not synced outlasts a power cut', async () => {
     const scene = await crashScene();
-    await scene.reset();
-    const left = () => query(scene.path, "SELECT count(*) FROM messages WHERE session_id = 'old-big'")[0];
-    for (let nth = 2; left() === 150; nth++) await scene.strike('trash', 'kill', { step: 'committed', nth });
+    await scene.killMidway('trash');
     expect(await scene.strike('upkeep', 'kill', { step: 'appendFileSync', nth: 1 })).toBe('appendFileSync');
     const folder = join(scene.root, 'keeper/trash/default');
     const open = readdirSync(folder).find((name) => name.includes('.open.'));
