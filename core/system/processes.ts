@@ -123,7 +123,7 @@ export function foldersInside({ pid, paths, args = [], cwdId }: ProcessUse): { n
 
 /** A process may exit, or belong to another user, at any point in the walk. */
 function fromProc(): ProcessUse[] {
-  const pids = readdirSync('/proc').filter((entry) => /^\d+$/.test(entry));
+  const pids = listPids();
   if (pids.length === 0) throw new Error('/proc lists no processes');
   const mountsOf = (pid: string): string | undefined => attempt(() => readlinkSync(`/proc/${pid}/ns/mnt`));
   const ownMounts = mountsOf('self');
@@ -170,4 +170,9 @@ export function fromLsof(): ProcessUse[] {
     else if (current && field.startsWith('n')) current.paths.push(value);
   }
   return uses;
+}
+
+/** The processes that `/proc` shows. It throws where there is none. */
+export function listPids(): string[] {
+  return readdirSync('/proc').filter((entry) => /^\d+$/.test(entry));
 }

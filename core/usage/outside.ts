@@ -6,6 +6,7 @@ import { attempt } from '../errors.js';
 import { fromRaw } from '../system/folder.js';
 import { filesystemType, isSharedFilesystem, type LinuxMount, linuxMounts } from '../system/mounts.js';
 import { isWithin } from '../system/paths.js';
+import { listPids } from '../system/processes.js';
 import { type Visitor, type Walked, type WalkOptions, walker } from '../system/walk.js';
 import { MiB } from '../units.js';
 import { type Advice, adviceOutside, CONTAINER_LOG } from './advice.js';
@@ -112,7 +113,7 @@ const DELETED = ' (deleted)';
 export function deletedButOpen(base: string, since: number): DeletedFile[] {
   const [device, mountPoint] = [statSync(base).dev, mountPointOf(base)];
   const found = new Map<string, DeletedFile>();
-  for (const pid of (attempt(() => readdirSync('/proc')) ?? []).filter((name) => /^\d+$/.test(name))) {
+  for (const pid of attempt(listPids) ?? []) {
     for (const fd of attempt(() => readdirSync(`/proc/${pid}/fd`)) ?? []) {
       const path = `/proc/${pid}/fd/${fd}`;
       const target = attempt(() => readlinkSync(path));

@@ -6,6 +6,7 @@ import { attempt } from '../../../core/errors.js';
 import { findHome } from '../../../core/home/root.js';
 import { type LinuxMount, linuxMounts } from '../../../core/system/mounts.js';
 import { isWithin } from '../../../core/system/paths.js';
+import { listPids } from '../../../core/system/processes.js';
 
 /** Where Hermes's image mounts the data root, and the user that it gives it to. */
 export const IMAGE_ROOT = '/opt/data';
@@ -23,9 +24,7 @@ export const isFolder = (path: string): boolean => attempt(() => statSync(path).
 function containerRoots(): string[] {
   const mountsOf = (pid: string): LinuxMount[] => attempt(() => linuxMounts(pid)) ?? [];
   const own = mountsOf('self');
-  const theirs = inside('/proc')
-    .flatMap((folder) => /\/(\d+)$/.exec(folder)?.[1] ?? [])
-    .flatMap((pid) => mountsOf(pid).filter(({ point }) => point === IMAGE_ROOT));
+  const theirs = (attempt(listPids) ?? []).flatMap((pid) => mountsOf(pid).filter(({ point }) => point === IMAGE_ROOT));
   return theirs.flatMap(({ device, folder }) => {
     const mount = own.find((mount) => mount.device === device && isWithin(mount.folder, folder));
     return mount ? join(mount.point, relative(mount.folder, folder)) : [];
