@@ -1,4 +1,4 @@
-import { countTokens, levelsOf, withSetting } from '../sqlite/fts.js';
+import { countTokens, withSetting } from '../sqlite/fts.js';
 import { indexMerger } from '../sqlite/merge.js';
 import { sizeOf } from '../sqlite/size.js';
 import { readDisk } from '../system/disk.js';
@@ -12,15 +12,13 @@ const GROWTH = { bytes: 8 * MiB, shareOfStore: 0.02, shareOfRoom: 0.25, furtherI
  * one step would read the whole index under the lock. So it is merged while this share of it is still alive.
  */
 const THINNING = { shareAlive: 0.15, harmlessTokens: 250_000 };
-/** At 16 segments on one level, FTS5 merges them all at once, whatever it was told. */
-const CROWDED_SEGMENTS = 8;
 
 /**
  * FTS5 merges segments of its own accord as it writes, in bursts that outlast the batch itself. Beside an owner who
- * would have to wait, this runs `write` without that, and leaves it to `interimMerger`. Call it under the write lock.
+ * might have to wait, this runs `write` without that, and leaves it to `interimMerger`. Call it under the write lock.
  */
 export function deferringMerges({ db, schema, writer }: Maintenance, write: () => void): void {
-  withSetting(db, writer.ownerIsActive ? schema.indexes : [], ['automerge', 0], write);
+  withSetting(db, writer.hasCompany ? schema.indexes : [], ['automerge', 0], write);
 }
 
 /**
@@ -45,13 +43,10 @@ export function interimMerger(
     return total > THINNING.harmlessTokens && alive < THINNING.shareAlive * total;
   };
 
-  const mergers = schema.indexes.map(({ name }) => ({ name, merge: indexMerger(writer, name) }));
+  const mergers = schema.indexes.map(({ name }) => indexMerger(writer, name));
 
   return async (midway) => {
-    for (const { name, merge } of mergers) {
-      const crowded = levelsOf(writer.reader, name).some(({ segments }) => segments >= CROWDED_SEGMENTS);
-      if (crowded) await merge('due', () => keepRoom(maintenance));
-    }
+    for (const merge of mergers) await merge('crowded', () => keepRoom(maintenance));
     // A merge is slow, and a conversation should not be left half deleted for longer than it must.
     const used = usedBytes() - (midway ? GROWTH.furtherIfMidway * allowance : 0);
     const grown = used > ceiling || (maintenance.inPlace && used + copyBytes() > ceilingWithCopy);

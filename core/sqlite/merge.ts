@@ -4,9 +4,17 @@ import type { Writer } from './writer.js';
 
 const TURN_PAGES = { least: 48, most: 1000 };
 const STEPS_PER_TURN = 8;
+/**
+ * How many segments a level must have to be merged.
+ *
+ * FTS5 turns to the level with most segments, and does nothing if those are too few. So with more than 2, a few commits
+ * of the owner's could stall a whole merge. At 16 it merges a level all at once, whatever it was told. Half of that
+ * leaves room for the owner's commits, and rewrites each entry less often than its usual 4.
+ */
+const LEAST_SEGMENTS = { all: 2, crowded: 8 };
 
-/** `all` makes one segment of an index. `due` does only the merging that FTS5 would soon do of its own accord. */
-export type Merge = (which: 'all' | 'due', betweenTurns: () => Promise<void>) => Promise<void>;
+/** `all` makes one segment of an index. `crowded` merges only the levels that have many segments, if any has. */
+export type Merge = (which: 'all' | 'crowded', betweenTurns: () => Promise<void>) => Promise<void>;
 
 /**
  * Gives a function that merges an FTS5 index a turn at a time, and may be stopped between turns. Deleting a row only
@@ -25,6 +33,8 @@ export function indexMerger(writer: Writer, index: string): Merge {
   };
 
   return async (which, betweenTurns) => {
+    const least = LEAST_SEGMENTS[which];
+    if (which === 'crowded' && levelsOf(writer.reader, index).every(({ segments }) => segments < least)) return;
     // A negative count starts a merge of every segment. Positive ones carry it on, and leave newer segments out of it.
     let sign = which === 'all' ? -1 : 1;
     for (;;) {
@@ -33,13 +43,11 @@ export function indexMerger(writer: Writer, index: string): Merge {
       // One page may cost ten times as much as another, so the clock ends a turn too.
       const work = (): void => {
         for (const { deadline } = writer; more && written < pace.size && performance.now() < deadline; ) {
-          more = step(sign * pages) && (which === 'due' || levelsOf(db, index).some(({ merging }) => merging > 0));
+          more = step(sign * pages) && (which === 'crowded' || levelsOf(db, index).some(({ merging }) => merging > 0));
           [sign, written] = [1, written + pages];
         }
       };
-      // FTS5 turns to the level with most segments, and does nothing if those are fewer than `usermerge`. So a few
-      // commits of the owner's could stall a merge of two or three large segments.
-      await writer.transaction(() => withSetting(db, which === 'all' ? [{ name: index }] : [], ['usermerge', 2], work));
+      await writer.transaction(() => withSetting(db, [{ name: index }], ['usermerge', least], work));
       if (!more) return;
       pace.learn(written, writer.load);
       await betweenTurns();

@@ -9,9 +9,9 @@ export class Pace {
     this.size = least;
   }
 
-  /** `load` is what a step of `done` units cost, where 1 is just right. Shrinks at once, and grows by halves. */
+  /** `load` is what a step of `done` units cost, where 1 is just right. Shrinks at once, and at most doubles. */
   learn(done: number, load: number): void {
     const fitting = load > 0 ? done / load : this.most;
-    this.size = Math.ceil(Math.max(this.least, Math.min(fitting, this.size * 1.5, this.most)));
+    this.size = Math.ceil(Math.max(this.least, Math.min(fitting, this.size * 2, this.most)));
   }
 }

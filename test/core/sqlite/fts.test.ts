@@ -1,6 +1,7 @@
 import { sessionsPrune } from '../../../commands/sessions/prune.js';
 import { sessionsSlim } from '../../../commands/sessions/slim.js';
 import { keepingIndex } from '../../../core/sessions/index-writes.js';
+import { deferringMerges } from '../../../core/sessions/interim-merge.js';
 import { readSchema } from '../../../core/sessions/schema.js';
 import { levelsOf, withSetting } from '../../../core/sqlite/fts.js';
 import { indexMerger } from '../../../core/sqlite/merge.js';
@@ -81,9 +82,9 @@ describe('with automerge off for a transaction', () => {
   let writer;
   afterEach(() => writer.close());
 
-  function setUp(sql) {
+  function setUp(sql, inUse = false) {
     const path = buildStore(scratch(), { sessions: oldAndNew(1, 1, 1), sql });
-    writer = new Writer(path, { mayBeInUse: () => false });
+    writer = new Writer(path, { mayBeInUse: () => inUse });
     return path;
   }
 
@@ -96,12 +97,30 @@ describe('with automerge off for a transaction', () => {
     const owner = await startOwner(path);
     for (let n = 0; n < 9; n++) await unmerged(() => writer.db.prepare(ADD).run(words(n)));
     expect(mostSegments()).toBeGreaterThanOrEqual(9);
-    await indexMerger(writer, INDEX)('due', async () => {});
+    await indexMerger(writer, INDEX)('crowded', async () => {});
     expect(mostSegments()).toBeLessThan(4);
 
     await owner.run(`for n in range(9): db.execute("${ADD}", (' '.join('o%dx%d' % (n, k) for k in range(20000)),))`);
     expect(mostSegments()).toBeLessThan(8);
     expect(integrityProblems(path)).toEqual([]);
+  });
+
+  test('a level that is not crowded is left as it is', async () => {
+    setUp();
+    while (mostSegments() < 7) await unmerged(() => writer.db.prepare(ADD).run('hello'));
+    await indexMerger(writer, INDEX)('crowded', async () => {});
+    expect(mostSegments()).toBe(7);
+  });
+
+  test.each([
+    ['put off beside an owner, even an idle one', true],
+    ['left to FTS5 with no other process', false],
+  ])('merging during a batch is %s', async (_, inUse) => {
+    setUp(undefined, inUse);
+    const maintenance = { db: writer.db, schema: { indexes: [{ name: INDEX }] }, writer };
+    for (let n = 0; n < 9; n++)
+      await writer.transaction(() => deferringMerges(maintenance, () => writer.db.prepare(ADD).run(words(n))));
+    expect(mostSegments() >= 9).toBe(inUse);
   });
 
   test("a whole merge of two segments is not stalled by the owner's commits", async () => {
