@@ -18,7 +18,7 @@ import { type Block, code, command, type Line, line, type Offer, type Reply, str
 import { describeFilters } from './filters.js';
 import { conversationLine, oneLine, visible } from './names.js';
 import { FOR_GOOD, forHowLong, recoveryLines, trashChoices, undoParts } from './trash.js';
-import { keptLines, number, promise, spaceLines } from './words.js';
+import { keptLines, number, promise, spaceLines, warningLines } from './words.js';
 
 export interface PruneProposal extends Proposal<PrunePlan> {
   /** Whether there is anything to remove, or an interrupted job to finish. */
@@ -121,8 +121,7 @@ export async function proposePrune(
   }
   if (conversations.length > 0) {
     blocks.push(promise(outlook, storeGainBytes, fileBytes), copyLine(copy, shortBytes, Boolean(trash), context));
-    for (const concern of concerns)
-      blocks.push(line`${strong('Warning:')} ${code(concern)}, so the effect on Hermes is not known.`);
+    blocks.push(...warningLines(concerns, context));
     if (version > NEWEST_KNOWN_VERSION)
       blocks.push(`Its schema (${version}) is newer than any that this release knows.`);
     blocks.push(...whatGoes(found, named, context));

@@ -66,7 +66,7 @@ export const sessionsSlim: JobCommand<SlimPlan> = {
 
 async function propose(found: SlimSurvey, context: Context): Promise<Proposal<SlimPlan>> {
   const { FOR_GOOD, forHowLong, trashChoices } = await import('./trash.js');
-  const { promise } = await import('./words.js');
+  const { promise, warningLines } = await import('./words.js');
   const { plan, summaries, kept, outlook, gainBytes, copy } = found;
   const filters = describeFilters(plan.filters, context.now());
   const which = [
@@ -108,9 +108,7 @@ async function propose(found: SlimSurvey, context: Context): Promise<Proposal<Sl
     promise(outlook, gainBytes),
     `A note replaces ${whatGoes(found)}. What was said stays.`,
     fate,
-    ...plan.concerns.map(
-      (concern) => line`${strong('Warning:')} ${code(concern)}, so the effect on Hermes is not known.`,
-    ),
+    ...warningLines(plan.concerns, context),
     ['Most from: ', ...conversationLine(largest, context)],
     ...leftLines,
   ];

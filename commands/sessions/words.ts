@@ -6,6 +6,7 @@ import type { Hold } from '../../core/sessions/rule.js';
 import type { Survey, Tally } from '../../core/sessions/survey.js';
 import { type Size, slackBytes } from '../../core/sqlite/size.js';
 import { count, formatBytes, MiB } from '../../core/units.js';
+import type { Input } from '../command.js';
 import { percentFull } from '../disk/words.js';
 import { type Block, code, command, type Line, line, type Reply, type Span, strong } from '../reply.js';
 
@@ -114,4 +115,13 @@ export function sourceTable(sources: Survey['sources'], which: 'all' | 'going'):
   }
   const rows = tallies.map(({ name, sessions, bytes }) => [name, number(sessions), formatBytes(bytes)]);
   return rows.length > 0 ? [{ rows: [['Source', 'Sessions', 'About'], ...rows], right: [1, 2] }] : [];
+}
+
+/** For a plan that takes history. `6M` may be meant as six months, and as minutes it takes nearly everything. */
+export function warningLines(concerns: string[], { values }: Input): Line[] {
+  const minutes = [values['older-than'], values.before].find((age) => /\d\s*m\s*$/i.test(age ?? ''));
+  return [
+    ...(minutes ? [line`${strong('Warning:')} ${code(minutes)} is minutes. For months, write days, as in 180d.`] : []),
+    ...concerns.map((concern) => line`${strong('Warning:')} ${code(concern)}, so the effect on Hermes is not known.`),
+  ];
 }

@@ -21,6 +21,11 @@ function bulky(sessions, store = {}, files = {}) {
   return made;
 }
 
+test('a plan says that 6M is minutes', async () => {
+  const { reply } = await sessionsSlim.plan(bulky([{ id: 'chat' }]).ask({ values: { 'older-than': '6M' } }));
+  expect(said(reply)).toContain('6M is minutes');
+});
+
 test('replaces old pictures and tool output in an open chat, and nothing else', async () => {
   const { path, ask } = rootWith({
     sessions: [{ id: 'chat', title: 'Holiday', source: 'telegram', open: true, age: 0 }],
