@@ -1,7 +1,7 @@
 /**
  * Whole commands against a real Hermes's, on a store with its own schema and generated text. It needs root, and the
  * Hermes that test/hermes/install installs. BENCH_STORE_MB sets the size (124), and BENCH_ROUNDS how often each case
- * runs (3).
+ * runs (5).
  */
 import { execFileSync } from 'node:child_process';
 import { copyFileSync, existsSync, rmSync, statSync } from 'node:fs';
@@ -17,7 +17,7 @@ import { textSource } from '../test/support/store-text.js';
 import { median, report, timeMs } from './measure.js';
 
 const MEGABYTES = Number(process.env.BENCH_STORE_MB ?? 124);
-const ROUNDS = Number(process.env.BENCH_ROUNDS ?? 3);
+const ROUNDS = Number(process.env.BENCH_ROUNDS ?? 5);
 const BYTES_PER_MESSAGE = 11_100;
 const MESSAGES_PER_SESSION = 60;
 

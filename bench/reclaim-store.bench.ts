@@ -1,6 +1,6 @@
 /**
  * Prunes the older half, and then nine tenths, of a store on a mounted ext4, so it needs root.
- * BENCH_STORE_MB sets the size (124), BENCH_ROUNDS how often each case runs (3), BENCH_LAYOUT picks compact or legacy,
+ * BENCH_STORE_MB sets the size (124), BENCH_ROUNDS how often each case runs (5), BENCH_LAYOUT picks compact or legacy,
  * and BENCH_TENFOLD=1 adds a memory run at ten times the size.
  */
 import { execFileSync } from 'node:child_process';
@@ -19,7 +19,7 @@ import { median, percentile, report } from './measure.js';
 import { measureJob } from './store-job.js';
 
 const MEGABYTES = Number(process.env.BENCH_STORE_MB ?? 124);
-const ROUNDS = Number(process.env.BENCH_ROUNDS ?? 3);
+const ROUNDS = Number(process.env.BENCH_ROUNDS ?? 5);
 const LAYOUTS = process.env.BENCH_LAYOUT ? [process.env.BENCH_LAYOUT] : ['compact', 'legacy'];
 const BYTES_PER_MESSAGE = { compact: 3700, legacy: 11_100 };
 
