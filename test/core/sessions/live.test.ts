@@ -90,13 +90,14 @@ describeWith(['mount', 'mkfs.xfs'], 'beside a live owner', () => {
 
   test('when nearly everything goes, the indexes are merged while there is still something to write', async () => {
     const root = mountFilesystem('tmpfs', 64);
-    const path = buildStore(root, { sessions: oldAndNew(60, 0) });
+    // So many that no batch, however quick, takes more than an eighth of them.
+    const path = buildStore(root, { sessions: oldAndNew(4000, 0, 1) });
     await startOwner(path);
     let atFirstMerge: unknown;
     const progress = ({ step }) => {
       if (step.startsWith('Merging')) atFirstMerge ??= sessionIds(path).length;
     };
-    expect((await runJob(sessionsPrune, contextAt(root, { progress }))).data.removed).toBe(60);
+    expect((await runJob(sessionsPrune, contextAt(root, { progress }))).data.removed).toBe(4000);
     expect(atFirstMerge).toBeGreaterThan(0);
     expect(integrityProblems(path)).toEqual([]);
   });

@@ -224,6 +224,7 @@ describe('into a store that has changed since', () => {
       INSERT INTO messages (session_id, role, content, timestamp) SELECT session_id, role, content, timestamp FROM messages WHERE id % 2`,
     );
     addNewestRules(path);
+    execute(path, 'UPDATE messages SET compacted = 1 WHERE active = 0');
     const said = () =>
       query(path, "SELECT active || (id - display_order) || content FROM messages WHERE session_id = 'a' ORDER BY id");
     const before = said();
