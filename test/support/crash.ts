@@ -35,6 +35,8 @@ export const STEPS = [
   'vacuum',
 ];
 
+const BIG_LEFT = "SELECT count(*) FROM messages WHERE session_id = 'old-big'";
+
 const url = (path) => JSON.stringify(new URL(path, import.meta.url));
 const RUN = `
   import fs from 'node:fs';
@@ -59,8 +61,11 @@ const RUN = `
     if (sql.endsWith("('rebuild')")) reach('rebuild');
     exec.call(this, sql);
     if (sql === 'COMMIT') reach('committed');
+    if (sql === 'COMMIT' && step === 'midway' && this.prepare(${JSON.stringify(BIG_LEFT)}).pluck().get() < 150) reach(step);
     return this;
   };
+  // Batches are sized by the clock, and on a quick machine one would take all of old-big.
+  if (step === 'midway') (await import(${url('../../dist/core/sqlite/pace.js')})).Pace.prototype.learn = () => {};
   const job = (await import(${url('../../dist/commands/sessions/')} + module + '.js'))[name];
   Object.assign(context, { now: Date.now, signal: new AbortController().signal, progress() {} });
   try {
@@ -239,16 +244,13 @@ export async function crashScene({ type = 'ext4', alone = false, ...options } = 
     },
 
     /** How many of the 150 messages of `old-big` are in the store. */
-    bigLeft: () => query(path, "SELECT count(*) FROM messages WHERE session_id = 'old-big'")[0],
+    bigLeft: () => query(path, BIG_LEFT)[0],
 
-    /** Kills a job in the middle of `old-big`. Batches are sized by the clock, so no one commit is sure to lie there. */
+    /** Starts again, and kills a job just after its first commit that takes messages from `old-big`. */
     async killMidway(name) {
-      for (let nth = 1; nth <= 12; nth++) {
-        await this.reset();
-        await this.strike(name, 'kill', { step: 'committed', nth });
-        if (this.bigLeft() > 0 && this.bigLeft() < 150) return;
-      }
-      throw new Error('No kill left old-big half deleted');
+      await this.reset();
+      await this.strike(name, 'kill', { step: 'midway', nth: 1 });
+      ok(this.bigLeft() > 0 && this.bigLeft() < 150, `The kill left ${this.bigLeft()} of old-big's 150 messages`);
     },
 
     /** Lets the jobs finish, and checks the end: all gone after deleting for good, or else all back as it was. */
