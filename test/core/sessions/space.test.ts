@@ -32,7 +32,8 @@ import { startOwner } from '../../support/store-owner.js';
 
 function setUp(root, overrides = {}) {
   const path = buildStore(root, { sessions: oldAndNew(50, 10) });
-  return { root, path, size: statSync(path).size, context: contextAt(root, overrides) };
+  // A new store has holes where SQLite never wrote a free page, so it takes less than its size.
+  return { root, path, size: statSync(path).size, taken: onDisk(path), context: contextAt(root, overrides) };
 }
 
 const onDisk = (path) => statSync(path).blocks * 512;
@@ -239,7 +240,7 @@ describeWith(['mount', 'mkfs.btrfs'], 'the way space comes back', () => {
     ['on btrfs', 'btrfs', {}],
     ['with releasing turned off', 'tmpfs', { releaseInPlace: false }],
   ])('%s and Hermes running, it says 0 now, and the rest comes after stopping', async (_, type, settings) => {
-    const { path, size, context } = setUp(mountFilesystem(type, 256), { settings });
+    const { path, size, taken, context } = setUp(mountFilesystem(type, 256), { settings });
     const owner = await startOwner(path);
     expect((await estimatePrune(context, context.profile, 90)).returnsNow).toBe(false);
     const { plan, reply } = await sessionsPrune.plan(context);
@@ -247,7 +248,7 @@ describeWith(['mount', 'mkfs.btrfs'], 'the way space comes back', () => {
       expect(text(each)).toMatch(/"0".*now; .*after stopping Hermes/);
     }
     expect(reply.data.estimatedBytes).toBe(0);
-    expect(onDisk(path)).toBeGreaterThanOrEqual(size);
+    expect(onDisk(path)).toBeGreaterThanOrEqual(taken);
     await owner.stop();
     await runJob(sessionsOptimize, { ...context, flags: seesAllProcesses() ? [] : ['vacuum'] });
     expect(statSync(path).size).toBeLessThan(size / 3);
@@ -279,10 +280,10 @@ describeWith(['mount', 'mkfs.btrfs'], 'the way space comes back', () => {
     const root = writeFiles(mountFilesystem('tmpfs', megabytes), {
       'config.yaml': `sessions: {auto_prune: true, ${setting}}`,
     });
-    const { path, size, context } = setUp(root, { unattended: true });
+    const { path, taken, context } = setUp(root, { unattended: true });
     await startOwner(path);
     expect((await runJob(autoPruneJob, context)).data.removed).toBe(50);
-    expect(onDisk(path) < size).toBe(releases);
+    expect(onDisk(path) < taken).toBe(releases);
   });
 
   test('the cleaner returns free pages in each profile, past one that is damaged or has no store', async () => {
