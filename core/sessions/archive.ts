@@ -145,7 +145,7 @@ export function applyMark(work: Work, profile: Profile, mark: Mark, ids: string[
     const has = (column: string): boolean => hasColumn(store.schema, 'sessions', column);
     const { column, value } = MARKS[mark];
     const changes = [`${column} = ${value}`];
-    if (mark === 'pin' && has('hidden')) changes.push(`hidden = ${isBotChat(store.schema)}`);
+    if (mark === 'pin' && has('hidden')) changes.push(`hidden = ${isBotChat(store.schema)} AND hidden IS NOT FALSE`);
     if (mark === 'unarchive' && has('auto_archived')) changes.push('auto_archived = 0');
     const update = store.db.prepare(`UPDATE sessions AS s SET ${changes.join(', ')} WHERE id ${LISTED}`);
     const chainOf = chainFinder(store);

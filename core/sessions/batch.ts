@@ -3,18 +3,26 @@ import { promptColumns, storedBytes } from '../trash/rows.js';
 import { type Conversation, idsOf } from './conversations.js';
 import { PLAUSIBLE } from './filters.js';
 import { keepingIndex } from './index-writes.js';
+import { policyFinder } from './policies.js';
+import { resultFinder, trimResults } from './results.js';
 import { DEPENDENTS, hasColumn } from './schema.js';
 import type { Store } from './store.js';
 import { messageCost } from './weights.js';
 
+/** What one transaction takes from one conversation. */
+interface Rows {
+  messageIds: number[];
+  /** The results in the ledger that it trims, by their keys in `state_meta`. */
+  resultKeys: string[];
+}
+
 /** One transaction's worth of a prune. */
 export interface Batch {
-  /** Each conversation that it takes messages from, with those messages. */
-  taken: { conversation: Conversation; messageIds: number[] }[];
+  taken: (Rows & { conversation: Conversation })[];
   /** Planned conversations that may no longer go. */
   skipped: string[][];
   cost: number;
-  /** It takes only the older messages of one conversation, which is too big for one batch. */
+  /** It takes only some results and older messages of one conversation, which is too big for one batch. */
   partial: boolean;
 }
 
@@ -28,12 +36,15 @@ export interface Budget {
 const SESSION_COST = 4000;
 /** About what the names and short values of a message take in a copy, before it is zipped. */
 const ROW_BYTES = 600;
+/** A policy or a result is in no index, but it is parsed several times under the lock. */
+const COST_PER_RECORD_BYTE = 0.2;
 
 /** Gives a function that fills a batch from planned conversations, judging each again. Call it in a transaction. */
 export function batchPicker(
-  { db, schema }: Store,
+  store: Store,
   recheck: (ids: string[]) => Conversation | undefined,
 ): (planned: Iterable<string[]>, budget: Budget) => Batch {
+  const { db, schema } = store;
   const oldestFirst = db
     .prepare<[string], [number, number, number]>(
       `SELECT m.id, ${messageCost(schema)}, ${storedBytes(schema)}
@@ -46,22 +57,39 @@ export function batchPicker(
     )
     .pluck();
 
+  const [policiesOf, resultsOf] = [policyFinder(store), resultFinder(store)];
+
   /** Each session's newest message dates it, so those go last: cut short by a kill, it still matches the same rule. */
-  const take = (ids: string[], budget: Budget): Budget & { messageIds: number[]; partial: boolean } => {
-    const [older, last]: [number[], number[]] = [[], []];
+  const take = (ids: string[], budget: Budget): Budget & Rows & { partial: boolean } => {
+    const rows: Rows = { messageIds: [], resultKeys: [] };
+    const last: number[] = [];
     let [cost, bytes] = [0, 0];
+    const isFull = (): boolean =>
+      (cost > budget.cost || bytes > budget.bytes) && rows.messageIds.length + rows.resultKeys.length > 0;
+    for (const [key, itsBytes] of resultsOf(ids)) {
+      if (isFull()) return { ...rows, cost, bytes, partial: true };
+      rows.resultKeys.push(key);
+      cost += ROW_BYTES + itsBytes * COST_PER_RECORD_BYTE;
+      bytes += ROW_BYTES + itsBytes;
+    }
     for (const id of ids) {
       const newestId = newest.get(id);
       for (const [messageId, itsCost, itsBytes] of oldestFirst.iterate(id)) {
-        if (messageId !== newestId && (cost > budget.cost || bytes > budget.bytes) && older.length > 0)
-          return { messageIds: older, cost, bytes, partial: true };
-        (messageId === newestId ? last : older).push(messageId);
+        if (messageId !== newestId && isFull()) return { ...rows, cost, bytes, partial: true };
+        (messageId === newestId ? last : rows.messageIds).push(messageId);
         cost += itsCost;
         bytes += itsBytes + ROW_BYTES;
       }
     }
     const own = ids.length * SESSION_COST;
-    return { messageIds: older.concat(last), cost: cost + own, bytes: bytes + own, partial: false };
+    const policyBytes = policiesOf(ids).reduce((sum, policy) => sum + policy.bytes, 0);
+    return {
+      messageIds: rows.messageIds.concat(last),
+      resultKeys: rows.resultKeys,
+      cost: cost + own + policyBytes * COST_PER_RECORD_BYTE,
+      bytes: bytes + own + policyBytes,
+      partial: false,
+    };
   };
 
   return (planned, budget) => {
@@ -74,11 +102,10 @@ export function batchPicker(
         batch.cost += ids.length * SESSION_COST;
       } else {
         const left = { cost: budget.cost - batch.cost, bytes: budget.bytes - batchBytes };
-        const { messageIds, cost, bytes, partial } = take(ids, left);
+        const { cost, bytes, partial, ...rows } = take(ids, left);
         // A conversation is split only if it does not fit in a batch of its own.
-        if (partial)
-          return batch.cost === 0 ? { ...batch, taken: [{ conversation, messageIds }], cost, partial } : batch;
-        batch.taken.push({ conversation, messageIds });
+        if (partial) return batch.cost === 0 ? { ...batch, taken: [{ conversation, ...rows }], cost, partial } : batch;
+        batch.taken.push({ conversation, ...rows });
         batch.cost += cost;
         batchBytes += bytes;
       }
@@ -99,6 +126,10 @@ export function deleteBatch(store: Store, batch: Batch): void {
   const ids = batch.taken.flatMap(({ messageIds }) => messageIds);
   // One statement, which SQLite runs in rowid order: FTS5 writes a new segment at each statement and each step back.
   keepingIndex(store, ids, () => db.prepare(`DELETE FROM messages WHERE id ${LISTED}`).run(JSON.stringify(ids)));
+  trimResults(
+    store,
+    batch.taken.flatMap(({ resultKeys }) => resultKeys),
+  );
 
   const emptied = finishedBy(batch)
     .filter(({ anchored }) => anchored)

@@ -2,7 +2,10 @@ import type { Hold } from './rule.js';
 
 export interface Session {
   id: string;
+  /** As Hermes's listings show it: for a local chat, its surface. */
   source: string;
+  /** 1 if Hermes stores it with the source `local`. */
+  local: number;
   title: string | null;
   /** In milliseconds. Null if none of its times is plausible. */
   lastActiveAt: number | null;
@@ -15,15 +18,17 @@ export interface Session {
   compressed: number;
   /** 1 if its row must stay: a record that is not ours to delete refers to it, or it is a chat that is still open. */
   referenced: number;
-  /** 0 only if it has no messages. In a survey, its share of the store. */
+  /** 0 only if it has no messages and no result to trim. In a survey, its share of the store. */
   weight: number;
+  /** The part of that weight which a prune would trim from the ledger's results. */
+  resultBytes: number;
 }
 
 /** What Hermes's gateway keeps about sessions outside their own rows. */
 export interface Records {
   /** Sessions that make up one local chat, across resets. */
   groups: string[][];
-  routed: Set<string>;
+  isRouted(session: Session): boolean;
 }
 
 /** Sessions that go together or not at all. */
@@ -41,6 +46,8 @@ export interface Summary {
   id: string;
   title: string | null;
   source: string;
+  /** Hermes stores it with the source `local`, and `source` is its surface. */
+  local?: true;
   lastActiveAt: number | null;
   /** An estimate of its share of the store, indexes included. */
   bytes: number;
@@ -51,8 +58,7 @@ export interface Summary {
 export function* intoConversations(sessions: Session[], records: Records): Generator<Conversation> {
   const links = linksAmong(sessions, records.groups);
   const grouped = new Set(records.groups.flat());
-  const isAnchor = ({ id, referenced }: Session): boolean =>
-    referenced > 0 || grouped.has(id) || records.routed.has(id);
+  const isAnchor = ({ id, referenced }: Session): boolean => referenced > 0 || grouped.has(id);
   // Most sessions stand alone, and need no bookkeeping.
   const linked = new Map(sessions.filter(({ id }) => links.has(id)).map((session) => [session.id, session]));
   const seen = new Set<string>();
@@ -71,7 +77,7 @@ export function* intoConversations(sessions: Session[], records: Records): Gener
         seen.add(id);
       }
     }
-    yield { sessions: members, hold, anchored: members.some(isAnchor) };
+    yield { sessions: members, hold, anchored: members.some(isAnchor) || members.some(records.isRouted) };
   }
 }
 
@@ -93,6 +99,11 @@ export function pruneHold({ hold, anchored, sessions }: Conversation): Hold | un
   return hold ?? (anchored && sessions.every(({ weight }) => weight === 0) ? 'emptied' : undefined);
 }
 
+/** Whether a source, as somebody typed it, is that of a conversation. `local` stands for every local surface. */
+export function isFrom({ source, local }: Pick<Summary, 'source' | 'local'>, typed: string): boolean {
+  return [source.toLowerCase(), local && 'local'].includes(typed.toLowerCase());
+}
+
 export function idsOf(conversation: Conversation): string[] {
   return conversation.sessions.map(({ id }) => id);
 }
@@ -106,6 +117,7 @@ export function summarize({ sessions }: Conversation): Summary {
     id: tip.id,
     title: tip.title ?? newestFirst.find(({ title }) => title !== null)?.title ?? null,
     source: tip.source,
+    ...(tip.local > 0 && { local: true }),
     lastActiveAt: newest.lastActiveAt,
     bytes: sessions.reduce((sum, { weight }) => sum + weight, 0),
     sessions: sessions.length,

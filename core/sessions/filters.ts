@@ -1,11 +1,11 @@
 import { UsageError } from '../errors.js';
 import { SECOND } from '../units.js';
-import { hasColumn, sessionColumn } from './schema.js';
+import { hasColumn, type Schema, sessionColumn } from './schema.js';
 import type { Store } from './store.js';
 
 /** Hermes's filters by option name, all of which must hold. Times are moments in milliseconds. */
 export type Filters = Partial<Record<'older-than' | 'newer-than' | 'before' | 'after', number>> &
-  Partial<Record<keyof typeof TESTS, string | number>>;
+  Partial<Record<keyof typeof TESTS | 'source', string | number>>;
 
 /** A piece of SQL about the session `s`, and the values that it names. */
 export interface Clause {
@@ -15,7 +15,6 @@ export interface Clause {
 
 /** A column that each filter reads, and its test. `#` stands for the column and `?` for the user's value. */
 const TESTS = {
-  source: ['source', '# = ? COLLATE NOCASE'],
   title: ['title', 'contains(#, ?)'],
   model: ['model', 'contains(#, ?)'],
   branch: ['git_branch', 'contains(#, ?)'],
@@ -46,6 +45,22 @@ export function lastActivity({ schema }: Store): string {
   return `coalesce(nullif(max(coalesce(${heartbeat}, -1), coalesce(${newest}, -1)), -1), ${plausible('s.started_at')})`;
 }
 
+/**
+ * SQL: the source of the session `s` as Hermes's listings show it. The newest Hermes stores a chat from its CLI, TUI,
+ * desktop or ACP as `local`, with that surface beside it. A later part of the chat may lack it, and has the first's.
+ */
+export function shownSource(schema: Schema): string {
+  if (!hasColumn(schema, 'sessions', 'created_source')) return 's.source';
+  const surface = "iif(created_source IN ('', 'unknown', 'local'), NULL, created_source)";
+  const first = `(SELECT ${surface} FROM sessions WHERE id = ${sessionColumn(schema, 'chat_id')})`;
+  return `iif(s.source = 'local', coalesce(${surface}, ${first}, s.source), s.source)`;
+}
+
+/** SQL: whether the session `s` is from the source that `name` gives. `local` stands for every local surface. */
+export function hasSource(schema: Schema, name: string): string {
+  return `${name} COLLATE NOCASE IN (s.source, ${shownSource(schema)})`;
+}
+
 /** True for a session that passes every filter, and false or NULL for any other. */
 export function matching(store: Store, filters: Filters): Clause {
   const tests = ['TRUE'];
@@ -64,6 +79,7 @@ export function matching(store: Store, filters: Filters): Clause {
     const moment = filters[option];
     if (moment !== undefined) add(test, moment / SECOND);
   }
+  if (filters.source !== undefined) add(hasSource(store.schema, '?'), filters.source);
   for (const [option, [column, test]] of Object.entries(TESTS)) {
     const value = filters[option as keyof typeof TESTS];
     if (value === undefined) continue;

@@ -1,14 +1,13 @@
 import type { Profile } from '../home/profiles.js';
 import { listTrash, type Trashed } from '../trash/list.js';
 import type { RootSettings, Work } from '../work.js';
-import { type Conversation, pruneHold, type Summary, summarize } from './conversations.js';
+import { type Conversation, isFrom, pruneHold, type Summary, summarize } from './conversations.js';
 import { contains, type Filters, matching } from './filters.js';
 import { findSession, matchId } from './find.js';
-import { readConversations } from './reader.js';
+import { weighConversations } from './reader.js';
 import { type Hold, pruneRule } from './rule.js';
 import { sessionColumn } from './schema.js';
 import { assertUnderstood, readStore, type Store } from './store.js';
-import { bytesPerWeight } from './weights.js';
 
 /** Which conversations somebody wants to see, save or slim. */
 export interface Search {
@@ -98,10 +97,9 @@ export function listConversations(work: Work, profile: Profile, request: ListReq
 
     const matches = searchTest(store, request);
     const listed = firstOf<Listed>(request.limit, ORDERS[request.order]);
-    let [total, matchingWeight, storeWeight] = [0, 0, 0];
-    await readConversations(store, { sql, values: prune.values }, work, (conversation) => {
+    let [total, matchingWeight] = [0, 0];
+    const scale = await weighConversations(store, { sql, values: prune.values }, work, (conversation) => {
       const summary = summarize(conversation);
-      storeWeight += summary.bytes;
       const kept = whyKept(conversation);
       if (!matches(conversation) || (request.keptAs.length > 0 && !request.keptAs.some((hold) => hold === kept)))
         return;
@@ -110,7 +108,6 @@ export function listConversations(work: Work, profile: Profile, request: ListReq
       listed.add({ ...summary, kept });
     });
 
-    const scale = await bytesPerWeight(store, storeWeight, work.signal);
     const conversations = listed.sorted();
     for (const conversation of conversations) conversation.bytes = Math.round(conversation.bytes * scale);
     return { conversations, total, totalBytes: Math.round(matchingWeight * scale) };
@@ -143,7 +140,7 @@ export function searchTrash(
   const found = all.filter(
     (each) =>
       (named.length === 0 || named.some((id) => each.ids.includes(id))) &&
-      (source === undefined || each.source.toLowerCase() === String(source).toLowerCase()) &&
+      (source === undefined || isFrom(each, String(source))) &&
       (title === undefined || contains(each.title, title)) &&
       activeWithin(filters, each.lastActiveAt),
   );

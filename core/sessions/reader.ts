@@ -2,12 +2,14 @@ import { inChunks } from '../sqlite/chunks.js';
 import { SECOND } from '../units.js';
 import type { Work } from '../work.js';
 import { type Conversation, intoConversations, type Session } from './conversations.js';
-import { type Clause, lastActivity } from './filters.js';
-import { isReferenced, readRecords, recordFinder, routeFinder } from './records.js';
+import { type Clause, lastActivity, shownSource } from './filters.js';
+import { policyFinder, readGroups } from './policies.js';
+import { isReferenced, routeFinder } from './records.js';
+import { hasTrimmable, trimmableBytes } from './results.js';
 import { type Hold, isOpenChat } from './rule.js';
 import { marker, type Schema, sessionColumn } from './schema.js';
 import type { Store } from './store.js';
-import { sessionWeight } from './weights.js';
+import { bytesPerWeight, sessionWeight } from './weights.js';
 
 /** SQL: whether the session `s` carries on from its parent, rather than branching off it or working for it. */
 function continuesParent(schema: Schema): string {
@@ -25,14 +27,17 @@ const TITLE_CHARACTERS = 200;
 /** SQL: a weight that says only whether the session `s` has messages, which is much quicker to learn. */
 export const UNWEIGHED = 'EXISTS (SELECT 1 FROM messages WHERE session_id = s.id)';
 
-type Row = [string, string, string | null, number | null, string | null, Hold | null, number, number, number, number];
+/** A session's fields, in the order of the query below. */
+type Row = [...Names, lastActiveAt: number | null, continues: string | null, hold: Hold | null, ...Numbers];
+type Names = [id: string, source: string, title: string | null];
+type Numbers = [local: number, open: number, compressed: number, referenced: number, weight: number, results: number];
 
 /** Gives a query for the sessions `s` that meet a condition. One JSON text parses in a third of the time of its rows. */
 function sessionQuery(
   store: Store,
-  work: Work,
   rule: Clause,
   weight: string,
+  results: string,
   where: string,
 ): (values: object) => Session[] {
   const { db, schema } = store;
@@ -40,58 +45,53 @@ function sessionQuery(
     .prepare<object, string>(
       `SELECT json_group_array(json_array(
          s.id,
-         CAST(s.source AS TEXT),
+         CAST(${shownSource(schema)} AS TEXT),
          substr(CAST(${sessionColumn(schema, 'title')} AS TEXT), 1, ${TITLE_CHARACTERS}),
          CAST(${SECOND} * ${lastActivity(store)} AS INTEGER),
          iif(${continuesParent(schema)}, CAST(s.parent_session_id AS TEXT), NULL),
          ${rule.sql},
+         s.source IS 'local',
          s.ended_at IS NULL,
          s.end_reason IS 'compression',
          ${isReferenced(schema)} OR ${isOpenChat(schema)},
-         CAST(${weight} AS INTEGER)))
+         CAST(${weight} AS INTEGER),
+         CAST(${results} AS INTEGER)))
        FROM sessions AS s WHERE ${where}`,
     )
     .pluck();
-  const routes = routeFinder(store, work.settings);
-  return (values) => {
-    const sessions = (JSON.parse(query.get({ ...rule.values, ...values }) as string) as Row[]).map(toSession);
-    const open = sessions.filter((session) => session.open && !session.referenced);
-    const isRouted = open.length > 0 ? routes() : undefined;
-    for (const session of open) if (isRouted?.(session.id)) session.referenced = 1;
-    return sessions;
-  };
+  return (values) => (JSON.parse(query.get({ ...rule.values, ...values }) as string) as Row[]).map(toSession);
 }
 
-function toSession([
-  id,
-  source,
-  title,
-  lastActiveAt,
-  continues,
-  hold,
-  open,
-  compressed,
-  referenced,
-  weight,
-]: Row): Session {
-  return { id, source, title, lastActiveAt, continues, hold, open, compressed, referenced, weight };
+function toSession(row: Row): Session {
+  const [id, source, title, lastActiveAt, continues, hold, local, open, compressed, referenced, own, resultBytes] = row;
+  const weight = own + resultBytes;
+  return { id, source, local, title, lastActiveAt, continues, hold, open, compressed, referenced, weight, resultBytes };
 }
 
 /**
  * Shows `visit` every conversation, judged by a rule. The chunks are not one snapshot, so whoever acts on them must
  * recheck. Most sessions stand alone and are passed on at once, so only those that may be linked stay in memory.
- * `weight` is SQL about the session `s`.
+ * `weight` is SQL about the session `s`, and so is `results`, which adds its bytes in the ledger.
  */
 export async function readConversations(
   store: Store,
   rule: Clause,
   work: Work,
   visit: (conversation: Conversation) => void,
-  weight = sessionWeight(store.schema),
+  weight: string,
+  results = '0',
 ): Promise<void> {
-  const chunk = sessionQuery(store, work, rule, weight, "s.rowid BETWEEN :first AND :last AND typeof(s.id) = 'text'");
-  const { groups, routed } = readRecords(store);
-  const grouped = new Set(groups.flat());
+  const chunk = sessionQuery(
+    store,
+    rule,
+    weight,
+    results,
+    "s.rowid BETWEEN :first AND :last AND typeof(s.id) = 'text'",
+  );
+  const isRouted = routeFinder(store, work.settings)();
+  const allGroups = readGroups(store);
+  const groups = allGroups.filter((group) => group.length > 1);
+  const [named, grouped] = [new Set(allGroups.flat()), new Set(groups.flat())];
   const mayBeLinked = ({ id, continues, compressed }: Session): boolean =>
     continues !== null || compressed > 0 || grouped.has(id);
   const linked: Session[] = [];
@@ -99,12 +99,32 @@ export async function readConversations(
   await inChunks(store.db, 'sessions', work.signal, (range) => {
     const alone: Session[] = [];
     const sessions = chunk({ ...range, now: work.now() / SECOND });
-    for (const session of sessions) (mayBeLinked(session) ? linked : alone).push(session);
-    for (const conversation of intoConversations(alone, { groups: [], routed })) visit(conversation);
+    for (const session of sessions) {
+      if (named.has(session.id)) session.referenced = 1;
+      (mayBeLinked(session) ? linked : alone).push(session);
+    }
+    for (const conversation of intoConversations(alone, { groups: [], isRouted })) visit(conversation);
     done += sessions.length;
     work.progress({ step: 'Reading sessions', done });
   });
-  for (const conversation of intoConversations(linked, { groups, routed })) visit(conversation);
+  for (const conversation of intoConversations(linked, { groups, isRouted })) visit(conversation);
+}
+
+/** The same, with each session weighed by all that a prune would take from it. Gives what a weight comes to in bytes. */
+export async function weighConversations(
+  store: Store,
+  rule: Clause,
+  work: Work,
+  visit: (conversation: Conversation) => void,
+): Promise<number> {
+  // `bytesPerWeight` adds the ledger's rows itself, so it is given the weight of the rest.
+  let ownWeight = 0;
+  const weigh = (conversation: Conversation): void => {
+    for (const { weight, resultBytes } of conversation.sessions) ownWeight += weight - resultBytes;
+    visit(conversation);
+  };
+  await readConversations(store, rule, work, weigh, sessionWeight(store.schema), trimmableBytes(store.schema));
+  return bytesPerWeight(store, ownWeight, work.signal);
 }
 
 /** Gives a function that lists a session and all that it continues or that continue it, at any depth. */
@@ -123,23 +143,24 @@ export function chainFinder({ db, schema }: Store): (id: string) => string[] {
 
 /**
  * Gives a function that judges a planned conversation again, inside the caller's transaction. That gives undefined
- * if the conversation has gained, lost or let go of a session since.
+ * if the conversation has gained, lost or let go of a session since. Make it outside any transaction.
  */
 export function rechecker(store: Store, rule: Clause, work: Work): (ids: string[]) => Conversation | undefined {
   const { db, schema } = store;
-  const byId = sessionQuery(store, work, rule, UNWEIGHED, 's.id = :id');
+  const byId = sessionQuery(store, rule, `iif(${UNWEIGHED}, 1, ${hasTrimmable(schema)})`, '0', 's.id = :id');
   const continuations = db
     .prepare<[string], string>(
       `SELECT id FROM sessions AS s WHERE parent_session_id = ? AND ${continuesParent(schema)}`,
     )
     .pluck();
-  const recordsOf = recordFinder(store);
+  const [policiesOf, routes] = [policyFinder(store), routeFinder(store, work.settings)];
 
   return (ids) => {
     const planned = new Set(ids);
     if (ids.some((id) => continuations.all(id).some((child) => !planned.has(child)))) return undefined;
     const sessions = ids.flatMap((id) => byId({ id, now: work.now() / SECOND }));
-    const [conversation] = intoConversations(sessions, recordsOf(ids));
+    const groups = policiesOf(ids).map(({ group }) => group);
+    const [conversation] = intoConversations(sessions, { groups, isRouted: routes() });
     return conversation?.sessions.length === ids.length ? conversation : undefined;
   };
 }

@@ -1,6 +1,5 @@
 import { readFileSync, statSync } from 'node:fs';
 import { join } from 'node:path';
-import { isDeepStrictEqual } from 'node:util';
 import { unlessMissing } from '../errors.js';
 import { pragmaNumber, quote } from '../sqlite/open.js';
 import type { RootSettings } from '../work.js';
@@ -28,32 +27,9 @@ export function isReferenced(schema: Schema): string {
   return `(${['FALSE', ...tests].join(' OR ')}) IS TRUE`;
 }
 
-const POLICIES = "state_meta WHERE key GLOB 'gateway.local_policy.v1:*'";
-
-function column({ db, schema }: Store, table: string, sql: string): unknown[] {
-  return schema.tables.has(table) ? db.prepare(sql).pluck().all() : [];
-}
-
-function isId(value: unknown): value is string {
-  return typeof value === 'string' && value !== '';
-}
-
-/** A value that is not JSON is ignored, as Hermes ignores it. */
-function readGroups(store: Store): string[][] {
-  const sql = `SELECT json_extract(value, '$.session_id', '$.lineage', '$.entry.session_id')
-    FROM ${POLICIES} AND json_valid(value)`;
-  return column(store, 'state_meta', sql).map((ids) => (JSON.parse(String(ids)) as unknown[]).flat().filter(isId));
-}
-
-function readRouted(store: Store): Set<string> {
-  // Before the ledger, Hermes's own prune left routes behind too.
-  if (!LEDGER.some(([table]) => store.schema.tables.has(table))) return new Set();
-  return routesInStore(store);
-}
-
-function routesInStore(store: Store): Set<string> {
+function routesInStore({ db, schema }: Store): Set<unknown> {
   const sql = "SELECT entry_json ->> '$.session_id' FROM gateway_routing WHERE json_valid(entry_json)";
-  return new Set(column(store, 'gateway_routing', sql).filter(isId));
+  return new Set(schema.tables.has('gateway_routing') ? db.prepare(sql).pluck().all() : []);
 }
 
 function routesInFile(path: string): Set<unknown> {
@@ -63,56 +39,41 @@ function routesInFile(path: string): Set<unknown> {
 }
 
 /**
- * On any schema, Hermes may still send messages to an open session that a route names, in the store or in
- * `sessions.json`. This gives a function that reads the routes if they have changed, and gives a test of an id.
+ * Gives a function that gives a test of whether a route names a session, as of about that moment. No index finds a
+ * session's route, so they are all read, but only when the test is used and they may have changed.
  */
-export function routeFinder(store: Store, settings: RootSettings): () => (id: string) => boolean {
+export function routeFinder(store: Store, settings: RootSettings): () => Records['isRouted'] {
+  const hasLedger = LEDGER.some(([table]) => store.schema.tables.has(table));
   let path: string | undefined;
-  let inStore = { version: -1, ids: new Set<string>() };
+  let inStore = { version: -1, ids: new Set<unknown>() };
   let inFile = { stamp: '', ids: new Set<unknown>() };
-  return () => {
+  const fromStore = (): Set<unknown> => {
     const version = pragmaNumber(store.db, 'data_version');
     if (version !== inStore.version) inStore = { version, ids: routesInStore(store) };
+    return inStore.ids;
+  };
+  const fromFile = (): Pick<Set<unknown>, 'has'> => {
     try {
       path ??= join(transcriptFolder(settings, store.profile).path, 'sessions.json');
       const stat = unlessMissing(() => statSync(path as string, { throwIfNoEntry: false }));
       const stamp = `${stat?.ino} ${stat?.size} ${stat?.ctimeMs}`;
       if (stamp !== inFile.stamp) inFile = { stamp, ids: routesInFile(path) };
+      return inFile.ids;
     } catch {
       // Routes that cannot be read may name any session.
-      return () => true;
+      return { has: () => true };
     }
-    return (id) => inStore.ids.has(id) || inFile.ids.has(id);
   };
-}
-
-export function readRecords(store: Store): Records {
-  return { groups: readGroups(store), routed: readRouted(store) };
-}
-
-/**
- * Finds the records that name some sessions. It runs under the write lock, so it looks again only after another
- * connection has committed, and parses the policies, one for every local chat, only if their bytes have changed.
- */
-export function recordFinder(store: Store): (ids: string[]) => Records {
-  let version: number | undefined;
-  let policies: unknown[] | undefined;
-  let routed = new Set<string>();
-  const groupsOf = new Map<string, string[][]>();
-  const refresh = (): void => {
-    routed = readRouted(store);
-    const current = column(store, 'state_meta', `SELECT CAST(group_concat(value, x'00') AS BLOB) FROM ${POLICIES}`);
-    if (isDeepStrictEqual(current, policies)) return;
-    groupsOf.clear();
-    for (const group of readGroups(store)) {
-      for (const id of new Set(group)) if (!groupsOf.get(id)?.push(group)) groupsOf.set(id, [group]);
-    }
-    policies = current;
-  };
-  return (ids) => {
-    const current = pragmaNumber(store.db, 'data_version');
-    if (current !== version) refresh();
-    version = current;
-    return { routed, groups: [...new Set(ids.flatMap((id) => groupsOf.get(id) ?? []))] };
+  return () => {
+    let [stored, filed]: Pick<Set<unknown>, 'has'>[] = [];
+    return ({ id, open }) => {
+      // Before the ledger, Hermes's own prune left the route of an ended session behind too.
+      if (!open && !hasLedger) return false;
+      stored ??= fromStore();
+      if (stored.has(id) || !open) return stored.has(id);
+      // On any schema, Hermes may still send messages to an open session that `sessions.json` names.
+      filed ??= fromFile();
+      return filed.has(id);
+    };
   };
 }

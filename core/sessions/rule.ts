@@ -5,7 +5,7 @@ import type { Profile } from '../home/profiles.js';
 import { sessionAges } from '../rules/rules.js';
 import { DAY, HOUR, SECOND } from '../units.js';
 import type { RootSettings } from '../work.js';
-import { type Clause, type Filters, lastActivity, matching } from './filters.js';
+import { type Clause, type Filters, hasSource, lastActivity, matching } from './filters.js';
 import { type Schema, sessionColumn } from './schema.js';
 import type { Store } from './store.js';
 
@@ -46,15 +46,21 @@ export function autoSelection(settings: RootSettings, retentionDays: number, now
   return { filters: { 'older-than': cutoff }, sourceCutoffs: Object.fromEntries(bySource), includeArchived: true };
 }
 
-/** The sources whose idle sessions Hermes itself closes. Any other may be a chat that somebody comes back to. */
+/**
+ * The sources whose idle sessions Hermes itself closes. Any other may be a chat that somebody comes back to. Hermes
+ * goes by the stored source here, so it closes no `local` chat, whatever its surface.
+ */
 const AUTOMATION = "('cli', 'cron', 'kanban', 'acp', 'api_server', 'subagent', 'tool', 'recovered')";
 
 /** An older Hermes takes no lease for a turn, so a session that is open and was active this lately may be in one. */
 const LONGEST_TURN_MS = HOUR;
 
-/** SQL: whether the session `s` is the hidden one through which Hermes's own interface talks to a bot. */
+/**
+ * SQL: whether the session `s` is the one through which Hermes's own interface talks to a bot. It starts hidden, but
+ * compression moves its title to a session that is not.
+ */
 export function isBotChat(schema: Schema): string {
-  return `(${sessionColumn(schema, 'title')} IS 'Bot Chat' AND ifnull(${sessionColumn(schema, 'hidden')}, TRUE))`;
+  return `(${sessionColumn(schema, 'title')} IS 'Bot Chat')`;
 }
 
 /** SQL: whether Hermes may still route messages to the session `s`. Closing or deleting its row would break that. */
@@ -88,10 +94,12 @@ export function pruneRule(store: Store, selection: Selection): Clause {
     // `--before` asks only when a session began. One that never ended must have been idle since then too.
     idleSince: (olderThan ?? others.before ?? Number.MAX_SAFE_INTEGER) / SECOND,
   };
+  // A local chat has two sources, its surface and `local`. The later cutoff is tested first.
+  const sourceCutoffs = Object.entries(selection.sourceCutoffs).sort(([, a], [, b]) => a - b);
   const bySource = (usual: string): string =>
-    Object.entries(selection.sourceCutoffs).reduce((rest, [source, moment], index) => {
+    sourceCutoffs.reduce((rest, [source, moment], index) => {
       Object.assign(values, { [`source${index}`]: source, [`cutoff${index}`]: moment / SECOND });
-      return `iif(s.source = :source${index}, :cutoff${index}, ${rest})`;
+      return `iif(${hasSource(schema, `:source${index}`)}, :cutoff${index}, ${rest})`;
     }, usual);
   const [cutoff, idleSince] = [bySource(':cutoff'), bySource(':idleSince')];
 

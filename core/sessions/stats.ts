@@ -12,6 +12,7 @@ import { conversionOf } from './convert.js';
 import { deletedTextBytes } from './deleted-text.js';
 import { firstOf, ORDERS } from './list.js';
 import { readConversations } from './reader.js';
+import { trimmableBytes } from './results.js';
 import { autoSelection, keepsOtherChats, pruneRule, retentionOf } from './rule.js';
 import { hasColumn, hasLegacyIndex } from './schema.js';
 import { readStore, type Store } from './store.js';
@@ -150,7 +151,7 @@ async function prunableWeight(store: Store, work: Work, cutoff: number, includeO
     (conversation) => {
       if (!pruneHold(conversation)) weight += summarize(conversation).bytes;
     },
-    `iif(${rule.sql} IS NULL, ${sessionWeight(store.schema)}, 0)`,
+    `iif(${rule.sql} IS NULL, ${sessionWeight(store.schema)} + ${trimmableBytes(store.schema)}, 0)`,
   );
   return weight;
 }

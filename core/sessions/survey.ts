@@ -2,11 +2,10 @@ import { type Size, sizeOf, slackBytes } from '../sqlite/size.js';
 import type { Work } from '../work.js';
 import { type Conversation, idsOf, pruneHold, type Summary, summarize } from './conversations.js';
 import { meansFor, type Outlook, outlookFor } from './outlook.js';
-import { readConversations } from './reader.js';
+import { weighConversations } from './reader.js';
 import { type Hold, pruneRule, type Selection } from './rule.js';
 import { assertUnderstood, type Store } from './store.js';
 import { measureTranscripts } from './transcripts.js';
-import { bytesPerWeight } from './weights.js';
 
 export interface Tally {
   sessions: number;
@@ -20,7 +19,7 @@ export interface Survey {
   conversations: string[][];
   /** The same conversations, in the same order. Empty if they were not asked for. */
   summaries: Summary[];
-  /** The session ids of each conversation that would go, had it any messages left. */
+  /** The session ids of each conversation that would go, had it anything left to remove. */
   emptied: string[][];
   all: Tally;
   going: Tally;
@@ -58,7 +57,7 @@ export async function survey(
   const [all, going, kept] = [none(), none(), {} as Survey['kept']];
   const sources = new Map<string, Survey['sources'][number]>();
   let emptying = 0;
-  await readConversations(store, pruneRule(store, selection), work, (conversation) => {
+  const scale = await weighConversations(store, pruneRule(store, selection), work, (conversation) => {
     wanted.visit?.(conversation);
     const hold = pruneHold(conversation);
     if (hold === 'emptied') emptied.push(idsOf(conversation));
@@ -83,7 +82,6 @@ export async function survey(
 
   // Only now is the total weight known, and so what a weight comes to in bytes.
   const size = sizeOf(store.db);
-  const scale = await bytesPerWeight(store, all.bytes, work.signal);
   const bySource = [...sources.values()].flatMap((source) => [source.all, source.going]);
   for (const tally of [all, going, ...Object.values(kept), ...bySource]) tally.bytes *= scale;
   for (const summary of summaries) summary.bytes = Math.round(summary.bytes * scale);

@@ -35,6 +35,7 @@ CREATE TABLE gateway_routing (session_key TEXT PRIMARY KEY, entry_json TEXT NOT 
 
 const LEDGER = `
 ALTER TABLE sessions ADD auto_archived INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE sessions ADD created_source TEXT;
 ALTER TABLE sessions ADD tool_names TEXT;
 CREATE INDEX sessions_by_tools ON sessions (tool_names);
 CREATE TABLE session_admissions (

@@ -1,0 +1,121 @@
+/** The results in Hermes's ledger, which hold a second copy of every turn's tool output. */
+import { sessionsList } from '../../../commands/sessions/list.js';
+import { sessionsPrune } from '../../../commands/sessions/prune.js';
+import { sessionsStats } from '../../../commands/sessions/stats.js';
+import { batchPicker } from '../../../core/sessions/batch.js';
+import { rechecker } from '../../../core/sessions/reader.js';
+import { readStore } from '../../../core/sessions/store.js';
+import { MiB } from '../../../core/units.js';
+import { output, rootWith } from '../../support/bulk.js';
+import { NEWEST, resultWith, turn } from '../../support/newest.js';
+import { execute, query, runJob } from '../../support/store.js';
+
+const results = (path: string): string[] =>
+  query(path, "SELECT value FROM state_meta WHERE key GLOB 'gateway.admission.result.v1.*' ORDER BY key");
+const TRIMMED = '{"result":{"final_response":"Done.","messages":[]},"usage":{"tokens":7}}';
+const REPLY = {
+  final_response: 'Done.',
+  messages: [
+    { role: 'tool', content: 'x' },
+    { role: 'assistant', content: null },
+  ],
+};
+
+async function afterPrune(result: unknown): Promise<string[]> {
+  const { path, ask } = rootWith({ sessions: [{ id: 'a' }], sql: NEWEST + turn('a', '1', result) });
+  expect((await runJob(sessionsPrune, ask())).data).toMatchObject({ emptied: 1 });
+  expect((await sessionsPrune.plan(ask())).plan).toBeUndefined();
+  return results(path);
+}
+
+test.each([
+  [
+    'the copies of the turn',
+    { result: { ...REPLY, last_reasoning: 'why', tools: [{}], _turn_user_row: {}, _compressed: true, failed: false } },
+    '{"result":{"final_response":"Done.","messages":[],"failed":false}}',
+  ],
+  ['reasoning with no messages', { result: { last_reasoning: 'why' } }, '{"result":{"messages":[]}}'],
+  [
+    'a pointer into the messages',
+    { _stored: { reply_ref: 1, v: 1 }, result: REPLY },
+    '{"result":{"final_response":"Done.","messages":[]}}',
+  ],
+  [
+    'the messages beside a wrapped _stored',
+    { _stored: { raw: null, v: 1 }, result: REPLY },
+    '{"_stored":{"raw":null,"v":1},"result":{"final_response":"Done.","messages":[]}}',
+  ],
+  [
+    'nothing of a number or an escape',
+    '{"result": {"final_response": "\\ud83d\\u0000é", "messages": [1]}, "usage": [9007199254740993, 1.0]}',
+    '{"result":{"final_response":"\\ud83d\\u0000é","messages":[]},"usage":[9007199254740993,1.0]}',
+  ],
+])('emptying a conversation trims %s', async (_, result, expected) => {
+  expect(await afterPrune(result)).toEqual([expected]);
+});
+
+test.each([
+  ['is not JSON', '{"result": {"messages": [1]'],
+  ['has a number that JSON has not', '{"result": {"messages": [1]}, "usage": NaN}'],
+  ['has nothing to trim', '{"result": {"messages": []}}'],
+  ['has a list for its result', { result: [{ messages: [1] }] }],
+  ['has messages that are no list', { result: { messages: 'ref:7', tools: [] } }],
+  ['has a newer _stored', { _stored: { v: 2, reply_ref: 1 }, result: REPLY }],
+  ['has more in _stored', { _stored: { v: 1, reply_ref: 1, usage_ref: 0 }, result: REPLY }],
+  ['has text for _stored', { _stored: 'zstd', result: REPLY }],
+  ['points at no reply', { _stored: { v: 1, reply_ref: 0 }, result: REPLY }],
+  ['points before the list', { _stored: { v: 1, reply_ref: -1 }, result: REPLY }],
+  ['points past the list', { _stored: { v: 1, reply_ref: 2 }, result: REPLY }],
+])('a result stays as it is if it %s', async (_, result) => {
+  expect(await afterPrune(result)).toEqual([typeof result === 'string' ? result : JSON.stringify(result)]);
+});
+
+test('the results of a conversation that stays are left alone', async () => {
+  const sessions = [{ id: 'a' }, { id: 'pinned', pinned: 1 }, { id: 'recent', age: 1 }, { id: 'resumed' }];
+  const sql = NEWEST + sessions.map(({ id }) => turn(id, id, resultWith(id))).join('');
+  const { path, ask } = rootWith({ sessions, sql });
+  const [, ...others] = results(path);
+  const { plan } = await sessionsPrune.plan(ask());
+  execute(path, "UPDATE sessions SET ended_at = NULL WHERE id = 'resumed'");
+  await sessionsPrune.apply(plan, ask());
+  expect(results(path)).toEqual([TRIMMED, ...others]);
+});
+
+describe.each([
+  ['with messages', 3],
+  ['that was emptied before', 0],
+])('a conversation %s and megabytes of results', (_, messages) => {
+  const turns = Array.from({ length: 8 }, (_, n) => turn('a', `a${n}`, resultWith(output(n, MiB))));
+  const store = {
+    sessions: [
+      { id: 'a', messages },
+      { id: 'recent', age: 1 },
+    ],
+    sql: NEWEST + turns.join('') + turn('recent', 'r', resultWith(output('r', 2 * MiB))),
+  };
+
+  test('is listed, advised and planned at what its prune frees', async () => {
+    const { path, ask } = rootWith(store);
+    const [listed] = (await sessionsList.run(ask())).data.conversations.filter(({ id }) => id === 'a');
+    const { advice, survey } = (await sessionsStats.run(ask())).data;
+    const { reply, plan } = await sessionsPrune.plan(ask());
+    const pages = (): number => query(path, 'PRAGMA page_count')[0];
+    const before = pages();
+    expect((await sessionsPrune.apply(plan, ask())).data).toMatchObject({ emptied: 1 });
+    expect(results(path).slice(0, 8)).toEqual(turns.map(() => TRIMMED));
+    expect(advice.kind).toBe('prune');
+    const planned = reply.data.conversations[0].bytes;
+    for (const bytes of [listed.bytes, advice.bytes, survey.going.bytes, planned]) {
+      expect(bytes / ((before - pages()) * 4096)).toBeCloseTo(1, 1);
+    }
+  });
+
+  test('is spread over batches', async () => {
+    const { ask } = rootWith(store);
+    const batch = await readStore(ask().profile, (opened) => {
+      const pick = batchPicker(opened, rechecker(opened, { sql: 'NULL', values: {} }, ask()));
+      return pick([['a']], { cost: Number.POSITIVE_INFINITY, bytes: 2.5 * MiB });
+    });
+    expect(batch).toMatchObject({ partial: true, taken: [{ messageIds: [], resultKeys: { length: 3 } }] });
+  });
+});
