@@ -58,8 +58,8 @@ export interface Removals extends Recovery {
   trashFull?: true;
 }
 
-/** Is asked between batches, wherever a job may stop, and stops it by giving a reason. */
-export type Objection = () => string | undefined;
+/** Is asked between conversations, and stops the prune by giving a reason. */
+type Objection = () => string | undefined;
 
 interface Look {
   batch: Batch;

@@ -19,7 +19,6 @@ import type { Search } from './list.js';
 import { keepRoom, type Maintenance } from './maintenance.js';
 import { compact, type SpaceReceipt, withReceipt } from './optimize.js';
 import { meansFor, type Outlook, outlookFor } from './outlook.js';
-import type { Objection } from './prune.js';
 import { rechecker } from './reader.js';
 import { hasColumn, schemaWatcher } from './schema.js';
 import { assertUnderstood, loadTokenizer, readStore, type Store, unfamiliar } from './store.js';
@@ -189,19 +188,14 @@ function copySampler({ db }: Store): { add(bulky: Bulky): void; estimate(): numb
   };
 }
 
-export async function slim(
-  work: Work,
-  profile: Profile,
-  plan: SlimPlan,
-  objection: Objection = () => undefined,
-): Promise<Slimming & SpaceReceipt> {
+export async function slim(work: Work, profile: Profile, plan: SlimPlan): Promise<Slimming & SpaceReceipt> {
   const tally: Slimming = { ...noRecovery(), conversations: 0, pictures: 0, outputs: 0, skipped: 0 };
   const space = await withReceipt(work, profile, { release: plan.optimize }, async (maintenance) => {
     await recover(maintenance, tally);
     const copier = plan.trash ? new Copier(maintenance, 'slim') : undefined;
     try {
       if (copier) assertRoomForCopy(maintenance, plan.copyBytes);
-      await slimInBatches(maintenance, plan, tally, objection, copier);
+      await slimInBatches(maintenance, plan, tally, copier);
     } catch (error) {
       if (error instanceof NoRoomForCopy) tally.trashFull = true;
       throw error;
@@ -229,7 +223,6 @@ async function slimInBatches(
   maintenance: Maintenance,
   plan: SlimPlan,
   tally: Slimming,
-  objection: Objection,
   copier?: Copier,
 ): Promise<void> {
   const { work, writer, db, profile } = maintenance;
@@ -250,12 +243,10 @@ async function slimInBatches(
   let [waiting, failures]: [Step[], number] = [[], 0];
 
   for (;;) {
-    work.signal.throwIfAborted();
     const batch = nextBatch(waiting, steps, pace.size);
     if (batch.length === 0) return;
-    const reason = objection();
-    if (reason) throw new Refusal(reason);
     work.progress({ step: 'Slimming conversations', done: slimmed.size, total: plan.conversations.length });
+    work.signal.throwIfAborted();
     await mergeIfDue(false);
     await keepRoom(maintenance);
 

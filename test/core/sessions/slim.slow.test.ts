@@ -4,7 +4,6 @@ import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { sessionsRestore } from '../../../commands/sessions/restore.js';
 import { sessionsSlim } from '../../../commands/sessions/slim.js';
-import { planSlim, slim } from '../../../core/sessions/slim.js';
 import { KiB, MiB } from '../../../core/units.js';
 import { addMessages, messagesIn, noise, output, parts, picture, rootWith, said } from '../../support/bulk.js';
 import { ANY_FILESYSTEM, fill, freeBytes, mountFilesystem } from '../../support/mount.js';
@@ -172,18 +171,6 @@ test('a cancelled job says what it did, and can be undone', async () => {
   expect(reply).toMatchObject({ outcome: 'partial', offers: [{ label: 'Undo' }] });
   await runJob(sessionsRestore, ask(UNDO));
   expect(messagesIn(path)).toEqual(before);
-});
-
-test('an objection stops the job at its next batch', async () => {
-  const { path, ask } = rootWith({ sessions: SESSIONS });
-  addMessages(path, outputs(30, 20 * KiB));
-  const slimmed = () => messagesIn(path).filter(({ content }) => content.startsWith('[Removed')).length;
-  const context = ask();
-  const request = { filters: {}, ids: [], cutoff: Date.now(), optimize: false, trash: true };
-  const { plan } = await planSlim(context, context.profile, request);
-  const receipt = await slim(context, context.profile, plan, () => (slimmed() > 0 ? 'The rule changed.' : undefined));
-  expect(receipt).toMatchObject({ stopped: 'The rule changed.', outputs: slimmed() });
-  expect(slimmed()).toBeLessThan(5);
 });
 
 describeWith(['tmpfs'], 'on a nearly full disk', () => {
