@@ -128,7 +128,7 @@ export interface Proposal<P> {
   reply: Reply;
   /** Plain JSON. Absent when there is nothing to do, and `reply` is then the whole answer. */
   plan?: P;
-  /** The ways to say yes, safest first, if there are several. `--yes` takes none of them. */
+  /** The ways to say yes, safest first, if there are several. `--yes` takes the first. */
   choices?: Choice[];
   /** It found a danger, so it is confirmed first even if the command does not usually ask. */
   warns?: boolean;
@@ -143,8 +143,8 @@ export interface JobCommand<P = unknown> extends Declaration {
   needsNoRoom?: boolean;
   /** It deletes by age, and is run from cron too. With nobody to read its plan, a doubted clock stops it. */
   goesByClock?: boolean;
-  /** The name of a command whose jobs are cancelled as soon as this one is confirmed. */
-  cancels?: string;
+  /** Whether an earlier job is cancelled as soon as this one is confirmed. */
+  cancels?(job: JobRecord, input: Input, settings: RootSettings): boolean;
   plan(context: Context): Promise<Proposal<P>>;
   apply(plan: P, context: Context): Promise<Reply>;
 }

@@ -143,5 +143,5 @@ const LAYERS: Line[] = [
   line`2. ${command('sessions optimize-storage')} shrinks an old search index`,
   line`3. ${command('sessions archive')} hides conversations, but frees nothing`,
   line`4. ${command('sessions slim')} drops old pictures and tool output, and keeps the chats`,
-  line`5. ${command('sessions prune')} removes old conversations, to the trash or for good`,
+  line`5. ${command('sessions prune')} moves old conversations to the trash`,
 ];

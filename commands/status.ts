@@ -10,13 +10,13 @@ import { type Disk, readDisk } from '../core/system/disk.js';
 import { hasUnfinished, trashFolder } from '../core/trash/files.js';
 import { count, DAY, formatDate } from '../core/units.js';
 import { sharesFilesystem } from '../core/usage/homes.js';
-import { lookAtHermes } from './autoprune/status.js';
+import { lookAtHermes, takenByHermes } from './autoprune/status.js';
 import { clockQuestion } from './clock.js';
 import type { InlineCommand, InlineContext } from './command.js';
 import { howFull } from './disk/words.js';
 import { isActive, jobsFor } from './jobs.js';
 import { code, command, gistOf, type Line, line, type Offer, strong } from './reply.js';
-import { spelled } from './rules/words.js';
+import { spelled, standingCopyLine } from './rules/words.js';
 
 /** Something that needs a person, and the button for it. */
 interface Attention {
@@ -77,6 +77,7 @@ export const status: InlineCommand = {
       standing.length > 0
         ? `Rules: ${standing.join(', ')}.`
         : line`No rules: ${command('rules')} can keep it free by itself.`,
+      standingCopyLine(settings),
       ...(job ? [line`Job ${code(job.id)} is ${job.state}: ${code(job.title)}.`] : []),
       ...(shown.length > 0 ? shown.map(({ words }): Line => ['• ', ...[words].flat()]) : ['Nothing needs you.']),
       ...(shown.length < attention.length
@@ -114,7 +115,8 @@ async function profilesIn(
       const policy = readPolicy(settings, profile);
       if (policy.autoPrune === 'on') pruning.push(profile.name);
       const option = profiles.length > 1 ? ` --profile ${profile.name}` : '';
-      const pruner = policy.autoPrune === 'unset' ? await lookAtHermes(service, profile) : undefined;
+      const isUnset = policy.autoPrune === 'unset';
+      const pruner = isUnset || policy.hermesPrunes ? await lookAtHermes(service, profile) : undefined;
       if (hasUnfinished(settings, profile) && !service.listJobs().some(isActive))
         attention.push({
           words: `A job on the chats${profiles.length > 1 ? ` of profile ${profile.name}` : ''} was interrupted. The service, or the next job, puts back what it left half done.`,
@@ -122,7 +124,11 @@ async function profilesIn(
       const last = policy.autoPrune === 'on' ? service.lastAutoPrune(profile) : undefined;
       if (last?.outcome === 'paused') attention.push({ words: `Auto-prune is paused: ${last.summary}.` });
       if (policy.autoPruneProblem) attention.push({ words: policy.autoPruneProblem });
-      if (pruner?.lastPrunedAt) {
+      if (policy.hermesPrunes && pruner?.takesMore) {
+        const words = line`Hermes's own pruner is on, and takes ${takenByHermes(pruner)}, with no copy: ${command(`autoprune status${option}`)}`;
+        attention.push({ words });
+      }
+      if (isUnset && pruner?.lastPrunedAt) {
         const words = line`Hermes itself is pruning chats, last on ${formatDate(pruner.lastPrunedAt)}: ${command(`autoprune status${option}`)}`;
         attention.push({ words });
       }

@@ -17,7 +17,13 @@ const DURATION_UNITS: [RegExp, number][] = [
   [/^(h|hrs?|hours?)$/, HOUR],
   [/^(|d|days?)$/, DAY],
   [/^(w|wks?|weeks?)$/, 7 * DAY],
+  [/^(mos?|mons?|mths?|months?)$/, 30 * DAY],
+  [/^(y|yrs?|years?)$/, 365 * DAY],
 ];
+
+export function isDurationUnit(word: string): boolean {
+  return word !== '' && DURATION_UNITS.some(([spelling]) => spelling.test(word.toLowerCase()));
+}
 
 function quantity(text: string): { amount: number; unit: string } | undefined {
   const match = /^(\d{1,15}(?:\.\d+)?|\.\d+)\s*([a-z]*)$/.exec(text.trim().toLowerCase());
@@ -30,16 +36,31 @@ function duration(text: string): number | undefined {
   return unit && parsed.amount * unit[1];
 }
 
-/** Hermes's spellings: `90`, `36h`, `2 weeks`. A bare number means days. `name` is the option or setting to blame. */
+/** `90`, `36h`, `6 months`. As in Hermes, a bare number means days. `name` is the option or setting to blame. */
 export function parseDuration(text: string, name: string): number {
-  const ms = duration(text);
-  if (ms === undefined) throw new UsageError(`${name} takes an age such as 30d, 12h or 2w, not "${text}".`);
+  const ms = /^\s*20\d{6}\s*$/.test(text) ? undefined : duration(text);
+  if (ms === undefined) throw new UsageError(`${name} takes an age such as 12h, 30d or 6mo, not "${text}".`);
   return ms;
+}
+
+/** For an age at which something is deleted. `6m` may be meant as months, and as minutes it takes nearly everything. */
+export function assertClearAge(text: string, name: string): void {
+  const parsed = quantity(text);
+  if (parsed?.unit !== 'm') return;
+  const { amount } = parsed;
+  throw new UsageError(`${name} "${text.trim()}" could be months or minutes. Write ${amount}mo or ${amount}min.`);
+}
+
+/** `parseDuration`, for an age at which something is deleted. */
+export function parseAge(text: string, name: string): number {
+  assertClearAge(text, name);
+  return parseDuration(text, name);
 }
 
 /** An age before `now`, or an ISO date or time (local, if it has no zone). */
 export function parseMoment(text: string, name: string, now: number): number {
-  const age = duration(text);
+  // A year, a date with no dashes or a timestamp would pass for a number of days.
+  const age = /^\s*(20\d\d|\d{6,})\s*$/.test(text) ? undefined : duration(text);
   if (age !== undefined) return now - age;
   const iso = /^(\d{4}-\d\d-\d\d)(?:[T ](\d\d:\d\d(?::\d\d(?:\.\d+)?)?(?:Z|[+-]\d\d:?\d\d)?))?$/.exec(
     text.trim().toUpperCase(),

@@ -167,9 +167,8 @@ export class LocalHost implements Host {
         reply: { ...clockQuestion(doubt, Date.now()), outcome: 'failed' },
       }));
     if (command.kind === 'job' && appliesNow(request, { command, input })) {
-      const { cancels } = command;
       for (const job of state.listJobs())
-        if (cancels && isActive(job) && job.title.startsWith(cancels)) state.cancelJob(job.id);
+        if (isActive(job) && command.cancels?.(job, input, this.settings)) state.cancelJob(job.id);
       return state.jobs.run(
         state.task(request, { command, input }, targets, true),
         titleOf(command, input),

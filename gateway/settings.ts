@@ -10,7 +10,7 @@ import { codeOf, messageOf, UsageError } from '../core/errors.js';
 import { readEnvFile, SETTINGS_FILE } from '../core/home/dotenv.js';
 import type { Channel } from '../core/home/platforms.js';
 import { type Env, expandPath, findHome, type Home } from '../core/home/root.js';
-import { DAY, MINUTE, parseDuration } from '../core/units.js';
+import { DAY, MINUTE, parseAge, parseDuration } from '../core/units.js';
 import type { RootSettings } from '../core/work.js';
 
 export interface PlatformSettings {
@@ -116,7 +116,7 @@ function agesBySource(entries: string[]): Record<string, number> {
   const ages = new Map<string, number>();
   for (const entry of entries) {
     const [, source, age] = /^([\w.-]+)\s*=(.+)$/.exec(entry.toLowerCase()) ?? [];
-    const ms = age ? parseDuration(age, '') : 0;
+    const ms = age ? parseAge(age, '') : 0;
     if (!source || ms === 0) throw new Error(`takes ages above zero, such as cron=7d,subagent=7d, not "${entry}".`);
     if (ages.has(source)) throw new Error('names a source twice.');
     ages.set(source, ms);

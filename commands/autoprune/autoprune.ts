@@ -1,15 +1,15 @@
 import { clearSnooze, SNOOZE_MS } from '../../core/advisor/snooze.js';
-import { messageOf, UsageError } from '../../core/errors.js';
+import { UsageError } from '../../core/errors.js';
 import { prepareAutoPrune } from '../../core/home/config-edit.js';
 import { type Policy, readPolicy } from '../../core/home/policy.js';
 import { spendReserve } from '../../core/home/reserve.js';
-import { DEFAULT_TRASH_DAYS, hasRoomForRules, saveRule, trashDays } from '../../core/rules/file.js';
-import { DAY, formatDuration, formatTime, MiB } from '../../core/units.js';
+import { formatTime, MiB } from '../../core/units.js';
 import type { InlineCommand, InlineContext, InlineResult, Input } from '../command.js';
 import { DRY_RUN } from '../input/options.js';
 import { didYouMean } from '../input/words.js';
 import { hermesPrunerProbe } from '../probes.js';
 import { code, command, type Line, line, strong } from '../reply.js';
+import { standingCopyLine } from '../rules/words.js';
 import { estimateFor, questionLines } from './question.js';
 import { AUTO_PRUNE_JOB, activeAutoPrunes, retentionInWords, status, takenByHermes } from './status.js';
 
@@ -36,7 +36,7 @@ export const autoprune: InlineCommand = {
   name: 'autoprune',
   summary: 'Turn daily pruning of old sessions on or off, snooze the question, or show the status',
   argument: { name: 'ANSWER', summary: 'on, off, later or status', choices: Object.keys(SPELLINGS) },
-  options: [DRY_RUN, { name: 'if-unanswered', summary: 'Do nothing if sessions.auto_prune is already set' }],
+  options: [DRY_RUN, { name: 'if-unanswered', summary: 'Do nothing if it is on or off already' }],
   kind: 'inline',
   scope: 'profile',
   role: 'viewer',
@@ -50,7 +50,7 @@ export const autoprune: InlineCommand = {
     // With no byte free, even a look at the store needs the reserve.
     spendReserve(settings.root, MiB);
     // A button may be tapped by accident, or days after the disk has recovered.
-    return pressed || (policy.autoPrune !== 'on' && (await traps(context, policy)).length > 0);
+    return pressed || (policy.autoPrune !== 'on' && policy.retentionDays === 0);
   },
   async run(context) {
     const answer = answerIn(context);
@@ -73,73 +73,66 @@ function isAnswered(input: Input, { autoPrune }: Policy): boolean {
 const dryRun = (...blocks: Line[]): InlineResult => ({ reply: { blocks, data: { dryRun: true } } });
 
 async function turnOn(context: InlineContext, policy: Policy): Promise<InlineResult> {
-  const { settings, profile, service } = context;
-  const { root } = settings;
+  const { settings, profile, service, flags } = context;
+  const { retentionDays, retentionProblem } = policy;
   const alreadyOn = policy.autoPrune === 'on';
-  const save = alreadyOn ? () => {} : prepareAutoPrune(settings, profile, true);
-  const startsTrash = wantsTrash(context) && hasRoomForRules(root);
-  const copies = copiesLine(startsTrash ? DEFAULT_TRASH_DAYS : trashDays(root));
-  if (context.flags.includes('dry-run')) {
+  if (!flags.includes('dry-run')) spendReserve(settings.root, MiB);
+  const { arms, words } = await hermesPart(context, policy);
+  const unchanged = alreadyOn && arms === policy.hermesPrunes;
+  const save = unchanged ? () => {} : prepareAutoPrune(settings, profile, arms ? 'both' : 'keeper');
+  const effects = [standingCopyLine(settings), words];
+  if (flags.includes('dry-run')) {
     return dryRun(
       [
         strong(alreadyOn ? 'Auto-prune is on already. Run it now?' : 'Turn auto-prune on?'),
         ' It takes archived chats too.',
       ],
       ...questionLines(await estimateFor(settings, profile, service), false),
-      ...(await traps(context, policy)),
-      copies,
+      ...(retentionDays === 0
+        ? ['sessions.retention_days is 0, so every ended session would go, however recent.']
+        : []),
+      ...effects,
     );
   }
-  if (startsTrash) saveRule(root, 'trash', `${DEFAULT_TRASH_DAYS}d`);
   save();
   clearSnooze(profile);
 
-  const { retentionDays, retentionProblem } = policy;
   const plan =
     retentionDays === undefined
       ? `But ${retentionProblem}`
       : `Ended chats idle over ${retentionInWords(retentionDays, settings)} go now, and then daily.`;
   return {
-    reply: { blocks: [line`${strong('Auto-prune is on.')} ${plan}`, copies], data: { autoPrune: 'on' } },
+    reply: {
+      blocks: [line`${strong('Auto-prune is on.')} ${plan}`, ...effects],
+      data: { autoPrune: 'on', hermesPrunes: arms },
+    },
     followUp: retentionDays === undefined ? undefined : [AUTO_PRUNE_JOB],
   };
 }
 
-/** A script that says `on` deletes for good, as it always has. A person in chat gets the trash unless they chose none. */
-function wantsTrash({ surface, settings }: InlineContext): boolean {
-  return surface !== 'terminal' && trashDays(settings.root) === undefined;
-}
-
-function copiesLine(days: number | undefined): string {
-  if (!days) return 'They are deleted for good. Hermes will also prune.';
-  const kept = Number.isFinite(days) ? ` for ${formatDuration(days * DAY)}` : '';
-  return `The trash keeps a copy${kept}. Hermes will also prune, and keeps no copy of what it takes.`;
-}
-
-/** The cases in which a plain "yes" would take more than the user can have meant. */
-async function traps(context: InlineContext, { retentionDays }: Policy): Promise<Line[]> {
-  const { service, profile, settings } = context;
-  const found: Line[] =
-    retentionDays === 0 ? ['sessions.retention_days is 0, so every ended session would go, however recent.'] : [];
-  if (wantsTrash(context) && !hasRoomForRules(settings.root)) found.push('The disk is too full to start a trash.');
-  try {
-    const pruner = await service.probe(hermesPrunerProbe, profile);
-    if (pruner?.takesMore) {
-      found.push(
-        line`${strong('This Hermes would then delete more:')} ${takenByHermes(pruner)}. ${command('sessions prune')} prunes once, without it.`,
-      );
-    }
-  } catch (error) {
-    found.push(
-      `An older Hermes would then delete more than this does, and yours could not be checked: ${messageOf(error)}`,
-    );
-  }
-  return found;
+/** Whether Hermes's own pruner is to be on too. It is turned on only if it is known to take no more than ours. */
+async function hermesPart(
+  { service, profile }: InlineContext,
+  { autoPrune, hermesPrunes, origin }: Policy,
+): Promise<{ arms: boolean; words: string }> {
+  const pruner = await service.probe(hermesPrunerProbe, profile).catch(() => undefined);
+  const more = pruner?.takesMore ? takenByHermes(pruner) : undefined;
+  // What is set already stays, unless it is known to do harm and may be changed.
+  const arms = autoPrune === 'on' ? hermesPrunes && (!more || origin === 'managed') : pruner !== undefined && !more;
+  if (arms)
+    return { arms, words: `Hermes will also prune, and keeps no copy.${more ? ` It also takes ${more}.` : ''}` };
+  const why = more ? `: it would also take ${more}` : pruner ? '' : ': its version could not be checked';
+  return {
+    arms,
+    words: `Only hermes-keeper prunes. Hermes's own pruner ${hermesPrunes ? 'is turned' : 'stays'} off${why}.`,
+  };
 }
 
 async function turnOff({ settings, profile, service, flags }: InlineContext, policy: Policy): Promise<InlineResult> {
   const save =
-    policy.origin === 'managed' && policy.autoPrune === 'off' ? () => {} : prepareAutoPrune(settings, profile, false);
+    policy.origin === 'managed' && policy.autoPrune === 'off'
+      ? () => {}
+      : prepareAutoPrune(settings, profile, 'nobody');
   if (flags.includes('dry-run')) return dryRun('Auto-prune would be turned off.');
   const running = activeAutoPrunes(service.listJobs(), profile.name);
   try {

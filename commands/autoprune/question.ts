@@ -41,7 +41,7 @@ export function questionReply(estimates: ProfileEstimate[], disk: Disk): Reply {
     ? line`${strong('Pruning will not fix this disk:')} see ${command('disk')}.`
     : line`${strong('The disk is low:')} ${formatBytes(disk.freeBytes)} free.`;
   return {
-    blocks: [lead, 'Turn on auto-prune? It deletes old chats, archived ones too, now and daily.'],
+    blocks: [lead, 'Turn on auto-prune? It removes old chats, archived ones too, now and daily.'],
     footer: [line`Answer ${command('autoprune on')}, ${command('autoprune off')} or ${command('autoprune later')}.`],
   };
 }

@@ -15,6 +15,7 @@ import { freeSpace } from '../disk/words.js';
 import { isActive } from '../jobs.js';
 import { hermesPrunerProbe } from '../probes.js';
 import { code, command, type Line, line, type Reply, strong } from '../reply.js';
+import { standingCopyLine } from '../rules/words.js';
 
 export const AUTO_PRUNE_JOB = 'auto-prune';
 
@@ -49,11 +50,14 @@ export async function lookAtHermes(service: HostService, profile: Profile): Prom
 }
 
 /** Some releases prune with no key set, and only the mark that they leave in the store shows it. */
-function hermesLines({ autoPrune }: Policy, pruner: HermesPruner | undefined): Line[] {
+function hermesLines({ autoPrune, hermesPrunes, origin }: Policy, pruner: HermesPruner | undefined): Line[] {
   const at = pruner?.lastPrunedAt;
   const more = pruner?.takesMore ? ` It also takes ${takenByHermes(pruner)}.` : '';
-  if (autoPrune === 'on')
-    return [`Hermes also prunes, and keeps no copy${at ? `: last on ${formatTime(at)}` : ''}.${more}`];
+  if (autoPrune === 'on' && !hermesPrunes) return ["Only hermes-keeper prunes: Hermes's own pruner is off."];
+  if (autoPrune === 'on') {
+    const fix = more && origin !== 'managed' ? line` ${command('autoprune on')} leaves it to hermes-keeper alone.` : [];
+    return [[`Hermes also prunes, and keeps no copy${at ? `: last on ${formatTime(at)}` : ''}.${more}`, ...fix]];
+  }
   if (!at) return [];
   if (autoPrune === 'off') return [`Hermes itself last pruned on ${formatTime(at)}.`];
   return [
@@ -87,6 +91,7 @@ export async function status({ settings, profile, service, now }: InlineContext)
         : []),
       ...hermesLines(policy, pruner),
       `Retention: ${retentionDays === undefined ? retentionProblem : `${retentionInWords(retentionDays, settings)}.`}`,
+      standingCopyLine(settings),
       ...Object.entries(sessionAges(settings.root)).map(
         ([source, ms]) => `A rule prunes ${source} chats after ${formatDuration(ms)}.`,
       ),
@@ -106,6 +111,7 @@ export async function status({ settings, profile, service, now }: InlineContext)
     ],
     data: {
       autoPrune: policy.autoPrune,
+      hermesPrunes: policy.hermesPrunes,
       origin: policy.origin,
       retentionDays: retentionDays ?? null,
       sourceRetentionMs: settings.sourceRetention,

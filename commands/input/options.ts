@@ -4,6 +4,12 @@ const PROFILE: Option = { name: 'profile', value: 'NAME', summary: 'A Hermes pro
 const HOST: Option = { name: 'host', value: 'NAME', summary: 'A host in the fleet, or all' };
 export const DRY_RUN: Option = { name: 'dry-run', summary: 'Show the plan and change nothing' };
 
+/** For the commands that remove history. */
+export const COPY_OPTIONS: Option[] = [
+  { name: 'for-good', summary: 'Keep no copy in the trash' },
+  { name: 'trash', summary: 'Keep a copy even though the trash is off' },
+];
+
 export const TERMINAL_OPTIONS: Option[] = [
   { name: 'home', value: 'DIR', summary: 'The Hermes home, in place of HERMES_HOME', terminalOnly: true },
   { name: 'settings', value: 'FILE', summary: 'Read settings from this file', terminalOnly: true },

@@ -1,4 +1,5 @@
 import { UsageError } from '../../core/errors.js';
+import { assertClearAge, isDurationUnit } from '../../core/units.js';
 import type { Declaration, Input, Option, Surface } from '../command.js';
 import { TERMINAL_OPTIONS } from './options.js';
 import { checkLength, DASH, didYouMean, joinWords } from './words.js';
@@ -10,7 +11,7 @@ export interface Invocation<D extends Declaration> {
 
 const SHORT_OPTIONS: Record<string, string> = { p: 'profile', y: 'yes', n: 'dry-run', h: 'help' };
 /** Lets `--older-than 12 hours` and `--target 2 GB` go without quotes. */
-const UNIT_WORD = /^((sec|second|min|minute|hr|hour|day|wk|week)s?|[smhdw]|[kmgt]i?b)$/i;
+const isUnit = (word: string): boolean => isDurationUnit(word) || /^[kmgt]i?b$/i.test(word);
 
 const keyword = (word: string): string => word.toLowerCase().replace(DASH, '-');
 
@@ -78,13 +79,17 @@ function readInput(words: string[], command: Declaration, surface: Surface): Inp
     else record(input, option, option.value ? takeValue(option, attached, rest) : attached);
   }
   checkArguments(input.args, command);
+  // Whatever deletes is a job.
+  if ('kind' in command && command.kind === 'job') {
+    for (const { name, value } of options) if (value === 'AGE') assertClearAge(input.values[name] ?? '', `--${name}`);
+  }
   return input;
 }
 
 function takeValue(option: Option, attached: string | undefined, rest: string[]): string {
   const value = attached ?? (/^-+[a-z]/.test(keyword(rest[0] ?? '')) ? undefined : rest.shift());
   if (!value?.trim()) throw new UsageError(`--${option.name} needs a value: --${option.name} ${option.value}.`);
-  if (/^[\d.]+$/.test(value) && UNIT_WORD.test(rest[0] ?? '')) return `${value} ${rest.shift()}`;
+  if (/^[\d.]+$/.test(value) && isUnit(rest[0] ?? '')) return `${value} ${rest.shift()}`;
   if (/^\d{4}\D\d\d\D\d\d/.test(value)) return value.replace(DASH, '-');
   // A shell leaves curly quotes on the word.
   return value.replace(/^[“‘](.+)[”’]$/s, '$1');

@@ -1,22 +1,23 @@
 /** `rules`, `rules set`, `rules remove` and `rules run`. */
 import { isDiskFull, Refusal, UsageError } from '../../core/errors.js';
 import { listProfiles } from '../../core/home/profiles.js';
-import { DEFAULT_TRASH_DAYS, saveRule, splitRule, trashDays } from '../../core/rules/file.js';
-import { isNearFloor, parseRule, RULE_NAMES, type Rule, readRules } from '../../core/rules/rules.js';
+import { readTrashRule, saveRule, splitRule, USUAL_TRASH_MS } from '../../core/rules/file.js';
+import { isNearFloor, parseRule, RULE_NAMES, type Rule, readRules, ruleOf } from '../../core/rules/rules.js';
 import { readDisk } from '../../core/system/disk.js';
 import { DAY, formatBytes, formatDate, formatDuration } from '../../core/units.js';
+import { AUTO_PRUNE_JOB } from '../autoprune/status.js';
 import { freedLine } from '../cleaning.js';
 import { totalsOf } from '../combine.js';
-import type { Context, InlineCommand, Input, JobCommand, Proposal } from '../command.js';
+import type { Context, InlineCommand, Input, JobCommand, JobRecord, Proposal } from '../command.js';
 import { DRY_RUN } from '../input/options.js';
-import { didYouMean } from '../input/words.js';
+import { didYouMean, splitWords } from '../input/words.js';
 import { isActive } from '../jobs.js';
 import { code, command, type Line, line, type Offer, type Reply, strong } from '../reply.js';
 import { applyStep, planStep, type Step, stepsFor } from './steps.js';
-import { isUndo, ruleInWords, spelled } from './words.js';
+import { isUndo, ruleInWords, spelled, standingCopyLine } from './words.js';
 
 const EXAMPLES = 'logs 100MB, dumps 3d, media on, sessions cron=7d, slim 30d, trash 30d, free 15% or summary weekly';
-const USUAL_TRASH = parseRule('trash', `${DEFAULT_TRASH_DAYS}d`) as Rule;
+const USUAL_TRASH = parseRule('trash', `${USUAL_TRASH_MS / DAY}d`) as Rule;
 
 export const rules: InlineCommand = {
   name: 'rules',
@@ -38,7 +39,11 @@ export const rules: InlineCommand = {
     const none = [line`There are no rules. To start: ${command(start.join(' '))}`];
     return {
       reply: {
-        blocks: [...found.problems, ...(lines.length > 0 || found.problems.length > 0 ? lines : none)],
+        blocks: [
+          ...found.problems,
+          ...(lines.length > 0 || found.problems.length > 0 ? lines : none),
+          ...(ruleOf(found, 'trash') ? [] : [standingCopyLine(settings)]),
+        ],
         footer: [line`${command('help rules set')} shows what else a rule can do.`],
         offers: listed.length > 0 ? [] : [{ label: 'Keep logs under 100 MB', argv: start }],
         data: { rules: listed, problems: found.problems },
@@ -50,6 +55,24 @@ export const rules: InlineCommand = {
 function checkName(name: string): void {
   if (RULE_NAMES.includes(name.split(' ')[0] ?? '')) return;
   throw new UsageError(`There is no rule "${name}".${didYouMean(name, RULE_NAMES) || ` Try ${EXAMPLES}.`}`);
+}
+
+/** The names and values in the words after `rules set`. */
+function rulesTyped(args: string[]): [name: string, value: string][] {
+  const [first = '', ...rest] = args.flatMap((word, index) => (index === 0 ? word.split(/[\s:=]+(.*)/s, 2) : word));
+  return splitRule(first, rest.join(' ').trim());
+}
+
+/**
+ * Whether a job acts on one of these rules. When they are changed it is cancelled at once, or it would go on deleting
+ * by the old rule while the change waits its turn.
+ */
+function actsOn(names: string[], { title }: JobRecord, root: string): boolean {
+  if (title.startsWith(rulesRun.name)) return true;
+  const its = title.startsWith(rulesSet.name) ? rulesTyped(splitWords(title).slice(2)).map(([name]) => name) : [];
+  const takesHistory = title === AUTO_PRUNE_JOB || its.some((name) => /^(sessions|slim)/.test(name));
+  if (names.includes('trash') && takesHistory && !readTrashRule(root).copies) return true;
+  return names.some((name) => its.some((own) => own === name || own.startsWith(`${name} `)));
 }
 
 interface RulesPlan {
@@ -66,16 +89,17 @@ export const rulesSet: JobCommand<RulesPlan> = {
   scope: 'root',
   role: 'admin',
   usesHistory: true,
-  // The rule that it replaces must not go on deleting while this waits its turn.
-  cancels: 'rules run',
+  cancels: (job, { args }, { root }) =>
+    actsOn(
+      rulesTyped(args).map(([name]) => name),
+      job,
+      root,
+    ),
   confirms: () => true,
 
   async plan(context) {
     const { root } = context.settings;
-    const [first = '', ...rest] = context.args.flatMap((word, index) =>
-      index === 0 ? word.split(/[\s:=]+(.*)/s, 2) : word,
-    );
-    const given = splitRule(first, rest.join(' ').trim()).map(([name, value]) => {
+    const given = rulesTyped(context.args).map(([name, value]) => {
       checkName(name);
       return { name, value, rule: parseRule(name, value) };
     });
@@ -86,16 +110,13 @@ export const rulesSet: JobCommand<RulesPlan> = {
     if (problem) throw new Refusal(problem);
     const set = saves.flatMap(({ rule }) => rule ?? []);
     const takesHistory = set.some(({ type }) => type === 'sessions' || type === 'slim');
-    const chosenDays = trashDays(root);
-    if (takesHistory && chosenDays === undefined) saves.push({ ...USUAL_TRASH, rule: USUAL_TRASH });
-    const days = chosenDays ?? DEFAULT_TRASH_DAYS;
 
-    const steps = await planAll(set, days > 0, context);
+    const steps = await planAll(set, context);
     const blocks: Line[] = [
       ...given.map(({ name, rule }) =>
         rule ? line`${strong('From now on:')} ${ruleInWords(rule)}.` : line`Turn the rule ${code(name)} off?`,
       ),
-      ...(takesHistory ? [copyLine(days)] : []),
+      ...(takesHistory ? [standingCopyLine(context.settings)] : []),
       ...todayLines(steps, context),
     ];
     return { plan: { steps, saves }, reply: { blocks, data: dataOf(steps, 'estimatedBytes') } };
@@ -113,7 +134,7 @@ export const rulesSet: JobCommand<RulesPlan> = {
       // With no byte free and no reserve, what the rule frees is the room to save it in.
       if (!isDiskFull((error as Error).cause)) throw error;
     }
-    const receipt = await applyAll(steps, context, () => true);
+    const receipt = await applyAll(steps, context, (rule) => !saved || stands(rule, context));
     if (!saved) save();
     const said = saves.map(({ name, rule }) =>
       rule ? line`${strong('Rule set:')} ${ruleInWords(rule)}.` : line`The rule ${code(name)} is off.`,
@@ -122,11 +143,6 @@ export const rulesSet: JobCommand<RulesPlan> = {
     return { ...receipt, blocks: [...said, ...(didSomething ? receipt.blocks : [])] };
   },
 };
-
-function copyLine(days = 0): string {
-  if (days === 0) return 'Chats go for good, with no copy.';
-  return `The trash keeps a copy${Number.isFinite(days) ? ` for ${formatDuration(days * DAY)}` : ''}.`;
-}
 
 /** `sessions` by itself stands for the rule of every source. */
 function namesUnder(name: string, root: string): string[] {
@@ -155,21 +171,21 @@ export const rulesRemove: InlineCommand = {
   role: 'admin',
   changes: () => true,
   stops: (input) => nameIn(input) !== 'trash',
-  // Without it, the other rules would delete history for good.
-  confirms: async (input) => nameIn(input) === 'trash',
+  // Copies that it kept for longer would then expire.
+  confirms: async (context) =>
+    nameIn(context) === 'trash' && readTrashRule(context.settings.root).keptForMs > USUAL_TRASH_MS,
   async run(context) {
     const { settings, service, flags, args } = context;
     const name = nameIn(context);
     if (args.length > (name.startsWith('sessions') ? 2 : 1)) throw new UsageError('Remove one rule at a time.');
     const names = namesUnder(name, settings.root);
-    const forGood = `Auto-prune and the rules then delete chats for good. Copies expire after ${DEFAULT_TRASH_DAYS} days.`;
-    const effect = name === 'trash' ? [forGood] : [];
+    const usual = `Copies then stay in the trash for ${formatDuration(USUAL_TRASH_MS)}, and older ones expire.`;
+    const effect = name === 'trash' ? [usual] : [];
     if (flags.includes('dry-run'))
       return { reply: { blocks: [line`Remove the rule ${code(name)}?`, ...effect], data: { dryRun: true } } };
 
-    const usesIt = (title: string): boolean =>
-      title.startsWith(rulesRun.name) || title.toLowerCase().startsWith(`${rulesSet.name} ${name.split(' ')[0]}`);
-    for (const job of service.listJobs()) if (isActive(job) && usesIt(job.title)) service.cancelJob(job.id);
+    for (const job of service.listJobs())
+      if (isActive(job) && actsOn([name], job, settings.root)) service.cancelJob(job.id);
     const removed = names.filter((each) => saveRule(settings.root, each, undefined));
     const blocks =
       removed.length > 0
@@ -194,10 +210,8 @@ export const rulesRun: JobCommand<RulesPlan> = {
     const { root } = context.settings;
     const found = readRules(root);
     const only = context.args.length > 0 && nameIn(context);
-    // Copies expire by themselves, with or without a rule.
-    const all = trashDays(root) === undefined ? [...found.rules, USUAL_TRASH] : found.rules;
-    const chosen = all.filter(({ name }) => !only || name.split(' ')[0] === only);
-    const steps = await planAll(chosen, (trashDays(root) ?? 0) > 0, context);
+    const chosen = standingRules(root).filter(({ name }) => !only || name.split(' ')[0] === only);
+    const steps = await planAll(chosen, context);
     const hasWork = steps.some(({ plan }) => plan !== undefined);
     const data = { ...dataOf(steps, 'estimatedBytes'), problems: found.problems };
     const lead = hasWork
@@ -208,7 +222,7 @@ export const rulesRun: JobCommand<RulesPlan> = {
       ...problemLines(steps),
       ...(hasWork ? [] : [lead]),
       ...ruleLines(steps),
-      ...(steps.some(({ argv, plan }) => argv[0] === 'sessions' && plan) ? [copyLine(trashDays(root))] : []),
+      ...(steps.some(({ argv, plan }) => argv[0] === 'sessions' && plan) ? [standingCopyLine(context.settings)] : []),
     ];
     // The service reports a bad line by itself, once.
     const problems = context.unattended ? [] : found.problems;
@@ -219,22 +233,27 @@ export const rulesRun: JobCommand<RulesPlan> = {
     };
   },
 
-  apply({ steps }, context) {
-    const stillHolds = ({ name, value }: Rule): boolean =>
-      [
-        ...readRules(context.settings.root).rules,
-        ...(trashDays(context.settings.root) === undefined ? [USUAL_TRASH] : []),
-      ].some((rule) => rule.name === name && rule.value === value);
-    return applyAll(steps, context, stillHolds);
-  },
+  apply: ({ steps }, context) => applyAll(steps, context, (rule) => stands(rule, context)),
 };
 
-async function planAll(all: Rule[], trash: boolean, context: Context): Promise<Step[]> {
+/** The rules to run. Copies expire with no rule too, but not while it is unclear for how long they should stay. */
+function standingRules(root: string): Rule[] {
+  const found = readRules(root);
+  const expires = Number.isFinite(readTrashRule(root).keptForMs);
+  const others = found.rules.filter(({ type }) => type !== 'trash');
+  return expires ? [...others, ruleOf(found, 'trash') ?? USUAL_TRASH] : others;
+}
+
+function stands({ name, value }: Rule, { settings }: Context): boolean {
+  return standingRules(settings.root).some((rule) => rule.name === name && rule.value === value);
+}
+
+async function planAll(all: Rule[], context: Context): Promise<Step[]> {
   const { settings, history, now } = context;
   const nearFloor = isNearFloor({ rules: all, problems: [] }, readDisk(settings.root), history.samples, now());
   const due = all.filter(({ type }) => type !== 'free' || nearFloor);
   const planned: Step[] = [];
-  for (const step of stepsFor(due, trash, context)) planned.push(await planStep(step, context));
+  for (const step of stepsFor(due, context)) planned.push(await planStep(step, context));
   return planned;
 }
 
@@ -246,20 +265,28 @@ async function applyAll(planned: Step[], context: Context, stillHolds: (rule: Ru
       step = { ...step, plan: undefined, bytes: 0, problem: undefined };
     // The steps before it may have made the room that it lacked. A plan that a person confirmed gains nothing.
     if (step.problem && step.plan === undefined && context.unattended) step = await planStep(step, context);
-    const [done, reply] = step.plan === undefined ? [step] : await applyStep(step, context);
+    const copies = (): boolean => readTrashRule(context.settings.root).copies;
+    const goesForGood = step.argv[0] === 'sessions' && !copies();
+    const holds = (): boolean => stillHolds(step.rule) && !(goesForGood && copies());
+    const [done, reply] = step.plan === undefined ? [step] : await applyStep(step, context, holds);
     steps.push(done);
     if (reply) replies.push(reply);
   }
   const data = { ...dataOf(steps, 'releasedBytes'), freedBytes: totalsOf(replies).freedBytes ?? 0 };
   const problems = context.signal.aborted ? ['It was cancelled.'] : problemLines(steps);
   const undo = replies.flatMap(({ offers = [] }) => offers).find(isUndo);
+  const wentForGood = !undo && steps.some(({ argv, plan, problem }) => argv[0] === 'sessions' && plan && !problem);
   const several = listProfiles(context.settings.root).length > 1;
   const offers: Offer[] = undo ? [{ ...undo, argv: [...undo.argv, ...(several ? ['--profile', 'all'] : [])] }] : [];
   return {
     blocks: [
       freedLine(data.releasedBytes ?? 0, context),
       ...problems,
+      ...byRule(steps.filter(({ withdrawn }) => withdrawn)).map(
+        ([rule]) => line`${code(spelled(rule))} was changed meanwhile, so it stopped.`,
+      ),
       ...(planned.some(({ rule }) => rule.name !== planned[0]?.rule.name) ? ruleLines(steps) : []),
+      ...(wentForGood ? ['No copy was kept.'] : []),
       ...offers.map(({ argv }) => line`Undo: ${command(argv.join(' '))}`),
     ],
     offers,

@@ -3,6 +3,7 @@
 import { LEFTOVERS } from '../../core/cleaners/leftovers.js';
 import { hasWork } from '../../core/cleaners/reclaim.js';
 import { listProfiles, type Profile } from '../../core/home/profiles.js';
+import { rulesWatcher, USUAL_TRASH_MS } from '../../core/rules/file.js';
 import type { Rule } from '../../core/rules/rules.js';
 import type { PrunePlan } from '../../core/sessions/prune.js';
 import type { SlimPlan } from '../../core/sessions/slim.js';
@@ -34,22 +35,23 @@ export interface Step {
   bytes: number;
   /** Why it could not run, or not in full. */
   problem?: string;
+  /** Its rule was changed or removed while it ran, so it stopped. */
+  withdrawn?: boolean;
 }
 
-/** With `trash`, history that goes is copied first. */
-export function stepsFor(rules: Rule[], trash: boolean, { settings, profile }: Context): Step[] {
+export function stepsFor(rules: Rule[], { settings, profile }: Context): Step[] {
   const rank = ({ type, name }: Rule): number =>
     ORDER.indexOf(type) * 100 + LEFTOVERS.findIndex((kind) => kind.name === name);
   return rules
     .toSorted((a, b) => rank(a) - rank(b))
     .flatMap((rule) => {
-      const argv = commandFor(rule, trash ? ['--trash'] : []);
+      const argv = commandFor(rule);
       const profiles = argv?.[0] === 'sessions' ? listProfiles(settings.root) : [profile];
       return argv ? profiles.map((each) => ({ rule, argv, profile: each, bytes: 0 })) : [];
     });
 }
 
-function commandFor(rule: Rule, copy: string[]): string[] | undefined {
+function commandFor(rule: Rule): string[] | undefined {
   const age = 'ageMs' in rule && rule.ageMs !== undefined ? ['--older-than', `${rule.ageMs / SECOND}s`] : [];
   switch (rule.type) {
     case 'free':
@@ -57,12 +59,13 @@ function commandFor(rule: Rule, copy: string[]): string[] | undefined {
     case 'logs':
       return ['reclaim', '--only', 'logs', ...(rule.bytes ? ['--log-size', `${rule.bytes}B`] : [])];
     case 'files':
-    case 'trash':
       return ['reclaim', '--only', rule.name, ...age];
+    case 'trash':
+      return ['reclaim', '--only', 'trash', '--older-than', `${(rule.ageMs || USUAL_TRASH_MS) / SECOND}s`];
     case 'slim':
-      return ['sessions', 'slim', ...age, ...copy];
+      return ['sessions', 'slim', ...age];
     case 'sessions':
-      return ['sessions', 'prune', '--source', rule.source, ...age, '--include-open', '--include-archived', ...copy];
+      return ['sessions', 'prune', '--source', rule.source, ...age, '--include-open', '--include-archived'];
     case 'summary':
       return undefined;
   }
@@ -95,10 +98,20 @@ export async function planStep(step: Step, context: Context): Promise<Step> {
   return { ...step, plan, what, bytes: totalsOf([reply]).estimatedBytes ?? 0, problem: undefined };
 }
 
-export async function applyStep(step: Step, context: Context): Promise<[Step, Reply]> {
-  const [command, own] = commandOf(step, context);
+/** The rules may be edited at any moment. A job reports its progress before each batch, so `holds` is asked then. */
+export async function applyStep(step: Step, context: Context, holds: () => boolean): Promise<[Step, Reply]> {
+  const [withdrawal, wereEdited] = [new AbortController(), rulesWatcher(context.settings.root)];
+  const [command, own] = commandOf(step, {
+    ...context,
+    signal: AbortSignal.any([context.signal, withdrawal.signal]),
+    progress(progress) {
+      context.progress(progress);
+      if (wereEdited() && !holds()) withdrawal.abort();
+    },
+  });
   const reply = await command.apply(step.plan, own).catch(failure);
-  return [{ ...step, bytes: Math.max(0, totalsOf([reply]).releasedBytes ?? 0), problem: problemIn(reply) }, reply];
+  const [bytes, withdrawn] = [Math.max(0, totalsOf([reply]).releasedBytes ?? 0), withdrawal.signal.aborted];
+  return [{ ...step, bytes, withdrawn, problem: withdrawn ? undefined : problemIn(reply) }, reply];
 }
 
 function problemIn(reply: Reply): string | undefined {

@@ -4,8 +4,10 @@ import { logLimit } from '../../core/cleaners/logs.js';
 import { hasWork } from '../../core/cleaners/reclaim.js';
 import { readPolicy } from '../../core/home/policy.js';
 import { listProfiles } from '../../core/home/profiles.js';
+import { readTrashRule } from '../../core/rules/file.js';
 import { parseRule, type Rule, readRules } from '../../core/rules/rules.js';
 import { count, DAY, formatBytes, formatDuration, HOUR, MiB } from '../../core/units.js';
+import type { RootSettings } from '../../core/work.js';
 import { totalsOf } from '../combine.js';
 import type { Context } from '../command.js';
 import { joinWords } from '../input/words.js';
@@ -41,12 +43,25 @@ export function ruleInWords(rule: Rule): string {
     case 'slim':
       return `replace pictures and long tool output with a note after ${age}`;
     case 'trash':
-      return age ? `keep a copy of pruned chats for ${age}` : 'keep no copy of pruned chats, and empty the trash';
+      return age ? `keep a copy of removed conversations for ${age}` : 'delete conversations for good, with no copy';
     case 'free':
       return `under ${rule.share ? rule.value : formatBytes(rule.bytes)} free, clear what loses nothing and run the rules at once`;
     case 'summary':
       return `post a ${rule.value} summary`;
   }
+}
+
+/** Such as ` for 30 days`. */
+export function forHowLong({ root }: RootSettings): string {
+  const { keptForMs } = readTrashRule(root);
+  return Number.isFinite(keptForMs) ? ` for ${formatDuration(keptForMs)}` : '';
+}
+
+/** What becomes of whatever the rules and auto-prune remove. */
+export function standingCopyLine(settings: RootSettings): string {
+  return readTrashRule(settings.root).copies
+    ? `Removed conversations stay in the trash${forHowLong(settings) || ' until its rule can be read'}.`
+    : 'The trash is off: removed conversations go for good.';
 }
 
 /** The receipt, with a button that makes a habit of what it cleared. The button shows its own plan first. */

@@ -30,10 +30,10 @@ export const autoPruneJob: JobCommand<AutoPrunePlan> = {
 
   async plan(context: Context): Promise<Proposal<AutoPrunePlan>> {
     const { readPolicy } = await import('../../core/home/policy.js');
-    const { trashDays } = await import('../../core/rules/file.js');
     const { autoSelection } = await import('../../core/sessions/rule.js');
     const { readStore } = await import('../../core/sessions/store.js');
     const { proposePrune } = await import('./pruning.js');
+    const { keepsCopy } = await import('./trash.js');
     const { noStore } = await import('./words.js');
 
     const policy = readPolicy(context.settings, context.profile);
@@ -45,7 +45,7 @@ export const autoPruneJob: JobCommand<AutoPrunePlan> = {
       const findings = [...store.schema.blockers, ...store.schema.concerns];
       if (findings.length > 0) return { reply: paused(findings.join('; ')) };
       const selection = autoSelection(context.settings, retentionDays, context.now());
-      const manner = { optimize: policy.vacuumAfterPrune, trash: (trashDays(context.settings.root) ?? 0) > 0 };
+      const manner = { optimize: policy.vacuumAfterPrune, trash: keepsCopy(context) };
       const { reply, plan, returnsBytes, hasWork } = await proposePrune(store, selection, manner, context);
       if (plan && (hasWork || returnsBytes >= WORTH_RETURNING_BYTES))
         return { reply, plan: { ...plan, retentionDays } };
@@ -59,12 +59,13 @@ export const autoPruneJob: JobCommand<AutoPrunePlan> = {
     const { readPolicy } = await import('../../core/home/policy.js');
     const { prune } = await import('../../core/sessions/prune.js');
     const { pruneReceipt } = await import('./pruning.js');
+    const { keepsCopy } = await import('./trash.js');
     const { settings, profile } = context;
-    return pruneReceipt(
-      await prune(context, profile, plan, () => objection(readPolicy(settings, profile), plan.retentionDays)),
-      plan,
-      context,
-    );
+    const objects = (): string | undefined =>
+      keepsCopy(context) && !plan.trash
+        ? 'The trash was turned on.'
+        : objection(readPolicy(settings, profile), plan.retentionDays);
+    return pruneReceipt(await prune(context, profile, plan, objects), plan, context);
   },
 };
 

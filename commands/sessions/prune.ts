@@ -2,14 +2,15 @@ import { Refusal } from '../../core/errors.js';
 import type { PrunePlan } from '../../core/sessions/prune.js';
 import { count, DAY } from '../../core/units.js';
 import type { Context, JobCommand, Proposal } from '../command.js';
+import { COPY_OPTIONS } from '../input/options.js';
 import type { Reply } from '../reply.js';
 import { assertWindow, FILTER_OPTIONS, parseFilters } from './filters.js';
 
 export const sessionsPrune: JobCommand<PrunePlan> = {
   name: 'sessions prune',
-  summary: 'Remove old conversations, to the trash or for good, and give the space back',
+  summary: 'Move old conversations to the trash, and give the space back',
   options: [
-    { name: 'trash', summary: 'Keep a compressed copy, which sessions restore brings back' },
+    ...COPY_OPTIONS,
     { name: 'include-open', summary: 'Take idle conversations that never ended too' },
     { name: 'include-archived', summary: 'Take archived conversations too' },
     ...FILTER_OPTIONS,
@@ -23,7 +24,7 @@ export const sessionsPrune: JobCommand<PrunePlan> = {
     const { readPolicy } = await import('../../core/home/policy.js');
     const { readStore } = await import('../../core/sessions/store.js');
     const { proposePrune } = await import('./pruning.js');
-    const { wantsTrash } = await import('./trash.js');
+    const { keepsCopy } = await import('./trash.js');
     const { noStore } = await import('./words.js');
 
     const filters = parseFilters(context, context.now());
@@ -41,7 +42,7 @@ export const sessionsPrune: JobCommand<PrunePlan> = {
       includeArchived: context.flags.includes('include-archived'),
       includeOpen: context.flags.includes('include-open'),
     };
-    const manner = { optimize: vacuumAfterPrune, trash: wantsTrash(context) };
+    const manner = { optimize: vacuumAfterPrune, trash: keepsCopy(context) };
     const proposal = await readStore(context.profile, (store) => proposePrune(store, selection, manner, context));
     if (!proposal) return { reply: noStore(context.profile) };
     const { reply, plan, choices, hasWork } = proposal;
@@ -51,7 +52,8 @@ export const sessionsPrune: JobCommand<PrunePlan> = {
   async apply(plan: PrunePlan, context: Context): Promise<Reply> {
     const { prune } = await import('../../core/sessions/prune.js');
     const { pruneReceipt } = await import('./pruning.js');
-    const chosen = { ...plan, trash: plan.trash || context.flags.includes('trash') };
+    const { keepsCopy } = await import('./trash.js');
+    const chosen = { ...plan, trash: keepsCopy(context, plan) };
     return pruneReceipt(await prune(context, context.profile, chosen), chosen, context);
   },
 };

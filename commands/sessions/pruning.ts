@@ -9,16 +9,23 @@ import { NEWEST_KNOWN_VERSION } from '../../core/sessions/schema.js';
 import { loadTokenizer, type Store } from '../../core/sessions/store.js';
 import { type Survey, survey } from '../../core/sessions/survey.js';
 import { findTranscripts, hasFiles, transcriptBytes } from '../../core/sessions/transcripts.js';
-import { keptForMs } from '../../core/trash/cleaner.js';
-import { type CopyEstimate, estimateCopy, shortfall, trashIsBeside } from '../../core/trash/estimate.js';
+import { estimateCopy, shortfall, trashIsBeside } from '../../core/trash/estimate.js';
 import { hasUnfinished } from '../../core/trash/files.js';
 import { count, DAY, formatBytes, MiB } from '../../core/units.js';
 import type { Context, Proposal } from '../command.js';
-import { type Block, code, command, type Line, line, type Offer, type Reply, strong } from '../reply.js';
+import { type Block, code, command, type Line, line, type Reply, strong } from '../reply.js';
 import { describeFilters } from './filters.js';
 import { conversationLine, oneLine, visible } from './names.js';
-import { FOR_GOOD, forHowLong, recoveryLines, trashChoices, undoParts } from './trash.js';
-import { keptLines, number, promise, spaceLines, warningLines } from './words.js';
+import {
+  concernLines,
+  copyLine,
+  forGoodParts,
+  noRoomForCopy,
+  recoveryLines,
+  trashChoices,
+  undoParts,
+} from './trash.js';
+import { keptLines, number, promise, spaceLines } from './words.js';
 
 export interface PruneProposal extends Proposal<PrunePlan> {
   /** Whether there is anything to remove, or an interrupted job to finish. */
@@ -35,11 +42,11 @@ interface Named {
 
 const SOURCES_NAMED = 3;
 
-/** There is no `plan` only if the trash was asked for and has no room. */
+/** There is no `plan` only if a copy is to be kept and has no room. */
 export async function proposePrune(
   store: Store,
   selection: Selection,
-  { optimize, trash }: Pick<PrunePlan, 'optimize' | 'trash'>,
+  { optimize, trash }: { optimize: boolean; trash: boolean },
   context: Context,
 ): Promise<PruneProposal> {
   const { settings, profile, appliesAtOnce } = context;
@@ -69,8 +76,8 @@ export async function proposePrune(
   const conversations = leftovers.length > 0 ? found.conversations.concat(leftovers) : found.conversations;
   const interrupted = hasUnfinished(settings, profile);
 
-  const mayCopy = conversations.length > 0 && (trash || (!appliesAtOnce && keptForMs(settings) > 0));
-  const copy = mayCopy ? await estimateCopy(store, context, conversations, fileBytes) : undefined;
+  const copies = trash && conversations.length > 0;
+  const copy = copies ? await estimateCopy(store, context, conversations, fileBytes) : undefined;
   const beside = copy !== undefined && trashIsBeside(settings, store.path);
   const inPlace = optimize && mayReleaseInPlace(context, store.path);
   // The reserve is spent only once the plan is applied.
@@ -82,7 +89,7 @@ export async function proposePrune(
   const returnsBytes = fileBytes + (outlook.route === 'none' ? 0 : storeGainBytes);
   const grossBytes = conversations.length > 0 ? returnsBytes : 0;
   const data = {
-    estimatedBytes: Math.max(0, grossBytes - (trash && beside ? (copy?.bytes ?? 0) : 0)),
+    estimatedBytes: Math.max(0, grossBytes - (beside ? copy.bytes : 0)),
     laterBytes: storeGainBytes + fileBytes - grossBytes,
     sessions: going.sessions,
     total: found.all.sessions,
@@ -91,17 +98,8 @@ export async function proposePrune(
     trashBytes: copy?.bytes,
     conversations: (listsAll ? found.summaries : fewest).map((summary) => visible(summary, context)),
   };
-  if (trash && shortBytes > 0) {
-    const { blocks, offers } = deleteInstead(plan, context);
-    const problem = `Nothing was pruned: the copy in the trash needs ${formatBytes(shortBytes)} more room.`;
-    const reply: Reply = {
-      blocks: [problem, ...blocks],
-      offers,
-      outcome: 'failed',
-      data: { ...data, estimatedBytes: 0 },
-    };
-    return { reply, hasWork: false, returnsBytes: 0 };
-  }
+  if (shortBytes > 0)
+    return { reply: noRoomForCopy(shortBytes, samePrune(plan, context), data), hasWork: false, returnsBytes: 0 };
 
   const which = describeFilters(selection.filters, context.now());
   const blocks: Block[] = [];
@@ -120,8 +118,8 @@ export async function proposePrune(
     }
   }
   if (conversations.length > 0) {
-    blocks.push(promise(outlook, storeGainBytes, fileBytes), copyLine(copy, shortBytes, Boolean(trash), context));
-    blocks.push(...warningLines(concerns, context));
+    blocks.push(promise(outlook, storeGainBytes, fileBytes), copyLine(copy, context));
+    blocks.push(...concernLines(concerns));
     if (version > NEWEST_KNOWN_VERSION)
       blocks.push(`Its schema (${version}) is newer than any that this release knows.`);
     blocks.push(...whatGoes(found, named, context));
@@ -129,16 +127,8 @@ export async function proposePrune(
   }
   if (interrupted) blocks.push('An earlier job was interrupted. Anything it left half done is put back first.');
   blocks.push(...keptLines(found), ...widerLines(found));
-  const choices = conversations.length === 0 ? undefined : shortBytes > 0 ? [FOR_GOOD] : trashChoices(context);
+  const choices = conversations.length === 0 ? undefined : trashChoices(trash, context);
   return { reply: { blocks, data }, plan, choices, hasWork: conversations.length > 0 || interrupted, returnsBytes };
-}
-
-function copyLine(copy: CopyEstimate | undefined, shortBytes: number, trash: boolean, context: Context): Line {
-  if (!copy) return 'They go for good, with no copy.';
-  if (shortBytes > 0) return `They go for good: a copy in the trash needs ${formatBytes(shortBytes)} more room.`;
-  const pictures = copy.pictureBytes > copy.bytes / 2 ? ', mostly pictures' : '';
-  const keeps = `a copy (about ${formatBytes(copy.bytes)}${pictures})${forHowLong(context)}`;
-  return trash ? `The trash keeps ${keeps}.` : line`They go for good, unless ${code('--trash')} keeps ${keeps}.`;
 }
 
 function keepIfNamed(named: Named, conversation: Conversation): void {
@@ -176,8 +166,8 @@ function widerLines({ kept, all }: Survey): Line[] {
   });
 }
 
-/** The same prune with no copy. Its plan is shown before anything is deleted. */
-function deleteInstead({ selection }: PrunePlan, context: Context): { blocks: Line[]; offers: Offer[] } {
+/** The words of a prune that takes the same conversations. */
+function samePrune({ selection }: PrunePlan, context: Context): string[] {
   const argv = ['sessions', 'prune'];
   const cutoff = selection.filters['older-than'];
   // Auto-prune has no request whose filters could be added to this one.
@@ -186,18 +176,16 @@ function deleteInstead({ selection }: PrunePlan, context: Context): { blocks: Li
   }
   if (selection.includeOpen) argv.push('--include-open');
   if (selection.includeArchived) argv.push('--include-archived');
-  return {
-    blocks: [line`To delete for good instead: ${command(argv.join(' '))}`],
-    offers: [{ label: FOR_GOOD.label, argv }],
-  };
+  return argv;
 }
 
 export function pruneReceipt(receipt: Removals & SpaceReceipt, plan: PrunePlan, context: Context): Reply {
   const { deleted, emptied, skipped, tooLarge, cutShort, files, filesFailed, stopped } = receipt;
   const removed = deleted + emptied;
   const withFiles = files > 0 ? ` and ${count(files, 'transcript file')}` : '';
-  const undo = undoParts(removed + files > 0 ? receipt.trash : undefined, context);
-  const instead = receipt.trashFull ? deleteInstead(plan, context) : { blocks: [], offers: [] };
+  const none = { blocks: [], offers: [] };
+  const undo = removed + files > 0 ? undoParts(receipt.trash, context) : none;
+  const instead = receipt.trashFull ? forGoodParts(samePrune(plan, context)) : none;
 
   const blocks: Block[] = [line`Pruned ${strong(count(removed, 'session'))}${withFiles}.`];
   if (stopped) blocks.push(line`${strong('Stopped early.')} ${stopped}`, ...instead.blocks);

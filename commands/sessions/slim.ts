@@ -1,9 +1,9 @@
 import { UsageError } from '../../core/errors.js';
 import type { SlimPlan, SlimSurvey } from '../../core/sessions/slim.js';
-import { count, formatBytes, formatDate } from '../../core/units.js';
+import { count, formatDate } from '../../core/units.js';
 import type { Context, JobCommand, Proposal } from '../command.js';
-import { joinWords } from '../input/words.js';
-import { type Block, code, command, type Line, line, type Reply, strong } from '../reply.js';
+import { COPY_OPTIONS } from '../input/options.js';
+import { type Block, line, type Reply, strong } from '../reply.js';
 import { assertWindow, describeFilters, FILTER_OPTIONS, parseFilters } from './filters.js';
 import { conversationLine, ID_ARGUMENT, visible } from './names.js';
 
@@ -13,7 +13,7 @@ export const sessionsSlim: JobCommand<SlimPlan> = {
   argument: ID_ARGUMENT,
   options: [
     { name: 'older-than', value: 'AGE', summary: 'Messages from before this age or date, such as 30d', filter: true },
-    { name: 'trash', summary: 'Keep the originals, which sessions restore brings back' },
+    ...COPY_OPTIONS,
     // The age is a message's here, so a filter on a conversation's last activity would only confuse.
     ...FILTER_OPTIONS.filter(({ name }) => name !== 'older-than' && name !== 'newer-than'),
   ],
@@ -28,26 +28,24 @@ export const sessionsSlim: JobCommand<SlimPlan> = {
     assertWindow(filters);
     const { readPolicy } = await import('../../core/home/policy.js');
     const { planSlim } = await import('../../core/sessions/slim.js');
-    const { wantsTrash } = await import('./trash.js');
+    const { keepsCopy } = await import('./trash.js');
     const { noStore } = await import('./words.js');
 
     const optimize = readPolicy(context.settings, context.profile).vacuumAfterPrune;
-    const request = { filters, ids: context.args, cutoff, optimize, trash: wantsTrash(context) };
+    const request = { filters, ids: context.args, cutoff, optimize, trash: keepsCopy(context) };
     const found = await planSlim(context, context.profile, request);
     return found ? propose(found, context) : { reply: noStore(context.profile) };
   },
 
   async apply(plan: SlimPlan, context: Context): Promise<Reply> {
     const { slim } = await import('../../core/sessions/slim.js');
-    const { recoveryLines, undoParts } = await import('./trash.js');
+    const { forGoodParts, keepsCopy, recoveryLines, undoParts } = await import('./trash.js');
     const { spaceLines } = await import('./words.js');
-    const receipt = await slim(context, context.profile, {
-      ...plan,
-      trash: plan.trash || context.flags.includes('trash'),
-    });
+    const receipt = await slim(context, context.profile, { ...plan, trash: keepsCopy(context, plan) });
     const { conversations, skipped, stopped } = receipt;
-    const undo = undoParts(receipt.trash, context);
-    const instead = receipt.trashFull ? withNoCopy(context) : { blocks: [], offers: [] };
+    const none = { blocks: [], offers: [] };
+    const undo = conversations > 0 ? undoParts(receipt.trash, context) : none;
+    const instead = receipt.trashFull ? forGoodParts(sameSlim(context)) : none;
     const [freed = '', ...advice] = spaceLines(receipt);
 
     const what = conversations > 0 ? `: ${whatGoes(receipt)}` : '';
@@ -65,8 +63,8 @@ export const sessionsSlim: JobCommand<SlimPlan> = {
 };
 
 async function propose(found: SlimSurvey, context: Context): Promise<Proposal<SlimPlan>> {
-  const { FOR_GOOD, forHowLong, trashChoices } = await import('./trash.js');
-  const { promise, warningLines } = await import('./words.js');
+  const { concernLines, copyLine, noRoomForCopy, trashChoices } = await import('./trash.js');
+  const { promise } = await import('./words.js');
   const { plan, summaries, kept, outlook, gainBytes, copy } = found;
   const filters = describeFilters(plan.filters, context.now());
   const which = [
@@ -89,30 +87,19 @@ async function propose(found: SlimSurvey, context: Context): Promise<Proposal<Sl
   };
   if (summaries.length === 0) return { reply: { blocks: [['Nothing to slim', ...which], ...leftLines], data } };
 
-  const noRoom = copy.shortBytes > 0 && `copy in the trash needs ${formatBytes(copy.shortBytes)} more room.`;
-  if (plan.trash && noRoom) {
-    const { blocks, offers } = withNoCopy(context);
-    const problem = `Nothing was slimmed: the ${noRoom}`;
-    return { reply: { blocks: [problem, ...blocks], offers, outcome: 'failed', data: { ...data, estimatedBytes: 0 } } };
-  }
-  const choices = noRoom ? [FOR_GOOD] : trashChoices(context);
-  const pictures = copy.pictureBytes > plan.copyBytes / 2 ? ', mostly pictures' : '';
-  const keeps = `a copy (about ${formatBytes(plan.copyBytes)}${pictures})${forHowLong(context)}`;
-  let fate: Line = line`They go for good, unless ${code('--trash')} keeps ${keeps}.`;
-  if (plan.trash) fate = `The trash keeps ${keeps}.`;
-  else if (choices[0] === FOR_GOOD) fate = noRoom ? `They go for good: a ${noRoom}` : 'They go for good, with no copy.';
+  if (plan.trash && copy.shortBytes > 0) return { reply: noRoomForCopy(copy.shortBytes, sameSlim(context), data) };
 
   const largest = summaries.reduce((a, b) => (b.bytes > a.bytes ? b : a));
   const blocks: Block[] = [
     [...line`Slim ${strong(count(summaries.length, 'conversation'))}`, ...which],
     promise(outlook, gainBytes),
     `A note replaces ${whatGoes(found)}. What was said stays.`,
-    fate,
-    ...warningLines(plan.concerns, context),
+    copyLine(plan.trash ? { bytes: plan.copyBytes, pictureBytes: copy.pictureBytes } : undefined, context),
+    ...concernLines(plan.concerns),
     ['Most from: ', ...conversationLine(largest, context)],
     ...leftLines,
   ];
-  return { reply: { blocks, data }, plan, choices };
+  return { reply: { blocks, data }, plan, choices: trashChoices(plan.trash, context) };
 }
 
 function whatGoes({ pictures, outputs }: { pictures: number; outputs: number }): string {
@@ -120,11 +107,7 @@ function whatGoes({ pictures, outputs }: { pictures: number; outputs: number }):
   return kinds.filter(Boolean).join(' and ') || 'nothing';
 }
 
-/** The same command without the trash. Its plan is shown before anything goes. */
-function withNoCopy({ args, values }: Context): Required<Pick<Reply, 'blocks' | 'offers'>> {
-  const argv = ['sessions', 'slim', ...args, '--older-than', values['older-than'] ?? ''];
-  return {
-    blocks: [line`To slim with no copy instead: ${command(joinWords(argv))}`],
-    offers: [{ label: 'Delete for good', argv }],
-  };
+/** The words of this command. Its filters are added as they are to any suggestion. */
+function sameSlim({ args, values }: Context): string[] {
+  return ['sessions', 'slim', ...args, '--older-than', values['older-than'] ?? ''];
 }

@@ -1,49 +1,83 @@
-/** What the commands that fill the trash have to say about it. */
-import { Refusal } from '../../core/errors.js';
-import { trashDays } from '../../core/rules/file.js';
-import { keptForMs } from '../../core/trash/cleaner.js';
+/** Whether a command fills the trash, and what it has to say about that. */
+import { UsageError } from '../../core/errors.js';
+import { readTrashRule } from '../../core/rules/file.js';
 import type { Copy } from '../../core/trash/copy.js';
 import { halfDone } from '../../core/trash/list.js';
 import type { Recovery } from '../../core/trash/recover.js';
-import { count, formatBytes, formatDuration } from '../../core/units.js';
-import type { Choice, Context } from '../command.js';
+import { count, formatBytes } from '../../core/units.js';
+import type { RootSettings } from '../../core/work.js';
+import type { Choice, Context, Input } from '../command.js';
 import { joinWords } from '../input/words.js';
-import { code, command, type Line, line, type Offer, type Span } from '../reply.js';
+import { code, command, type Line, line, type Offer, type Reply, type Span, strong } from '../reply.js';
+import { forHowLong } from '../rules/words.js';
 import { oneLine } from './names.js';
 
-export const FOR_GOOD: Choice = { label: 'Delete for good', flags: [] };
-
-/** With `--trash`, and in unattended work while the `trash` rule is set. */
-export function wantsTrash({ flags, unattended, settings }: Context): boolean {
-  const days = trashDays(settings.root);
-  if (!flags.includes('trash')) return unattended && (days ?? 0) > 0;
-  if (days === 0) throw new Refusal('The trash is off, so it would keep no copy. "rules set trash 30d" turns it on.');
-  return true;
+/** Some lines of a reply, and their buttons. */
+interface Parts {
+  blocks: Line[];
+  offers: Offer[];
 }
 
-/** The ways to confirm a plan. There is only one if the trash was asked for, or is off. */
-export function trashChoices(context: Context): Choice[] {
-  const toTrash = { label: 'Move to trash', flags: ['trash'] };
-  if (context.flags.includes('trash')) return [toTrash];
-  return keptForMs(context.settings) > 0 ? [toTrash, FOR_GOOD] : [FOR_GOOD];
+const TO_TRASH: Choice = { label: 'Move to trash', flags: ['trash'] };
+const FOR_GOOD: Choice = { label: 'Delete for good', flags: ['for-good'] };
+
+/**
+ * Whether history is copied to the trash before it is removed. This decides it for every command, rule and surface.
+ * It is asked again when a plan is applied: a copy that the plan promised is left out only for `--for-good`.
+ */
+export function keepsCopy(
+  { flags, settings }: Input & { settings: RootSettings },
+  plan?: { trash?: boolean },
+): boolean {
+  const [toTrash, forGood] = [flags.includes('trash'), flags.includes('for-good')];
+  if (toTrash && forGood) throw new UsageError('--trash keeps a copy, and --for-good keeps none. Give only one.');
+  return !forGood && (toTrash || plan?.trash === true || readTrashRule(settings.root).copies);
 }
 
-/** Such as ` for 30 days`. */
-export function forHowLong({ settings }: Context): string {
-  const ms = keptForMs(settings);
-  return Number.isFinite(ms) ? ` for ${formatDuration(ms)}` : '';
+/** The ways to confirm a plan. There are two only if a copy is kept without being asked for. */
+export function trashChoices(trash: boolean, { flags }: Input): Choice[] {
+  if (!trash) return [FOR_GOOD];
+  return flags.includes('trash') ? [TO_TRASH] : [TO_TRASH, FOR_GOOD];
 }
 
-/** A receipt's line about its copy, and its Undo button. */
-export function undoParts(copy: Copy | undefined, context: Context): { blocks: Line[]; offers: Offer[] } {
-  if (!copy) return { blocks: [], offers: [] };
+/** A plan's line about its copy, or that there is none. */
+export function copyLine(copy: { bytes: number; pictureBytes: number } | undefined, { settings }: Context): string {
+  if (!copy) return 'They go for good, with no copy.';
+  const pictures = copy.pictureBytes > copy.bytes / 2 ? ', mostly pictures' : '';
+  return `The trash keeps a copy (about ${formatBytes(copy.bytes)}${pictures})${forHowLong(settings)}.`;
+}
+
+/** A receipt's line about its copy, with its Undo button, or that there is none. */
+export function undoParts(copy: Copy | undefined, { settings }: Context): Parts {
+  if (!copy) return { blocks: ['No copy was kept.'], offers: [] };
   const argv = ['sessions', 'restore', '--job', copy.job];
+  const keeps = `The trash keeps a copy (${formatBytes(copy.bytes)})${forHowLong(settings)}.`;
+  return { blocks: [line`${keeps} Undo: ${command(argv.join(' '))}`], offers: [{ label: 'Undo', argv }] };
+}
+
+/** Offers a command again with no copy. Its plan is shown before anything goes. */
+export function forGoodParts(words: string[]): Parts {
+  const argv = [...words, '--for-good'];
   return {
-    blocks: [
-      line`The trash keeps a copy (${formatBytes(copy.bytes)})${forHowLong(context)}. Undo: ${command(argv.join(' '))}`,
-    ],
-    offers: [{ label: 'Undo', argv }],
+    blocks: [line`To delete for good instead: ${command(joinWords(argv))}`],
+    offers: [{ label: FOR_GOOD.label, argv }],
   };
+}
+
+/** In place of a plan whose copy has no room. `words` are those of its command. */
+export function noRoomForCopy(shortBytes: number, words: string[], data: object): Reply {
+  const { blocks, offers } = forGoodParts(words);
+  return {
+    blocks: [`Nothing was removed: the copy in the trash needs ${formatBytes(shortBytes)} more room.`, ...blocks],
+    offers,
+    outcome: 'failed',
+    data: { ...data, estimatedBytes: 0 },
+  };
+}
+
+/** For a plan that takes history from a store which is not fully understood. */
+export function concernLines(concerns: string[]): Line[] {
+  return concerns.map((concern) => line`${strong('Warning:')} ${code(concern)}, so the effect on Hermes is not known.`);
 }
 
 /** What was done about conversations that were left half deleted. */

@@ -1,9 +1,9 @@
 import { codeOf, isDiskFull, messageOf, Refusal } from '../errors.js';
 import { saveText } from '../system/save.js';
 import type { RootSettings } from '../work.js';
-import { configPath } from './config.js';
-import { withAutoPrune } from './config-splice.js';
-import { readPolicy } from './policy.js';
+import { configPath, readConfig, setting } from './config.js';
+import { withSessionsKey } from './config-splice.js';
+import { OWN_KEY, readPolicy } from './policy.js';
 import type { Profile } from './profiles.js';
 import { spendReserve } from './reserve.js';
 import { MAX_CONFIG_BYTES, readYamlText } from './yaml.js';
@@ -14,8 +14,11 @@ const CAUSES: Record<string, string> = {
   EACCES: "the data root's owner may not write to it",
 };
 
-/** Checks that `sessions.auto_prune` can be set, and returns the step that saves it. */
-export function prepareAutoPrune(settings: RootSettings, profile: Profile, value: boolean): () => void {
+/** Who prunes daily. Hermes never does so alone. */
+export type Pruners = 'nobody' | 'keeper' | 'both';
+
+/** Checks that the config can be made to say so, and returns the step that saves it. */
+export function prepareAutoPrune(settings: RootSettings, profile: Profile, pruners: Pruners): () => void {
   const policy = readPolicy(settings, profile);
   if (policy.origin === 'managed') {
     throw new Refusal(
@@ -24,7 +27,10 @@ export function prepareAutoPrune(settings: RootSettings, profile: Profile, value
   }
   const path = configPath(profile);
   const text = readYamlText(path);
-  const edited = withAutoPrune(text, value, path);
+  // `false` is written out because some releases prune with no key set, and ask about it.
+  let edited = withSessionsKey(text, 'auto_prune', pruners === 'both', path);
+  if (pruners === 'keeper' || setting(readConfig(settings, profile), `sessions.${OWN_KEY}`).value === true)
+    edited = withSessionsKey(edited, OWN_KEY, pruners === 'keeper', path);
   return () => {
     if (edited === text) return;
     try {

@@ -6,15 +6,15 @@ import { isMap, parseYaml, withLineFeeds } from './yaml.js';
 type Entry = Pair<ParsedNode, ParsedNode | null>;
 
 /**
- * The config's text with `sessions.auto_prune` set. Printing a parsed document would move comments and quotes, so this
+ * The config's text with one key under `sessions` set. Printing a parsed document would move comments and quotes, so this
  * splices the text, and accepts a splice only if parsing it again shows that one value changed and nothing else.
  */
-export function withAutoPrune(original: string, value: boolean, path: string): string {
+export function withSessionsKey(original: string, key: string, value: boolean, path: string): string {
   const bom = original.startsWith('\uFEFF') ? '\uFEFF' : '';
   const text = original.slice(bom.length);
   const { document, values } = parseYaml(text, path);
-  const wanted = { ...values, sessions: { ...(isMap(values.sessions) ? values.sessions : {}), auto_prune: value } };
-  const edited = splices(text, document.contents, value).find((candidate) => {
+  const wanted = { ...values, sessions: { ...(isMap(values.sessions) ? values.sessions : {}), [key]: value } };
+  const edited = splices(text, document.contents, key, value).find((candidate) => {
     try {
       return isDeepStrictEqual(parseYaml(candidate, path).values, wanted);
     } catch {
@@ -23,16 +23,16 @@ export function withAutoPrune(original: string, value: boolean, path: string): s
   });
   if (edited !== undefined) return bom + edited;
   throw new Refusal(
-    `Setting sessions.auto_prune in ${path} would change other settings too, as it would through a shared YAML anchor. ` +
+    `Setting sessions.${key} in ${path} would change other settings too, as it would through a shared YAML anchor. ` +
       `Nothing was changed. Set it to ${value} by hand.`,
   );
 }
 
 /** Ways to make the edit, neatest first. */
-function splices(text: string, root: ParsedNode | null, value: boolean): string[] {
+function splices(text: string, root: ParsedNode | null, name: string, value: boolean): string[] {
   const eol = /\r\n?|\n/.exec(text)?.[0] ?? '\n';
   const lined = withLineFeeds(text);
-  const setting = `auto_prune: ${value}`;
+  const setting = `${name}: ${value}`;
   const put = (from: number, to: number, piece: string): string => text.slice(0, from) + piece + text.slice(to);
   const lineStart = (offset: number): number => (offset === 0 ? 0 : lined.lastIndexOf('\n', offset - 1) + 1);
   const indentAt = (offset: number): string => /^ */.exec(text.slice(lineStart(offset)))?.[0] ?? '';
@@ -68,7 +68,7 @@ function splices(text: string, root: ParsedNode | null, value: boolean): string[
 
   const node = sessions.value;
   if (isMapNode(node)) {
-    const current = entry(node, 'auto_prune');
+    const current = entry(node, name);
     return current ? replace(current, String(value)) : add(node, setting, (indent) => indent + setting);
   }
   const inline = replace(sessions, `{${setting}}`);

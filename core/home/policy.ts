@@ -2,10 +2,15 @@ import type { RootSettings } from '../work.js';
 import { readConfig, type Setting, setting } from './config.js';
 import type { Profile } from './profiles.js';
 
+/** Under `sessions`: it turns on our daily prune alone. Hermes does not know it. */
+export const OWN_KEY = 'keeper_prune';
+
 /** What a profile's config says about pruning its history. */
 export interface Policy {
-  /** `unclear` is a value that is not a real boolean, such as a quoted "false". It deletes nothing here. */
+  /** Whether we prune daily. `unclear` is a value that is not a real boolean, such as a quoted "false". It deletes nothing here. */
   autoPrune: 'unset' | 'on' | 'off' | 'unclear';
+  /** Whether the config tells Hermes to prune too, by its own rule. */
+  hermesPrunes: boolean;
   origin: Setting['origin'];
   /** For `unclear`: the value, how Hermes will read it, and the fix. */
   autoPruneProblem?: string;
@@ -18,17 +23,23 @@ export interface Policy {
 export function readPolicy(settings: RootSettings, profile: Profile): Policy {
   const config = readConfig(settings, profile);
   const vacuum = setting(config, 'sessions.vacuum_after_prune').value;
+  const autoPrune = setting(config, 'sessions.auto_prune');
   return {
-    ...autoPruneOf(setting(config, 'sessions.auto_prune')),
+    ...autoPruneOf(autoPrune, setting(config, `sessions.${OWN_KEY}`).value === true),
+    hermesPrunes: isTrueInPython(autoPrune.value),
     ...retentionOf(setting(config, 'sessions.retention_days').value),
     vacuumAfterPrune: isTrueInPython(vacuum),
   };
 }
 
-function autoPruneOf({ value, origin }: Setting): Pick<Policy, 'autoPrune' | 'origin' | 'autoPruneProblem'> {
-  if (origin === 'default') return { autoPrune: 'unset', origin };
-  if (value === true) return { autoPrune: 'on', origin };
-  if (value === false || value === null) return { autoPrune: 'off', origin };
+function autoPruneOf(
+  { value, origin }: Setting,
+  own: boolean,
+): Pick<Policy, 'autoPrune' | 'origin' | 'autoPruneProblem'> {
+  const isOff = value === false || value === null;
+  // A managed `false` is not the user's to overrule.
+  if (value === true || (own && isOff && origin !== 'managed')) return { autoPrune: 'on', origin };
+  if (isOff) return { autoPrune: origin === 'default' ? 'unset' : 'off', origin };
   const reading = isTrueInPython(value) ? 'ON' : 'off';
   const caveat = typeof value === 'string' && value.includes('${') ? ' unless it expands to nothing' : '';
   const autoPruneProblem =

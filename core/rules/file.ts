@@ -3,26 +3,18 @@ import { existsSync, mkdirSync, statSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { distance } from 'fastest-levenshtein';
 import { type Document, isMap, isScalar, LineCounter, type Pair, parseDocument } from 'yaml';
-import { codeOf, isDiskFull, messageOf, Refusal, UsageError } from '../errors.js';
+import { codeOf, isDiskFull, messageOf, Refusal } from '../errors.js';
 import { reserveBytes, spendReserve } from '../home/reserve.js';
 import { readYamlText, strayIn, withLineFeeds } from '../home/yaml.js';
 import { readDisk } from '../system/disk.js';
 import { saveText } from '../system/save.js';
-import { DAY, KiB, MiB, parseDuration } from '../units.js';
+import { DAY, KiB, MiB, parseAge } from '../units.js';
 
-export const DEFAULT_TRASH_DAYS = 30;
+export const USUAL_TRASH_MS = 30 * DAY;
 const FORMAT = '1';
 const NEW_FILE = `# What hermes-keeper may do without asking. "hermes-keeper help rules set" lists the rules.
 version: ${FORMAT}
 `;
-
-export const RECOMMENDED_RULES: { name: string; value: string; summary: string }[] = [
-  { name: 'logs', value: '100MB', summary: 'cut any log that passes 100 MB' },
-  { name: 'dumps', value: '3d', summary: 'clear request dumps after 3 days' },
-  { name: 'media', value: 'on', summary: 'clear cached media after a day, as Hermes does' },
-  { name: 'free', value: '15%', summary: 'under 15% free, clear what loses nothing' },
-  { name: 'summary', value: 'weekly', summary: 'post a summary once a week' },
-];
 
 /** The names and values in what was typed or saved after a rule's name: `sessions cron=7d, subagent=3d` has two. */
 export function splitRule(name: string, text: string): [name: string, value: string][] {
@@ -44,6 +36,17 @@ export function splitRule(name: string, text: string): [name: string, value: str
 
 export function rulesPath(root: string): string {
   return join(root, 'keeper', 'rules.yaml');
+}
+
+/** Gives a quick test of whether the file has changed since it was last asked. The first answer is yes. */
+export function rulesWatcher(root: string): () => boolean {
+  const path = rulesPath(root);
+  let last: string | undefined;
+  return () => {
+    const [stat, before] = [statSync(path, { throwIfNoEntry: false }), last];
+    last = `${stat?.ino} ${stat?.size} ${stat?.ctimeMs}`;
+    return last !== before;
+  };
 }
 
 /** One rule as the file has it, unchecked. `keys` lead to it. */
@@ -91,26 +94,27 @@ export function readEntries(root: string): Entry[] {
   return open(root).entries;
 }
 
-/** `6M` may be meant as six months, and as minutes it would take nearly everything. */
-export function parseAge(value: string, name: string): number {
-  if (/\d\s*m$/.test(value))
-    throw new UsageError(`${name} takes days, as in 180d, or minutes, as in 6min, not "${value}".`);
-  return parseDuration(value, name);
-}
-
 export const OFF = /^(off|false|no)$/;
 
-/** How long the trash keeps a copy: 0 for `off`, undefined if nobody has chosen, and for ever while that is unclear. */
-export function trashDays(root: string): number | undefined {
+/** What the `trash` rule says. */
+export interface TrashRule {
+  /** History is copied before it is removed. Only a clear `trash: off` ends that. */
+  copies: boolean;
+  /** How long a copy stays. It is infinite while the rule, or a line that may be meant as it, cannot be read. */
+  keptForMs: number;
+}
+
+export function readTrashRule(root: string): TrashRule {
+  const unclear = { copies: true, keptForMs: Number.POSITIVE_INFINITY };
   try {
     const [entry, another] = readEntries(root).filter(
-      ({ name }) => name === 'sessions trash' || distance(name, 'trash') <= 2,
+      ({ name }) => name.includes('trash') || distance(name, 'trash') <= 2,
     );
-    if (!entry) return undefined;
-    if (another || entry.name !== 'trash') return Number.POSITIVE_INFINITY;
-    return OFF.test(entry.value) ? 0 : parseAge(entry.value, 'trash') / DAY || Number.POSITIVE_INFINITY;
+    if (another || (entry && entry.name !== 'trash')) return unclear;
+    if (!entry || OFF.test(entry.value)) return { copies: !entry, keptForMs: USUAL_TRASH_MS };
+    return { copies: true, keptForMs: parseAge(entry.value, 'trash') || unclear.keptForMs };
   } catch {
-    return Number.POSITIVE_INFINITY;
+    return unclear;
   }
 }
 
@@ -152,7 +156,7 @@ export function keepRoomForRules(root: string): void {
   if (!existsSync(rulesPath(root)) && hasRoomForRules(root)) saveText(rulesPath(root), NEW_FILE);
 }
 
-export function hasRoomForRules(root: string): boolean {
+function hasRoomForRules(root: string): boolean {
   return (
     (statSync(rulesPath(root), { throwIfNoEntry: false })?.size ?? 0) > 0 ||
     readDisk(root).freeBytes + reserveBytes(root) >= 64 * KiB

@@ -2,10 +2,10 @@
 import { forecast } from '../advisor/forecast.js';
 import type { Sample } from '../advisor/history.js';
 import { LEFTOVERS } from '../cleaners/leftovers.js';
-import { messageOf, UsageError } from '../errors.js';
+import { messageOf, Refusal, UsageError } from '../errors.js';
 import type { Disk } from '../system/disk.js';
-import { DAY, HOUR, parseSize } from '../units.js';
-import { OFF, parseAge, readEntries } from './file.js';
+import { DAY, HOUR, parseAge, parseSize } from '../units.js';
+import { OFF, readEntries } from './file.js';
 
 /** A `sessions` rule is one for each source, named `sessions cron`. `value` is as the file has it. */
 export type Rule = { name: string; value: string } & (
@@ -30,6 +30,14 @@ const SUMMARY_EVERY = new Map([
   ['daily', DAY],
   ['weekly', 7 * DAY],
 ]);
+
+const RECOMMENDED_RULES: { name: string; value: string; summary: string }[] = [
+  { name: 'logs', value: '100MB', summary: 'cut any log that passes 100 MB' },
+  { name: 'dumps', value: '3d', summary: 'clear request dumps after 3 days' },
+  { name: 'media', value: 'on', summary: 'clear cached media after a day, as Hermes does' },
+  { name: 'free', value: '15%', summary: 'under 15% free, clear what loses nothing' },
+  { name: 'summary', value: 'weekly', summary: 'post a summary once a week' },
+];
 
 /** Checks one rule. Undefined for one that is `off`. Throws a UsageError that says what it takes. */
 export function parseRule(name: string, value: string): Rule | undefined {
@@ -85,6 +93,15 @@ export function readRules(root: string): Rules {
     found.problems.push(`${messageOf(error)} No rule runs until that is fixed.`);
   }
   return found;
+}
+
+/** The recommended rules that the user has no line for. A rule that they set to `off` is their choice too. */
+export function missingRecommended(root: string): typeof RECOMMENDED_RULES {
+  // A line that cannot be read may be meant as one of them.
+  const [problem] = readRules(root).problems;
+  if (problem) throw new Refusal(`${problem} Correct that before you add the recommended rules.`);
+  const chosen = readEntries(root).map(({ name }) => name);
+  return RECOMMENDED_RULES.filter(({ name }) => !chosen.includes(name));
 }
 
 export function ruleOf<T extends Rule['type']>({ rules }: Rules, type: T): (Rule & { type: T }) | undefined {

@@ -3,19 +3,12 @@ import { existsSync, lstatSync, readdirSync, realpathSync } from 'node:fs';
 import { join } from 'node:path';
 import { type Candidate, type Cleaner, type Plan, type Receipt, removals, totalBytes } from '../cleaner.js';
 import { messageOf, unlessMissing } from '../errors.js';
-import { trashDays } from '../rules/file.js';
+import { readTrashRule } from '../rules/file.js';
 import { measureFreed } from '../system/disk.js';
 import { fenceAround } from '../system/remove.js';
-import { DAY, formatDuration } from '../units.js';
+import { formatDuration } from '../units.js';
 import type { RootSettings, Work } from '../work.js';
 import { filesIn, isUnfinished, marksPath, restoringPath, type TrashFile, trashFolder } from './files.js';
-
-const DEFAULT_DAYS = 30;
-
-/** 0 if the trash is turned off, and infinite while the rules cannot be read. */
-export function keptForMs({ root }: RootSettings): number {
-  return (trashDays(root) ?? DEFAULT_DAYS) * DAY;
-}
 
 /** The files of every profile, also of one that has been deleted since. */
 function allFiles(folder: string): (TrashFile & { profile: string })[] {
@@ -80,5 +73,5 @@ export const trashCleaner: Cleaner = {
 
 /** The files that have been kept for as long as the `trash` rule says. */
 export function planExpiry(work: Work): Promise<Plan> {
-  return trashCleaner.plan(work, { olderThanMs: keptForMs(work.settings) });
+  return trashCleaner.plan(work, { olderThanMs: readTrashRule(work.settings.root).keptForMs });
 }

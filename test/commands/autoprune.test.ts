@@ -69,31 +69,55 @@ test('reads, dry runs and typos create and change nothing', async () => {
   expect(left(root)).toEqual(BOTH);
 });
 
-test.each([
-  ['retention is 0', { 'config.yaml': 'sessions: {retention_days: 0}' }, {}, 'every ended session'],
-  [
-    'an old Hermes would ignore pins',
-    { 'config.yaml': '' },
-    { version: 26, sessions: [{ id: 'new-0', pinned: 1 }, { id: 'old-0' }] },
-    'pinned chats (1 session today)',
-  ],
-  [
-    'an old Hermes has nothing pinned yet',
-    { 'config.yaml': '' },
-    { version: 26 },
-    'the first part of a chat still in use',
-  ],
-])('on asks first when %s', async (_, files, store, warning) => {
-  const root = rootWith(files, store);
-  const asked = await keeper(root, ['autoprune', 'on']);
-  expect([asked.code, asked.stdout, configOf(root), left(root)]).toEqual([
+test('on asks first when the retention is 0', async () => {
+  const config = 'sessions: {retention_days: 0}';
+  const root = rootWith({ 'config.yaml': config });
+  const { code, stdout } = await keeper(root, ['autoprune', 'on']);
+  expect([code, stdout, configOf(root), left(root)]).toEqual([
     2,
-    expect.stringContaining(warning),
-    files['config.yaml'],
+    expect.stringContaining('every ended session'),
+    config,
     BOTH,
   ]);
   expect((await keeper(root, ['autoprune', 'on', '--yes'])).code).toBe(0);
-  expect(left(root)).not.toContain('old-0');
+  expect(left(root)).toEqual([]);
+});
+
+describe('beside a Hermes whose own pruner takes more', () => {
+  const OURS_ALONE = 'sessions:\n  keeper_prune: true\n  auto_prune: false\n';
+  const pinned = { version: 26, sessions: [{ id: 'pinned', pinned: 1 }, { id: 'old' }] };
+  const statusOf = async (root) => (await keeper(root, ['autoprune', '--json'])).json();
+
+  test('on prunes without it and says so, and status and off follow', async () => {
+    const root = rootWith({}, pinned);
+    const { code, stdout } = await keeper(root, ['autoprune', 'on']);
+    expect(stdout).toMatch(/Auto-prune is on.*Hermes's own pruner stays off.*pinned chats \(1 session today\)/s);
+    expect([code, configOf(root), left(root)]).toEqual([0, OURS_ALONE, ['pinned']]);
+    expect(await statusOf(root)).toMatchObject({ autoPrune: 'on', hermesPrunes: false });
+    expect((await keeper(root, ['status', '--json'])).json().autoPrune).toEqual(['default']);
+    expect((await keeper(root, ['autoprune', 'later'])).stdout).toContain('already answered');
+
+    await keeper(root, ['autoprune', 'off']);
+    expect(await statusOf(root)).toMatchObject({ autoPrune: 'off', hermesPrunes: false });
+  });
+
+  test('status warns if it is armed, and its advice disarms it', async () => {
+    const root = rootWith({ 'config.yaml': 'sessions:\n  auto_prune: true\n' }, pinned);
+    const follow = async (words, pattern) => pattern.exec((await keeper(root, words.split(' '))).stdout)[1];
+    const look = await follow('status', /own pruner is on.*: hermes-keeper (.*)/);
+    const fix = await follow(look, /hermes-keeper (autoprune on)/);
+    expect((await keeper(root, fix.split(' '))).stdout).toContain('is turned off');
+    expect(configOf(root)).toBe(OURS_ALONE);
+  });
+
+  test.each([
+    ['no store', {}],
+    ['a store that cannot be read', { 'state.db': 'not a database'.repeat(100) }],
+  ])('with %s, that is assumed', async (_, files) => {
+    const root = writeFiles(scratch(), { 'config.yaml': '', ...files });
+    expect((await keeper(root, ['autoprune', 'on'])).stdout).toContain('could not be checked');
+    expect(configOf(root)).toBe(OURS_ALONE);
+  });
 });
 
 test.each(['-1', '"30"'])('on with retention_days: %s deletes nothing, and says why', async (days) => {

@@ -26,6 +26,7 @@ test.each([
   ['--title "a — b"', { title: 'a — b' }],
   ['--title dry-run', { title: 'dry-run' }],
   ['--older-than 12 hours', { 'older-than': '12 hours' }],
+  ['--older-than 6 Months', { 'older-than': '6 Months' }],
   ['--before 2026–03–31', { before: '2026-03-31' }],
   ['-p Work', { profile: 'Work' }],
 ])('the value in %j arrives whole', (text, values) => {
@@ -113,8 +114,29 @@ test('ages, dates and sizes are read as Hermes and df spell them', () => {
     1.5 * 2 ** 30,
     500 * 2 ** 20,
   ]);
-  for (const text of ['-1', '3 months', '2026-02-30', '01/02/2026', '1,5d', '1e3']) {
+  for (const text of ['-1', '20260101', '2026', '1767225600', '2026-02-30', '01/02/2026', '1,5d', '1e3']) {
     expect(() => parseMoment(text, '--older-than', 0)).toThrow('--older-than takes');
   }
   expect(() => parseSize('500', '--target')).toThrow('with a unit');
+});
+
+test('months, years and minutes can be written out', () => {
+  const days = (text) => parseDuration(text, 'x') / 86_400_000;
+  expect(['6mo', '6 Months', '1y', '2 years', '144min'].map(days)).toEqual([180, 180, 365, 730, 0.1]);
+  expect(() => days('20260101')).toThrow('takes an age');
+});
+
+test('every job refuses an age in m, which could be months or minutes', () => {
+  const uses = COMMANDS.filter(({ kind }) => kind === 'job').flatMap(({ name, options = [] }) =>
+    options.filter(({ value }) => value === 'AGE').map((option) => `${name} --${option.name}`),
+  );
+  expect(uses).toEqual(
+    expect.arrayContaining(['reclaim --older-than', 'pm gc --unused-for', 'sessions slim --before']),
+  );
+  for (const use of uses) {
+    for (const age of ['6m', '6M', '6 m', '“6M”'])
+      expect(() => typed(`${use} ${age}`, 'terminal')).toThrow('6mo or 6min');
+    expect(typed(`${use} 6min`, 'terminal')).toBe(`${use} 6min`);
+  }
+  expect(typed('sessions list --newer-than 45m')).toBe('sessions list --newer-than 45m');
 });

@@ -1,6 +1,6 @@
 import { readFileSync } from 'node:fs';
 import fc from 'fast-check';
-import { rulesPath, saveRule, trashDays } from '../../core/rules/file.js';
+import { readTrashRule, rulesPath, saveRule } from '../../core/rules/file.js';
 import { readRules } from '../../core/rules/rules.js';
 import { DAY, MiB } from '../../core/units.js';
 import { scratch, writeFiles } from '../support/root.js';
@@ -51,7 +51,8 @@ test.each([
   ['dumps:', 'takes an age'],
   ['dumps: [1d]', 'takes an age'],
   ['dupms: 3d', 'no rule "dupms"'],
-  ['slim: 6M', 'as in 180d'],
+  ['slim: 6M', '6mo or 6min'],
+  ['slim: 20260101', 'takes an age'],
   ['sessions: {trash: 30d}', 'rule of its own'],
   ['sessions cli: 30d', 'no rule'],
   ['free: 15', 'such as 15%'],
@@ -70,11 +71,12 @@ test.each([
   'trsah: 365d',
   'trash: 1d\nTrash: 365d',
   'trash: 0',
+  'trash: off\ntrashcan: 365d',
   'trash: 6m',
   'sessions: {trash: 365d}',
   'a: [',
-])('with %j no copy expires', (text) => {
-  expect(trashDays(rootWith(text))).toBe(Number.POSITIVE_INFINITY);
+])('with %j a copy is kept, and none expires', (text) => {
+  expect(readTrashRule(rootWith(text))).toEqual({ copies: true, keptForMs: Number.POSITIVE_INFINITY });
 });
 
 test.each(['logs: 1MB\n  dumps: [', 'version: 2\nlogs: 1MB', '- logs', 'sessions: {cron: 7d}\nsessions: {cli: 9d}'])(

@@ -1,19 +1,19 @@
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
-import { keeper } from '../support/cli.js';
 import { fill, freeBytes, mountFilesystem } from '../support/mount.js';
 import { standIn } from '../support/platforms/index.js';
 import { until } from '../support/processes.js';
 import { startRedis } from '../support/redis.js';
 import { ask, configOf, launch, settingsFor, snoozeFile } from '../support/service.js';
-import { integrityProblems, sessionIds } from '../support/store.js';
+import { integrityProblems, query, sessionIds } from '../support/store.js';
 import { ageSession, exchange, oldChats, sessionOfTurn, spoken } from './chats.js';
 import { describeEachHermes, hermesAt, keepTalking } from './hermes.js';
 
 const MiB = 1 << 20;
 const HOME_CHANNEL = '-1009876543210';
+const OLD_MESSAGES = "SELECT id || session_id || content FROM messages WHERE session_id GLOB 'old-*' ORDER BY id";
 
-describeEachHermes(['mount', 'redis-server'], 'from a nearly full disk to a receipt', (release) => {
+describeEachHermes(['mount', 'redis-server'], 'from a nearly full disk to an undone prune', (release) => {
   test('the prune frees space while Hermes takes turns, and Hermes is content afterwards', async () => {
     const [chat, redis, point] = [await standIn('telegram'), await startRedis(), mountFilesystem('ext4', 256)];
     const hermes = await hermesAt(release, join(point, 'hermes'));
@@ -33,7 +33,9 @@ describeEachHermes(['mount', 'redis-server'], 'from a nearly full disk to a rece
     await hermes.turn('first');
     ageSession(store, await sessionOfTurn(store, 'bygone'));
     const live = await sessionOfTurn(store, 'first');
-    fill(point, 16 * MiB);
+    const oldMessages = query(store, OLD_MESSAGES);
+    expect(oldMessages.length).toBeGreaterThan(60);
+    fill(point, 24 * MiB);
 
     const settings = { ...settingsFor(chat, { home: false }), KEEPER_REDIS_URL: redis.url };
     const service = await launch('serve', root, settings);
@@ -44,18 +46,15 @@ describeEachHermes(['mount', 'redis-server'], 'from a nearly full disk to a rece
 
     const before = freeBytes(root);
     const talk = keepTalking(hermes);
-    // This Hermes would also prune, and would cut the chain, so the answer needs a second word.
-    const warning = await ask(chat, 'autoprune on', 'the first part of a chat still in use', { channel: HOME_CHANNEL });
-    expect(configOf(root)).not.toContain('auto_prune');
-    chat.press(warning.buttons[0]);
+    // This Hermes's own pruner would cut the chain, so it is left off.
+    await ask(chat, 'autoprune on', /stays off.*the first part of a chat still in use/, { channel: HOME_CHANNEL });
     const receipt = await chat.next(/\b62 (sessions|conversations)\b.*Freed|Freed.*\b62 (sessions|conversations)\b/s);
     const turns = ['first', ...(await talk.stop())];
 
     expect(receipt.channel).toBe(HOME_CHANNEL);
-    expect(configOf(root)).toContain('auto_prune: true');
+    expect(configOf(root)).toMatch(/keeper_prune: true\n +auto_prune: false/);
     expect(freeBytes(root) - before).toBeGreaterThan(4 * MiB);
     expect(redis.cli('xrange', 'keeper:jobs.testhost:events', '-', '+')).toContain('completed');
-    expect(await service.stop('SIGTERM')).toEqual([0, null]);
 
     // The model is still sent the whole of the chat that was going on.
     const said = turns.flatMap((name) => [`Question ${name}`, `Answer ${name}.`]);
@@ -63,8 +62,6 @@ describeEachHermes(['mount', 'redis-server'], 'from a nearly full disk to a rece
     await gateway.stop('SIGTERM');
     expect(integrityProblems(store)).toEqual([]);
 
-    // Or else Hermes's next start would prune by its own rule, and what follows would test that.
-    expect((await keeper(root, ['autoprune', 'off'])).code).toBe(0);
     const kept = [live, 'first-part', 'recent', 'second-part'];
     const exported = new Map((await hermes.exported()).map(({ id, messages }) => [id, spoken(messages)]));
     expect([...exported.keys()].filter((id) => exported.get(id).length > 0).sort()).toEqual(kept);
@@ -79,6 +76,19 @@ describeEachHermes(['mount', 'redis-server'], 'from a nearly full disk to a rece
     const findings = await hermes.doctor();
     expect(findings).toContainEqual(expect.stringMatching(/✓ .*state\.db exists/));
     expect(findings.filter((line) => /[⚠✗]/.test(line))).toEqual([]);
+
+    // Hermes has started several times since, and has pruned nothing itself.
+    expect(query(store, "SELECT value FROM state_meta WHERE key = 'last_auto_prune'")).toEqual([]);
+    const again = await hermes.gateway();
+    chat.press(receipt.buttons.find(({ label }) => label === 'Undo'));
+    await chat.next(/Restored.*62 conversations/);
+    await hermes.turn('after');
+    await again.stop('SIGTERM');
+    expect(await service.stop('SIGTERM')).toEqual([0, null]);
+    expect(query(store, OLD_MESSAGES)).toEqual(oldMessages);
+    expect(integrityProblems(store)).toEqual([]);
+    expect((await hermes.search('walrus')).sort()).toEqual(['forgotten', 'recent']);
+    expect(spoken(await hermes.resume('forgotten'))).toEqual([...spoken(exchange('walrus')), 'Question resumed']);
     expect(hermes.complaints()).toEqual([]);
   }, 400_000);
 });

@@ -13,7 +13,7 @@ import { startWriter } from './store-owner.js';
 
 /** Each job's module in `commands/sessions/`, its export, and its input. */
 const JOBS = {
-  delete: ['prune', 'sessionsPrune', {}],
+  delete: ['prune', 'sessionsPrune', { flags: ['for-good'] }],
   trash: ['prune', 'sessionsPrune', { flags: ['trash'] }],
   slim: ['slim', 'sessionsSlim', { flags: ['trash'], values: { 'older-than': '30d' } }],
   restore: ['restore', 'sessionsRestore', { values: { job: '0123abcd' } }],

@@ -9,8 +9,8 @@ import { messageOf, Refusal, UsageError } from '../../../core/errors.js';
 import { SETTINGS_FILE } from '../../../core/home/dotenv.js';
 import { asUser, blockedPath } from '../../../core/home/owner.js';
 import { expandPath, findHome } from '../../../core/home/root.js';
-import { RECOMMENDED_RULES, saveRule } from '../../../core/rules/file.js';
-import { readRules } from '../../../core/rules/rules.js';
+import { saveRule } from '../../../core/rules/file.js';
+import { missingRecommended, readRules } from '../../../core/rules/rules.js';
 import { shellWord } from '../../../core/system/paths.js';
 import { readSecret, variableOf } from '../../settings.js';
 import { ChatSetup, type ChatWishes, PLATFORM_NAMES } from './chat.js';
@@ -208,7 +208,7 @@ async function interview(given: Wishes, isFirst: boolean, draft: Draft, dialog: 
     const platform = wishes.platform ?? (await choosePlatform(wishes.chat, draft, dialog));
     await new ChatSetup(platform, draft, dialog).run(wishes.chat);
   }
-  const rules = wishes.rules === true ? await offerRules(dialog) : wishes.rules === 'recommended';
+  const rules = wishes.rules === true ? await offerRules(root, dialog) : wishes.rules === 'recommended';
   return { access, rules, service: await chooseService(wishes.service, draft, dialog) };
 }
 
@@ -234,9 +234,13 @@ function choosePlatform({ token }: ChatWishes, draft: Draft, dialog: Dialog): Pr
 }
 
 /** A rule is consent to delete, so a script has to name it: `--yes` is not enough. */
-async function offerRules(dialog: Dialog): Promise<boolean> {
+async function offerRules(root: string, dialog: Dialog): Promise<boolean> {
   if (!dialog.interactive) return false;
-  const rules = RECOMMENDED_RULES.map(({ summary }) => `- ${summary}`);
+  const rules = missingRecommended(root).map(({ summary }) => `- ${summary}`);
+  if (rules.length === 0) {
+    dialog.say('info', 'You have a rule of your own for each of the recommended ones.');
+    return false;
+  }
   dialog.say('info', 'Rules keep the disk free without waking you. These delete no chat:', ...rules);
   return dialog.confirm('Set these rules?');
 }
@@ -275,7 +279,10 @@ async function apply({ access, rules, service }: Agreed, draft: Draft, dialog: D
     }
   };
   const rulesSet =
-    rules && (await attempt('Set the recommended rules. "hermes-keeper rules" lists them.', () => saveRules(root)));
+    rules &&
+    (await attempt('Added the recommended rules that you lacked. "hermes-keeper rules" lists them.', () =>
+      saveRules(root),
+    ));
   const steps = service === 'restart' ? [restartStep()] : installSteps(draft.path);
   const running =
     (service === 'install' || service === 'restart') &&
@@ -299,7 +306,7 @@ async function apply({ access, rules, service }: Agreed, draft: Draft, dialog: D
 
 function saveRules(root: string): void {
   const save = (): void => {
-    for (const { name, value } of RECOMMENDED_RULES) saveRule(root, name, value);
+    for (const { name, value } of missingRecommended(root)) saveRule(root, name, value);
   };
   const { uid, gid } = statSync(root);
   if (isRoot() && uid !== 0) asUser(uid, gid, save);

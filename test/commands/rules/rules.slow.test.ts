@@ -31,13 +31,13 @@ test('cron for a week and my chats for ever: it asks, keeps a copy, leaves Herme
   const plan = await run(root, 'rules set Sessions cron=7d');
   expect(plan).toMatchObject({
     code: 2,
-    stdout: expect.stringMatching(/cron chats idle for 7 days.*copy for 30 days.*2 conversations/s),
+    stdout: expect.stringMatching(/cron chats idle for 7 days.*trash for 30 days.*2 conversations/s),
   });
   expect(existsSync(join(root, 'keeper/rules.yaml'))).toBe(false);
 
   const { stdout } = await run(root, 'rules set sessions cron=7d --yes');
   expect(left()).toEqual(['cron-new', 'mine']);
-  expect(rulesOf(root)).toMatch(/trash: 30d\nsessions:\n {2}cron: 7d\n/);
+  expect(rulesOf(root)).toMatch(/\nsessions:\n {2}cron: 7d\n/);
   expect(configOf(root)).toBe('model: test\n');
   await run(root, /Undo: hermes-keeper (.*)/.exec(stdout)[1]);
   expect(left()).toHaveLength(4);
@@ -45,15 +45,16 @@ test('cron for a week and my chats for ever: it asks, keeps a copy, leaves Herme
 
 test('a trash line that cannot be read is not replaced, and the plan of a run says what becomes of the chats', async () => {
   const { root } = rootWith({ 'keeper/rules.yaml': 'sessions: {cron: 7d}\n' });
-  expect((await run(root, 'rules run')).stdout).toMatch(/2 conversations.*go for good/s);
-  writeFiles(root, { 'keeper/rules.yaml': 'trash: 1y\n' });
+  expect((await run(root, 'rules run')).stdout).toMatch(/2 conversations.*trash for 30 days/s);
+  writeFiles(root, { 'keeper/rules.yaml': 'trash: 1 yaer\n' });
   await run(root, 'rules set sessions cron=7d --yes');
-  expect(rulesOf(root)).toContain('trash: 1y');
+  expect(rulesOf(root)).toContain('trash: 1 yaer');
 });
 
 test.each([
   ['rules set sessions cron=7d --yes', 'rules remove sessions'],
   ['rules run --yes', 'rules set sessions cron=off --yes'],
+  ['rules set sessions cron=7d --yes', 'rules set sessions cron=70d --yes'],
 ])('"%s" deletes nothing once "%s" is sent', async (deleting, undoing) => {
   const { root, left } = rootWith({ 'keeper/rules.yaml': 'sessions: {cron: 7d}\n' });
   const lock = await holdLock(root);
@@ -63,7 +64,7 @@ test.each([
   expect((await first).stdout).toContain('Cancelled');
   await Promise.all([lock.stop(), second]);
   expect(left()).toHaveLength(4);
-  expect(rulesOf(root)).not.toContain('cron');
+  expect(rulesOf(root)).not.toContain('cron: 7d');
 });
 
 test('no hint suggests pruning the chats that the rules keep', async () => {
@@ -118,11 +119,14 @@ test.each([
   expect(made.left()).toHaveLength(4);
 });
 
-test('remove takes one source or all, and asks before it takes the trash away', async () => {
-  const { root } = rootWith({ 'keeper/rules.yaml': 'trash: 9d\nsessions: {cron: 7d, cli: 8d, acp: 9d}\n' });
+test('remove takes one source or all, and asks before it shortens the life of the trash', async () => {
+  const { root } = rootWith({ 'keeper/rules.yaml': 'trash: 90d\nsessions: {cron: 7d, cli: 8d, acp: 9d}\n' });
   const names = async () => (await run(root, 'rules --json')).json().rules.map(({ name }) => name);
   await run(root, 'rules remove sessions cron');
-  expect(await run(root, 'rules remove trash')).toMatchObject({ code: 2, stdout: expect.stringContaining('for good') });
+  expect(await run(root, 'rules remove trash')).toMatchObject({
+    code: 2,
+    stdout: expect.stringContaining('older ones expire'),
+  });
   expect(await names()).toEqual(['trash', 'sessions cli', 'sessions acp']);
   await run(root, 'rules remove sessions');
   expect(await names()).toEqual(['trash']);

@@ -16,6 +16,8 @@ describe('consent', () => {
     '',
     'auto_prune: false',
     'auto_prune: "true"',
+    'auto_prune: false, keeper_prune: "true"',
+    'auto_prune: "false", keeper_prune: true',
     'auto_prune: "${PRUNE}"',
     'auto_prune: true, retention_days: -1',
     'auto_prune: true, retention_days: "30"',
@@ -35,6 +37,13 @@ describe('consent', () => {
     expect((await runJob(autoPruneJob, context)).data).toMatchObject({ removed: 1, freedBytes: expect.any(Number) });
     expect(sessionIds(path)).toEqual(['b']);
     expect(query(path, 'SELECT key FROM state_meta')).toEqual([]);
+  });
+
+  test('our own key does not overrule a managed false', async () => {
+    const { root, path, context } = setUp('keeper_prune: true');
+    writeFiles(root, { 'no-managed-dir/config.yaml': 'sessions: {auto_prune: false}' });
+    await runJob(autoPruneJob, context);
+    expect(sessionIds(path)).toHaveLength(3);
   });
 
   test('a retention of 0 takes every ended session, and no open one', async () => {

@@ -52,16 +52,6 @@ describe('sessions prune', () => {
     expect(await planned(values)).toBe(ids);
   });
 
-  test.each([
-    [{ 'older-than': '6M' }, true],
-    [{ before: '6 m' }, true],
-    [{ 'older-than': '6min' }, false],
-  ])('%j, which may be meant as months, is warned of: %s', async (values, warns) => {
-    const { reply, plan } = await sessionsPrune.plan(setUp({ sessions }, { values }).context);
-    expect(plan.conversations.join('')).toBe('abc');
-    expect(text(reply).includes('is minutes')).toBe(warns);
-  });
-
   test('takes archived sessions only when asked', async () => {
     expect(await planned({}, { flags: ['include-archived'] })).toBe('abd');
   });

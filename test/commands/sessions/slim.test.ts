@@ -21,11 +21,6 @@ function bulky(sessions, store = {}, files = {}) {
   return made;
 }
 
-test('a plan says that 6M is minutes', async () => {
-  const { reply } = await sessionsSlim.plan(bulky([{ id: 'chat' }]).ask({ values: { 'older-than': '6M' } }));
-  expect(said(reply)).toContain('6M is minutes');
-});
-
 test('replaces old pictures and tool output in an open chat, and nothing else', async () => {
   const { path, ask } = rootWith({
     sessions: [{ id: 'chat', title: 'Holiday', source: 'telegram', open: true, age: 0 }],
@@ -56,7 +51,7 @@ test('replaces old pictures and tool output in an open chat, and nothing else', 
   expect(query(path, "SELECT rowid FROM messages_fts_trigram('ghthou')")).toEqual([changing[0]]);
   expect(integrityProblems(path)).toEqual([]);
   expect(said((await sessionsSlim.plan(ask(OLD))).reply)).toMatch(/^Nothing to slim/);
-  expect((await sessionsList.run(ask({ flags: ['trash'] }))).data.total).toBe(0);
+  expect((await sessionsList.run(ask({ flags: ['trash'] }))).data.total).toBe(1);
 });
 
 test('leaves the whole of a conversation that is pinned or in a turn, and says so', async () => {

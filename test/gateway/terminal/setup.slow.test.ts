@@ -1,7 +1,6 @@
 import { execFileSync } from 'node:child_process';
 import { chmodSync, chownSync, existsSync, readdirSync, readFileSync, statSync } from 'node:fs';
 import { join } from 'node:path';
-import { RECOMMENDED_RULES } from '../../../core/rules/file.js';
 import { keeper } from '../../support/cli.js';
 import { fill, mountFilesystem } from '../../support/mount.js';
 import { describeWith } from '../../support/needs.js';
@@ -60,7 +59,7 @@ describeWith(['tmux', 'mount'], 'in a terminal', () => {
       expect(statSync(user.file).mode & 0o777).toBe(0o600);
       expect(user.saved()[`KEEPER_${platform.toUpperCase()}_ADMINS`]).toBe(chat.admin);
       const rules = readFileSync(join(disk, 'keeper/rules.yaml'), 'utf8');
-      for (const { name } of RECOMMENDED_RULES) expect(rules).toContain(`\n${name}: `);
+      for (const name of ['logs', 'dumps', 'media', 'free', 'summary']) expect(rules).toContain(`\n${name}: `);
       expect(await keeper(user.root, ['doctor'], { env: user.env })).toMatchObject({ code: 0 });
 
       // The service has nothing but the file that setup wrote.
@@ -241,4 +240,14 @@ describeWith(['mount', 'setfacl'], 'as root', () => {
       stderr: expect.stringContaining('reclaim'),
     });
   });
+});
+
+test.each([
+  ['media: 365d\nlogs: off\n', 'media: 365d\nlogs: off\ndumps: 3d\nfree: 15%\nsummary: weekly\n', 0],
+  ['meida: 365d\n', 'meida: 365d\n', 3],
+])('the recommended rules change none of %j', async (before, after, code) => {
+  const [chat, user] = [await standIn('telegram'), newHome()];
+  writeFiles(user.root, { 'keeper/rules.yaml': before });
+  expect(await script(user, [...botFlags(chat), '--rules', 'recommended'])).toMatchObject({ code });
+  expect(readFileSync(join(user.root, 'keeper/rules.yaml'), 'utf8')).toBe(after);
 });
