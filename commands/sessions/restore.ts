@@ -1,5 +1,6 @@
 import { removals } from '../../core/cleaner.js';
 import { UsageError } from '../../core/errors.js';
+import { isFrom } from '../../core/sessions/conversations.js';
 import { hasUnfinished, JOB_ID } from '../../core/trash/files.js';
 import type { Trashed } from '../../core/trash/list.js';
 import type { Restored, Wanted } from '../../core/trash/restore.js';
@@ -28,7 +29,9 @@ export const sessionsRestore: JobCommand<Plan> = {
     const { hermesRule } = await import('../../core/sessions/hermes-pruner.js');
     const { assertUnderstood, readStore } = await import('../../core/sessions/store.js');
     const { assertRoom } = await import('../../core/trash/put-back.js');
-    const { dueConversations, findInTrash, findOrRefuse, resolveIds } = await import('../../core/trash/restore.js');
+    const { describeAll, dueEntries, findInTrash, findOrRefuse, readOnlyAmong, resolveIds } = await import(
+      '../../core/trash/restore.js'
+    );
     const { noStore } = await import('./words.js');
 
     const { settings, profile, args } = context;
@@ -41,12 +44,19 @@ export const sessionsRestore: JobCommand<Plan> = {
       if (context.appliesAtOnce) return { reply: { blocks: [] }, plan };
       const unfinished = hasUnfinished(settings, profile);
       const found = (unfinished ? findInTrash : findOrRefuse)(settings, profile, wanted);
-      const due = dueConversations(store, found);
+      const entries = dueEntries(store, found);
+      const [due, readOnly] = [describeAll(entries), readOnlyAmong(store, entries)];
       const bytes = due.reduce((sum, each) => sum + each.bytes, 0);
-      const data = { estimatedBytes: 0, neededBytes: bytes, conversations: due.map((each) => visible(each, context)) };
+      const conversations = due.map((each) => visible(each, context));
+      const data = { estimatedBytes: 0, neededBytes: bytes, conversations, readOnly };
       if (due.length === 0 && !unfinished) return { reply: { ...nothingDue(found.problems), data } };
       assertRoom(store, bytes);
-      const what = ['Restore ', ...naming(due, context), `, about ${formatBytes(bytes)}.`];
+      const what = [
+        'Restore ',
+        ...naming(due, context),
+        `, about ${formatBytes(bytes)}.`,
+        ...readOnlyNote(readOnly, due),
+      ];
       const blocks = [due.length > 0 ? what : 'Put back what an interrupted job left half done.', ...found.problems];
       return { reply: { blocks, data }, plan };
     });
@@ -59,11 +69,14 @@ export const sessionsRestore: JobCommand<Plan> = {
     const { restore } = await import('../../core/trash/restore.js');
     const { recoveryLines } = await import('./trash.js');
     const restored = await restore(context, context.profile, wanted);
-    const { conversations, stopped, retitled, absent, putBack, cutShort, filesRenamed } = restored;
+    const { conversations, stopped, retitled, absent, readOnly, putBack, cutShort, filesRenamed } = restored;
     const problems = [...restored.problems, ...(stopped ? [`Stopped early. ${stopped} Run it again to finish.`] : [])];
     const blocks: Block[] = [];
     if (conversations.length > 0) {
-      blocks.push(['Restored ', ...naming(conversations, context), '.'], ...problems);
+      blocks.push(
+        ['Restored ', ...naming(conversations, context), '.', ...readOnlyNote(readOnly, conversations)],
+        ...problems,
+      );
       blocks.push(await pinLine(restored, ignoresPins, context));
     } else if (absent.length + putBack.length + cutShort.length === 0) blocks.push(...nothingDue(problems).blocks);
     else blocks.push(...problems);
@@ -78,7 +91,8 @@ export const sessionsRestore: JobCommand<Plan> = {
         line`Some originals of ${count(absent.length, 'conversation')}, such as ${code(absent[0])}, stay in the trash: their messages are gone. If it was pruned since, restore it by its id.`,
       );
     }
-    const troubled = problems.length + absent.length + cutShort.length > 0 || restored.recoveryProblem !== undefined;
+    const troubled =
+      problems.length + absent.length + readOnly.length + cutShort.length > 0 || restored.recoveryProblem !== undefined;
     return {
       blocks: [...blocks, ...recoveryLines(restored)],
       outcome: !troubled ? 'done' : conversations.length + putBack.length > 0 ? 'partial' : 'failed',
@@ -115,6 +129,16 @@ function naming(conversations: Trashed[], context: Context): Span[] {
   ];
 }
 
+function readOnlyNote(readOnly: string[], all: Trashed[]): Span[] {
+  const [first] = readOnly;
+  if (first === undefined) return [];
+  const which = all.length === 1 ? [' It'] : [` ${readOnly.length} of them, such as `, code(first), ','];
+  return [
+    ...which,
+    ` can be read but not continued: Hermes has retired ${readOnly.length === 1 ? 'its id' : 'their ids'}.`,
+  ];
+}
+
 /** Whether what came back would go again. */
 async function pinLine({ pinned, conversations }: Restored, ignoresPins: boolean, context: Context): Promise<Line> {
   const { readPolicy } = await import('../../core/home/policy.js');
@@ -123,7 +147,7 @@ async function pinLine({ pinned, conversations }: Restored, ignoresPins: boolean
   const cause = pinned ? `${is} pinned, but this Hermes's own prune ignores pins` : 'This Hermes has no pins';
   const { sessionAges } = await import('../../core/rules/rules.js');
   const ages = sessionAges(context.settings.root);
-  if (!pinned && conversations.some(({ source }) => Object.hasOwn(ages, source.toLowerCase()))) {
+  if (!pinned && conversations.some((each) => Object.keys(ages).some((name) => isFrom(each, name)))) {
     return line`${cause}, so your sessions rule will take ${it} again. See ${command('rules')}.`;
   }
   let off = false;

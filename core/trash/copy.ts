@@ -28,7 +28,7 @@ import { syncPath } from '../system/save.js';
 import { KiB, MiB } from '../units.js';
 import { type CopyKind, finishedPath, folderFor, JOB_ID, newFile, type TrashFile } from './files.js';
 import { type Piece, pack } from './format.js';
-import { emptyPiece, type Part, partReader, type Share } from './rows.js';
+import { emptyPiece, type Part, partReader, policyAdder, type Share } from './rows.js';
 
 /** A copy never takes the last of a disk, which the delete that follows needs for its log. */
 export const SPARE_BYTES = 2 * MiB;
@@ -63,6 +63,7 @@ interface OpenFile {
 export class Copier {
   private readonly job: string;
   private readonly read: (shares: Share[]) => Part;
+  private readonly addPolicies?: (part: Part) => Part;
   private open?: OpenFile;
   private length = 0;
   private total = { bytes: 0, besideStoreBytes: 0 };
@@ -80,6 +81,7 @@ export class Copier {
     const given = 'jobId' in maintenance.work ? String(maintenance.work.jobId) : '';
     this.job = JOB_ID.test(given) ? given : randomBytes(4).toString('hex');
     this.read = partReader(maintenance);
+    if (kind === 'prune') this.addPolicies = policyAdder(maintenance);
   }
 
   /**
@@ -96,7 +98,7 @@ export class Copier {
     const [version, part] = db.transaction(() => [pragmaNumber(db, 'data_version'), this.read(shares)] as const)();
     try {
       this.copyFiles(shares.filter(({ more }) => !more).map(({ conversation }) => conversation));
-      this.append(part);
+      this.append(this.addPolicies?.(part) ?? part);
       this.sync();
     } catch (error) {
       takeBack();

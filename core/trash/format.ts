@@ -6,6 +6,7 @@
  *   {"table":"sessions","row":{"id":"a1",…}}
  *   {"table":"messages","row":{"id":7,"content":"Hello","display_identity":{"hex":"00FF"},…}}
  *   {"file":"a1.jsonl","modifiedAt":1760000000000,"size":9,"offset":0,"text":"…"}      (or "base64")
+ *   {"brotli":"…"}      (more lines, in base64: the policies of the part's conversations)
  *
  * The first member's gzip header has an extra field (RFC 1952, section 2.3.1.1) with the lengths of both members. So
  * a listing skips the rows, a restore reads only the parts that it needs, and damage to one part spoils no other.
@@ -17,7 +18,8 @@ import { Refusal } from '../errors.js';
 import type { Summary } from '../sessions/conversations.js';
 import { KiB, MiB } from '../units.js';
 
-const VERSION = 1;
+/** Version 2 added the ledger's results and spilled tool output. A part that has neither is still written as 1. */
+const VERSIONS = [1, 2];
 /** The usual level of gzip. Zipping is a small part of a prune, and the copy stays for weeks. */
 const LEVEL = 6;
 /** A gzip header with 12 extra bytes: the field `HK`, which holds 8. */
@@ -42,6 +44,10 @@ export interface Piece extends Summary {
   /** Its system prompts, which other pieces of the part may share. */
   prompts?: Range[];
   newestMessage?: number;
+  /** Among its lines are results from the ledger. */
+  results?: true;
+  /** The keys of its policies, which are in the last line of the part. */
+  policies?: string[];
   /** Each child and its parent, where only one of the two is in it. Deleting the parent detaches the child. */
   links?: [string, string][];
   /** See `index-writes.ts`. */
@@ -55,7 +61,8 @@ export interface Extent {
 }
 
 export function pack(pieces: Piece[], lines: Buffer): Buffer {
-  const list = gzipSync(`${JSON.stringify({ version: VERSION, pieces })}\n`).subarray(PLAIN_HEADER_BYTES);
+  const version = pieces.some(({ results }) => results) ? 2 : 1;
+  const list = gzipSync(`${JSON.stringify({ version, pieces })}\n`).subarray(PLAIN_HEADER_BYTES);
   const body = gzipSync(lines, { level: LEVEL, chunkSize: 64 * KiB });
   const header = Buffer.concat([MAGIC], HEADER_BYTES);
   header.writeUInt32LE(HEADER_BYTES + list.length, MAGIC.length);
@@ -83,7 +90,7 @@ export function* readParts(path: string): Generator<{ pieces: Piece[]; place: Ex
     const { size } = fstatSync(fd);
     for (let offset = 0, previous = -1; offset < size; ) {
       const part = partAt(fd, offset, size);
-      if (part && part.version !== VERSION) {
+      if (part && !VERSIONS.includes(part.version)) {
         throw new Refusal(`The trash file ${basename(path)} needs a newer hermes-keeper.`);
       }
       yield part;

@@ -6,6 +6,7 @@
 import { slimContent } from '../sessions/content.js';
 import { keepingIndex, stopIndexAtNul } from '../sessions/index-writes.js';
 import { keepRoom, type Maintenance } from '../sessions/maintenance.js';
+import { untrimResult } from '../sessions/results.js';
 import { hasColumn } from '../sessions/schema.js';
 import { sessionFinder } from '../sessions/store.js';
 import { type Db, LISTED, quote } from '../sqlite/open.js';
@@ -39,6 +40,8 @@ const BATCH_BYTES = { least: 32 * KiB, most: 2 * MiB };
 /** Hermes's triggers fill these in where a new message has none, and reset the last two when its text changes. */
 const DERIVED = ['message_uid', 'display_identity', 'display_order'];
 const TITLE_CHARACTERS = 100;
+/** What a table's rows are. Those of any other table go in together with their sessions. */
+const KINDS: Record<string, 'messages' | 'results'> = { messages: 'messages', state_meta: 'results' };
 
 /** SQL: the id that the saved message comes back with. */
 export const SAVED_ID = `(${savedValue('id')} + CAST(:offset AS INTEGER))`;
@@ -55,7 +58,7 @@ export class Inserter {
   private readonly pace = new Pace(BATCH_BYTES.least, BATCH_BYTES.most);
   private readonly columns = new Map<string, string[]>();
   private readonly statements = new Map<string, ReturnType<Db['prepare']>>();
-  private pending = new Map<Arrival, { messages: Buffer[]; others: Buffer[] }>();
+  private pending = new Map<Arrival, Record<'messages' | 'results' | 'sessions', Buffer[]>>();
   private pendingBytes = 0;
 
   constructor(
@@ -71,13 +74,13 @@ export class Inserter {
     const bytes = arrival.entry.pieces.reduce((sum, { files, lines: [from, to] }) => sum + (files ? 0 : to - from), 0);
     if (this.pendingBytes + bytes > this.pace.size) await this.flush();
     for (const line of lines) {
-      const rows = this.pending.get(arrival) ?? { messages: [], others: [] };
+      const rows = this.pending.get(arrival) ?? { messages: [], results: [], sessions: [] };
       this.pending.set(arrival, rows);
-      const isMessage = tableOf(line) === 'messages';
+      const kind = KINDS[tableOf(line)] ?? 'sessions';
       // A copy of the line, so that it does not keep its whole part in memory.
-      (isMessage ? rows.messages : rows.others).push(Buffer.from(line));
+      rows[kind].push(Buffer.from(line));
       this.pendingBytes += line.length;
-      if (isMessage && this.pendingBytes > this.pace.size && bytes > this.pace.size) {
+      if (kind !== 'sessions' && this.pendingBytes > this.pace.size && bytes > this.pace.size) {
         await this.flush();
       }
     }
@@ -90,7 +93,10 @@ export class Inserter {
     await keepRoom(maintenance);
     const changed = await maintenance.writer.transaction(() => {
       const done = new Set<Arrival>();
-      for (const [arrival, { others }] of pending) if (this.addSessions(arrival, others)) done.add(arrival);
+      for (const [arrival, { sessions, results }] of pending) {
+        if (this.addSessions(arrival, sessions)) done.add(arrival);
+        for (const line of results) if (untrimResult(maintenance, JSON.parse(line.toString()).row)) done.add(arrival);
+      }
       for (const arrival of this.addMessages([...pending].map(([each, { messages }]) => [each, messages]))) {
         done.add(arrival);
       }

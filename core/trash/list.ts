@@ -87,8 +87,9 @@ export function readEntries(
 }
 
 function toTrashed({ kind, job, trashedAt }: TrashFile, piece: Piece): Trashed {
-  const { id, ids, title, source, lastActiveAt, bytes, sessions } = piece;
-  return { id, ids, title, source, lastActiveAt, bytes, sessions, job, trashedAt, kind: kind as Trashed['kind'] };
+  const { id, ids, title, source, local, lastActiveAt, bytes, sessions } = piece;
+  const summary = { id, ids, title, source, ...(local && { local }), lastActiveAt, bytes, sessions };
+  return { ...summary, job, trashedAt, kind: kind as Trashed['kind'] };
 }
 
 export function describeEntry({ file, pieces }: TrashEntry): Trashed {

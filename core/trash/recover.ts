@@ -125,12 +125,15 @@ function dropTornEnd(file: TrashFile): number {
 /** Gives a function that tells, from what the store has now, how far the job got with a conversation. */
 function fateReader(maintenance: Maintenance): (entry: TrashEntry) => 'half' | 'untouched' | 'removed' {
   const find = maintenance.db.prepare(`SELECT 1 FROM messages WHERE id = ? AND session_id ${LISTED}`);
+  const exists = sessionFinder(maintenance);
   return ({ pieces }) => {
     const { ids, last, newestMessage } = pieces.at(-1) as TrashEntry['pieces'][number];
     // The last piece's rows went in one transaction, so one of them speaks for all.
     const ended = last && (newestMessage === undefined || find.get(newestMessage, JSON.stringify(ids)) === undefined);
     if (ended) return 'removed';
-    return pieces.some(({ split }) => split) && hasMessages(maintenance, ids) ? 'half' : 'untouched';
+    // One that was emptied before has only its results in the ledger left to lose.
+    const isThere = hasMessages(maintenance, ids) || pieces.every((piece) => piece.newestMessage === undefined);
+    return pieces.some(({ split }) => split) && isThere && ids.some(exists) ? 'half' : 'untouched';
   };
 }
 

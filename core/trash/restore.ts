@@ -1,10 +1,13 @@
 /** Brings conversations back from the trash: some by their ids, or all that one job took. */
 import { messageOf, Refusal, UsageError } from '../errors.js';
 import type { Profile } from '../home/profiles.js';
+import { isFrom } from '../sessions/conversations.js';
 import { matchId } from '../sessions/find.js';
 import { type Maintenance, maintain } from '../sessions/maintenance.js';
+import { POLICY_PREFIX } from '../sessions/policies.js';
 import { hasColumn } from '../sessions/schema.js';
 import { assertUnderstood, loadTokenizer, type Store, sessionFinder } from '../sessions/store.js';
+import { LISTED } from '../sqlite/open.js';
 import type { RootSettings, Work } from '../work.js';
 import { hasUnfinished, type TrashFile, unfinishedFiles } from './files.js';
 import type { Piece } from './format.js';
@@ -35,11 +38,14 @@ export interface Restored extends Recovery {
   filesRenamed: number;
   /** Slimmed conversations that have lost messages since, so that some originals had nowhere to go. */
   absent: string[];
+  /** Those of the conversations that Hermes will not continue. */
+  readOnly: string[];
   problems: string[];
   stopped?: string;
 }
 
 const LINKS_PER_BATCH = 500;
+const RETIRED_PREFIX = 'gateway.retired_session.v1.';
 
 /** Turns what was typed, each an id or a unique prefix, into the ids of whole conversations in the trash. */
 export function resolveIds(settings: RootSettings, profile: Profile, typed: string[]): string[] {
@@ -102,7 +108,7 @@ export function isDue(store: Store, { marked, file, pieces }: TrashEntry): boole
 }
 
 /** One for each conversation, however many files hold some of it. */
-function describeAll(entries: TrashEntry[]): Trashed[] {
+export function describeAll(entries: TrashEntry[]): Trashed[] {
   const byKey = new Map<string, Trashed>();
   for (const entry of entries) {
     const [known, described] = [byKey.get(entry.key), describeEntry(entry)];
@@ -112,8 +118,29 @@ function describeAll(entries: TrashEntry[]): Trashed[] {
   return [...byKey.values()];
 }
 
-export function dueConversations(store: Store, { files }: Found): Trashed[] {
-  return describeAll(files.flatMap(({ entries }) => entries.filter((entry) => isDue(store, entry))));
+export function dueEntries(store: Store, { files }: Found): TrashEntry[] {
+  return files.flatMap(({ entries }) => entries.filter((entry) => isDue(store, entry)));
+}
+
+/**
+ * The conversations that can be read but not continued. When Hermes deletes a session, it marks the id as retired and
+ * drops its policy. It gives no turn beside that marker, or to a local chat without a policy. Its own importer refuses
+ * such an id: it never lifts a marker or writes a policy, so we do neither.
+ */
+export function readOnlyAmong({ db, schema }: Store, entries: TrashEntry[]): string[] {
+  if (!schema.tables.has('state_meta')) return [];
+  const find = db.prepare(`SELECT 1 FROM state_meta WHERE key ${LISTED}`);
+  const hasAny = (keys: string[]): boolean => find.get(JSON.stringify(keys)) !== undefined;
+  const isReadOnly = (piece: Piece): boolean => {
+    const { ids, policies } = piece;
+    if (hasAny(ids.map((id) => RETIRED_PREFIX + id))) return true;
+    if (policies) return !hasAny(policies);
+    // Older copies do not list their policies.
+    const needsPolicy = schema.tables.has('session_admissions') && isFrom(piece, 'local');
+    return needsPolicy && !hasAny(ids.map((id) => POLICY_PREFIX + id));
+  };
+  const pruned = entries.flatMap(({ file, pieces }) => (file.kind === 'slim' ? [] : pieces.slice(-1)));
+  return [...new Set(pruned.filter(isReadOnly).map(({ id }) => id))];
 }
 
 export async function restore(work: Work, profile: Profile, wanted: Wanted): Promise<Restored> {
@@ -131,12 +158,13 @@ export async function restore(work: Work, profile: Profile, wanted: Wanted): Pro
       retitled: 0,
       pinned,
       absent: [],
+      readOnly: [],
       problems: [],
     };
     await recover(maintenance, restored);
     const recovered = restored.putBack.length + restored.cutShort.length > 0;
     const found = known ?? (recovered ? findInTrash : findOrRefuse)(work.settings, profile, wanted);
-    const due = dueConversations(maintenance, found);
+    const due = describeAll(dueEntries(maintenance, found));
     assertRoom(
       maintenance,
       due.reduce((sum, { bytes }) => sum + bytes, 0),
@@ -165,6 +193,7 @@ export async function restore(work: Work, profile: Profile, wanted: Wanted): Pro
     } catch (error) {
       restored.stopped = messageOf(error);
     }
+    restored.readOnly = readOnlyAmong(maintenance, changed);
     return { ...restored, conversations: describeAll(changed), problems: [...problems] };
   });
 }

@@ -2,8 +2,10 @@
  * Rows as lines of JSON, and back. SQLite does both, so that nothing passes through a JavaScript value: a NUL, text
  * that is not UTF-8 and a 64-bit integer all come back as they were. A blob is written as `{"hex": "…"}`.
  */
+import { brotliCompressSync, constants } from 'node:zlib';
 import { type Conversation, idsOf, summarize } from '../sessions/conversations.js';
 import { indexStopsAtNul } from '../sessions/index-writes.js';
+import { policyFinder } from '../sessions/policies.js';
 import { DEPENDENTS, hasColumn, hasLegacyIndex, type Schema } from '../sessions/schema.js';
 import type { Store } from '../sessions/store.js';
 import { messageCost } from '../sessions/weights.js';
@@ -14,6 +16,8 @@ import type { Piece, Range } from './format.js';
 export interface Share {
   conversation: Conversation;
   messageIds: number[];
+  /** The results in the ledger that are to be trimmed. */
+  resultKeys?: string[];
   /** Its sessions too, and the rows that go with them. */
   withSessions?: boolean;
   /** Deleting it takes several transactions. */
@@ -88,21 +92,45 @@ export function emptyPiece(conversation: Conversation): Piece {
   return { ...summarize(conversation), ids: idsOf(conversation), bytes: 0, number: 0, lines: [0, 0] };
 }
 
+/** Gives a function that reads the rows of a table whose `column` is in a JSON list, as lines. */
+function rowReader({ db, schema }: Store, table: string, column: string): (keys: string) => Buffer | null | undefined {
+  if (!schema.tables.has(table)) return () => undefined;
+  const sql = `SELECT ${asLines(schema, table)} FROM ${table} AS m WHERE ${column} ${LISTED}`;
+  const query = db.prepare<[string], Buffer | null>(sql).pluck();
+  return (keys) => query.get(keys);
+}
+
+/** Quick, and it finds what repeats within 4 MiB. Gzip looks back only 32 KiB, which is less than one policy. */
+const BROTLI = { params: { [constants.BROTLI_PARAM_QUALITY]: 2, [constants.BROTLI_PARAM_LGWIN]: 22 } };
+
+/**
+ * Gives a function that adds their policies to a part's last pieces. Hermes drops a policy when it deletes the emptied
+ * session. Until then it stays in the store, so its copy must be small, and each holds nearly the same config.
+ */
+export function policyAdder(store: Store): (part: Part) => Part {
+  const [policiesOf, rowsOf] = [policyFinder(store), rowReader(store, 'state_meta', 'key')];
+  return ({ pieces, lines }) => {
+    const keys = pieces.flatMap((piece) => {
+      const own = piece.last ? policiesOf(piece.ids).map(({ key }) => key) : [];
+      if (own.length > 0) piece.policies = own;
+      return own;
+    });
+    const rows = keys.length > 0 && rowsOf(JSON.stringify(keys));
+    if (!rows) return { pieces, lines };
+    const line = `${JSON.stringify({ brotli: brotliCompressSync(rows, BROTLI).toString('base64') })}\n`;
+    return { pieces, lines: Buffer.concat([lines, Buffer.from(line)]) };
+  };
+}
+
 /** Gives a function that reads shares into a part. The same rows always give the same bytes. */
 export function partReader(store: Store): (shares: Share[]) => Part {
   const { db, schema } = store;
-  const rowsOf = (table: string, column: string): ((keys: string) => Buffer | null | undefined) => {
-    const sql = `SELECT ${asLines(schema, table)} FROM ${table} AS m WHERE ${column} ${LISTED}`;
-    const query = db.prepare<[string], Buffer | null>(sql).pluck();
-    return (keys) => query.get(keys);
-  };
-  const sessionRows = [['sessions', 'id'] as const, ...DEPENDENTS]
-    .filter(([table]) => schema.tables.has(table))
-    .map(([table, column]) => rowsOf(table, column));
+  const sessionRows = [['sessions', 'id'] as const, ...DEPENDENTS].map(([table, key]) => rowReader(store, table, key));
   const hashQueries = promptColumns(schema).map((column) =>
     db.prepare<[string], string>(`SELECT ${column} FROM sessions WHERE id ${LISTED} AND ${column} NOT NULL`).pluck(),
   );
-  const promptRow = hashQueries.length > 0 ? rowsOf('system_prompts', 'hash') : undefined;
+  const promptRow = rowReader(store, 'system_prompts', 'hash');
+  const resultRows = rowReader(store, 'state_meta', 'key');
   const linksOf = db
     .prepare<[string, string], [string, string]>(
       `SELECT id, parent_session_id FROM sessions WHERE parent_session_id ${LISTED}
@@ -131,7 +159,7 @@ export function partReader(store: Store): (shares: Share[]) => Part {
     };
     const prompts = new Map<string, Range>();
     const promptOf = (hash: string): Range => {
-      if (!prompts.has(hash)) prompts.set(hash, add(promptRow?.(JSON.stringify([hash]))));
+      if (!prompts.has(hash)) prompts.set(hash, add(promptRow(JSON.stringify([hash]))));
       return prompts.get(hash) as Range;
     };
     const stopsAtNul = indexStopsAtNul(
@@ -139,7 +167,7 @@ export function partReader(store: Store): (shares: Share[]) => Part {
       shares.flatMap(({ messageIds }) => messageIds),
     );
 
-    const pieces = shares.map(({ conversation, messageIds, withSessions, split, more }): Piece => {
+    const pieces = shares.map(({ conversation, messageIds, resultKeys = [], withSessions, split, more }): Piece => {
       const piece = emptyPiece(conversation);
       const ids = JSON.stringify(piece.ids);
       const own = withSessions ? sessionRows.map((rows) => rows(ids)) : [];
@@ -150,8 +178,10 @@ export function partReader(store: Store): (shares: Share[]) => Part {
         if (links.length > 0) piece.links = links;
       }
       const [messages, bytes = 0, newest] = messageRows.get(JSON.stringify(messageIds)) ?? [];
-      piece.lines = add(...own, messages);
-      piece.bytes = Math.round(bytes + (own[0]?.length ?? 0));
+      const results = resultKeys.length > 0 ? resultRows(JSON.stringify(resultKeys)) : undefined;
+      piece.lines = add(...own, results, messages);
+      piece.bytes = Math.round(bytes + (own[0]?.length ?? 0) + (results?.length ?? 0));
+      if (results) piece.results = true;
       if (typeof newest === 'number') piece.newestMessage = newest;
       if (split) piece.split = true;
       if (!more) piece.last = true;
