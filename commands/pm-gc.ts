@@ -1,6 +1,7 @@
 import { type Item, removals, totalBytes } from '../core/cleaner.js';
 import { UsageError } from '../core/errors.js';
 import { applyOrphans, type OrphanPlan, planOrphans, unseenInstalls } from '../core/installs/orphans.js';
+import { lessHeld } from '../core/system/freed.js';
 import { refuseIfReadOnly } from '../core/system/remove.js';
 import { count, formatBytes, parseDuration } from '../core/units.js';
 import { measure } from '../core/usage/measure.js';
@@ -39,6 +40,7 @@ export const pmGc: JobCommand<OrphanPlan> = {
       };
     }
     const unseen = going.filter(({ checkout }) => checkout.state === 'unseen');
+    plan.estimatedBytes = lessHeld(plan.estimatedBytes, going);
     const blocks = [
       line`Would free up to ${strong(formatBytes(plan.estimatedBytes))}:`,
       // What is confirmed on age alone is listed in full: only the user can tell whether those checkouts are gone.

@@ -34,7 +34,7 @@ export interface Receipt<I extends Item = Item> {
   failed: I[];
   /** The change in the filesystem's free space, as measured. Other writers can make it negative. */
   freedBytes: number;
-  /** The blocks that the job itself gave back, whatever else wrote meanwhile. */
+  /** The blocks that the job itself gave back, whatever else wrote meanwhile. What a snapshot holds is left out. */
   releasedBytes: number;
 }
 
@@ -48,6 +48,8 @@ export interface Limits {
   within?: string;
   /** Give every file a candidate of its own, however much memory that takes. */
   listsAll?: boolean;
+  /** The user vouches that no process that cannot be seen is using what would go. */
+  assumeIdle?: boolean;
 }
 
 /** Clears one kind of leftover, across all profiles. `cleaners/leftovers.ts` lists them. */

@@ -1,3 +1,5 @@
+import type { Sample } from './advisor/history.js';
+
 /** One host's data root, and the settings that say how to treat it. Plain JSON: it is handed to child processes. */
 export interface RootSettings {
   host: string;
@@ -35,4 +37,6 @@ export interface Work {
   progress(progress: Progress): void;
   /** True for scheduled jobs, which no one confirmed. */
   unattended: boolean;
+  /** Recent readings of the data root's disk, where the caller has them. */
+  history?: { samples: Sample[] };
 }

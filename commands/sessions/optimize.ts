@@ -52,6 +52,11 @@ export const sessionsOptimize: JobCommand<Plan> = {
 };
 
 function cannotVacuum(obstacle: Obstacle): Refusal {
+  if (obstacle.kind === 'snapshot') {
+    return new Refusal(
+      'A snapshot or a reflinked copy holds the database, so a rewrite would only use more space. Remove that first.',
+    );
+  }
   const cause =
     obstacle.kind === 'room'
       ? `Rewriting the database needs ${formatBytes(obstacle.shortBytes)} more free space. Free that`

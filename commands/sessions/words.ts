@@ -6,7 +6,6 @@ import type { Hold } from '../../core/sessions/rule.js';
 import type { Survey, Tally } from '../../core/sessions/survey.js';
 import { type Size, slackBytes } from '../../core/sqlite/size.js';
 import { count, formatBytes, MiB } from '../../core/units.js';
-import type { Input } from '../command.js';
 import { percentFull } from '../disk/words.js';
 import { type Block, code, command, type Line, line, type Reply, type Span, strong } from '../reply.js';
 
@@ -35,6 +34,8 @@ function whenItReturns(obstacle: Obstacle): Span[] {
       return line`after stopping Hermes and running ${command('sessions optimize --vacuum')}. ${LITESTREAM}`;
     case 'room':
       return line`after freeing ${formatBytes(obstacle.shortBytes)} more and running ${optimize}, which has to copy the database.`;
+    case 'snapshot':
+      return line`is held by a snapshot or a reflinked copy. Once that is removed, run ${optimize}.`;
     case 'setting':
       return line`after running ${optimize}, since ${code('sessions.vacuum_after_prune')} is off.`;
     case 'no-need':
@@ -42,7 +43,7 @@ function whenItReturns(obstacle: Obstacle): Span[] {
   }
 }
 
-/** `storeBytes` come from the database, and `fileBytes` from files, which always come back at once. */
+/** `storeBytes` come from the database, and `fileBytes` from files, which come back at once unless a snapshot holds them. */
 export function promise(outlook: Outlook, storeBytes: number, fileBytes = 0): Line {
   if (outlook.route !== 'none') {
     const warning = outlook.replicated
@@ -50,8 +51,19 @@ export function promise(outlook: Outlook, storeBytes: number, fileBytes = 0): Li
       : '';
     return line`Frees about ${strong(formatBytes(storeBytes + fileBytes))}.${warning}`;
   }
+  if (outlook.obstacle.kind === 'snapshot') [storeBytes, fileBytes] = [storeBytes + fileBytes, 0];
   const now = fileBytes > 0 ? `about ${formatBytes(fileBytes)}` : '0';
   return [...line`Frees ${strong(now)} now; about ${formatBytes(storeBytes)} `, ...whenItReturns(outlook.obstacle)];
+}
+
+/** Why a copy needs so much room, if that is because the database gives nothing back. */
+export function whyNoRoom(outlook: Outlook): Line[] {
+  if (outlook.route !== 'none') return [];
+  const { kind } = outlook.obstacle;
+  if (kind === 'snapshot') return ['A snapshot holds the database, so no space would come back.'];
+  return kind === 'running'
+    ? ['No space comes back here while Hermes runs. Stop Hermes and try again.']
+    : ['No space would come back now, so the copy would only fill the disk.'];
 }
 
 export function sizeLine({ diskBytes, fileBytes, logBytes }: Size, before?: Size): string {
@@ -115,13 +127,4 @@ export function sourceTable(sources: Survey['sources'], which: 'all' | 'going'):
   }
   const rows = tallies.map(({ name, sessions, bytes }) => [name, number(sessions), formatBytes(bytes)]);
   return rows.length > 0 ? [{ rows: [['Source', 'Sessions', 'About'], ...rows], right: [1, 2] }] : [];
-}
-
-/** For a plan that takes history. `6M` may be meant as six months, and as minutes it takes nearly everything. */
-export function warningLines(concerns: string[], { values }: Input): Line[] {
-  const minutes = [values['older-than'], values.before].find((age) => /\d\s*m\s*$/i.test(age ?? ''));
-  return [
-    ...(minutes ? [line`${strong('Warning:')} ${code(minutes)} is minutes. For months, write days, as in 180d.`] : []),
-    ...concerns.map((concern) => line`${strong('Warning:')} ${code(concern)}, so the effect on Hermes is not known.`),
-  ];
 }

@@ -81,7 +81,7 @@ export function isShort(disk: Disk): boolean {
 }
 
 /** Hermes's own rule calls every volume under 2 GiB low, even an empty one, so a small one warns at 80% full. */
-function warningBytes(totalBytes: number): number {
+export function warningBytes(totalBytes: number): number {
   return Math.min(lowZoneBytes(totalBytes), totalBytes / 5);
 }
 

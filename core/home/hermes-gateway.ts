@@ -1,13 +1,13 @@
 import { existsSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { unlessMissing } from '../errors.js';
-import { isSeenLocked } from '../system/flock.js';
+import { attempt, unlessMissing } from '../errors.js';
+import { isLocked, isSeenLocked } from '../system/flock.js';
 import { isConfined } from '../system/processes.js';
 import { MINUTE, SECOND } from '../units.js';
-import type { Profile } from './profiles.js';
+import { listProfiles, type Profile } from './profiles.js';
 
 /** A live gateway refreshes its heartbeat, or in some releases its state file, at least every minute. */
-const STALE_AFTER_MS = 3 * MINUTE;
+export const STALE_AFTER_MS = 3 * MINUTE;
 
 export type GatewayState = 'live' | 'stopped' | 'unknown';
 
@@ -17,6 +17,22 @@ interface Status {
   gateway_state?: string;
   served_profiles?: string[];
   phase?: string;
+  pid?: number;
+}
+
+/** A gateway that has lately written down that it is running. */
+export interface Claim {
+  /** The file that it holds an flock on for as long as it runs. */
+  lock: string;
+  /** As the gateway sees it, which may be in a container or on another machine. */
+  pid?: number;
+}
+
+/** What the files in one home say. */
+interface Records extends Claim {
+  says: 'running' | 'stopped' | 'nothing lately';
+  /** It has a pid file, and is of a release that refreshes nothing while it is idle. */
+  mayBeIdle: boolean;
 }
 
 /** Whether Hermes's own gateway serves this profile, from its own home or as a shared gateway launched at the root. */
@@ -31,25 +47,46 @@ export function hermesGateway(root: string, profile: Profile, now: number): Gate
   return (['live', 'unknown'] as const).find((state) => states.includes(state)) ?? 'stopped';
 }
 
+/** The gateways that say they serve this profile, whether or not that can be confirmed from here. */
+export function gatewayClaims(root: string, profile: Profile, now: number): Claim[] {
+  return [...new Set([profile.home, root])].flatMap((home) => {
+    const records = attempt(() => recordsIn(home, profile, now));
+    return records?.says === 'running' ? records : [];
+  });
+}
+
+/** Whether any profile's gateway says that it is running, while its lock does not reach this process. */
+export function isGatewayOutOfReach(root: string, now: number): boolean {
+  return listProfiles(root).some((profile) => gatewayClaims(root, profile, now).some(({ lock }) => !isLocked(lock)));
+}
+
 function stateIn(home: string, profile: Profile, now: number): GatewayState {
+  const records = recordsIn(home, profile, now);
+  if (!records) return 'stopped';
+  if (records.says === 'running' || isSeenLocked(records.lock)) return 'live';
+  if (records.says === 'stopped' || !records.mayBeIdle || !isConfined()) return 'stopped';
+  // From a container its lock is not listed, but can still be met.
+  return isLocked(records.lock) ? 'live' : 'unknown';
+}
+
+/** Undefined if the gateway there does not serve this profile. It throws if the files cannot be understood. */
+function recordsIn(home: string, profile: Profile, now: number): Records | undefined {
   const read = (name: string): Status | undefined =>
     unlessMissing(() => JSON.parse(readFileSync(join(home, name), 'utf8')));
   const state = read('gateway_state.json');
-  if (state && Number.isNaN(updatedAt(state))) return 'unknown';
-  if (home !== profile.home && !state?.served_profiles?.includes(profile.name)) return 'stopped';
+  if (state && Number.isNaN(updatedAt(state))) throw new Error('gateway_state.json has no date');
+  if (home !== profile.home && !state?.served_profiles?.includes(profile.name)) return undefined;
   const lock = join(home, 'gateway.lock');
-  if (isSeenLocked(lock)) return 'live';
 
   // After SIGTERM the state file still says "running". Every release removes its pid file and leaves its lock file.
   const hasPid = existsSync(join(home, 'gateway.pid'));
   const lifecycle = read('state/gateway.lifecycle.json');
   const exited = !hasPid && (lifecycle ? lifecycle.phase === 'exited' : existsSync(lock));
-  if (exited || state?.gateway_state === 'stopped') return 'stopped';
+  if (exited || state?.gateway_state === 'stopped') return { lock, says: 'stopped', mayBeIdle: false };
 
   const heartbeat = read('state/gateway.heartbeat');
-  if ([state, heartbeat].some((status) => status && now - updatedAt(status) < STALE_AFTER_MS)) return 'live';
-  // An idle gateway from before the heartbeat refreshes nothing, and from a container its lock does not show.
-  return hasPid && !heartbeat && isConfined() ? 'unknown' : 'stopped';
+  const fresh = [heartbeat, state].find((status) => status && now - updatedAt(status) < STALE_AFTER_MS);
+  return { lock, pid: fresh?.pid, says: fresh ? 'running' : 'nothing lately', mayBeIdle: hasPid && !heartbeat };
 }
 
 function updatedAt({ updated_at: moment = '' }: Status): number {

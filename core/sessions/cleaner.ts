@@ -23,6 +23,7 @@ const OBSTACLES: Record<Obstacle['kind'], string> = {
   running: 'its unused space comes back only after stopping Hermes and running sessions optimize',
   unseen: 'its unused space comes back only after stopping Hermes and running sessions optimize --vacuum',
   replicated: 'Litestream copies it, so only sessions optimize --vacuum rewrites it',
+  snapshot: 'a snapshot holds it, so nothing would come back',
   room: 'too little room to rewrite it',
   'no-need': 'too little unused space to be worth it',
   setting: 'turned off',

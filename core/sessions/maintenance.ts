@@ -1,7 +1,8 @@
+import { dirname } from 'node:path';
 import { Refusal, unlessMissing } from '../errors.js';
 import { type Profile, storePath } from '../home/profiles.js';
+import { findHolders } from '../sqlite/holders.js';
 import { indexMerger } from '../sqlite/merge.js';
-import { vet } from '../sqlite/open.js';
 import { explain, LEAST_ROOM_BYTES, noRoom, WORKING_ROOM_BYTES } from '../sqlite/refusals.js';
 import { releaseFreePages } from '../sqlite/release.js';
 import { sizeOf, slackBytes } from '../sqlite/size.js';
@@ -9,14 +10,19 @@ import { verifyPages } from '../sqlite/verify.js';
 import { Writer } from '../sqlite/writer.js';
 import { readDisk } from '../system/disk.js';
 import { type Lock, tryLock } from '../system/flock.js';
+import { settle } from '../system/freed.js';
 import { MiB, SECOND } from '../units.js';
 import type { Work } from '../work.js';
 import { hermesPresence, mayReleaseInPlace } from './outlook.js';
+import { reachWatcher, vetStore } from './reach.js';
+import { isHeld, leftToHermesBytes, overwriteBytes, wouldUseUpRoom } from './room.js';
 import { readSchema } from './schema.js';
 import type { Store } from './store.js';
 
 /** Below this much free space, pages are released as the job goes. */
 const SHORT_BYTES = 64 * MiB;
+/** Twice what the indexes may grow before they are merged. */
+const LENT = { bytes: 16 * MiB, shareOfStore: 0.04 };
 
 /** A store that is locked against Hermes's own maintenance, checked for damage, and open for writing. */
 export interface Maintenance extends Store {
@@ -24,6 +30,8 @@ export interface Maintenance extends Store {
   writer: Writer;
   /** Whether free pages may be released in place. */
   inPlace: boolean;
+  /** The free space that a job which frees space must leave, where none is released in place. */
+  mustLeaveBytes?(): number;
   /** The indexes have just been rebuilt, so they hold nothing to merge away. */
   rebuilt?: boolean;
 }
@@ -31,6 +39,8 @@ export interface Maintenance extends Store {
 export interface Preparation {
   /** False leaves all free pages in the file. */
   release: boolean;
+  /** Set for a job that is meant to free space. With `rewrites`, its plan found room to end with a rewrite. */
+  frees?: { rewrites: boolean };
   /**
    * The last resort when there is too little room to write: it frees room outside the store, and gives whether it removed
    * anything. The store has passed its checks, and is only to be read.
@@ -42,15 +52,21 @@ export interface Preparation {
 export async function maintain<T>(
   work: Work,
   profile: Profile,
-  { release, findRoom }: Preparation,
+  { release, frees, findRoom }: Preparation,
   job: (maintenance: Maintenance) => Promise<T>,
 ): Promise<T> {
   let lock: Lock | undefined;
   let writer: Writer | undefined;
   try {
-    const path = vet(storePath(profile));
+    const { path, alone } = vetStore(profile);
     lock = lockMaintenance(profile);
-    const neighbours = { mayBeInUse: watch(() => hermesPresence(work, profile, path) !== undefined) };
+    const assertInReach = reachWatcher(profile, path);
+    const presence = watch(() => {
+      const holders = findHolders(path);
+      assertInReach(holders);
+      return hermesPresence(work, profile, path, holders)?.kind;
+    });
+    const neighbours = { mayBeInUse: () => presence() !== undefined, assertInReach };
     writer = new Writer(path, neighbours);
     const verified = await verifyPages(writer, work);
     const inPlace = verified && release && mayReleaseInPlace(work, path);
@@ -63,7 +79,12 @@ export async function maintain<T>(
       writer = new Writer(path, neighbours);
     }
     if (writer.exclusive || cramped()) throw noRoom(path);
-    return await job({ profile, path, db: writer.db, schema: readSchema(writer.reader), work, writer, inPlace });
+    const leftBytes = frees && !inPlace ? limitFor(work, writer) : 0;
+    // A rewrite gives back all that was used on the way, but only if Hermes stays stopped.
+    const mustLeaveBytes = (): number =>
+      frees?.rewrites && presence() !== 'running' && !writer?.ownerIsActive ? 0 : leftBytes;
+    const schema = readSchema(writer.reader);
+    return await job({ profile, path, db: writer.db, schema, alone, work, writer, inPlace, mustLeaveBytes });
   } catch (error) {
     throw explain(error, storePath(profile));
   } finally {
@@ -92,8 +113,9 @@ function lockMaintenance(profile: Profile): Lock {
 }
 
 /** Remembers a slow answer: for half a second, or longer if asking would take over a twentieth of the time. */
-function watch(ask: () => boolean): () => boolean {
-  let [answer, staleAt] = [true, 0];
+function watch<T>(ask: () => T): () => T {
+  let answer: T;
+  let staleAt = 0;
   return () => {
     const started = performance.now();
     if (started < staleAt) return answer;
@@ -113,11 +135,30 @@ function worthReleasing({ reader, path }: Writer): boolean {
   return slackBytes(size) - size.logBytes > (readDisk(path).freeBytes - WORKING_ROOM_BYTES) / 8;
 }
 
-/** Called before each step that writes. */
-export async function keepRoom({ writer, inPlace }: Maintenance): Promise<void> {
-  if (inPlace && isShort(writer.path) && worthReleasing(writer)) await releaseFreePages(writer, { progress() {} });
-  // Where nothing can be given back, the last of the disk is left to Hermes. A full btrfs kills it with SIGBUS.
-  if (!inPlace && readDisk(writer.path).freeBytes < LEAST_ROOM_BYTES) throw noRoom(writer.path);
+/**
+ * What a job must leave free if it gives nothing back. Where overwriting a page costs nothing, a low disk still lends
+ * it room for its log and for the delete markers in the indexes.
+ */
+function limitFor({ settings }: Work, { path, reader }: Writer): number {
+  const leftBytes = leftToHermesBytes(settings, path);
+  if (overwriteBytes(path) > 0) return leftBytes;
+  const { freeBytes } = readDisk(path);
+  const lentBytes = Math.min(freeBytes / 2, LENT.bytes + LENT.shareOfStore * sizeOf(reader).usedBytes);
+  return Math.min(leftBytes, freeBytes - lentBytes);
+}
+
+/** Called before each step that writes. `restoring` is for rows that are put back, which may use all but the last. */
+export async function keepRoom({ writer, inPlace, mustLeaveBytes }: Maintenance, restoring = false): Promise<void> {
+  const { path } = writer;
+  if (inPlace) {
+    if (isShort(path) && worthReleasing(writer)) await releaseFreePages(writer, { progress() {} });
+    return;
+  }
+  const limitBytes = Math.max(LEAST_ROOM_BYTES, restoring ? 0 : (mustLeaveBytes?.() ?? 0));
+  const isUnder = (): boolean => readDisk(path).freeBytes < limitBytes;
+  if (!isUnder()) return;
+  settle(dirname(path));
+  if (isUnder()) throw limitBytes > LEAST_ROOM_BYTES ? wouldUseUpRoom(isHeld(path)) : noRoom(path);
 }
 
 export async function mergeIndexes(maintenance: Maintenance, { cancellable = true } = {}): Promise<void> {

@@ -2,8 +2,9 @@ import { statSync } from 'node:fs';
 import { join } from 'node:path';
 import { Refusal, unlessMissing } from '../errors.js';
 import { type Profile, storePath } from '../home/profiles.js';
-import { type Db, openForReading, vet } from '../sqlite/open.js';
+import { type Db, openForReading } from '../sqlite/open.js';
 import { explain } from '../sqlite/refusals.js';
+import { vetStore } from './reach.js';
 import { readSchema, type Schema } from './schema.js';
 
 /** A profile's `state.db`, open. */
@@ -13,6 +14,8 @@ export interface Store {
   path: string;
   db: Db;
   schema: Schema;
+  /** The kernel vouched that no other process had it open just before. */
+  alone?: boolean;
 }
 
 export function hasStore(profile: Profile): boolean {
@@ -23,9 +26,9 @@ export function hasStore(profile: Profile): boolean {
 export function openStore(profile: Profile): Store {
   let db: Db | undefined;
   try {
-    const path = vet(storePath(profile));
+    const { path, alone } = vetStore(profile);
     db = openForReading(path);
-    return { profile, path, db, schema: readSchema(db) };
+    return { profile, path, db, schema: readSchema(db), alone };
   } catch (error) {
     db?.close();
     throw explain(error, storePath(profile));

@@ -1,6 +1,7 @@
 import { existsSync, readdirSync, readFileSync, readlinkSync, statSync } from 'node:fs';
 import { basename } from 'node:path';
-import { listProcessUses, type ProcessUse } from '../system/processes.js';
+import { describeProcesses, listPids, listProcessUses, type ProcessUse } from '../system/processes.js';
+import { sharesFiles } from '../system/sharers.js';
 
 /** Another process that has a database, or one of its sidecars, open. */
 export interface Holder {
@@ -8,6 +9,8 @@ export interface Holder {
   name: string;
   /** It is in the middle of a transaction in WAL mode. */
   busy: boolean;
+  /** It holds the file for someone behind a shared folder, whose locks do not reach this side. */
+  shares?: true;
   /** Why it is unsafe to open the database beside it. */
   fault?: string;
 }
@@ -22,10 +25,28 @@ export function findHolders(path: string): Holder[] {
   if (process.platform === 'linux') return suspects.flatMap((use) => inspect(use, path) ?? []);
   return suspects
     .filter((use) => SUFFIXES.some((suffix) => use.paths.includes(path + suffix)))
-    .map(({ pid, name }) => ({ pid, name, busy: false }));
+    .map((use) => ({ pid: use.pid, name: use.name, busy: false, ...(sharesFiles(use) && { shares: true }) }));
 }
 
-export function nameHolders(holders: Holder[]): string {
+/**
+ * Gives a quick way to find those holders that share files. It looks at each process once, and after that only at the
+ * ones that could be. It finds none on macOS, which has no quick way.
+ */
+export function sharerFinder(path: string): () => Holder[] {
+  if (process.platform !== 'linux') return () => [];
+  let [seen, sharers]: [Set<string>, ProcessUse[]] = [new Set(), []];
+  return () => {
+    const pids = listPids();
+    const newcomers = describeProcesses(pids.filter((pid) => !seen.has(pid)));
+    seen = new Set(pids);
+    sharers = [...sharers, ...newcomers.filter(sharesFiles)].filter(
+      ({ pid }) => pid !== process.pid && seen.has(`${pid}`),
+    );
+    return sharers.flatMap((use) => inspect(use, path) ?? []);
+  };
+}
+
+export function nameHolders(holders: Pick<Holder, 'name' | 'pid'>[]): string {
   return holders.map(({ name, pid }) => `${name} (pid ${pid})`).join(', ');
 }
 
@@ -39,11 +60,14 @@ function identity(path: string): string | undefined {
 }
 
 /** A process in a container knows the file by another path, so files are matched by device and inode. */
-function inspect({ pid, name }: ProcessUse, path: string): Holder | undefined {
+function inspect(use: ProcessUse, path: string): Holder | undefined {
+  const { pid, name } = use;
   const files = openFiles(pid, path);
   const [main = [], wal = [], shm = []] = SUFFIXES.map((suffix) => identity(path + suffix)).map((id) =>
     files.filter((file) => id !== undefined && file.id === id),
   );
+  const holdsAny = main.length + wal.length + shm.length > 0;
+  if (holdsAny && sharesFiles(use)) return { pid, name, busy: false, shares: true };
   const holdsDeleted = (file: string): boolean => files.some(({ link }) => link === `${file} (deleted)`);
   // One gateway serves many profiles. A deleted log is this store's only if it had this store's name, and was not
   // deleted together with an earlier store of that name.
@@ -53,7 +77,7 @@ function inspect({ pid, name }: ProcessUse, path: string): Holder | undefined {
       !(holdsDeleted(store) && (main.length === 0 || (wal.length > 0 && shm.length > 0))),
   );
   if (lost) return { pid, name, busy: false, fault: 'holds a write-ahead log that has been deleted' };
-  if (main.length + wal.length + shm.length === 0) return undefined;
+  if (!holdsAny) return undefined;
 
   const [mainLocks, shmLocks] = [main.flatMap((file) => file.locks), shm.flatMap((file) => file.locks)];
   const inWalMode = main.length > 0 && shm.length > 0;

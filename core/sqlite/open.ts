@@ -1,10 +1,10 @@
 import { existsSync, realpathSync, statSync } from 'node:fs';
 import Database from 'better-sqlite3';
-import { codeOf, isDiskFull, Refusal } from '../errors.js';
-import { filesystemType, isSharedFilesystem } from '../system/mounts.js';
+import { codeOf, isDiskFull } from '../errors.js';
+import { filesystemType, isSharedFilesystem, onSharedMount } from '../system/mounts.js';
 import { SECOND } from '../units.js';
 import { findHolders, type Holder, nameHolders } from './holders.js';
-import { needsRecovery } from './refusals.js';
+import { heldThroughShare, needsRecovery } from './refusals.js';
 
 export type Db = Database.Database;
 
@@ -20,21 +20,20 @@ process.env.SQLITE_USE_URI = '1';
 export function vet(given: string): string {
   const path = realpathSync(given);
   const type = filesystemType(path);
-  if (isSharedFilesystem(type)) {
-    throw new Refusal(
-      `${path} is on a shared mount (${type}), where locks cannot be trusted. Run hermes-keeper on the host that owns the disk.`,
-    );
-  }
+  if (isSharedFilesystem(type)) throw onSharedMount(path, type);
+  const holders = findHolders(path);
+  const sharer = holders.find(({ shares }) => shares);
+  if (sharer) throw heldThroughShare(path, `${nameHolders([sharer])} has`);
   // SQLite takes an empty file for a new database, and deletes the log beside it.
   if (statSync(path).size === 0) throw needsRecovery(path, 'is empty (0 bytes)');
-  const holder = faultyHolder(path);
+  const holder = faultyHolder(path, holders);
   if (holder) throw needsRecovery(path, `is not safe to open: ${nameHolders([holder])} ${holder.fault}`);
   return path;
 }
 
 /** A healthy process looks faulty for an instant as it opens or closes, so it must be seen twice. */
-function faultyHolder(path: string): Holder | undefined {
-  const suspects = findHolders(path).filter((holder) => holder.fault);
+function faultyHolder(path: string, holders: Holder[]): Holder | undefined {
+  const suspects = holders.filter((holder) => holder.fault);
   if (suspects.length === 0) return undefined;
   Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, SETTLE_MS);
   return findHolders(path).find((holder) => holder.fault && suspects.some(({ pid }) => pid === holder.pid));

@@ -1,6 +1,8 @@
 import { dirname } from 'node:path';
+import { isOpenElsewhere } from '../system/flock.js';
 import { MiB } from '../units.js';
 import { connect } from './open.js';
+import { isBusy } from './refusals.js';
 import type { Size } from './size.js';
 
 /** A temporary copy, the same again in the log, and any holes that writing it back fills in. */
@@ -10,10 +12,21 @@ export function vacuumRoomBytes({ usedBytes, fileBytes, diskBytes, logBytes }: S
 }
 
 /**
- * Rewrites the database into its own file, which shortens it. The exclusive connection fails if any process has it
- * open in WAL mode, even one in another container.
+ * Rewrites the database into its own file, which shortens it. It does nothing, and gives false, if any process has it
+ * open, even one in another container. The exclusive connection shows that too, but only in WAL mode.
  */
-export function vacuum(path: string): void {
+export function vacuum(path: string): boolean {
+  if (isOpenElsewhere(path)) return false;
+  try {
+    rewrite(path);
+    return true;
+  } catch (error) {
+    if (isBusy(error)) return false;
+    throw error;
+  }
+}
+
+function rewrite(path: string): void {
   const db = connect(path, 'exclusive');
   try {
     // The copy goes beside the database, where the room was measured, and not into memory or /tmp.

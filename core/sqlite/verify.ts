@@ -6,15 +6,25 @@ import { pragmaNumber } from './open.js';
 import { damaged } from './refusals.js';
 import type { Writer } from './writer.js';
 
-/** In rollback mode a reader blocks the owner's writes. */
-const BLOCKING_LIMIT_MS = 5 * SECOND;
+/**
+ * In rollback mode a reader blocks the owner's commits. So the check looks often for one that waits, and gives way.
+ * It then starts again, and is quicker for the pages that it has read.
+ */
+const BLOCKING = { lookEveryMs: 100, limitMs: SECOND, attempts: 4 };
 const IN_USE = 255;
 
 /**
  * Proves that no page is both free and in use, or in use twice; refuses if one is. SQLite keeps that true from then
- * on, so one proof covers a whole job. False means that it was given up, so as not to block the owner any longer.
+ * on, so one proof covers a whole job. False means that it was given up, because it kept the owner waiting each time.
  */
-export async function verifyPages(writer: Writer, work: Work, limitMs = BLOCKING_LIMIT_MS): Promise<boolean> {
+export async function verifyPages(writer: Writer, work: Work, limitMs = BLOCKING.limitMs): Promise<boolean> {
+  for (let attempt = 0; attempt < BLOCKING.attempts; attempt++) {
+    if (await verifyOnce(writer, work, limitMs)) return true;
+  }
+  return false;
+}
+
+async function verifyOnce(writer: Writer, work: Work, limitMs: number): Promise<boolean> {
   const { reader, path } = writer;
   try {
     // The snapshot opens under the lock, so it shows the same moment as the freelist.
@@ -22,8 +32,8 @@ export async function verifyPages(writer: Writer, work: Work, limitMs = BLOCKING
       if (!writer.exclusive) reader.exec('BEGIN');
       return readFreelist(writer.fd, path, pragmaNumber(reader, 'page_count'));
     });
-    const blocks = writer.hasCompany && reader.pragma('journal_mode', { simple: true }) !== 'wal';
-    const deadline = blocks ? performance.now() + limitMs : Number.POSITIVE_INFINITY;
+    const blocks = !writer.exclusive && reader.pragma('journal_mode', { simple: true }) !== 'wal';
+    let [lookAt, deadline] = [blocks ? 0 : Number.POSITIVE_INFINITY, Number.POSITIVE_INFINITY];
     const total = pages.length - pragmaNumber(reader, 'freelist_count');
 
     const walk = reader.prepare<[], number>("SELECT iif(pagetype = 'corrupted', 0, pageno) FROM dbstat").pluck();
@@ -34,6 +44,11 @@ export async function verifyPages(writer: Writer, work: Work, limitMs = BLOCKING
       if (pages[page] !== UNLISTED) throw damaged(path, `page ${page} is in use but listed as free`);
       pages[page] = IN_USE;
       if (++done % 256 !== 0) continue;
+      if (performance.now() > lookAt) {
+        lookAt = performance.now() + BLOCKING.lookEveryMs;
+        if (writer.isKeepingOwnerWaiting())
+          [lookAt, deadline] = [Number.POSITIVE_INFINITY, lookAt + limitMs - BLOCKING.lookEveryMs];
+      }
       if (performance.now() > deadline) return false;
       work.progress({ step: 'Checking the database', done, total });
       await yieldTurn();

@@ -30,6 +30,8 @@ const PATIENCE_MS = 30 * SECOND;
 export interface Neighbours {
   /** Whether another process may be using the database. Asked before every transaction. */
   mayBeInUse(): boolean;
+  /** Throws if one of them takes locks that do not reach this process. Asked before every lock, and every commit. */
+  assertInReach?(): void;
   /** How long to wait for one turn. */
   patienceMs?: number;
 }
@@ -109,10 +111,19 @@ export class Writer {
     return this.turn('BEGIN IMMEDIATE', body, 'ROLLBACK');
   }
 
+  /** In rollback mode, while `reader` holds a snapshot: whether another process is waiting for that to end, to commit. */
+  isKeepingOwnerWaiting(): boolean {
+    const locked = this.briefly(() => Boolean(this.db.exec('BEGIN IMMEDIATE')));
+    if (locked) this.db.exec('ROLLBACK');
+    else this.activeAt = performance.now();
+    return !locked;
+  }
+
   close(): void {
     if (!this.db.open) return;
     // If this fails, what is in the log is committed all the same, and the owner's next checkpoint takes it.
     try {
+      this.neighbours.assertInReach?.();
       this.briefly(() => this.emptyLog());
     } catch {}
     this.db.close();
@@ -127,6 +138,7 @@ export class Writer {
       this.assertSameFile();
       this.noticeCommit();
       const result = body();
+      this.neighbours.assertInReach?.();
       this.db.exec(end);
       return result;
     } finally {
@@ -161,8 +173,8 @@ export class Writer {
       const left = endedAt + ms - performance.now();
       return left > 0 ? sleep(left) : yieldTurn();
     };
-    this.copyLog();
     this.shared = this.neighbours.mayBeInUse() || this.ownerIsActive;
+    this.copyLog();
     const pollingMs = POLLING_MS.find(([waited]) => heldMs < waited)?.[1] ?? SLOWEST_POLLING_MS;
     await until(this.shared ? pollingMs + WAKING_MS : 0);
     // On a busy machine the owner may have been slow to wake, and would then sleep longer next time.
@@ -173,6 +185,7 @@ export class Writer {
 
   /** Copies and syncs without the write lock, which leaves little for the checkpoint that takes it. */
   private copyLog(): void {
+    this.neighbours.assertInReach?.();
     this.briefly(() => Boolean(this.db.pragma('wal_checkpoint(PASSIVE)')));
   }
 

@@ -1,11 +1,14 @@
 import { execFileSync } from 'node:child_process';
-import { readFileSync, realpathSync } from 'node:fs';
+import { readFileSync, realpathSync, statSync } from 'node:fs';
+import { Refusal, unlessMissing } from '../errors.js';
 import { SECOND } from '../units.js';
 import { isWithin } from './paths.js';
 
 export interface Mount {
   point: string;
   type: string;
+  /** The same for all mounts of one filesystem. Linux only. */
+  device?: string;
 }
 
 /** Every mount, oldest first. Bind mounts are here too, though their device number does not give them away. */
@@ -18,7 +21,6 @@ export function listMounts(): Mount[] {
 }
 
 export interface LinuxMount extends Mount {
-  /** The same for all mounts of one filesystem. */
   device: string;
   /** The folder of that filesystem that it shows. */
   folder: string;
@@ -39,13 +41,32 @@ export function linuxMounts(pid = 'self'): LinuxMount[] {
   }));
 }
 
-export function filesystemType(path: string): string {
+export function mountOf(path: string): Mount | undefined {
   const real = realpathSync(path);
   const around = listMounts().filter((mount) => isWithin(mount.point, real));
-  return around.sort((a, b) => a.point.length - b.point.length).at(-1)?.type ?? 'unknown';
+  return around.sort((a, b) => a.point.length - b.point.length).at(-1);
+}
+
+export function filesystemType(path: string): string {
+  return mountOf(path)?.type ?? 'unknown';
+}
+
+/** Whether a path exists, and draws on the same free space as `base`. Each btrfs subvolume has its own device number. */
+export function sharesFilesystem(base: string, path: string): boolean {
+  const stat = unlessMissing(() => statSync(path));
+  if (!stat || stat.dev === statSync(base).dev) return stat !== undefined;
+  const [one, other] = [mountOf(base), mountOf(path)];
+  return (one?.device ?? one?.point) === (other?.device ?? other?.point);
 }
 
 /** Network and VM-shared filesystems, where neither SQLite's locks nor flock can be trusted to reach Hermes. */
 export function isSharedFilesystem(type: string): boolean {
   return /^(nfs|cifs|smb|afp|webdav|9p|virtiofs|vboxsf|vmhgfs|prl_?fs|fakeowner|drvfs|ceph|lustre)|fuse/.test(type);
+}
+
+/** The host of the share is no safer while Hermes runs: the locks stop at the share from that side too. */
+export const SHARED_MOUNT_FIX = 'Stop Hermes, and run hermes-keeper on the machine that has the disk.';
+
+export function onSharedMount(path: string, type: string): Refusal {
+  return new Refusal(`${path} is on a shared mount (${type}), where locks cannot be trusted. ${SHARED_MOUNT_FIX}`);
 }

@@ -1,5 +1,5 @@
 import { spawnSync } from 'node:child_process';
-import { readdirSync, readFileSync, readlinkSync, statSync } from 'node:fs';
+import { fstatSync, readdirSync, readFileSync, readlinkSync, statSync } from 'node:fs';
 import { uptime } from 'node:os';
 import { dirname, isAbsolute } from 'node:path';
 import { attempt, codeOf } from '../errors.js';
@@ -121,10 +121,14 @@ export function foldersInside({ pid, paths, args = [], cwdId }: ProcessUse): { n
   });
 }
 
-/** A process may exit, or belong to another user, at any point in the walk. */
 function fromProc(): ProcessUse[] {
   const pids = listPids();
   if (pids.length === 0) throw new Error('/proc lists no processes');
+  return describeProcesses(pids);
+}
+
+/** Linux only. A process may exit, or belong to another user, at any point in the walk. */
+export function describeProcesses(pids: string[]): ProcessUse[] {
   const mountsOf = (pid: string): string | undefined => attempt(() => readlinkSync(`/proc/${pid}/ns/mnt`));
   const ownMounts = mountsOf('self');
   return pids.flatMap((pid) => {
@@ -170,6 +174,17 @@ export function fromLsof(): ProcessUse[] {
     else if (current && field.startsWith('n')) current.paths.push(value);
   }
   return uses;
+}
+
+/** A descriptor that this process has open on a file. Linux only. */
+export function ownDescriptor(path: string): number | undefined {
+  const { dev, ino } = statSync(path, { bigint: true });
+  return readdirSync('/proc/self/fd')
+    .map(Number)
+    .find((fd) => {
+      const open = attempt(() => fstatSync(fd, { bigint: true }));
+      return open?.ino === ino && open.dev === dev;
+    });
 }
 
 /** The processes that `/proc` shows. It throws where there is none. */

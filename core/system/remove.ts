@@ -3,6 +3,8 @@ import { accessSync, constants, lstatSync, realpathSync, unlinkSync } from 'node
 import { dirname } from 'node:path';
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { codeOf, Refusal, unlessMissing } from '../errors.js';
+import { noteRemoval, noteTreeRemoval } from './freed.js';
+import { canShareBlocks } from './held.js';
 import { listMounts } from './mounts.js';
 import { isWithin } from './paths.js';
 import { onDisk, rawOf } from './tree.js';
@@ -25,6 +27,7 @@ export function fenceAround(folder: string): Fence {
     .map((mount) => mount.point)
     .filter((point) => point !== folder && isWithin(folder, point));
   const direct = new Set<string>();
+  const mayBeHeld = canShareBlocks(folder);
   const obstacle = (path: string): string | undefined => {
     if (path === folder || !isWithin(folder, path) || /\/(\.\.?)?(\/|$)/.test(path)) return `it is not under ${folder}`;
     if (mounts.some((point) => isWithin(point, path))) return 'it is on another mount';
@@ -48,9 +51,11 @@ export function fenceAround(folder: string): Fence {
     obstacle,
     unlink(path) {
       checkAfresh([path]);
+      if (mayBeHeld) noteRemoval(path);
       unlessMissing(() => unlinkSync(onDisk(path)));
     },
     async remove(...paths) {
+      if (mayBeHeld) for (const path of paths) if (!obstacle(path)) await noteTreeRemoval(path);
       checkAfresh(paths);
       const folders = paths.filter(isFolder);
       for (const path of paths) if (!folders.includes(path)) unlessMissing(() => unlinkSync(onDisk(path)));

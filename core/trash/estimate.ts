@@ -4,11 +4,14 @@ import { existsSync, statSync } from 'node:fs';
 import { dirname } from 'node:path';
 import { setImmediate as yieldTurn } from 'node:timers/promises';
 import type { Maintenance } from '../sessions/maintenance.js';
+import type { Outlook } from '../sessions/outlook.js';
 import { rechecker } from '../sessions/reader.js';
+import { spareBytes } from '../sessions/room.js';
 import type { Store } from '../sessions/store.js';
 import { LISTED } from '../sqlite/open.js';
 import { LEAST_ROOM_BYTES } from '../sqlite/refusals.js';
 import { readDisk } from '../system/disk.js';
+import { sharesFilesystem } from '../system/mounts.js';
 import { formatBytes, KiB, MiB } from '../units.js';
 import type { RootSettings, Work } from '../work.js';
 import { NoRoomForCopy, SPARE_BYTES } from './copy.js';
@@ -103,19 +106,34 @@ function nearestFolder(settings: RootSettings): string {
 }
 
 export function trashIsBeside(settings: RootSettings, storePath: string): boolean {
-  return statSync(nearestFolder(settings)).dev === statSync(storePath).dev;
+  return sharesFilesystem(storePath, nearestFolder(settings));
 }
 
-/** How much more room a copy needs. Where each batch gives its pages back at once, that pays for the next one's copy. */
-export function shortfall(settings: RootSettings, storePath: string, copyBytes: number, inPlace: boolean): number {
-  const beside = trashIsBeside(settings, storePath);
-  if (beside && inPlace) return 0;
-  const neededBytes = copyBytes + (beside ? LEAST_ROOM_BYTES : SPARE_BYTES);
-  return Math.max(0, neededBytes - readDisk(nearestFolder(settings)).freeBytes);
+/**
+ * How much more room a copy needs. Where each batch gives its pages back at once, that pays for the next one's copy, and
+ * a rewrite pays for all of it at the end. With neither, it may take only what the disk can spare.
+ */
+export function shortfall(
+  settings: RootSettings,
+  storePath: string,
+  copyBytes: number,
+  inPlace: boolean,
+  outlook?: Outlook,
+): number {
+  if (!trashIsBeside(settings, storePath)) {
+    return Math.max(0, copyBytes + SPARE_BYTES - readDisk(nearestFolder(settings)).freeBytes);
+  }
+  if (inPlace) return 0;
+  const roomBytes =
+    outlook?.route === 'vacuum' ? outlook.spareBytes : spareBytes(settings, storePath) - LEAST_ROOM_BYTES;
+  return Math.max(0, Math.ceil(copyBytes - roomBytes));
 }
 
-export function assertRoomForCopy({ work, path, inPlace }: Maintenance, copyBytes: number): void {
-  const shortBytes = shortfall(work.settings, path, copyBytes, inPlace);
+export function assertRoomForCopy({ work, path, inPlace, mustLeaveBytes }: Maintenance, copyBytes: number): void {
+  // The plan has found room for the rewrite, if that is still to come.
+  const rewrites = mustLeaveBytes?.() === 0;
+  const outlook = { route: 'vacuum', spareBytes: readDisk(path).freeBytes - LEAST_ROOM_BYTES } as const;
+  const shortBytes = shortfall(work.settings, path, copyBytes, inPlace, rewrites ? outlook : undefined);
   if (shortBytes > 0) throw new NoRoomForCopy(`The copy in the trash needs ${formatBytes(shortBytes)} more room.`);
 }
 

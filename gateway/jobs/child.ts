@@ -2,13 +2,14 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { type Context, isConfirmed, isPrivate, type JobCommand } from '../../commands/command.js';
 import { COMMANDS, PROBES, SCHEDULED } from '../../commands/registry.js';
-import { bounded, CANCELLED, failure } from '../../commands/reply.js';
+import { bounded, CANCELLED, failure, type Reply } from '../../commands/reply.js';
 import { withAlways } from '../../commands/rules/words.js';
 import { throttle } from '../../core/async.js';
 import { Refusal } from '../../core/errors.js';
 import { RESERVE_BYTES, spendReserve } from '../../core/home/reserve.js';
 import { type Lock, tryLock } from '../../core/system/flock.js';
-import { filesystemType, isSharedFilesystem } from '../../core/system/mounts.js';
+import { takeHeldBytes } from '../../core/system/freed.js';
+import { filesystemType, isSharedFilesystem, onSharedMount } from '../../core/system/mounts.js';
 import { formatBytes, MiB, SECOND } from '../../core/units.js';
 import type { Progress } from '../../core/work.js';
 import { CANCEL_GRACE_MS, type FromChild, type Result, type Target, type Task, type ToChild } from './spawn.js';
@@ -80,24 +81,29 @@ async function planAndApply(
   let spent = spend(ROOM_TO_PLAN_BYTES);
   if (plan === undefined) {
     const proposal = await command.plan(context);
+    sayWhatIsHeld(proposal.reply);
     if (!context.appliesAtOnce || proposal.plan === undefined || (proposal.warns && !confirmed)) return proposal;
     plan = proposal.plan;
   }
   signal.throwIfAborted();
   spent += spend(RESERVE_BYTES);
-  const reply = withAlways(await command.apply(plan, context), command.name, plan, context);
+  const receipt = await command.apply(plan, context);
+  sayWhatIsHeld(receipt);
+  const reply = withAlways(receipt, command.name, plan, context);
   if (spent > 0) reply.blocks.push(`The ${formatBytes(spent)} reserve was spent to make room.`);
   return { reply, applied: true };
+}
+
+/** Explains why a plan or a receipt frees less than it removes. */
+function sayWhatIsHeld({ blocks }: Reply): void {
+  const bytes = takeHeldBytes();
+  if (bytes >= MiB) blocks.push(`A snapshot or a reflinked copy still holds ${formatBytes(bytes)} of that.`);
 }
 
 /** One changing job at a time per data root, whichever process started it. An `flock` needs no free space. */
 async function lockRoot({ settings: { root }, progress }: Context): Promise<Lock> {
   const type = filesystemType(root);
-  if (isSharedFilesystem(type)) {
-    throw new Refusal(
-      `${root} is on a shared mount (${type}), where locks cannot be trusted. Run this on the host that has the disk.`,
-    );
-  }
+  if (isSharedFilesystem(type)) throw onSharedMount(root, type);
   const deadline = performance.now() + LOCK_WAIT_MS;
   for (;;) {
     const lock = tryLock(root, 'directory');

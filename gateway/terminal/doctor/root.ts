@@ -16,7 +16,7 @@ import { type HermesPruner, readHermesPruner } from '../../../core/sessions/herm
 import { NEWEST_KNOWN_VERSION } from '../../../core/sessions/schema.js';
 import { hasStore, loadTokenizer, readStore, type Store, unfamiliar } from '../../../core/sessions/store.js';
 import { readDisk } from '../../../core/system/disk.js';
-import { filesystemType, isSharedFilesystem } from '../../../core/system/mounts.js';
+import { filesystemType, isSharedFilesystem, SHARED_MOUNT_FIX } from '../../../core/system/mounts.js';
 import { holesFreeSpace } from '../../../core/system/punch.js';
 import { count, formatTime } from '../../../core/units.js';
 import type { RootSettings } from '../../../core/work.js';
@@ -174,25 +174,30 @@ function judge(check: string, store: Store): Finding {
 /** Some releases prune with no key set, and only the mark that they leave in the store shows it. */
 async function checkHermesPruner(check: string, settings: RootSettings, profile: Profile): Promise<Finding[]> {
   let pruner: HermesPruner | undefined;
-  let autoPrune: Policy['autoPrune'];
+  let policy: Policy;
   try {
     const work = { settings, now: Date.now, signal: new AbortController().signal, progress() {}, unattended: false };
     pruner = await readHermesPruner(work, profile);
-    autoPrune = readPolicy(settings, profile).autoPrune;
+    policy = readPolicy(settings, profile);
   } catch {
     // The checks of the config and the store have said why.
     return [];
   }
   if (!pruner) return [];
   const last = pruner.lastPrunedAt ? ` It last did on ${formatTime(pruner.lastPrunedAt)}.` : '';
-  if (autoPrune === 'off') return [ok(check, `Hermes is told not to prune.${last}`)];
-  if (autoPrune !== 'on' && !last) return [ok(check, 'Hermes has never pruned this store.')];
+  const { autoPrune, hermesPrunes } = policy;
+  if (!hermesPrunes && ['on', 'off'].includes(autoPrune)) return [ok(check, `Hermes is told not to prune.${last}`)];
+  if (!hermesPrunes && !last) return [ok(check, 'Hermes has never pruned this store.')];
 
   const detail = `Hermes itself is pruning${autoPrune === 'unset' ? ', with no key set' : ''}, and keeps no copy.${last}`;
   if (autoPrune === 'on' && !pruner.takesMore) return [ok(check, detail)];
-  const more = pruner.takesMore ? ' This release can also delete chats that hermes-keeper would keep.' : '';
+  const more = pruner.takesMore ? ' This release can also delete conversations that hermes-keeper would keep.' : '';
   const which = listProfiles(settings.root).length > 1 ? ` --profile ${profile.name}` : '';
-  return [warn(check, `${detail}${more}`, `To stop it, run "hermes-keeper autoprune off${which}".`)];
+  const fix =
+    autoPrune === 'on'
+      ? `Run "hermes-keeper autoprune on${which}": hermes-keeper then prunes, and Hermes does not.`
+      : `To stop it, run "hermes-keeper autoprune off${which}".`;
+  return [warn(check, `${detail}${more}`, fix)];
 }
 
 function checkFilesystem(check: string, settings: RootSettings, profile: Profile): Finding {
@@ -200,11 +205,19 @@ function checkFilesystem(check: string, settings: RootSettings, profile: Profile
   const type = filesystemType(path);
   if (isSharedFilesystem(type)) {
     const detail = `${type} is a shared mount, where locks cannot be trusted. Alerts work, but nothing is cleaned.`;
-    return fail(check, detail, 'Run hermes-keeper on the host that has the disk.');
+    return fail(
+      check,
+      detail,
+      `To clean up: ${SHARED_MOUNT_FIX} Better, keep the data root on a disk of Hermes's own.`,
+    );
   }
   if (settings.releaseInPlace && holesFreeSpace(path)) return ok(check, `${type}: space comes back while Hermes runs.`);
   const detail = `${settings.releaseInPlace ? type : 'KEEPER_RELEASE_IN_PLACE is off'}: pruned space comes back only when the database is rewritten.`;
-  return warn(check, detail, 'After a prune, stop Hermes and run "hermes-keeper sessions optimize".');
+  return warn(
+    check,
+    detail,
+    'Stop Hermes before a prune, or stop it afterwards and run "hermes-keeper sessions optimize". On a low disk only the first works.',
+  );
 }
 
 async function checkGit(): Promise<Finding> {

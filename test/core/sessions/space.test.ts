@@ -15,7 +15,7 @@ import { onCleanup } from '../../support/cleanup.js';
 import { keeper } from '../../support/cli.js';
 import { fill, freeBytes, mountFilesystem } from '../../support/mount.js';
 import { describeWith } from '../../support/needs.js';
-import { until } from '../../support/processes.js';
+import { holdLock, until } from '../../support/processes.js';
 import { contextAt, writeFiles } from '../../support/root.js';
 import {
   buildStore,
@@ -89,7 +89,7 @@ describeWith(['mount', 'mkfs.xfs'], 'on a full disk', () => {
 
   describe('transcript files, which need no room to remove', () => {
     function withTranscripts(bytesEach) {
-      const made = setUp(mountFilesystem('ext4', 48));
+      const made = setUp(mountFilesystem('ext4', 48), { flags: ['for-good'] });
       const names = ['new-0', 'old-0', 'old-1', 'old-2', 'old-3'].map((id) => `sessions/${id}.jsonl`);
       writeFiles(made.root, Object.fromEntries(names.map((name) => [name, Buffer.alloc(bytesEach, 1)])));
       return { ...made, files: () => readdirSync(join(made.root, 'sessions')).sort() };
@@ -155,7 +155,7 @@ describeWith(['mount', 'mkfs.xfs'], 'on a full disk', () => {
 
 describeWith(['mount', 'mkfs.btrfs'], 'the way space comes back', () => {
   test('the estimate is within a tenth of what is returned', async () => {
-    const { path, context } = setUp(mountFilesystem('tmpfs', 64));
+    const { path, context } = setUp(mountFilesystem('tmpfs', 64), { flags: ['for-good'] });
     await startOwner(path);
     const { bytes } = await estimatePrune(context, context.profile, 90);
     const reply = await runJob(sessionsPrune, context);
@@ -217,10 +217,11 @@ describeWith(['mount', 'mkfs.btrfs'], 'the way space comes back', () => {
   });
 
   test.each([
-    ['a live gateway', gatewayState({ updated_at: Date.now() / 1000 + 3600 })],
-    ['an unreadable gateway state', gatewayState({})],
-  ])('%s rules out a rewrite, though nothing holds the store', async (_, files) => {
+    ['a live gateway', gatewayState({ updated_at: Date.now() / 1000 + 3600 }), true],
+    ['an unreadable gateway state', gatewayState({}), false],
+  ])('%s rules out a rewrite, though nothing holds the store', async (_, files, isLive) => {
     const { path, size, context } = setUp(writeFiles(mountFilesystem('tmpfs', 64), files));
+    if (isLive) await holdLock(join(context.settings.root, 'gateway.lock'));
     expect((await runJob(sessionsPrune, context)).data.outlook.route).toBe('in-place');
     expect(statSync(path).size).toBeGreaterThanOrEqual(size);
   });
@@ -274,7 +275,7 @@ describeWith(['mount', 'mkfs.btrfs'], 'the way space comes back', () => {
 
   test.each([
     ['a scheduled prune on a low disk', 64, '', true],
-    ['a scheduled prune on a roomy disk', 8192, '', false],
+    ['a scheduled prune on a roomy disk', 8192, '', true],
     ['vacuum_after_prune: false', 64, 'vacuum_after_prune: false', false],
   ])('%s releases pages: %j', async (_, megabytes, setting, releases) => {
     const root = writeFiles(mountFilesystem('tmpfs', megabytes), {

@@ -9,6 +9,6 @@ test('a store on a network mount is never opened', async () => {
   const { sessionsStats } = await import('../../../commands/sessions/stats.js');
   const root = scratch();
   buildStore(root);
-  await expect(sessionsStats.run(contextAt(root))).rejects.toThrow(/shared mount \(nfs4\).*on the host/);
+  await expect(sessionsStats.run(contextAt(root))).rejects.toThrow(/shared mount \(nfs4\).*Stop Hermes, and run/);
   expect(readdirSync(root)).toEqual(['state.db']);
 });

@@ -1,4 +1,4 @@
-import { copyFileSync, readFileSync, renameSync, statSync, writeFileSync } from 'node:fs';
+import { copyFileSync, existsSync, readFileSync, renameSync, statSync, writeFileSync } from 'node:fs';
 import { releaseFreePages } from '../../../core/sqlite/release.js';
 import { verifyPages } from '../../../core/sqlite/verify.js';
 import { Writer } from '../../../core/sqlite/writer.js';
@@ -97,13 +97,27 @@ describe('the page check', () => {
     await expect(verifyPages(open(path), work)).rejects.toThrow(`page ${live} is in use but listed as free`);
   });
 
-  test.each([
-    ['delete', false],
-    ['wal', true],
-  ])('out of time beside an owner in %s mode, finishes: %s', async (journal, finishes) => {
+  test.each(['delete', 'wal'])('in %s mode goes on for as long as it keeps nobody waiting', async (journal) => {
     const writer = open(store({ journal }));
-    expect(await verifyPages(writer, work, 0)).toBe(finishes);
+    expect(await verifyPages(writer, work, 0)).toBe(true);
     expect(writer.reader.inTransaction).toBe(false);
+  });
+
+  test('in rollback mode gives way to a commit, and then starts again', async () => {
+    const path = store({ journal: 'delete' });
+    const [owner, writer] = [await startOwner(path), open(path)];
+    const steps: number[] = [];
+    let commit: Promise<unknown> | undefined;
+    const progress = ({ done }) => {
+      steps.push(done);
+      if (commit) return;
+      commit = owner.sql("INSERT INTO state_meta VALUES ('during', 'the check')");
+      // Until the owner has begun, and the check is due to look again.
+      for (const lookAt = performance.now() + 100; !existsSync(`${path}-journal`) || performance.now() < lookAt; );
+    };
+    expect(await verifyPages(writer, { ...work, progress }, 0)).toBe(true);
+    await commit;
+    expect(steps.slice(0, 2)).toEqual([256, 256]);
   });
 });
 

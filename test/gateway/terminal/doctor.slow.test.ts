@@ -111,7 +111,7 @@ test('says when Hermes itself is pruning, also with no key set', async () => {
   const { said } = await doctor(root);
   expect(said).toContain("ok Hermes's pruning (default): Hermes has never pruned");
   expect(said).toContain("ok Hermes's pruning (newer): Hermes itself is pruning");
-  expect(said).toMatch(/warn Hermes's pruning \(older\).*also delete chats.*autoprune off --profile older/);
+  expect(said).toMatch(/warn Hermes's pruning \(older\).*also delete conversations.*autoprune on --profile older/);
   expect(said).toMatch(/warn Hermes's pruning \(unasked\).*with no key set.*last did on 2025-10-/);
 });
 
