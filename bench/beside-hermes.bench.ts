@@ -50,7 +50,7 @@ export default async function () {
   };
 
   const ours = async () => {
-    const { code, stdout, stderr } = await keeper(root, ['sessions', 'prune', '--older-than', '90d', '--yes']);
+    const { code, stdout, stderr } = await keeper(root, 'sessions prune --older-than 90d --for-good --yes'.split(' '));
     if (code !== 0) throw new Error(stdout + stderr);
   };
   const theirs = async () => {

@@ -1,4 +1,4 @@
-/** Runs one job on a store in a process of its own, so that its time and memory are its own. Prints JSON. */
+/** Runs one job on a store in a process of its own, so that its time and memory are its own. A prune keeps no copy. */
 import { execFileSync } from 'node:child_process';
 import { once } from 'node:events';
 import { start } from '../test/support/processes.js';
@@ -58,7 +58,7 @@ export async function measureJob(job, root) {
     '--input-type=module',
     '-e',
     MEASURE(JOBS[job]),
-    JSON.stringify(contextAt(root)),
+    JSON.stringify(contextAt(root, { flags: ['for-good'] })),
   ]);
   const [code] = await once(run.child, 'close');
   if (code !== 0) throw new Error(run.output);

@@ -89,7 +89,7 @@ async function copy() {
     ['beside a live writer', { live: true }],
     ['with no other process', {}],
   ]) {
-    const [plain, trash] = [await run('', setting), await run(' --trash', setting)];
+    const [plain, trash] = [await run(' --for-good', setting), await run('', setting)];
     const [share, ratio] = [trash.freedBytes / plain.freedBytes, trash.ms / plain.ms];
     console.log(`\n### ${formatBytes(size)}, ${where}`);
     report(
@@ -100,7 +100,7 @@ async function copy() {
     );
     const times = `${ratio.toFixed(2)}× (${seconds(trash.ms)}; CPU ${(trash.cpuMs / plain.cpuMs).toFixed(2)}×)`;
     report('Time, against deleting', times, '1.3× or less', ratio <= 1.3);
-    reportMemory('with --trash', trash);
+    reportMemory('with the copy', trash);
     if (setting.live) {
       const waits = ({ waitsMs, worstWaitMs, failures }) =>
         `${Math.round(percentile(waitsMs, 0.99))} ms at p99, ${Math.round(worstWaitMs)} ms at worst, ${failures} failed`;
@@ -125,7 +125,7 @@ async function many() {
   const [root, sessions] = [mountFilesystem('ext4', 512), tinySessions(scaled(100_000))];
   buildStore(root, { sessions });
   console.log(`\n### ${count(sessions.length, 'conversation')} in the trash`);
-  reportMemory('putting them there', await keeper(root, 'sessions prune --trash --yes'));
+  reportMemory('putting them there', await keeper(root, 'sessions prune --yes'));
   reportQuick('Listing', await keeper(root, 'sessions list --trash'));
   reportQuick('Restoring one', await keeper(root, `sessions restore ${sessions.at(sessions.length / 2).id}`));
 }

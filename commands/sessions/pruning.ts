@@ -2,7 +2,7 @@
 import { reserveBytes } from '../../core/home/reserve.js';
 import { type Conversation, pruneHold, type Summary, summarize } from '../../core/sessions/conversations.js';
 import type { SpaceReceipt } from '../../core/sessions/optimize.js';
-import { mayReleaseInPlace, type Outlook } from '../../core/sessions/outlook.js';
+import { assertAffordable, mayReleaseInPlace, type Outlook } from '../../core/sessions/outlook.js';
 import type { PrunePlan, Removals } from '../../core/sessions/prune.js';
 import type { Selection } from '../../core/sessions/rule.js';
 import { NEWEST_KNOWN_VERSION } from '../../core/sessions/schema.js';
@@ -76,17 +76,26 @@ export async function proposePrune(
   const conversations = leftovers.length > 0 ? found.conversations.concat(leftovers) : found.conversations;
   const interrupted = hasUnfinished(settings, profile);
 
+  if (conversations.length > 0) assertAffordable(outlook);
   const copies = trash && conversations.length > 0;
   const copy = copies ? await estimateCopy(store, context, conversations, fileBytes) : undefined;
   const beside = copy !== undefined && trashIsBeside(settings, store.path);
   const inPlace = optimize && mayReleaseInPlace(context, store.path);
   // The reserve is spent only once the plan is applied.
-  const shortBytes = copy
-    ? shortfall(settings, store.path, copy.bytes, inPlace) - (beside ? reserveBytes(settings.root) : 0)
-    : 0;
-  const plan: PrunePlan = { selection, conversations, open, concerns, optimize, trash, copyBytes: copy?.bytes };
+  const reserve = beside && outlook.route !== 'none' ? reserveBytes(settings.root) : 0;
+  const shortBytes = copy ? shortfall(settings, store.path, copy.bytes, inPlace, outlook) - reserve : 0;
+  const plan: PrunePlan = {
+    selection,
+    conversations,
+    open,
+    concerns,
+    optimize,
+    trash,
+    copyBytes: copy?.bytes,
+  };
 
-  const returnsBytes = fileBytes + (outlook.route === 'none' ? 0 : storeGainBytes);
+  const isHeld = outlook.route === 'none' && outlook.obstacle.kind === 'snapshot';
+  const returnsBytes = (isHeld ? 0 : fileBytes) + (outlook.route === 'none' ? 0 : storeGainBytes);
   const grossBytes = conversations.length > 0 ? returnsBytes : 0;
   const data = {
     estimatedBytes: Math.max(0, grossBytes - (beside ? copy.bytes : 0)),
@@ -99,7 +108,11 @@ export async function proposePrune(
     conversations: (listsAll ? found.summaries : fewest).map((summary) => visible(summary, context)),
   };
   if (shortBytes > 0)
-    return { reply: noRoomForCopy(shortBytes, samePrune(plan, context), data), hasWork: false, returnsBytes: 0 };
+    return {
+      reply: noRoomForCopy(shortBytes, outlook, samePrune(plan, context), data),
+      hasWork: false,
+      returnsBytes: 0,
+    };
 
   const which = describeFilters(selection.filters, context.now());
   const blocks: Block[] = [];
@@ -119,7 +132,7 @@ export async function proposePrune(
   }
   if (conversations.length > 0) {
     blocks.push(promise(outlook, storeGainBytes, fileBytes), copyLine(copy, context));
-    blocks.push(...concernLines(concerns));
+    blocks.push(...concernLines(concerns, context));
     if (version > NEWEST_KNOWN_VERSION)
       blocks.push(`Its schema (${version}) is newer than any that this release knows.`);
     blocks.push(...whatGoes(found, named, context));

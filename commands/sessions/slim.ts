@@ -87,7 +87,8 @@ async function propose(found: SlimSurvey, context: Context): Promise<Proposal<Sl
   };
   if (summaries.length === 0) return { reply: { blocks: [['Nothing to slim', ...which], ...leftLines], data } };
 
-  if (plan.trash && copy.shortBytes > 0) return { reply: noRoomForCopy(copy.shortBytes, sameSlim(context), data) };
+  if (plan.trash && copy.shortBytes > 0)
+    return { reply: noRoomForCopy(copy.shortBytes, outlook, sameSlim(context), data) };
 
   const largest = summaries.reduce((a, b) => (b.bytes > a.bytes ? b : a));
   const blocks: Block[] = [
@@ -95,7 +96,7 @@ async function propose(found: SlimSurvey, context: Context): Promise<Proposal<Sl
     promise(outlook, gainBytes),
     `A note replaces ${whatGoes(found)}. What was said stays.`,
     copyLine(plan.trash ? { bytes: plan.copyBytes, pictureBytes: copy.pictureBytes } : undefined, context),
-    ...concernLines(plan.concerns),
+    ...concernLines(plan.concerns, context),
     ['Most from: ', ...conversationLine(largest, context)],
     ...leftLines,
   ];

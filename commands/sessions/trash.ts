@@ -1,6 +1,7 @@
 /** Whether a command fills the trash, and what it has to say about that. */
-import { UsageError } from '../../core/errors.js';
+import { Refusal, UsageError } from '../../core/errors.js';
 import { readTrashRule } from '../../core/rules/file.js';
+import type { Outlook } from '../../core/sessions/outlook.js';
 import type { Copy } from '../../core/trash/copy.js';
 import { halfDone } from '../../core/trash/list.js';
 import type { Recovery } from '../../core/trash/recover.js';
@@ -11,6 +12,7 @@ import { joinWords } from '../input/words.js';
 import { code, command, type Line, line, type Offer, type Reply, type Span, strong } from '../reply.js';
 import { forHowLong } from '../rules/words.js';
 import { oneLine } from './names.js';
+import { whyNoRoom } from './words.js';
 
 /** Some lines of a reply, and their buttons. */
 interface Parts {
@@ -65,18 +67,28 @@ export function forGoodParts(words: string[]): Parts {
 }
 
 /** In place of a plan whose copy has no room. `words` are those of its command. */
-export function noRoomForCopy(shortBytes: number, words: string[], data: object): Reply {
+export function noRoomForCopy(shortBytes: number, outlook: Outlook, words: string[], data: object): Reply {
   const { blocks, offers } = forGoodParts(words);
   return {
-    blocks: [`Nothing was removed: the copy in the trash needs ${formatBytes(shortBytes)} more room.`, ...blocks],
+    blocks: [
+      `Nothing was removed: the copy in the trash needs ${formatBytes(shortBytes)} more room.`,
+      ...whyNoRoom(outlook),
+      ...blocks,
+    ],
     offers,
     outcome: 'failed',
     data: { ...data, estimatedBytes: 0 },
   };
 }
 
-/** For a plan that takes history from a store which is not fully understood. */
-export function concernLines(concerns: string[]): Line[] {
+/** For a plan that takes history from a store which is not fully understood. Only somebody who reads it may go on. */
+export function concernLines(concerns: string[], { flags, appliesAtOnce }: Context): Line[] {
+  if (concerns.length > 0 && appliesAtOnce && flags.includes('yes')) {
+    throw new Refusal(
+      `Nothing was removed, because Hermes's database has changed: ${concerns.join('; ')}. ` +
+        'Update hermes-keeper, or leave out --yes to read the plan and confirm it.',
+    );
+  }
   return concerns.map((concern) => line`${strong('Warning:')} ${code(concern)}, so the effect on Hermes is not known.`);
 }
 

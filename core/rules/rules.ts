@@ -1,11 +1,11 @@
 /** What each rule means. A rule is the user's standing consent, so a line that is in any doubt holds none. */
-import { forecast } from '../advisor/forecast.js';
 import type { Sample } from '../advisor/history.js';
 import { LEFTOVERS } from '../cleaners/leftovers.js';
 import { messageOf, Refusal, UsageError } from '../errors.js';
 import type { Disk } from '../system/disk.js';
-import { DAY, HOUR, parseAge, parseSize } from '../units.js';
+import { DAY, parseAge, parseSize } from '../units.js';
 import { OFF, readEntries } from './file.js';
+import { parseFloor, reachesFloor } from './floor.js';
 
 /** A `sessions` rule is one for each source, named `sessions cron`. `value` is as the file has it. */
 export type Rule = { name: string; value: string } & (
@@ -62,11 +62,7 @@ export function parseRule(name: string, value: string): Rule | undefined {
   if (name === 'summary')
     return { ...rule, type: name, everyMs: SUMMARY_EVERY.get(value) ?? refuse('daily, weekly or off') };
   if (name === 'free') {
-    const percent = /^(\d+(?:\.\d+)?) ?%$/.exec(value)?.[1];
-    const [share, bytes] = percent ? [Number(percent) / 100, 0] : [0, /\d$/.test(value) ? 0 : parseSize(value, name)];
-    return share < 1 && share + bytes > 0
-      ? { ...rule, type: name, share, bytes }
-      : refuse('a share such as 15%, or a size such as 5GB');
+    return { ...rule, type: name, ...(parseFloor(value) ?? refuse('a share such as 15%, or a size such as 5GB')) };
   }
   const on = /^(on|true|yes)$/.test(value);
   if (name === 'logs')
@@ -123,8 +119,5 @@ export function floorBytes(rules: Rules, { totalBytes }: Disk): number {
 
 /** Whether the disk is under its floor, or will be within the hour. */
 export function isNearFloor(rules: Rules, disk: Disk, samples: Sample[], now: number): boolean {
-  const floor = floorBytes(rules, disk);
-  if (floor === 0) return false;
-  const { bytesFullInMs = Number.POSITIVE_INFINITY } = forecast(samples, now);
-  return disk.freeBytes <= floor || bytesFullInMs * (1 - floor / disk.freeBytes) < HOUR;
+  return reachesFloor(floorBytes(rules, disk), disk, samples, now);
 }

@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { type Candidate, type Cleaner, type Plan, type Receipt, removals, totalBytes } from '../cleaner.js';
 import { messageOf, unlessMissing } from '../errors.js';
 import { readTrashRule } from '../rules/file.js';
-import { measureFreed } from '../system/disk.js';
+import { measureRelease } from '../system/freed.js';
 import { fenceAround } from '../system/remove.js';
 import { formatDuration } from '../units.js';
 import type { RootSettings, Work } from '../work.js';
@@ -47,7 +47,7 @@ export const trashCleaner: Cleaner = {
 
   async apply(plan: Plan, { settings, signal }: Work): Promise<Receipt> {
     const folder = realFolder(settings);
-    const freed = measureFreed(settings.root);
+    const freed = measureRelease(settings.root);
     const files = new Map((folder ? allFiles(folder) : []).map((file) => [file.path, file]));
     const receipt: Pick<Receipt, 'done' | 'skipped' | 'failed'> = { done: [], skipped: [], failed: [] };
     for (const { name, bytes, reason } of removals(plan)) {
@@ -67,7 +67,7 @@ export const trashCleaner: Cleaner = {
         receipt.failed.push({ name, bytes, reason: messageOf(error) });
       }
     }
-    return { ...receipt, freedBytes: freed(), releasedBytes: totalBytes(receipt.done) };
+    return { ...receipt, ...(await freed(totalBytes(receipt.done))) };
   },
 };
 

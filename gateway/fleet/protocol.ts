@@ -7,7 +7,7 @@ import type { Alert, Report } from '../alerts/notifier.js';
 import { HOST_NAME } from '../settings.js';
 
 /** Raise it for any change that an older peer would misread. The heartbeat must stay readable by every release. */
-export const PROTOCOL = 2;
+export const PROTOCOL = 3;
 
 export interface Timing {
   /** How often a name is claimed anew, and the roster read. */

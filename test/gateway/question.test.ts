@@ -4,7 +4,7 @@ import { keeper } from '../support/cli.js';
 import { fill } from '../support/mount.js';
 import { describeWith } from '../support/needs.js';
 import { standIn } from '../support/platforms/index.js';
-import { until } from '../support/processes.js';
+import { holdLock, until } from '../support/processes.js';
 import { writeFiles } from '../support/root.js';
 import { ask, checks, configOf, launch, lowRoot, serveOn, settingsFor, snoozeFile } from '../support/service.js';
 import { buildStore, execute, oldAndNew, sessionIds } from '../support/store.js';
@@ -169,6 +169,7 @@ describeWith(['mount'], 'the low-disk question', () => {
   test("leaves two checks to Hermes's own gateway, and stays silent if that asks", async () => {
     const state = { 'gateway_state.json': JSON.stringify({ updated_at: new Date().toISOString() }) };
     const root = writeFiles(lowRoot(), state);
+    await holdLock(join(root, 'gateway.lock'));
     const first = await serveOn(chat, root, { KEEPER_CHECK_INTERVAL: '3s' });
     writeFileSync(snoozeFile(root), SNOOZE);
     await checks(root, 3);

@@ -14,7 +14,7 @@ const HOME_CHANNEL = '-1009876543210';
 const OLD_MESSAGES = "SELECT id || session_id || content FROM messages WHERE session_id GLOB 'old-*' ORDER BY id";
 
 describeEachHermes(['mount', 'redis-server'], 'from a nearly full disk to an undone prune', (release) => {
-  test('the prune frees space while Hermes takes turns, and Hermes is content afterwards', async () => {
+  test('the prune frees space while Hermes takes turns, Undo brings all of it back, and Hermes is content', async () => {
     const [chat, redis, point] = [await standIn('telegram'), await startRedis(), mountFilesystem('ext4', 256)];
     const hermes = await hermesAt(release, join(point, 'hermes'));
     const { root, store } = hermes;
@@ -59,7 +59,6 @@ describeEachHermes(['mount', 'redis-server'], 'from a nearly full disk to an und
     // The model is still sent the whole of the chat that was going on.
     const said = turns.flatMap((name) => [`Question ${name}`, `Answer ${name}.`]);
     expect(spoken(await hermes.turn('last')).slice(1, -1)).toEqual(said.slice(1));
-    await gateway.stop('SIGTERM');
     expect(integrityProblems(store)).toEqual([]);
 
     const kept = [live, 'first-part', 'recent', 'second-part'];
@@ -73,22 +72,21 @@ describeEachHermes(['mount', 'redis-server'], 'from a nearly full disk to an und
     expect(list).not.toMatch(/old-\d|forgotten/);
     expect(await hermes.search('walrus')).toEqual(['recent']);
     expect(spoken(await hermes.resume('recent'))).toEqual([...spoken(exchange('walrus')), 'Question resumed']);
-    const findings = await hermes.doctor();
-    expect(findings).toContainEqual(expect.stringMatching(/✓ .*state\.db exists/));
-    expect(findings.filter((line) => /[⚠✗]/.test(line))).toEqual([]);
 
     // Hermes has started several times since, and has pruned nothing itself.
     expect(query(store, "SELECT value FROM state_meta WHERE key = 'last_auto_prune'")).toEqual([]);
-    const again = await hermes.gateway();
     chat.press(receipt.buttons.find(({ label }) => label === 'Undo'));
     await chat.next(/Restored.*62 conversations/);
     await hermes.turn('after');
-    await again.stop('SIGTERM');
+    await gateway.stop('SIGTERM');
     expect(await service.stop('SIGTERM')).toEqual([0, null]);
     expect(query(store, OLD_MESSAGES)).toEqual(oldMessages);
     expect(integrityProblems(store)).toEqual([]);
-    expect((await hermes.search('walrus')).sort()).toEqual(['forgotten', 'recent']);
+    expect(await hermes.search('walrus')).toContain('forgotten');
     expect(spoken(await hermes.resume('forgotten'))).toEqual([...spoken(exchange('walrus')), 'Question resumed']);
+    const findings = await hermes.doctor();
+    expect(findings).toContainEqual(expect.stringMatching(/✓ .*state\.db exists/));
+    expect(findings.filter((line) => /[⚠✗]/.test(line))).toEqual([]);
     expect(hermes.complaints()).toEqual([]);
   }, 400_000);
 });

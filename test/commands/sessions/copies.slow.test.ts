@@ -5,7 +5,7 @@ import { keeper } from '../../support/cli.js';
 import { fill, mountFilesystem } from '../../support/mount.js';
 import { describeWith } from '../../support/needs.js';
 import { scratch, writeFiles } from '../../support/root.js';
-import { buildStore, query } from '../../support/store.js';
+import { buildStore, execute, query } from '../../support/store.js';
 
 const run = (root, words, options) => keeper(root, words.split(' '), options);
 const RULES = 'keeper/rules.yaml';
@@ -16,7 +16,7 @@ function rootWith(files = {}, folder = scratch()) {
   const store = buildStore(root, {
     sessions: [{ id: 'old', source: 'cron', messages: [{ role: 'tool', content: OUTPUT }] }],
   });
-  return { root, isWhole: () => query(store, 'SELECT content FROM messages').includes(OUTPUT) };
+  return { root, store, isWhole: () => query(store, 'SELECT content FROM messages').includes(OUTPUT) };
 }
 
 test.each([
@@ -52,6 +52,17 @@ test.each([
   expect(isWhole()).toBe(false);
   expect((await run(root, 'sessions list --trash --json')).json().total).toBe(0);
 });
+
+test.each(['sessions prune', 'sessions slim --older-than 1d'])(
+  '"%s --yes" removes nothing from a store whose pins it cannot see',
+  async (words) => {
+    const { root, store, isWhole } = rootWith();
+    execute(store, 'ALTER TABLE sessions RENAME pinned TO starred');
+    const { code, stderr } = await run(root, `${words} --yes`);
+    expect([code, stderr, isWhole()]).toEqual([1, expect.stringContaining('leave out --yes'), true]);
+    expect((await run(root, words)).stdout).toContain('sessions.pinned is missing');
+  },
+);
 
 test('both ways at once is an error, and takes nothing', async () => {
   const { root, isWhole } = rootWith();
