@@ -124,7 +124,7 @@ async function hermesPart(
   const why = more ? `: it would also take ${more}` : pruner ? '' : ': its version could not be checked';
   return {
     arms,
-    words: `Only hermes-keeper prunes. Hermes's own pruner ${hermesPrunes ? 'is turned' : 'stays'} off${why}.`,
+    words: `Only hermes-keeper's service prunes. Hermes's own pruner ${hermesPrunes ? 'is turned' : 'stays'} off${why}.`,
   };
 }
 

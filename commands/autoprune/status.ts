@@ -53,7 +53,7 @@ export async function lookAtHermes(service: HostService, profile: Profile): Prom
 function hermesLines({ autoPrune, hermesPrunes, origin }: Policy, pruner: HermesPruner | undefined): Line[] {
   const at = pruner?.lastPrunedAt;
   const more = pruner?.takesMore ? ` It also takes ${takenByHermes(pruner)}.` : '';
-  if (autoPrune === 'on' && !hermesPrunes) return ["Only hermes-keeper prunes: Hermes's own pruner is off."];
+  if (autoPrune === 'on' && !hermesPrunes) return ["Only hermes-keeper's service prunes: Hermes's own pruner is off."];
   if (autoPrune === 'on') {
     const fix = more && origin !== 'managed' ? line` ${command('autoprune on')} leaves it to hermes-keeper alone.` : [];
     return [[`Hermes also prunes, and keeps no copy${at ? `: last on ${formatTime(at)}` : ''}.${more}`, ...fix]];

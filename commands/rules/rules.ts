@@ -14,7 +14,7 @@ import { didYouMean, splitWords } from '../input/words.js';
 import { isActive } from '../jobs.js';
 import { code, command, type Line, line, type Offer, type Reply, strong } from '../reply.js';
 import { applyStep, planStep, type Step, stepsFor } from './steps.js';
-import { isUndo, ruleInWords, spelled, standingCopyLine } from './words.js';
+import { forHowLong, isUndo, ruleInWords, spelled, standingCopyLine } from './words.js';
 
 const EXAMPLES = 'logs 100MB, dumps 3d, media on, sessions cron=7d, slim 30d, trash 30d, free 15% or summary weekly';
 const USUAL_TRASH = parseRule('trash', `${USUAL_TRASH_MS / DAY}d`) as Rule;
@@ -287,7 +287,9 @@ async function applyAll(planned: Step[], context: Context, stillHolds: (rule: Ru
       ),
       ...(planned.some(({ rule }) => rule.name !== planned[0]?.rule.name) ? ruleLines(steps) : []),
       ...(wentForGood ? ['No copy was kept.'] : []),
-      ...offers.map(({ argv }) => line`Undo: ${command(argv.join(' '))}`),
+      ...offers.map(
+        ({ argv }) => line`The trash keeps a copy${forHowLong(context.settings)}. Undo: ${command(argv.join(' '))}`,
+      ),
     ],
     offers,
     outcome: problems.length > 0 ? 'partial' : 'done',

@@ -43,7 +43,9 @@ export function ruleInWords(rule: Rule): string {
     case 'slim':
       return `replace pictures and long tool output with a note after ${age}`;
     case 'trash':
-      return age ? `keep a copy of removed conversations for ${age}` : 'delete conversations for good, with no copy';
+      return age
+        ? `keep a copy of removed conversations for ${age}`
+        : 'keep no copy, so what is pruned or slimmed goes for good';
     case 'free':
       return `under ${rule.share ? rule.value : formatBytes(rule.bytes)} free, clear what loses nothing and run the rules at once`;
     case 'summary':

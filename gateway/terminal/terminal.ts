@@ -108,9 +108,10 @@ export function withKeys(plan: Reply): Reply {
 }
 
 export const withoutAsking: Ask = async (plan) => {
-  const ways = plan.confirm?.choices.map(
-    ({ label, flags }) => `${['yes', ...flags].map((flag) => `--${flag}`).join(' ')} to ${label.toLowerCase()}`,
-  );
+  const ways = plan.confirm?.choices.map(({ label, flags }, index) => {
+    const needed = ['yes', ...(index > 0 ? flags : [])];
+    return `${needed.map((flag) => `--${flag}`).join(' ')} to ${label.toLowerCase()}`;
+  });
   const footer = [...(plan.footer ?? []), `Nothing was changed. Add ${ways?.join(', or ') || '--yes to go ahead'}.`];
   return { ...plan, footer, outcome: 'usage', data: { ...plan.data, confirmed: false } };
 };
