@@ -3,7 +3,6 @@ import { promptColumns, storedBytes } from '../trash/rows.js';
 import { type Conversation, idsOf } from './conversations.js';
 import { PLAUSIBLE } from './filters.js';
 import { keepingIndex } from './index-writes.js';
-import { policyFinder } from './policies.js';
 import { resultFinder, trimResults } from './results.js';
 import { DEPENDENTS, hasColumn } from './schema.js';
 import type { Store } from './store.js';
@@ -57,10 +56,10 @@ export function batchPicker(
     )
     .pluck();
 
-  const [policiesOf, resultsOf] = [policyFinder(store), resultFinder(store)];
+  const resultsOf = resultFinder(store);
 
   /** Each session's newest message dates it, so those go last: cut short by a kill, it still matches the same rule. */
-  const take = (ids: string[], budget: Budget): Budget & Rows & { partial: boolean } => {
+  const take = (ids: string[], policyBytes: number, budget: Budget): Budget & Rows & { partial: boolean } => {
     const rows: Rows = { messageIds: [], resultKeys: [] };
     const last: number[] = [];
     let [cost, bytes] = [0, 0];
@@ -82,7 +81,6 @@ export function batchPicker(
       }
     }
     const own = ids.length * SESSION_COST;
-    const policyBytes = policiesOf(ids).reduce((sum, policy) => sum + policy.bytes, 0);
     return {
       messageIds: rows.messageIds.concat(last),
       resultKeys: rows.resultKeys,
@@ -102,7 +100,7 @@ export function batchPicker(
         batch.cost += ids.length * SESSION_COST;
       } else {
         const left = { cost: budget.cost - batch.cost, bytes: budget.bytes - batchBytes };
-        const { cost, bytes, partial, ...rows } = take(ids, left);
+        const { cost, bytes, partial, ...rows } = take(ids, conversation.policyBytes ?? 0, left);
         // A conversation is split only if it does not fit in a batch of its own.
         if (partial) return batch.cost === 0 ? { ...batch, taken: [{ conversation, ...rows }], cost, partial } : batch;
         batch.taken.push({ conversation, ...rows });

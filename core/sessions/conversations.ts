@@ -38,6 +38,8 @@ export interface Conversation {
   hold?: Hold;
   /** Its messages may go, but its rows must stay for Hermes to retire. */
   anchored: boolean;
+  /** The size of its policies. Only a recheck reads that. */
+  policyBytes?: number;
 }
 
 /** What a person is told of a conversation. Plain JSON. */

@@ -2,7 +2,7 @@
  * Hermes stores a policy for every local chat and every cron run. It names the sessions that make up the chat, and
  * holds a copy of the config, so a store may have gigabytes of them. They are all read once for each connection.
  */
-import { type Db, pragmaNumber } from '../sqlite/open.js';
+import type { Db } from '../sqlite/open.js';
 import { hasColumn } from './schema.js';
 import type { Store } from './store.js';
 
@@ -25,10 +25,10 @@ class PolicyIndex {
   private readonly byKey;
   private readonly newestFirst;
   private readonly chatOf;
+  private readonly dataVersion;
   private version?: number;
 
-  constructor(private readonly store: Store) {
-    const { db, schema } = store;
+  constructor({ db, schema }: Store) {
     // A value that is not JSON names nothing, as for Hermes.
     this.byKey = db
       .prepare<[string], [number, string, number]>(
@@ -43,6 +43,7 @@ class PolicyIndex {
       .raw();
     const chat = hasColumn(schema, 'sessions', 'chat_id') ? 'chat_id' : 'id';
     this.chatOf = db.prepare<[string], unknown>(`SELECT ${chat} FROM sessions WHERE id = ?`).pluck();
+    this.dataVersion = db.prepare<[], number>('PRAGMA data_version').pluck();
     this.catchUp();
   }
 
@@ -72,7 +73,7 @@ class PolicyIndex {
 
   /** A new row is numbered above all others, so every policy that has appeared since comes before the known ones. */
   private catchUp(): void {
-    const version = pragmaNumber(this.store.db, 'data_version');
+    const version = this.dataVersion.get();
     if (version === this.version) return;
     const isNew = ([rowid, key]: [number, string]): boolean => this.known.get(key)?.rowid !== rowid;
     const newest = this.newestFirst.all(NEWEST);

@@ -159,8 +159,10 @@ export function rechecker(store: Store, rule: Clause, work: Work): (ids: string[
     const planned = new Set(ids);
     if (ids.some((id) => continuations.all(id).some((child) => !planned.has(child)))) return undefined;
     const sessions = ids.flatMap((id) => byId({ id, now: work.now() / SECOND }));
-    const groups = policiesOf(ids).map(({ group }) => group);
+    const policies = policiesOf(ids);
+    const groups = policies.map(({ group }) => group);
     const [conversation] = intoConversations(sessions, { groups, isRouted: routes() });
-    return conversation?.sessions.length === ids.length ? conversation : undefined;
+    if (conversation?.sessions.length !== ids.length) return undefined;
+    return { ...conversation, policyBytes: policies.reduce((sum, { bytes }) => sum + bytes, 0) };
   };
 }

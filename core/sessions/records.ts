@@ -27,8 +27,14 @@ export function isReferenced(schema: Schema): string {
   return `(${['FALSE', ...tests].join(' OR ')}) IS TRUE`;
 }
 
-function routesInStore({ db, schema }: Store): Set<unknown> {
-  const sql = "SELECT entry_json ->> '$.session_id' FROM gateway_routing WHERE json_valid(entry_json)";
+/** Every local chat and cron run has a route with a key like this. It moves only together with the chat's policy. */
+const LOCAL_ROUTE = 'agent:*:local:*';
+
+function routesInStore({ db, schema }: Store, local: boolean): Set<unknown> {
+  // The inner query reads only the index of keys.
+  const sql = `SELECT entry_json ->> '$.session_id' FROM gateway_routing
+    WHERE rowid IN (SELECT rowid FROM gateway_routing WHERE (session_key GLOB '${LOCAL_ROUTE}') IS ${local ? '' : 'NOT'} TRUE)
+      AND json_valid(entry_json)`;
   return new Set(schema.tables.has('gateway_routing') ? db.prepare(sql).pluck().all() : []);
 }
 
@@ -38,21 +44,26 @@ function routesInFile(path: string): Set<unknown> {
   return new Set(entries.map((entry) => entry?.session_id));
 }
 
+type Named = Pick<Set<unknown>, 'has'>;
+
 /**
  * Gives a function that gives a test of whether a route names a session, as of about that moment. No index finds a
- * session's route, so they are all read, but only when the test is used and they may have changed.
+ * session's route, so they are all read when the test is first used. The local ones, which may be very many, are
+ * read only then, and the others whenever they may have changed.
  */
 export function routeFinder(store: Store, settings: RootSettings): () => Records['isRouted'] {
   const hasLedger = LEDGER.some(([table]) => store.schema.tables.has(table));
   let path: string | undefined;
   let inStore = { version: -1, ids: new Set<unknown>() };
+  let local: Set<unknown> | undefined;
   let inFile = { stamp: '', ids: new Set<unknown>() };
-  const fromStore = (): Set<unknown> => {
+  const fromStore = (): Named => {
     const version = pragmaNumber(store.db, 'data_version');
-    if (version !== inStore.version) inStore = { version, ids: routesInStore(store) };
-    return inStore.ids;
+    if (version !== inStore.version) inStore = { version, ids: routesInStore(store, false) };
+    local ??= routesInStore(store, true);
+    return { has: (id) => inStore.ids.has(id) || Boolean(local?.has(id)) };
   };
-  const fromFile = (): Pick<Set<unknown>, 'has'> => {
+  const fromFile = (): Named => {
     try {
       path ??= join(transcriptFolder(settings, store.profile).path, 'sessions.json');
       const stat = unlessMissing(() => statSync(path as string, { throwIfNoEntry: false }));
@@ -65,7 +76,7 @@ export function routeFinder(store: Store, settings: RootSettings): () => Records
     }
   };
   return () => {
-    let [stored, filed]: Pick<Set<unknown>, 'has'>[] = [];
+    let [stored, filed]: Named[] = [];
     return ({ id, open }) => {
       // Before the ledger, Hermes's own prune left the route of an ended session behind too.
       if (!open && !hasLedger) return false;

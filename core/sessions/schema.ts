@@ -40,7 +40,7 @@ const ESSENTIAL_COLUMNS: Record<string, string[]> = {
   session_turn_leases: ['conversation_id', 'expires_at'],
   session_admissions: ['target_session_id', 'status'],
   worker_executions: ['session_id', 'status'],
-  gateway_routing: ['entry_json'],
+  gateway_routing: ['session_key', 'entry_json'],
   state_meta: ['key', 'value'],
   session_model_usage: ['session_id'],
   telegram_dm_topic_bindings: ['session_id'],

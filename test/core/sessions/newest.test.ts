@@ -116,17 +116,19 @@ describe('among many policies', () => {
     return parsed;
   }
 
-  test('a recheck after Hermes has written reads few of them, and no route that it does not need', async () => {
-    const routes = `INSERT INTO gateway_routing SELECT id, json_object('session_id', id) FROM sessions WHERE id <> 'old'`;
+  test('a recheck after Hermes has written reads few of them, and none of their routes', async () => {
+    const routes = `INSERT INTO gateway_routing SELECT 'agent:main:local:dm:' || id, json_object('session_id', id)
+      FROM sessions WHERE source = 'cron'`;
     const { path, ask } = rootWith(store());
     execute(path, routes);
     await readStore(ask().profile, (opened) => {
       const parsed = countParsed(opened);
       const recheck = rechecker(opened, NO_RULE, ask());
-      recheck(['run-0']);
+      recheck(['old']);
       execute(path, policy(['new']));
       parsed.values = 0;
       expect(recheck(['run-1'])).toMatchObject({ anchored: true, hold: undefined });
+      expect(recheck(['old'])).toMatchObject({ anchored: false });
       expect(parsed.values).toBeGreaterThan(0);
       expect(parsed.values).toBeLessThan(100);
     });
@@ -154,6 +156,27 @@ describe('among many policies', () => {
       expect(recheck(['old'])).toMatchObject({ anchored: false, hold: undefined });
       execute(path, sql);
       expect(recheck(['old'])).toMatchObject({ hold: 'linked' });
+    });
+  });
+
+  test.each([
+    [
+      'a local route',
+      "INSERT INTO gateway_routing VALUES ('agent:main:local:dm:x', json_object('session_id', 'old'))",
+      '',
+    ],
+    [
+      'a route that moves to it meanwhile',
+      "INSERT INTO gateway_routing VALUES ('agent:main:telegram:dm:1', '{}')",
+      "UPDATE gateway_routing SET entry_json = json_object('session_id', 'old')",
+    ],
+  ])('a session with no policy keeps its row for %s', async (_, before, meanwhile) => {
+    const { path, ask } = rootWith({ sessions: [{ id: 'old' }, { id: 'other' }], sql: before });
+    await readStore(ask().profile, (opened) => {
+      const recheck = rechecker(opened, NO_RULE, ask());
+      expect(recheck(['other'])).toMatchObject({ anchored: false });
+      execute(path, meanwhile);
+      expect(recheck(['old'])).toMatchObject({ anchored: true });
     });
   });
 
