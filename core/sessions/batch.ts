@@ -35,8 +35,8 @@ export interface Budget {
 const SESSION_COST = 4000;
 /** About what the names and short values of a message take in a copy, before it is zipped. */
 const ROW_BYTES = 600;
-/** A policy or a result is in no index, but it is parsed several times under the lock. */
-const COST_PER_RECORD_BYTE = 0.2;
+/** A policy or a result is in no index, but it is parsed again under the lock. */
+const COST_PER_RECORD_BYTE = 0.1;
 
 /** Gives a function that fills a batch from planned conversations, judging each again. Call it in a transaction. */
 export function batchPicker(

@@ -3,13 +3,18 @@
  * holds a copy of the config, so a store may have gigabytes of them. They are all read once for each connection.
  */
 import type { Db } from '../sqlite/open.js';
+import { KiB } from '../units.js';
 import { hasColumn } from './schema.js';
 import type { Store } from './store.js';
 
 export const POLICY_PREFIX = 'gateway.local_policy.v1:';
-const POLICIES = `state_meta WHERE key GLOB '${POLICY_PREFIX}*'`;
-/** The policies of the chats in use are among the newest. This many are read again whenever Hermes has written. */
-const NEWEST = 64;
+/** When Hermes has written, this many of the table's last rows are looked at. `seen` of them prove that none was missed. */
+const TAIL = { rows: 128, seen: 8 };
+/** The chats in use have the newest policies, so this much of those is read again too. */
+const REREAD_BYTES = 256 * KiB;
+
+/** A row of `state_meta`. */
+type Place = [rowid: number, key: string, bytes: number];
 
 export interface Policy {
   key: string;
@@ -23,10 +28,12 @@ class PolicyIndex {
   /** The keys of the policies that name a session and are not stored under its id. */
   private readonly others = new Map<string, Set<string>>();
   private readonly byKey;
-  private readonly newestFirst;
+  private readonly lastRows;
+  private readonly everyPolicy;
   private readonly chatOf;
   private readonly dataVersion;
   private version?: number;
+  private tail = new Map<number, string>();
 
   constructor({ db, schema }: Store) {
     // A value that is not JSON names nothing, as for Hermes.
@@ -38,8 +45,13 @@ class PolicyIndex {
          FROM state_meta WHERE key = ?`,
       )
       .raw();
-    this.newestFirst = db
-      .prepare<[number], [number, string]>(`SELECT rowid, key FROM ${POLICIES} ORDER BY +rowid DESC LIMIT ?`)
+    this.lastRows = db
+      .prepare<[], Place>(
+        `SELECT rowid, key, octet_length(value) FROM state_meta ORDER BY rowid DESC LIMIT ${TAIL.rows}`,
+      )
+      .raw();
+    this.everyPolicy = db
+      .prepare<[], Place>(`SELECT rowid, key, 0 FROM state_meta WHERE key GLOB '${POLICY_PREFIX}*' ORDER BY +rowid`)
       .raw();
     const chat = hasColumn(schema, 'sessions', 'chat_id') ? 'chat_id' : 'id';
     this.chatOf = db.prepare<[string], unknown>(`SELECT ${chat} FROM sessions WHERE id = ?`).pluck();
@@ -71,16 +83,26 @@ class PolicyIndex {
       .filter(({ group }) => group.some((id) => wanted.has(id)));
   }
 
-  /** A new row is numbered above all others, so every policy that has appeared since comes before the known ones. */
+  /**
+   * This runs under the write lock, so its time must not grow with the store. A new row is numbered above all others.
+   * So while the table's tail still has rows that it had before, every new policy is in that tail.
+   */
   private catchUp(): void {
     const version = this.dataVersion.get();
     if (version === this.version) return;
-    const isNew = ([rowid, key]: [number, string]): boolean => this.known.get(key)?.rowid !== rowid;
-    const newest = this.newestFirst.all(NEWEST);
-    const older = newest.length === NEWEST && newest.every(isNew) ? this.newestFirst.all(-1).slice(NEWEST) : [];
-    // One at a time, because a long read would hold up Hermes's checkpoints. Oldest first is their order on the disk.
-    for (const [, key] of [...newest, ...older.filter(isNew)].reverse()) this.read(key);
-    this.version = version;
+    const tail = this.lastRows.all();
+    const overlaps = tail.filter(([rowid, key]) => this.tail.get(rowid) === key).length >= TAIL.seen;
+    const newest = tail.filter(([, key]) => String(key).startsWith(POLICY_PREFIX));
+    let bytes = 0;
+    for (const [, key, itsBytes] of newest) {
+      bytes += itsBytes;
+      if (bytes <= REREAD_BYTES) this.read(key);
+    }
+    // One at a time, because a long read would hold up Hermes's checkpoints.
+    for (const [rowid, key] of overlaps ? newest : this.everyPolicy.all()) {
+      if (this.known.get(key)?.rowid !== rowid) this.read(key);
+    }
+    [this.version, this.tail] = [version, new Map(tail.map(([rowid, key]) => [rowid, key]))];
   }
 
   private read(key: string): Policy | undefined {

@@ -27,13 +27,13 @@ export function isReferenced(schema: Schema): string {
   return `(${['FALSE', ...tests].join(' OR ')}) IS TRUE`;
 }
 
-/** Every local chat and cron run has a route with a key like this. It moves only together with the chat's policy. */
-const LOCAL_ROUTE = 'agent:*:local:*';
+/** Every local chat and cron run has a route with this in its key. It moves only together with the chat's policy. */
+const LOCAL_ROUTE = ':local:';
 
 function routesInStore({ db, schema }: Store, local: boolean): Set<unknown> {
   // The inner query reads only the index of keys.
   const sql = `SELECT entry_json ->> '$.session_id' FROM gateway_routing
-    WHERE rowid IN (SELECT rowid FROM gateway_routing WHERE (session_key GLOB '${LOCAL_ROUTE}') IS ${local ? '' : 'NOT'} TRUE)
+    WHERE rowid IN (SELECT rowid FROM gateway_routing WHERE instr(session_key, '${LOCAL_ROUTE}') IS ${local ? '' : 'NOT'} TRUE)
       AND json_valid(entry_json)`;
   return new Set(schema.tables.has('gateway_routing') ? db.prepare(sql).pluck().all() : []);
 }

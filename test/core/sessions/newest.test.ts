@@ -57,8 +57,10 @@ describe('a local chat', () => {
     const { path, ask } = rootWith(store);
     await runJob(sessionsPrune, ask({ flags: ['trash'] }));
     expect(integrityProblems(path)).toEqual([]);
-    const { data } = await sessionsList.run(ask({ flags: ['trash'], values: { source: 'desktop' } }));
-    expect(data.conversations).toMatchObject([{ id: 'desktop', source: 'desktop' }]);
+    const from = async (source: string) =>
+      (await sessionsList.run(ask({ flags: ['trash'], values: { source } }))).data.conversations;
+    expect(await from('desktop')).toMatchObject([{ id: 'desktop', source: 'desktop' }]);
+    expect(await from('local')).toHaveLength(3);
   });
 
   test('that never ended keeps its row, though its surface is one whose sessions Hermes closes', async () => {
@@ -119,7 +121,7 @@ describe('among many policies', () => {
   test('a recheck after Hermes has written reads few of them, and none of their routes', async () => {
     const routes = `INSERT INTO gateway_routing SELECT 'agent:main:local:dm:' || id, json_object('session_id', id)
       FROM sessions WHERE source = 'cron'`;
-    const { path, ask } = rootWith(store());
+    const { path, ask } = rootWith(store('x'.repeat(10_000)));
     execute(path, routes);
     await readStore(ask().profile, (opened) => {
       const parsed = countParsed(opened);
@@ -130,7 +132,7 @@ describe('among many policies', () => {
       expect(recheck(['run-1'])).toMatchObject({ anchored: true, hold: undefined });
       expect(recheck(['old'])).toMatchObject({ anchored: false });
       expect(parsed.values).toBeGreaterThan(0);
-      expect(parsed.values).toBeLessThan(100);
+      expect(parsed.values).toBeLessThan(40);
     });
   });
 

@@ -1,6 +1,8 @@
 /** The results in Hermes's ledger, which hold a second copy of every turn's tool output. */
+import { createHash } from 'node:crypto';
 import { sessionsList } from '../../../commands/sessions/list.js';
 import { sessionsPrune } from '../../../commands/sessions/prune.js';
+import { sessionsRestore } from '../../../commands/sessions/restore.js';
 import { sessionsStats } from '../../../commands/sessions/stats.js';
 import { batchPicker } from '../../../core/sessions/batch.js';
 import { rechecker } from '../../../core/sessions/reader.js';
@@ -12,6 +14,7 @@ import { execute, query, runJob } from '../../support/store.js';
 
 const results = (path: string): string[] =>
   query(path, "SELECT value FROM state_meta WHERE key GLOB 'gateway.admission.result.v1.*' ORDER BY key");
+const digest = (path: string): string => createHash('sha256').update(results(path).join()).digest('hex');
 const TRIMMED = '{"result":{"final_response":"Done.","messages":[]},"usage":{"tokens":7}}';
 const REPLY = {
   final_response: 'Done.',
@@ -81,17 +84,29 @@ test('the results of a conversation that stays are left alone', async () => {
   expect(results(path)).toEqual([TRIMMED, ...others]);
 });
 
+test.each([
+  ['changed', `UPDATE state_meta SET value = '{"result":{"messages":[]}}' WHERE key GLOB '*result*'`],
+  ['retired', 'DELETE FROM session_admissions; DELETE FROM sessions'],
+])('a restore leaves a result that Hermes has %s since', async (_, sql) => {
+  const { path, ask } = rootWith({ sessions: [{ id: 'a' }], sql: NEWEST + turn('a', '1', resultWith('output')) });
+  const { trash } = (await runJob(sessionsPrune, ask())).data;
+  execute(path, sql);
+  const left = results(path);
+  await runJob(sessionsRestore, ask({ values: { job: trash.job } }));
+  expect([results(path), query(path, 'SELECT count(*) FROM messages')]).toEqual([left, [3]]);
+});
+
 describe.each([
   ['with messages', 3],
   ['that was emptied before', 0],
 ])('a conversation %s and megabytes of results', (_, messages) => {
-  const turns = Array.from({ length: 8 }, (_, n) => turn('a', `a${n}`, resultWith(output(n, MiB))));
+  const turns = Array.from({ length: 8 }, (_, n) => turn('a', `a${n}`, resultWith(output(n, MiB / 2))));
   const store = {
     sessions: [
       { id: 'a', messages },
       { id: 'recent', age: 1 },
     ],
-    sql: NEWEST + turns.join('') + turn('recent', 'r', resultWith(output('r', 2 * MiB))),
+    sql: NEWEST + turns.join('') + turn('recent', 'r', resultWith(output('r', MiB))),
   };
 
   test('is listed, advised and planned at what its prune frees', async () => {
@@ -110,11 +125,37 @@ describe.each([
     }
   });
 
+  test('has them all again after a restore', async () => {
+    const { path, ask } = rootWith(store);
+    const before = digest(path);
+    const { reply, plan } = await sessionsPrune.plan(ask());
+    const { trash } = (await sessionsPrune.apply(plan, ask())).data;
+    expect(reply.data.trashBytes / trash.bytes).toBeCloseTo(1, 0);
+    expect(digest(path)).not.toBe(before);
+    await runJob(sessionsRestore, ask({ values: { job: trash.job } }));
+    expect(digest(path)).toBe(before);
+  });
+
+  test.each([[[]], [['for-good']]])('with flags %j, has them all again if the job fails midway', async (flags) => {
+    const { path, ask } = rootWith(store);
+    const before = digest(path);
+    let failed = false;
+    const progress = (): void => {
+      if (results(path).includes(TRIMMED) && !failed) {
+        failed = true;
+        throw new Error('failed');
+      }
+    };
+    const { data } = await runJob(sessionsPrune, ask({ flags, progress }));
+    expect(data).toMatchObject({ putBack: ['a'], removed: 0 });
+    expect(digest(path)).toBe(before);
+  });
+
   test('is spread over batches', async () => {
     const { ask } = rootWith(store);
     const batch = await readStore(ask().profile, (opened) => {
       const pick = batchPicker(opened, rechecker(opened, { sql: 'NULL', values: {} }, ask()));
-      return pick([['a']], { cost: Number.POSITIVE_INFINITY, bytes: 2.5 * MiB });
+      return pick([['a']], { cost: Number.POSITIVE_INFINITY, bytes: 1.25 * MiB });
     });
     expect(batch).toMatchObject({ partial: true, taken: [{ messageIds: [], resultKeys: { length: 3 } }] });
   });
