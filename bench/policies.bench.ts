@@ -14,7 +14,7 @@ import { keeper } from './whole-command.js';
 
 const RUNS = Math.ceil(20_000 * Number(process.env.BENCH_SCALE ?? 1));
 
-export function storeWith(root: string, policyBytes: number): string {
+function storeWith(root: string, policyBytes: number): string {
   const ids = Array.from({ length: RUNS }, (_, n) => `cron_${output(n, 7)}_${n}`);
   const messages = [{ content: 'Run the nightly report' }, { role: 'assistant', content: 'Nothing has changed' }];
   const sessions = ids.flatMap((id, n) => [

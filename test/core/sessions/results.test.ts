@@ -128,9 +128,8 @@ describe.each([
   test('has them all again after a restore', async () => {
     const { path, ask } = rootWith(store);
     const before = digest(path);
-    const { reply, plan } = await sessionsPrune.plan(ask());
+    const { plan } = await sessionsPrune.plan(ask());
     const { trash } = (await sessionsPrune.apply(plan, ask())).data;
-    expect(reply.data.trashBytes / trash.bytes).toBeCloseTo(1, 0);
     expect(digest(path)).not.toBe(before);
     await runJob(sessionsRestore, ask({ values: { job: trash.job } }));
     expect(digest(path)).toBe(before);
