@@ -1,5 +1,5 @@
 import type { Resource } from '../core/advisor/warning.js';
-import { type Item, removals, totalBytes, totalItems } from '../core/cleaner.js';
+import { type Candidate, type Item, removals, totalBytes, totalItems } from '../core/cleaner.js';
 import type { PrunableHistory } from '../core/cleaners/history.js';
 import type { Leaves } from '../core/cleaners/leaves.js';
 import { hasWork, type KindTotal, type ReclaimPlan, type ReclaimReceipt } from '../core/cleaners/reclaim.js';
@@ -66,7 +66,7 @@ export function planReply(review: Review, context: Context, diskIsShort: boolean
   const free = review.resource === 'inodes' ? roomForFiles(context) : `${formatBytes(review.freeBytes)} is free now`;
   const loss = active.every(({ tier }) => tier === 1) ? ', losing nothing' : '';
   const costly = active.filter(({ tier }) => tier === 2);
-  const largest = largestFirst(costly.flatMap(({ plan }) => removals(plan)));
+  const largest = largestFirst(costly.flatMap(({ plan }) => removals(plan)).filter((item) => !isOnlyCopy(item)));
 
   const essential: Block[] = [
     ...(leads ? [line`Most to gain: ${strong(best.amount)} of ${best.what}. ${commandOf(best)}`] : []),
@@ -78,6 +78,7 @@ export function planReply(review: Review, context: Context, diskIsShort: boolean
       context,
     ),
     ...shortOfTarget(targetBytes - estimatedBytes),
+    ...onlyCopyLines(review, context),
     ...(costly.some(({ name }) => name === 'worktrees') ? [ABOUT_WORKTREES] : []),
     ...(best || active.length > 0 ? [] : [line`${command('disk')} shows what else fills the disk.`]),
   ];
@@ -94,6 +95,7 @@ export function planReply(review: Review, context: Context, diskIsShort: boolean
         active.length === 0 && unseen > 0 && unseenLine(unseen),
         active.length === 0 &&
           kept[0] &&
+          !kept.some(isOnlyCopy) &&
           line`Kept ${code(pathIn(kept[0], context))}: ${discreet(kept[0].reason, context)}.`,
         next.length > 1 && `Also: ${listOf(next.slice(1).map(({ what, amount }) => `${what} (${amount})`))}.`,
       ]);
@@ -137,6 +139,7 @@ export function receiptReply(review: Review, receipt: ReclaimReceipt, context: C
       context,
     ),
     ...shortOfTarget((review.targetBytes ?? 0) - releasedBytes),
+    ...onlyCopyLines(review, context, receipt),
     ...byReason(FAILED_HEADING, failed, context, all ? Number.POSITIVE_INFINITY : 1),
   ];
   const skips = byReason('Skipped:', skipped, context, all ? Number.POSITIVE_INFINITY : 1);
@@ -165,6 +168,20 @@ export function receiptReply(review: Review, receipt: ReclaimReceipt, context: C
 function gainedRoomForStores({ steps, freeBytes }: Review, freed: number): boolean {
   const stores = steps.find(({ name }) => name === 'optimize')?.plan.candidates ?? [];
   return freed > freeBytes && stores.some(({ verdict }) => verdict === 'keep');
+}
+
+const isOnlyCopy = (item: Item): boolean => 'onlyCopy' in item && item.onlyCopy === true;
+
+/** A backup that alone holds some conversations is never kept or deleted in silence. */
+function onlyCopyLines({ steps }: Review, context: Context, receipt?: ReclaimReceipt): Line[] {
+  const copies = steps.flatMap(({ plan }) => plan.candidates).filter(isOnlyCopy);
+  const goes = ({ name, verdict }: Candidate): boolean =>
+    receipt ? receipt.done.some((item) => item.name === name) : verdict === 'remove';
+  const show = (copy: Candidate): Line =>
+    goes(copy)
+      ? line`${code(pathIn(copy, context))} ${receipt ? 'was' : 'is'} ${strong(copy.reason)}.`
+      : line`Kept ${code(pathIn(copy, context))}: ${copy.reason}. Only ${code('--path')} can delete it.`;
+  return listed(copies, show, 1);
 }
 
 function section(heading: string, lines: Line[]): Block[] {

@@ -40,6 +40,7 @@ export const reclaim: JobCommand<Review> = {
     { name: 'only', value: 'KIND', repeats: true, summary: 'Clear this kind and no other', filter: true },
     { name: 'path', value: 'PATH', summary: 'Clear only at or under this path in the data root', filter: true },
     ...LIMIT_OPTIONS.map((option) => ({ ...option, filter: true })),
+    { name: 'assume-idle', summary: 'Go ahead although a process that cannot be seen may be using it' },
     { name: 'all', summary: 'Show every detail. It clears nothing more' },
   ],
   scope: 'root',
@@ -60,7 +61,11 @@ export const reclaim: JobCommand<Review> = {
       resource: scarcest(disk),
       freeBytes: disk.freeBytes,
       limitArgs: argsFor(LIMIT_OPTIONS, context),
-      argv: ['reclaim', ...argsFor(reclaim.options ?? [], context)],
+      argv: [
+        'reclaim',
+        ...argsFor(reclaim.options ?? [], context),
+        ...(options.limits?.assumeIdle ? ['--assume-idle'] : []),
+      ],
     };
     return { plan: active ? review : undefined, reply: planReply(review, context, short) };
   },
@@ -127,6 +132,7 @@ function limitsOf({ values, flags, settings: { root } }: Context): Limits {
     logTailBytes: read('log-tail', parseSize),
     olderThanMs: read('older-than', parseDuration),
     within: values.path === undefined ? undefined : resolve(root, values.path),
+    assumeIdle: flags.includes('assume-idle') || undefined,
     listsAll: flags.includes('json') || undefined,
   };
   const [logBytes, tailBytes] = [logLimit(root, limits), limits.logTailBytes ?? 0];

@@ -24,7 +24,7 @@ export const SELECTION: Pick<Declaration, 'argument' | 'options'> = {
       summary: 'Only this repository: a known one, or any path in a terminal',
       filter: true,
     },
-    { name: 'assume-idle', summary: 'Go ahead although a process that cannot be inspected may be in a tree' },
+    { name: 'assume-idle', summary: 'Go ahead although a process that cannot be seen may be in a tree' },
     { name: 'all', summary: 'Show every tree and every detail' },
   ],
 };
@@ -97,7 +97,6 @@ export function planReply(plan: WorktreePlan, context: Context): Reply {
     offers.push({ label, argv });
     footer.push(line`${lead}: ${command(joinWords(argv))}`);
   };
-  if (going.length > 0 && !plan.seesAllProcesses && !plan.rules.assumeIdle) footer.push(IN_A_CONTAINER);
   if (going.length === 0 && kept.some(({ unseen }) => unseen)) {
     suggest('Nobody is using them', 'If nobody is working in them', sameSelection('prune', context, '--assume-idle'));
   }
@@ -114,8 +113,6 @@ export function planReply(plan: WorktreePlan, context: Context): Reply {
     data: plan,
   };
 }
-
-const IN_A_CONTAINER = "The host's processes cannot be seen from this container. If a tree is in use, add --keep NAME.";
 
 function headline({ repos, candidates, estimatedBytes }: WorktreePlan, going: Tree[], context: Context): Line {
   if (going.length > 0) {

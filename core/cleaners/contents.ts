@@ -25,6 +25,8 @@ export interface Member {
   isSound(): Promise<boolean>;
   /** Its bytes, where they can be had alone. It throws at the end if they fail their checksum. */
   read?(): AsyncIterable<Buffer>;
+  /** Where it is a file of its own, which SQLite can open. */
+  path?: string;
 }
 
 /** Lists one backup. It throws if that could leave a file out. A `quick` listing opens no archive inside it. */
@@ -43,17 +45,22 @@ export const folderContents: MemberLister = async (folder, signal, quick) => {
   if (!(await visitTree(folder, ({ path, entry }) => isFile(entry) && paths.push(path), { signal }))) {
     throw new Error('part of it is unreadable');
   }
-  const { files, failed_dbs, oversized_skipped } = manifestIn(folder);
-  const leftOut = [failed_dbs, oversized_skipped].flat();
+  const [{ files }, leftOut] = [manifestIn(folder), leftOutOf(folder)];
   const members: Member[][] = [];
   for (const path of paths) {
     const member = fileMember(path.slice(folder.length + 1), path, signal);
     const asWritten = !leftOut.includes(member.name) && (files?.[member.name] ?? member.bytes) === member.bytes;
     if (member.name === 'skills.tar.gz' && !quick) members.push(await tarContents(path, signal));
-    else members.push([asWritten ? member : { name: member.name, bytes: member.bytes, isSound: never }]);
+    else members.push([asWritten ? member : { ...member, isSound: never, read: undefined }]);
   }
   return members.flat();
 };
+
+/** What Hermes could not copy into a snapshot, or found too large. */
+export function leftOutOf(folder: string): unknown[] {
+  const { failed_dbs, oversized_skipped } = manifestIn(folder);
+  return [failed_dbs ?? [], oversized_skipped ?? []].flat();
+}
 
 function manifestIn(folder: string): {
   files?: Record<string, number>;
@@ -73,7 +80,7 @@ function fileMember(name: string, path: string, signal: AbortSignal): Member {
   const read = (): Readable => createReadStream(onDisk(path), { signal, highWaterMark: MiB });
   const isSound = async (): Promise<boolean> =>
     (await isWhatItsNameSays(name, bytes, read())) && (!isDatabase(name) || (await hasEveryPage(path, signal)));
-  return { name, bytes, isSound, read };
+  return { name, bytes, isSound, read, path };
 }
 
 /** A file may be odd in the home itself, such as a `.db` that is not SQLite's. Then only the same bytes prove a copy. */

@@ -1,24 +1,26 @@
-/** Backups and damaged copies. One goes only when newer ones that stay are proven, by reading, to hold all of it. */
+/** Backups and damaged copies. One goes only when reading shows that what stays can stand in for it. */
 import { lstatSync } from 'node:fs';
-import { join } from 'node:path';
+import { dirname, join } from 'node:path';
+import { codeOf } from '../errors.js';
 import { isFolder } from '../system/folder.js';
 import { onDisk, type PathEntry } from '../system/tree.js';
 import { DAY, KiB, MiB } from '../units.js';
 import { configured, surplus } from './ages.js';
-import { areSame, isDatabase, type Member, type MemberLister } from './contents.js';
+import { areSame, folderContents, isDatabase, leftOutOf, type Member, type MemberLister } from './contents.js';
 import { isPresent, peek } from './listing.js';
+import { lossesIn } from './losses.js';
 import { damageOf, headerOf, walFrames } from './pages.js';
-import { type Folder, listIn, type PlaceRule } from './places.js';
-import { keep, unchecked, type Verdict } from './sweep.js';
+import { type Folder, type Judge, listIn, type PlaceRule } from './places.js';
+import { keep, remove, unchecked, type Verdict } from './sweep.js';
 
 /** An outline reads about this much of a series, and takes the rest to be sound. */
 const QUICK_BYTES = 8 * MiB;
 /** A larger zip can list hundreds of thousands of files, so an outline does not open it. */
 const QUICK_LIST_BYTES = 256 * MiB;
 const SAME_DAMAGE_WITHIN_MS = 14 * DAY;
-const SIDECAR = /-(wal|shm|journal)$/;
+/** A zip holds the store of every profile. */
+const STORE = /^(profiles\/[\w-]+\/)?state\.db$/;
 const WAL = { mark: /^377f068[23]/, headerBytes: 32 };
-export const DAMAGED_STORE = 'state.db.malformed-backup-<stamp>';
 
 /** What Hermes itself throws away or makes anew. No two backups have the same of these, and nobody restores them. */
 const DISPOSABLE = new RegExp(
@@ -41,30 +43,39 @@ const byTime = (a: PathEntry, b: PathEntry): number =>
   b.entry.modifiedAt - a.entry.modifiedAt || byNumbers(b.name, a.name);
 
 /**
- * Judges a series, newest first. `mustStay` gives the reason to keep a copy, and is shown the newer ones that stay.
+ * Judges a series, newest first. `judge` is asked about each spare copy, and is shown the newer ones that stay.
  * What is kept for any reason can so stand in for an older one.
  */
 async function thin(
   series: PathEntry[],
   newest: number,
   folder: Folder,
-  mustStay: (copy: PathEntry, kept: PathEntry[], index: number) => Promise<string | undefined>,
-): Promise<Map<string, Verdict>> {
+  judge: (copy: PathEntry, kept: PathEntry[], index: number) => Promise<Verdict>,
+): Promise<Judge> {
   const [verdicts, kept] = [new Map<string, Verdict>(), [] as PathEntry[]];
   for (const [index, copy] of series.entries()) {
     let verdict = keep(newest === 1 ? 'the newest' : `one of the newest ${newest}`);
-    if (index >= newest) verdict = surplus(copy, 'a newer copy holds all of it', folder);
-    try {
-      const reason = verdict.verdict === 'remove' && (await mustStay(copy, kept, index));
-      if (reason) verdict = keep(reason);
-    } catch (error) {
-      verdict = unchecked(error);
-    }
+    if (index >= newest) verdict = surplus(copy, 'spare', folder);
+    if (verdict.verdict === 'remove') verdict = await judge(copy, kept, index).catch(unchecked);
     folder.work.signal.throwIfAborted();
     verdicts.set(copy.path, verdict);
     if (verdict.verdict === 'keep') kept.push(copy);
   }
-  return verdicts;
+  return ({ path }) => verdicts.get(path);
+}
+
+/** For a copy whose `store` holds conversations that are nowhere else. It goes only if the user has named that very copy. */
+async function ifOnlyCopy(
+  copy: PathEntry,
+  store: string,
+  others: string[],
+  folder: Folder,
+): Promise<Verdict | undefined> {
+  // Loaded late, because it brings SQLite with it.
+  const held = await (await import('./vanished.js')).onlyIn(store, others, folder);
+  if (!held) return undefined;
+  const verdict = folder.limits.within === copy.path ? remove : keep;
+  return { ...verdict(`the only whole copy of ${held}`), onlyCopy: true };
 }
 
 function remembered<K, V>(make: (key: K) => V): (key: K) => V {
@@ -78,8 +89,7 @@ export function backups(contents: MemberLister, usual: number, key?: string): Pl
     const { quick, work, profile } = folder;
     const series = [...folder.list()].sort(byStamp);
     const newest = key ? Math.max(1, Math.trunc(configured(folder, key, usual))) : usual;
-    const damage = [...listIn(profile.home, { name: DAMAGED_STORE })];
-    const damagedAt = damage.reduce((first, { entry }) => Math.min(first, entry.modifiedAt), Infinity);
+    const lossesOf = remembered((home: string) => lossesIn(join(profile.home, home)));
 
     const held = remembered(async ({ path }: PathEntry) => {
       const members = await contents(path, work.signal, quick).catch(() => []);
@@ -103,24 +113,56 @@ export function backups(contents: MemberLister, usual: number, key?: string): Pl
       return false;
     };
 
-    const verdicts = await thin(series, newest, folder, async (copy, kept) => {
-      if (quick && copy.entry.bytes > QUICK_LIST_BYTES) return undefined;
+    const soundStores = async (copies: PathEntry[]): Promise<string[]> => {
+      const paths: string[] = [];
+      for (const copy of copies) {
+        const store = (await held(copy)).get('state.db');
+        if (store?.path && (takenOnTrust(store) || (await isSound(store)))) paths.push(store.path);
+      }
+      return paths;
+    };
+
+    return thin(series, newest, folder, async (copy, kept) => {
+      if (quick && copy.entry.bytes > QUICK_LIST_BYTES) return remove('spare');
       const members = (await contents(copy.path, work.signal, quick)).filter(({ name }) => !DISPOSABLE.test(name));
-      const databasesFirst = members.sort((a, b) => Number(isDatabase(b.name)) - Number(isDatabase(a.name)));
-      if (members.length === 0 && !isBlank(copy)) return 'it cannot be read, so what it holds is unknown';
-      for (const member of databasesFirst) {
-        if (!(await isHeld(member, kept))) return `no newer backup has a good copy of ${onDisk(member.name)}`;
+      if (members.length === 0 && !isBlank(copy)) return keep('it cannot be read, so what it holds is unknown');
+
+      const stores = members.filter(({ name }) => STORE.test(name));
+      // SQLite cannot open a store that is inside a zip, or that has lost its header.
+      const { path, bytes = 0 } = stores.find(({ name }) => name === 'state.db') ?? {};
+      const compared = path && headerOf(peek(path, 0, KiB)) && !(quick && bytes > QUICK_LIST_BYTES);
+      if (path && walBytes(path) > 0) return keep('its database has a log, so what it holds is unknown');
+      const only = compared ? await ifOnlyCopy(copy, path, await soundStores(kept), folder) : undefined;
+      if (only?.verdict === 'keep') return only;
+
+      // The user who named it is told what is lost with its store, but not with its other files.
+      const needed = members.filter((member) => !only || !stores.includes(member));
+      for (const member of needed.sort((a, b) => Number(isDatabase(b.name)) - Number(isDatabase(a.name)))) {
+        if (!(await isHeld(member, kept))) return keep(`no newer backup has a good copy of ${onDisk(member.name)}`);
       }
-      // A later backup may hold only the damaged store.
-      const beforeDamage = ({ entry }: PathEntry): boolean => entry.modifiedAt < damagedAt;
-      for (const store of members.filter(({ name }) => name === 'state.db' && beforeDamage(copy))) {
-        if (!(await isHeld(store, kept.filter(beforeDamage)))) return 'the last from before the database was damaged';
+      if (only) return only;
+      // A later backup may hold only the damaged store, or the new one.
+      for (const store of stores) {
+        const loss = lossesOf(dirname(store.name)).find(({ setAsideAt }) => copy.entry.modifiedAt < setAsideAt);
+        const earlier = kept.filter(({ entry }) => loss && entry.modifiedAt < loss.writtenAt);
+        if (loss && !(await isHeld(store, earlier))) return keep('the last from before the database was set aside');
       }
-      return undefined;
+      const more = compared
+        ? ', and no recent conversation is only here'
+        : stores.length > 0
+          ? '; its conversations were not compared'
+          : '';
+      return remove(`newer backups have each of its files${more}`);
     });
-    return ({ path }) => verdicts.get(path);
   };
 }
+
+/** Hermes keeps one, but removes none while the newest lacks a database. */
+export const snapshots: PlaceRule = (folder) => {
+  const [newest] = [...folder.list()].sort(byStamp);
+  if (newest && leftOutOf(newest.path).length > 0) return () => keep('the newest snapshot left out a database');
+  return backups(folderContents, 1)(folder);
+};
 
 const sizeOf = (path: string): number => lstatSync(onDisk(path)).size;
 
@@ -135,43 +177,48 @@ function isBlank({ path, entry }: PathEntry): boolean {
  */
 export function damagedCopies(database: string, newest: number, order: 'stamp' | 'time'): PlaceRule {
   return async (folder) => {
-    const { work, guard, quick } = folder;
-    const all = [...folder.list()];
-    const series = all.filter(({ name }) => !SIDECAR.test(name)).sort(order === 'stamp' ? byStamp : byTime);
+    const { work, quick } = folder;
+    const series = [...folder.list()].sort(order === 'stamp' ? byStamp : byTime);
     folder.warnings.add(
       `Hermes found ${join(folder.path, database)} damaged, and makes copies until it is repaired: see its recovery guide.`,
     );
     const headerIn = remembered(({ path }: PathEntry) => headerOf(peek(path, 0, KiB)));
     const framesIn = remembered((copy: PathEntry) =>
-      quick || walBytes(copy) <= 0 ? 0 : walFrames(`${copy.path}-wal`),
+      quick || walBytes(copy.path) <= 0 ? 0 : walFrames(`${copy.path}-wal`),
     );
     const damageIn = remembered((copy: PathEntry) => damageOf(copy.path, headerIn(copy), work.signal));
 
     const standsInFor = async (newer: PathEntry, copy: PathEntry): Promise<boolean> => {
       // After damage, people start a new store or salvage part of the old. A smaller copy may be of that one.
-      if (sizeOf(newer.path) < sizeOf(copy.path) || walBytes(newer) < walBytes(copy)) return false;
+      if (sizeOf(newer.path) < sizeOf(copy.path) || walBytes(newer.path) < walBytes(copy.path)) return false;
       if (framesIn(newer) < framesIn(copy)) return false;
       const storeId = headerIn(copy)?.storeId;
       if (storeId !== undefined && storeId !== headerIn(newer)?.storeId) return false;
       return (quick && sizeOf(newer.path) > QUICK_BYTES) || !(await (await damageIn(newer))(copy.path));
     };
 
-    const verdicts = await thin(series, newest, folder, async (copy, kept, index) => {
-      if (index === series.length - 1) return 'the first copy';
+    return thin(series, newest, folder, async (copy, kept, index) => {
+      if (index === series.length - 1) return keep('the first copy');
       const nextAt = series[index - 1]?.entry.modifiedAt ?? 0;
-      if (nextAt - copy.entry.modifiedAt > SAME_DAMAGE_WITHIN_MS) return 'the next copy may be of another database';
-      const hold = ['', '-wal', '-shm', '-journal'].map((suffix) => guard.inUse(copy.path + suffix)).find(Boolean);
-      if (hold) return hold;
+      if (nextAt - copy.entry.modifiedAt > SAME_DAMAGE_WITHIN_MS)
+        return keep('the next copy may be of another database');
       // The nearest only: one from before a gap or a change of size may be of another database.
       const nearest = kept.at(-1);
-      return nearest && (await standsInFor(nearest, copy)) ? undefined : 'it may hold what the later copies lack';
+      if (!nearest || !(await standsInFor(nearest, copy))) return keep('it may hold what the later copies lack');
+      const spare = remove('a later copy has no fewer readable pages');
+      if (quick || database !== 'state.db') return spare;
+      // Most of these are too damaged for SQLite to list their conversations.
+      const others = kept.map(({ path }) => path).reverse();
+      return (await ifOnlyCopy(copy, copy.path, others, folder).catch(unlessDamaged)) ?? spare;
     });
-    // A `-wal` can hold messages that its database does not, so each sidecar shares the fate of its copy.
-    return ({ path }) => verdicts.get(path.replace(SIDECAR, '')) ?? keep('the copy that it belongs to is gone');
   };
 }
 
-function walBytes({ path }: PathEntry): number {
-  const wal = `${path}-wal`;
+function unlessDamaged(error: unknown): undefined {
+  if (!/^SQLITE_(CORRUPT|NOTADB|ERROR)/.test(codeOf(error) ?? '')) throw error;
+}
+
+function walBytes(database: string): number {
+  const wal = `${database}-wal`;
   return isPresent(wal) && WAL.mark.test(peek(wal, 0, 4).toString('hex')) ? sizeOf(wal) - WAL.headerBytes : 0;
 }

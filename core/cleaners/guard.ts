@@ -1,10 +1,11 @@
 import { statSync } from 'node:fs';
 import { dirname, join, relative, resolve } from 'node:path';
+import type { Limits } from '../cleaner.js';
 import type { Entry } from '../system/folder.js';
 import { LinkCounter } from '../system/links.js';
 import { filesystemType, isSharedFilesystem } from '../system/mounts.js';
 import { isWithin } from '../system/paths.js';
-import { doubtAboutUses, foldersInside, listProcessUses, type ProcessUse } from '../system/processes.js';
+import { foldersInside, isConfined, listProcessUses, type ProcessUse, unseenProcess } from '../system/processes.js';
 import { type Fence, fenceAround } from '../system/remove.js';
 import { onDisk, type PathEntry } from '../system/tree.js';
 import { visitTree } from '../system/walk.js';
@@ -29,7 +30,7 @@ export interface Guard extends Omit<Fence, 'unlink'> {
   releasedBytes: number;
 }
 
-export function guardAt(work: Work): Guard {
+export function guardAt(work: Work, { assumeIdle }: Limits = {}): Guard {
   const { settings } = work;
   const type = filesystemType(settings.root);
   let seen: { at: number; users: Map<string, string>; byCwd: Map<string, string>; unseen?: string } | undefined;
@@ -37,7 +38,7 @@ export function guardAt(work: Work): Guard {
     if (seen && performance.now() - seen.at < PROCESSES_FRESH_MS) return seen;
     const uses = listProcessUses();
     const byCwd = new Map(uses.flatMap(({ cwdId, name }) => (cwdId ? [[cwdId, name]] : [])));
-    seen = { users: usersOf(uses, settings), byCwd, unseen: doubtAboutUses(uses, work), at: performance.now() };
+    seen = { users: usersOf(uses, settings), byCwd, unseen: unseenUser(settings.root, uses), at: performance.now() };
     return seen;
   };
   const [fence, links] = [fenceAround(settings.root), new LinkCounter()];
@@ -57,7 +58,10 @@ export function guardAt(work: Work): Guard {
     locksUntrusted: isSharedFilesystem(type)
       ? `locks cannot be trusted on this ${type} mount, so run this on the host`
       : undefined,
-    mayBeInUse: () => processes().unseen,
+    mayBeInUse() {
+      const unseen = assumeIdle ? undefined : processes().unseen;
+      return unseen && `${unseen}; if none is using it, add --assume-idle`;
+    },
     inUse(path) {
       const { users } = processes();
       return usedBy(users.size > 0 ? users.get(String(onDisk(path))) : undefined);
@@ -65,6 +69,13 @@ export function guardAt(work: Work): Guard {
     workedIn: ({ device, inode }) => usedBy(processes().byCwd.get(`${device}:${inode}`)),
   };
   return guard;
+}
+
+/** Why something at this path may be in use by a process that `uses` lacks. `owner` is the user that it belongs to. */
+export function unseenUser(path: string, uses: ProcessUse[], owner?: number): string | undefined {
+  // Only a container's own layer is out of the reach of the host, and of other containers.
+  const shared = isConfined() && filesystemType(path) !== 'overlay';
+  return shared ? "the host's processes cannot be seen" : unseenProcess(uses, owner);
 }
 
 const usedBy = (user?: string): string | undefined => user && `a running process (${user}) is using it`;
@@ -82,8 +93,10 @@ function usersOf(uses: ProcessUse[], { root, aliases }: RootSettings): Map<strin
   const names = [root, ...aliases.map((alias) => resolve(alias))];
   // Our own `rm` has what it is removing on its command line.
   for (const use of uses.filter(({ name }) => name !== 'rm')) {
+    // Nor does the `reclaim` that asked for this plan use the path that it names.
+    const args = (use.args ?? []).filter((_, at, all) => all[at - 1] !== '--path' || !all.includes('reclaim'));
     for (const name of new Set([...names, ...namesInside(use, root)])) {
-      for (const used of [...use.paths, ...(use.args ?? [])].filter(
+      for (const used of [...use.paths, ...args].filter(
         (path) => isWithin(name, path) && isWithin(name, resolve(path)),
       )) {
         for (let path = join(root, relative(name, used)); path !== root; path = dirname(path))

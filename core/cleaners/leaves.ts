@@ -17,7 +17,8 @@ import { onDisk, type PathEntry, yieldIfDue } from '../system/tree.js';
 import { visitTree } from '../system/walk.js';
 import type { Work } from '../work.js';
 import { guardAt } from './guard.js';
-import { foldersOf, type Judge, listIn, type Pass, type Place } from './places.js';
+import { isPresent } from './listing.js';
+import { foldersOf, type Judge, listIn, type Pass, type Place, SIDECARS } from './places.js';
 import { keep, unchecked, type Verdict } from './sweep.js';
 
 const LISTED_SINGLY = 1000;
@@ -26,7 +27,7 @@ const FILES_PER_GROUP = 1000;
 /** Among a million planned files, a new one that meets the rule has one chance in 280 million of a match. */
 const ID_BYTES = 6;
 
-export interface Leaves extends Candidate {
+export interface Leaves extends Candidate, Verdict {
   /** A short digest of each path that is to go, in base64. Applying takes only what is among them. */
   ids?: string;
 }
@@ -41,7 +42,7 @@ function startPass(work: Work, limits: Limits, quick: boolean): Pass {
     work,
     limits,
     quick,
-    guard: guardAt(work),
+    guard: guardAt(work, limits),
     warnings: new Set(),
     once<T>(make: (pass: Pass) => T): T {
       if (!made.has(make)) made.set(make, make(pass));
@@ -85,15 +86,25 @@ async function judgeAll(
               // Most rules answer at once, and a million promises cost both time and memory.
               const answer = judge(found);
               verdict = answer instanceof Promise ? await answer : answer;
-              const going = verdict?.verdict === 'remove';
-              const hold = going && (guard.obstacle(found.path) ?? (!place.tailBytes && guard.inUse(found.path)));
+              const holdOn = (path: string): string | undefined =>
+                guard.obstacle(path) ?? (place.tailBytes ? undefined : guard.inUse(path));
+              const hold = verdict?.verdict === 'remove' && partsOf(found, place).map(holdOn).find(Boolean);
               if (hold) verdict = keep(hold);
             } catch (error) {
               verdict = unchecked(error);
             }
             work.signal.throwIfAborted();
             const taking =
-              verdict && take({ verdict: verdict.verdict, reason: verdict.reason, found, folder, group, place });
+              verdict &&
+              take({
+                verdict: verdict.verdict,
+                reason: verdict.reason,
+                onlyCopy: verdict.onlyCopy,
+                found,
+                folder,
+                group,
+                place,
+              });
             if (taking) await taking;
           }
         } catch (error) {
@@ -104,6 +115,11 @@ async function judgeAll(
       }
     }
   }
+}
+
+/** The entry itself is last, so that an interrupted removal leaves no sidecar without its database. */
+function partsOf({ path }: PathEntry, { sidecars }: Place): string[] {
+  return sidecars ? [...SIDECARS.map((suffix) => path + suffix).filter(isPresent), path] : [path];
 }
 
 const idOf = (path: string): number => Number.parseInt(hash('sha1', onDisk(path)).slice(0, 2 * ID_BYTES), 16);
@@ -134,12 +150,12 @@ export async function planLeaves(places: Place[], work: Work, limits: Limits, qu
   };
 
   const add = (judged: JudgedEntry, bytes: number, freeableBytes: number): undefined => {
-    const { verdict, reason, found, folder, place } = judged;
+    const { verdict, reason, onlyCopy, found, folder, place } = judged;
     const id = verdict === 'remove' && found && !quick ? [idOf(found.path)] : [];
     plan.estimatedBytes += freeableBytes;
     if (!found || limits.listsAll || listed[verdict]++ < LISTED_SINGLY) {
       const name = String(onDisk(found?.path ?? folder));
-      plan.candidates.push({ name, verdict, reason, bytes, freeableBytes, ids: packIds(id) });
+      plan.candidates.push({ name, verdict, reason, onlyCopy, bytes, freeableBytes, ids: packIds(id) });
       return;
     }
     if (inHand?.folder !== folder || inHand.place !== place || open.get(reason)?.ids.length === FILES_PER_GROUP)
@@ -162,8 +178,8 @@ export async function planLeaves(places: Place[], work: Work, limits: Limits, qu
     const { found, place } = judged;
     const going = judged.verdict === 'remove';
     if (quick && !going) return undefined;
-    if (found && isFolder(found.entry)) {
-      return sizeTree(found.path, going ? links : undefined, work).then((size) => add(judged, ...size));
+    if (found && (isFolder(found.entry) || place.sidecars)) {
+      return sizeOf(partsOf(found, place), going ? links : undefined, work).then((size) => add(judged, ...size));
     }
     if (!found || !going) return add(judged, found?.entry.bytes ?? 0, 0);
     const tail = Math.min(found.entry.bytes, place.tailBytes?.(pass) ?? 0);
@@ -174,8 +190,8 @@ export async function planLeaves(places: Place[], work: Work, limits: Limits, qu
   return { ...plan, warnings: [...pass.warnings] };
 }
 
-async function sizeTree(
-  path: string,
+async function sizeOf(
+  paths: string[],
   links: LinkCounter | undefined,
   work: Work,
 ): Promise<[bytes: number, freeableBytes: number]> {
@@ -184,7 +200,7 @@ async function sizeTree(
     bytes += entry.bytes;
     freeableBytes += links?.freeable(entry) ?? 0;
   };
-  await visitTree(path, count, { signal: work.signal });
+  for (const path of paths) await visitTree(path, count, { signal: work.signal });
   return [bytes, freeableBytes];
 }
 
@@ -224,8 +240,8 @@ export async function applyLeaves(places: Place[], plan: LeafPlan, work: Work, s
     const fail = (error: unknown): undefined => record('failed', messageOf(error).replace(/, \w+ '.*/s, ''));
 
     if (judged.verdict === 'keep') return record('skipped', judged.reason);
-    if (place.clear || isFolder(found.entry)) {
-      return (place.clear?.(found, pass) ?? pass.guard.remove(found.path).then(() => judged))
+    if (place.clear || place.sidecars || isFolder(found.entry)) {
+      return (place.clear?.(found, pass) ?? pass.guard.remove(...partsOf(found, place)).then(() => judged))
         .then(
           (last) => (last.verdict === 'keep' ? record('skipped', last.reason) : record('done', judged.reason)),
           fail,

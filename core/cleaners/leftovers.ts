@@ -4,9 +4,10 @@ import { DAY, HOUR } from '../units.js';
 import { cronOutput, fixedAge, oldCheckpoints, parkedVenv, terminalFiles, usualAge } from './ages.js';
 import { CACHES } from './caches.js';
 import { folderContents, storeContents, zipContents } from './contents.js';
-import { backups, DAMAGED_STORE, damagedCopies } from './copies.js';
+import { backups, damagedCopies, snapshots } from './copies.js';
 import { applyLeaves, type LeafPlan, planLeaves } from './leaves.js';
 import { LOGS } from './logs.js';
+import { oldDumps } from './losses.js';
 import { matcher, type Place, type PlaceRule, pathOf } from './places.js';
 
 export { logsOver } from './logs.js';
@@ -57,7 +58,8 @@ function own<P extends Plan>({ load, ...row }: KindFacts & { paths: string[]; lo
 }
 
 const idleScratch: PlaceRule = async (folder) => (await import('./scratch.js')).idleScratch(folder);
-const unclaimed: PlaceRule = async (folder) => (await import('./transcripts.js')).unclaimedTranscripts(folder);
+const unclaimed: PlaceRule = async (folder) => (await import('./claims.js')).unclaimedTranscripts(folder);
+const spilled: PlaceRule = async (folder) => (await import('./claims.js')).unclaimedSpill(folder);
 
 /** In the order they run. Files go before database work, which needs a little room to start. */
 export const LEFTOVERS: Kind[] = [
@@ -116,7 +118,7 @@ export const LEFTOVERS: Kind[] = [
     summary: 'old request dumps',
     tier: 2,
     rule: 'over 24 hours old',
-    places: [{ folder: 'sessions', name: 'request_dump_*.json', rule: usualAge(DAY) }],
+    places: [{ folder: 'sessions', name: 'request_dump_*.json', rule: oldDumps }],
   }),
   leaves({
     name: 'media',
@@ -127,26 +129,26 @@ export const LEFTOVERS: Kind[] = [
       { folder: 'cache/{images,audio,videos,documents,screenshots}', name: '*', rule: usualAge(DAY) },
       { folder: '{image,audio,video,document}_cache', name: '*', rule: usualAge(DAY) },
       { folder: 'browser_screenshots', name: '*', rule: usualAge(DAY) },
-      { folder: 'browser_recordings', name: '*', rule: usualAge(3 * DAY) },
+      { folder: 'browser_recordings', name: 'session_*.webm', rule: usualAge(3 * DAY) },
     ],
   }),
   leaves({
     name: 'spill',
     summary: 'old tool output',
     tier: 2,
-    rule: 'over 24 hours old in spillover, 72 in terminal, and 7 days in the others',
+    rule: 'in spillover, past the retention and named by no message; over 72 hours old in terminal, 7 days in the others',
     places: [
-      { folder: 'cache/spillover', name: '*', rule: usualAge(DAY) },
+      { folder: 'cache/spillover', name: '*', rule: spilled },
       { folder: 'cache/terminal', name: '*', type: 'any', rule: terminalFiles },
-      { folder: 'cache/terminal-output', name: '*', type: 'any', rule: usualAge(7 * DAY) },
-      { folder: '{cache/delegation,delegation_cache}/live', name: '*', type: 'any', rule: usualAge(7 * DAY) },
+      { folder: 'cache/terminal-output', name: 'out-*.log', rule: usualAge(7 * DAY) },
+      { folder: '{cache/delegation,delegation_cache}/live', name: '*', type: 'folder', rule: usualAge(7 * DAY) },
     ],
   }),
   leaves({
     name: 'scratch',
     summary: 'idle scratch files',
     tier: 2,
-    rule: 'nothing in it changed for 24 hours, and git has no unsaved work in it',
+    rule: 'nothing in it changed for 24 hours, and no checkout in it has unsaved work or ignored files',
     leastAgeMs: DAY,
     places: [{ folder: 'cache/scratch', name: '*', type: 'any', rule: idleScratch }],
   }),
@@ -175,12 +177,18 @@ export const LEFTOVERS: Kind[] = [
     name: 'damaged',
     summary: 'surplus damaged-database copies',
     tier: 2,
-    rule: 'not the first or the newest (of a board, the newest 10)',
+    rule: 'not the first or one of the newest 3 (of a board, 10)',
     places: [
-      { folder: '', name: `${DAMAGED_STORE}{,-wal,-shm,-journal}`, rule: damagedCopies('state.db', 1, 'stamp') },
+      {
+        folder: '',
+        name: 'state.db.malformed-backup-<stamp>',
+        sidecars: true,
+        rule: damagedCopies('state.db', 3, 'stamp'),
+      },
       ...['', 'kanban/boards/*'].map((folder) => ({
         folder,
-        name: 'kanban.db.corrupt.*.bak{,-wal,-shm,-journal}',
+        name: 'kanban.db.corrupt.*.bak',
+        sidecars: true,
         rule: damagedCopies('kanban.db', 10, 'time'),
       })),
     ],
@@ -189,16 +197,16 @@ export const LEFTOVERS: Kind[] = [
     name: 'backups',
     summary: 'surplus automatic backups',
     tier: 2,
-    rule: 'beyond the newest pre-update zip and snapshot, 3 emergency copies, and 5 of the others',
+    rule: 'beyond the newest snapshot, 3 emergency copies, and 5 of the others',
     places: [
-      { folder: 'backups', name: 'pre-update-<stamp>.zip', rule: backups(zipContents, 1, 'updates.backup_keep') },
+      { folder: 'backups', name: 'pre-update-<stamp>.zip', rule: backups(zipContents, 5, 'updates.backup_keep') },
       {
         folder: 'state-snapshots',
         name: '<stamp>-pre-update{,-<n>}',
         type: 'folder',
-        rule: backups(folderContents, 1),
+        rule: snapshots,
       },
-      { folder: '', name: 'state.db.pre-update-emergency-*.bak', rule: backups(storeContents, 3) },
+      { folder: '', name: 'state.db.pre-update-emergency-*.bak', sidecars: true, rule: backups(storeContents, 3) },
       { folder: 'backups', name: 'pre-migration-<stamp>.zip', rule: backups(zipContents, 5) },
       {
         folder: 'skills/.curator_backups',
@@ -286,6 +294,7 @@ export const NEVER_CLEARED: NeverCleared[] = [
   { path: 'tools', summary: 'the programs that Hermes runs on', advice: 'hermes pm gc' },
   { path: 'archive', summary: 'work saved from removed worktrees' },
   { path: 'state.db.retired-wal-*', summary: 'chats that a lost log held' },
+  { path: 'state.db.{zeroed,notadb}-*', summary: 'what is left of a database that Hermes started anew' },
   { path: '{images,pastes}', summary: 'what you pasted into chats' },
   { path: '{spawn-trees,moa-traces}', summary: 'saved traces' },
   { path: '{platforms/,}whatsapp_cloud/media', summary: 'media received on WhatsApp' },

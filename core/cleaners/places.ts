@@ -15,6 +15,8 @@ export interface Place {
   name: string;
   /** Regular files, if absent. A symlink is never taken. */
   type?: 'folder' | 'any';
+  /** Each entry is a database. Its `-wal`, `-shm` and `-journal` are counted with it, and go with it. */
+  sidecars?: boolean;
   rule: PlaceRule;
   /** Frees an entry in another way than by removing it. It may still keep it. */
   clear?(found: PathEntry, pass: Pass): Promise<Verdict>;
@@ -65,8 +67,10 @@ export function matcher(pattern: string, after = ''): RegExp {
   return new RegExp(`^${pattern.replace(/\/\*\*|[*{,}.]|<\w+>/g, (token) => TOKENS[token] ?? token)}${after}$`, 's');
 }
 
-export function pathOf({ folder, name }: Place): string {
-  return folder ? `${folder}/${name}` : name;
+export const SIDECARS = ['-wal', '-shm', '-journal'];
+
+export function pathOf({ folder, name, sidecars }: Place): string {
+  return `${folder && `${folder}/`}${name}${sidecars ? `{,${SIDECARS}}` : ''}`;
 }
 
 /** The folders that a pattern stands for. They need not exist. */

@@ -4,10 +4,11 @@ import { dirname, join, resolve } from 'node:path';
 import { localPath } from '../home/root.js';
 import { fromRaw, isFolder } from '../system/folder.js';
 import { isWithin } from '../system/paths.js';
-import { isConfined } from '../system/processes.js';
 import type { PathEntry } from '../system/tree.js';
 import { visitTree } from '../system/walk.js';
 import { DAY } from '../units.js';
+import { readCheckout } from '../worktrees/checkout.js';
+import { readContents } from '../worktrees/contents.js';
 import { configuredPrograms, type Git, gitIn, records } from '../worktrees/git.js';
 import { fixedAge } from './ages.js';
 import { isPresent } from './listing.js';
@@ -16,7 +17,6 @@ import { keep } from './sweep.js';
 
 export const idleScratch: PlaceRule = async (folder) => {
   const { guard } = folder;
-  const confined = isConfined();
   const byItsAge = await fixedAge(Math.max(DAY, folder.limits.olderThanMs ?? 0))(folder);
   return async (found) => {
     const verdict = await byItsAge(found);
@@ -24,12 +24,7 @@ export const idleScratch: PlaceRule = async (folder) => {
     const unseen = guard.mayBeInUse();
     if (unseen) return keep(unseen);
     const hold = isFolder(found.entry) && (await workIn(found.path, folder));
-    if (hold) return keep(hold);
-    if (confined)
-      folder.warnings.add(
-        "This is a container, so the host's processes cannot be seen. One may be using scratch files.",
-      );
-    return verdict;
+    return hold ? keep(hold) : verdict;
   };
 };
 
@@ -47,7 +42,7 @@ async function workIn(top: string, folder: Folder): Promise<string | undefined> 
   if (user) return user;
   for (const gitDir of gitDirs) {
     folder.work.signal.throwIfAborted();
-    const unsaved = await unsavedIn(gitDir, folder);
+    const unsaved = await unsavedIn(gitDir, gitDirs, folder);
     if (unsaved) return `a git checkout in it has ${unsaved}`;
   }
   return undefined;
@@ -64,17 +59,22 @@ async function lastingRemotes(git: Git, top: string, { work, path }: Folder): Pr
   });
 }
 
-async function unsavedIn(gitDir: string, folder: Folder): Promise<string | undefined> {
+async function unsavedIn(gitDir: string, all: Set<string>, folder: Folder): Promise<string | undefined> {
   // Named outright, or git would answer for a repository above one that is broken.
   const top = dirname(gitDir);
-  const git = gitIn(top, (await configuredPrograms(gitIn(top, {}, gitDir))).overrides, gitDir);
+  const { overrides } = await configuredPrograms(gitIn(top, {}, gitDir));
+  const git = gitIn(top, overrides, gitDir);
   if (isPresent(join(gitDir, 'worktrees'))) return 'worktrees of its own';
   const pushed = (await lastingRemotes(git, top, folder)).map((remote) => `--remotes=${remote}`);
   // `--all` has HEAD, tags and the stash too. Only the reflog has a commit that a checkout left behind.
   if (await git(['rev-list', '-1', '--all', '--reflog', '--not', ...pushed])) return 'commits that are not pushed';
   if (!gitDir.endsWith('/.git')) return undefined;
-  // A submodule has a `.git` of its own, and is asked in its turn, with its own filters switched off.
-  const changed = await git(['status', '--porcelain', '--untracked-files=normal', '--ignore-submodules=dirty']);
-  // A lower-case letter or an S marks a file whose changes `status` does not look for.
-  return changed || /^[a-zS]/m.test(await git(['ls-files', '-v'])) ? 'uncommitted changes' : undefined;
+  const checkout = await readCheckout(git, top, Object.keys(overrides).length > 0);
+  if (checkout.changed || checkout.untracked.length > 0) return 'uncommitted changes';
+  // A checkout inside this one, such as a submodule, is asked in its turn.
+  const inner = [...all].filter((other) => other.endsWith('/.git')).map(dirname);
+  const isOwn = (path: string): boolean =>
+    !inner.some((other) => other !== top && isWithin(top, other) && isWithin(other, join(top, path)));
+  const ignored = (await readContents(top, checkout)).loose.map(({ path }) => fromRaw(path)).find(isOwn);
+  return ignored && `${ignored}, which git does not keep`;
 }

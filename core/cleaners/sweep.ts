@@ -8,7 +8,10 @@ import { measure } from '../usage/measure.js';
 import type { Work } from '../work.js';
 import { type Guard, guardAt } from './guard.js';
 
-export type Verdict = Pick<Candidate, 'verdict' | 'reason'>;
+export interface Verdict extends Pick<Candidate, 'verdict' | 'reason'> {
+  /** It holds conversations that are nowhere else, and the reason says which. A reply always shows that. */
+  onlyCopy?: true;
+}
 
 /** A verdict on the file or folder whose absolute path is `name`. */
 export type Judged = Verdict & { name: string };

@@ -1,6 +1,6 @@
 /** What can be known of the checkout that an install was made for. */
 import { createHash } from 'node:crypto';
-import { lstatSync, readFileSync, realpathSync, statSync } from 'node:fs';
+import { lstatSync, readdirSync, readFileSync, realpathSync, statSync } from 'node:fs';
 import { basename, dirname, join, relative, resolve } from 'node:path';
 import { isPresent } from '../cleaners/listing.js';
 import { codeOf, unlessMissing } from '../errors.js';
@@ -65,6 +65,8 @@ function isProvablyGone(path: string, root: string): boolean {
   while (!isPresent(nearest)) nearest = dirname(nearest);
   // Hermes records resolved paths. A symlink on the way was put there since, so the checkout may only have moved.
   if (unlessMissing(() => realpathSync.native(nearest)) !== nearest) return false;
-  if (isWithin(root, path)) return true;
-  return nearest === dirname(path) && basename(nearest) === '.worktrees' && statSync(nearest).isDirectory();
+  if (!statSync(nearest).isDirectory()) return isWithin(root, path);
+  if (nearest === dirname(path) && basename(nearest) === '.worktrees') return true;
+  // A volume that only Hermes's container mounts is an empty folder from outside.
+  return isWithin(root, path) && readdirSync(nearest).length > 0;
 }

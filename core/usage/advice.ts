@@ -17,9 +17,14 @@ export interface Advice {
 
 const JOURNAL_MIB = 100;
 
+/** Not `system prune`: that also deletes every stopped container, and a full disk stops Hermes's. */
 const PROGRAMS: [RegExp, name: string, command: string][] = [
-  [/\/(var\/lib|var\/snap|\.local\/share)\/(docker|containerd)$/, "Docker's data", 'docker system prune'],
-  [/\/(var\/lib|\.local\/share)\/containers$/, "Podman's data", 'podman system prune'],
+  [
+    /\/(var\/lib|var\/snap|\.local\/share)\/(docker|containerd)$/,
+    "Docker's data",
+    'docker image prune && docker builder prune',
+  ],
+  [/\/(var\/lib|\.local\/share)\/containers$/, "Podman's data", 'podman image prune'],
   [/\/log\/journal$/, 'the system journal', 'sudo journalctl --vacuum-size=SIZE'],
   [/\/cache\/apt$/, 'the apt cache', 'sudo apt-get clean'],
   [/\/cache\/(dnf|libdnf5)$/, 'the dnf cache', 'sudo dnf clean all'],

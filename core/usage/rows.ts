@@ -50,7 +50,7 @@ function longestMatch(rules: RowPattern[], path: string): RowPattern | undefined
 const AREAS = Object.entries({
   'state.db{,-shm,-journal}': HISTORY,
   'state.db-wal': WAL,
-  'state.db.malformed-backup-*': DAMAGED_COPIES,
+  'state.db.{malformed-backup,zeroed,notadb}-*': DAMAGED_COPIES,
   'sessions/request_dump_*.json': 'request dumps',
   sessions: 'transcripts',
   logs: 'logs',

@@ -1,4 +1,4 @@
-import { type Cleaner, type Limits, type Receipt, removals } from '../cleaner.js';
+import type { Cleaner, Limits, Receipt } from '../cleaner.js';
 import { count } from '../units.js';
 import { sharesFilesystem } from '../usage/homes.js';
 import type { Work } from '../work.js';
@@ -33,7 +33,7 @@ export const worktreesCleaner: WorktreesCleaner = {
   },
 };
 
-async function planForRootDisk(work: Work, { olderThanMs = 0 }: Limits): Promise<WorktreePlan> {
+async function planForRootDisk(work: Work, { olderThanMs = 0, assumeIdle }: Limits): Promise<WorktreePlan> {
   const known = chooseRepositories(work.settings);
   // Trees on another disk would free nothing on this one, and their archives would take from it.
   const isHere = (path: string): boolean => sharesFilesystem(work.settings.root, path);
@@ -43,16 +43,15 @@ async function planForRootDisk(work: Work, { olderThanMs = 0 }: Limits): Promise
     taskTrees: known.taskTrees?.filter(({ path }) => isHere(path)),
   };
   // An age that was meant for dumps or backups must not expose a tree that was worked in this morning.
-  const plan = await planWorktrees(here, { olderThanMs: Math.max(olderThanMs, DEFAULT_OLDER_THAN_MS) }, work);
-  const processesHidden = removals(plan).length > 0 && !plan.seesAllProcesses;
+  const plan = await planWorktrees(
+    here,
+    { olderThanMs: Math.max(olderThanMs, DEFAULT_OLDER_THAN_MS), assumeIdle },
+    work,
+  );
   const passedBy = plan.problems.length + known.paths.length - here.paths.length;
-  const warnings = [
-    ...(passedBy > 0
+  const warnings =
+    passedBy > 0
       ? [`Worktrees were not checked in ${count(passedBy, 'place')} (gone, unreadable or on another disk).`]
-      : []),
-    ...(processesHidden
-      ? ['Some processes cannot be seen from here, as in a container. One may be using a worktree.']
-      : []),
-  ];
+      : [];
   return { ...plan, candidates: plan.candidates.map((tree) => ({ ...tree, name: tree.path })), warnings };
 }

@@ -11,6 +11,7 @@ import type { Work } from '../work.js';
 import { type Checkout, readCheckout } from './checkout.js';
 import { type Contents, readContents } from './contents.js';
 import { type Kanban, kanbanHold, readKanban } from './kanban.js';
+import { isPinned, type Pins, readPins } from './pins.js';
 import { type Registration, readRegistration } from './registration.js';
 import type { Repository } from './repository.js';
 
@@ -19,25 +20,26 @@ export const MAX_ARCHIVE_BYTES = 100 * MiB;
 /** A lock that also names a database may belong to a session that outlives its process. */
 const HERMES_LOCK = /^hermes pid=([1-9]\d{0,8})$/;
 
-/** What is mounted, running and on the kanban. Look before starting git, which would itself be found in the trees. */
+/** What is mounted, running, pinned and on the kanban. Look before starting git, which would itself be found in the trees. */
 export interface Surroundings {
   mounts: string[];
   kanban: Kanban;
+  pins: Pins;
   /** Undefined if they could not be listed. `folderIds` has the folders that one in a container uses. */
   processes?: (ProcessUse & { folderIds: string[] })[];
 }
 
-export function lookAround({ settings }: Work): Surroundings {
-  const kanban = readKanban(settings);
+export function lookAround(work: Work): Surroundings {
+  const [kanban, pins] = [readKanban(work.settings), readPins(work)];
   const mounts = listMounts().map(({ point }) => point);
   try {
     const processes = listProcessUses().map((use) => ({
       ...use,
       folderIds: [...(use.cwdId ? [use.cwdId] : []), ...foldersInside(use).map(({ id }) => id)],
     }));
-    return { mounts, kanban, processes };
+    return { mounts, kanban, pins, processes };
   } catch {
-    return { mounts, kanban };
+    return { mounts, kanban, pins };
   }
 }
 
@@ -53,7 +55,7 @@ export interface Kept extends Seen {
   reason: string;
   /** For a lock whose process has ended: the shell command that releases it. */
   unlock?: string;
-  /** It would go, but for a process that cannot be inspected. */
+  /** It would go, but for a process or a subagent's pin that cannot be seen. */
   unseen?: boolean;
 }
 
@@ -98,6 +100,7 @@ export async function inspect(repo: Repository, path: string, around: Surroundin
     const user = useOf(path, contents, around, work);
     const held = kanbanHold(around.kanban, path);
     if (held) return kept(tree, held);
+    if (isPinned(around.pins, repo.path, path)) return kept(tree, 'a subagent that can be resumed has pinned it');
     if (registration.lock) return keptLocked(tree, repo, registration, user === undefined);
     const reason = obstacleIn(registration, checkout, contents) ?? user;
     if (reason) return kept(tree, reason);

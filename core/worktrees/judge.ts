@@ -1,5 +1,5 @@
 import { basename, dirname } from 'node:path';
-import { doubtAboutUses } from '../system/processes.js';
+import { unseenUser } from '../cleaners/guard.js';
 import { formatDuration } from '../units.js';
 import type { Work } from '../work.js';
 import { type Idle, inspect, type Kept, kept, lookAround, unchecked } from './inspect.js';
@@ -13,7 +13,7 @@ export interface Criteria {
   olderThanMs: number;
   /** The paths of the trees that were asked for by name. */
   named: string[];
-  /** The user vouches that no process that cannot be inspected is in a tree. */
+  /** The user vouches that no process or subagent that cannot be seen needs a tree. */
   assumeIdle?: boolean;
 }
 
@@ -51,7 +51,9 @@ export async function judge(
       const standingOf = await history;
       const found = byStanding(tree, await standingOf(tree.head), rules, repo);
       const doubt =
-        found.verdict === 'remove' && !rules.assumeIdle && doubtAboutUses(around.processes ?? [], work, tree.owner);
+        found.verdict === 'remove' &&
+        !rules.assumeIdle &&
+        (unseenUser(tree.path, around.processes ?? [], tree.owner) ?? around.pins.doubt);
       judged.push(doubt ? { ...kept(tree, `may be in use: ${doubt}`), unseen: true } : found);
     } catch (error) {
       judged.push(unchecked(tree, error));

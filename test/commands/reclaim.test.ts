@@ -87,7 +87,7 @@ test('leads with what frees most, and fits a phone however much there is', async
   const root = writeFiles(scratch(), { 'profiles/broken/state.db': 'not a database'.repeat(999) });
   wastefulRoot(root);
   plant(root, ['cache/images/a.png'], undefined, 5 * MiB);
-  plant(root, ['cache/spillover/a', 'cache/scratch/a', 'cache/web/a']);
+  plant(root, ['cache/terminal/a', 'cache/scratch/a', 'cache/web/a']);
   const [usual, everything] = [await run(root, SMALL_LOGS), await run(root, SMALL_LOGS, ['all'])];
   expect(usual.proposed).toMatch(/^Most to gain: 5 MiB of cached media\. hermes-keeper reclaim --include media/);
   for (const kind of ['media', 'logs', 'dumps', 'damaged', 'backups', 'spill', 'scratch'])
@@ -152,7 +152,7 @@ describeWith(['mount', 'mkfs.xfs', 'mkfs.btrfs'], 'on a full disk', () => {
     ['btrfs', 128],
   ])('frees %s, and reports what df shows', async (type, megabytes) => {
     const root = mountFilesystem(type, megabytes);
-    const waste = wastefulRoot(root, 2 * MiB);
+    const waste = wastefulRoot(root, 1.5 * MiB);
     fill(root);
     const before = freeBytes(root);
     const { data, plan, outcome } = await run(root, SMALL_LOGS, ['all']);
@@ -235,7 +235,7 @@ describeWith(['mount', 'mkfs.xfs', 'mkfs.btrfs'], 'on a full disk', () => {
 
   test('with no byte and no inode, the built program frees files and then the database', async () => {
     const root = mountFilesystem('ext4', 64);
-    const [waste, store] = [wastefulRoot(root, 2 * MiB), slackStore(root)];
+    const [waste, store] = [wastefulRoot(root, 1.5 * MiB), slackStore(root)];
     writeFileSync(`${root}/filler`, '');
     useUpInodes(root);
     fill(root);
@@ -249,7 +249,7 @@ describeWith(['mount', 'mkfs.xfs', 'mkfs.btrfs'], 'on a full disk', () => {
 
   test('a store that had no room to be rewritten is pointed to once there is some', async () => {
     const root = mountFilesystem('ext4', 64);
-    wastefulRoot(root, 2 * MiB);
+    wastefulRoot(root, 1.5 * MiB);
     slackStore(root);
     fill(root);
     const { stdout } = await keeper(root, ['reclaim', '--yes'], { env: { KEEPER_RELEASE_IN_PLACE: 'false' } });

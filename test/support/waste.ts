@@ -63,14 +63,14 @@ export function wastefulRoot(root, bytes = 200_000) {
   const costly = [
     'sessions/request_dump_a.json',
     'state.db.malformed-backup-20260102_000000',
-    'backups/pre-update-2026-01-01.zip',
+    'state-snapshots/20260101-000000-pre-update/state.db',
   ];
   const precious = [
     'sessions/a.jsonl',
     'state.db.malformed-backup-20260101_000000',
-    'state.db.malformed-backup-20260103_000000',
+    ...[3, 4, 5].map((day) => `state.db.malformed-backup-2026010${day}_000000`),
     'state.db.retired-wal-20260102_000000',
-    'backups/pre-update-2026-01-02.zip',
+    'state-snapshots/20260102-000000-pre-update/state.db',
     'backups/mine.zip',
     'home/project/notes.md',
     'tools/python/bin',
@@ -78,8 +78,8 @@ export function wastefulRoot(root, bytes = 200_000) {
   ];
   writeFiles(root, { 'logs/mcp-stderr.log': 'a line of noise\n'.repeat(bytes / 8) });
   const [costlyLeft, preciousLeft] = [costly, precious].map((names) => plant(root, names, 30 * DAY, bytes));
-  const zip = zipOf({ 'state.db': database(bytes) });
-  writeFiles(root, { 'backups/pre-update-2026-01-01.zip': zip, 'backups/pre-update-2026-01-02.zip': zip });
+  const snapshots = [...costly, ...precious].filter((name) => name.startsWith('state-snapshots/'));
+  writeFiles(root, Object.fromEntries(snapshots.map((name) => [name, database(bytes)])));
   return {
     losslessLeft: () => [...lossless(), ...[orphan, `${live}/environments/old`].filter(existsSync)],
     costlyLeft,

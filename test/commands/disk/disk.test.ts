@@ -110,7 +110,10 @@ describeWith(['mount'], 'disk', () => {
     ['state.db-wal', 'never delete this file'],
     ['state.db.malformed-backup-1', 'found a database damaged'],
     ['sandboxes/docker/my task/home/a', /no longer need it, run sudo rm -r '\/.*\/sandboxes\/docker\/my task'\./],
-    ['../var/lib/docker/overlay2/a/diff', /Docker's data \(\/.*\/var\/lib\/docker\) is 30 MiB.\n.*docker system prune/],
+    [
+      '../var/lib/docker/overlay2/a/diff',
+      /Docker's data \(\/.*\/var\/lib\/docker\) is 30 MiB.\n.*docker image prune && docker builder prune/,
+    ],
     ['../var/lib/docker/containers/ab12/ab12-json.log', /sudo truncate -s 0 \/.*\/ab12-json.log/],
     ['../var/log/journal/id/system.journal', 'journalctl --vacuum-size=8M'],
     ['../var/cache/apt/archives/a.deb', 'apt-get clean'],
@@ -174,7 +177,7 @@ describeWith(['mount'], 'disk', () => {
     execFileSync('chown', ['-R', '65534:65534', root]);
     const { stdout } = await keeper(root, ['disk']);
     expect(stdout.replace(/\s+/g, ' ')).toContain(
-      "40 MiB outside Hermes cannot be read by this user. If that is Docker's data, run docker system prune.",
+      "40 MiB outside Hermes cannot be read by this user. If that is Docker's data, run docker image prune && docker builder prune.",
     );
   });
 

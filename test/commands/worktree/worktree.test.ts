@@ -3,7 +3,7 @@ import { randomBytes } from 'node:crypto';
 import { existsSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { plainText, terminalSpelling } from '../../../adapters/text.js';
 import { reclaim } from '../../../commands/reclaim.js';
-import { planReply, worktreeList } from '../../../commands/worktree/list.js';
+import { worktreeList } from '../../../commands/worktree/list.js';
 import { worktreePrune } from '../../../commands/worktree/prune.js';
 import { keeper } from '../../support/cli.js';
 import { commit, git, project } from '../../support/git.js';
@@ -94,13 +94,6 @@ test('reclaim says that work is saved, and where, in the part of its receipt tha
   expect(text(reply)).toMatch(/saved first.*worktree list/);
   const { footer } = await reclaim.apply(plan, context);
   expect(text({ blocks: footer })).toMatch(/archive\/worktree-prune\n.*refs\/keeper/);
-});
-
-test("the plan says so when the host's processes cannot be seen", async () => {
-  const { context } = threeTrees();
-  const { plan } = await worktreePrune.plan(context);
-  expect(text(planReply({ ...plan, seesAllProcesses: false }, context))).toContain("host's processes cannot be seen");
-  expect(text(planReply({ ...plan, seesAllProcesses: true }, context))).not.toContain('container');
 });
 
 test('with many trees, the plan and the receipt fit a phone, and --all has the rest', async () => {

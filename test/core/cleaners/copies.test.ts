@@ -3,6 +3,7 @@ import { randomBytes } from 'node:crypto';
 import { existsSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import fc from 'fast-check';
 import { looksLikeDatabase } from '../../../core/cleaners/pages.js';
+import { applyReclaim, planReclaim } from '../../../core/cleaners/reclaim.js';
 import { DAY, HOUR } from '../../../core/units.js';
 import { age, fingerprint } from '../../support/installs.js';
 import { contextAt, scratch, writeFiles } from '../../support/root.js';
@@ -12,21 +13,21 @@ import { clean, database, kind, plant, zipOf } from '../../support/waste.js';
 describe('damaged-database copies', () => {
   const copy = (day) => `state.db.malformed-backup-202601${String(day).padStart(2, '0')}_120000`;
 
-  test('the first and the newest always stay with their sidecars, and nothing else is touched', async () => {
+  test('the first and the newest three always stay with their sidecars, and nothing else is touched', async () => {
     const others = ['state.db', 'state.db-wal', 'state.db.retired-wal-20260105', `${copy(5)}.recovered`];
     const set = fc.record({
       day: fc.integer({ min: 1, max: 28 }),
       sidecars: fc.subarray(['-wal', '-shm', '-journal']),
     });
     const property = fc.asyncProperty(
-      fc.uniqueArray(set, { selector: ({ day }) => day, maxLength: 6 }),
+      fc.uniqueArray(set, { selector: ({ day }) => day, maxLength: 8 }),
       async (sets) => {
         const root = scratch();
         const filesOf = ({ day, sidecars }) => ['', ...sidecars].map((suffix) => copy(day) + suffix);
         const left = plant(root, [...others, ...sets.flatMap(filesOf)]);
-        const days = sets.map(({ day }) => day);
+        const days = sets.map(({ day }) => day).sort((a, b) => a - b);
         const { plan } = await clean(kind('damaged'), root);
-        const ends = sets.filter(({ day }) => day === Math.min(...days) || day === Math.max(...days));
+        const ends = sets.filter(({ day }) => day === days[0] || days.slice(-3).includes(day));
         expect(left()).toEqual([...others, ...ends.flatMap(filesOf)]);
         expect(plan.warnings).toHaveLength(Math.min(1, sets.length));
       },
@@ -34,12 +35,20 @@ describe('damaged-database copies', () => {
     await fc.assert(property, { seed: 1, numRuns: 25 });
   });
 
+  /** Adds two later copies for the time of the cleaning, so that of a test's own only the newest must stay. */
+  async function thin(root, between) {
+    const later = [copy(27), copy(28)];
+    plant(root, later, 0);
+    await clean(kind('damaged'), root, {}, between);
+    for (const name of later) rmSync(`${root}/${name}`);
+  }
+
   test('the newest whole one stays too when a full disk cut the newest short', async () => {
     const root = scratch();
     const left = plant(root, [1, 2, 3, 4, 5].map(copy));
     writeFileSync(`${root}/${copy(4)}`, database().subarray(0, 4096));
     writeFileSync(`${root}/${copy(5)}`, '');
-    await clean(kind('damaged'), root);
+    await thin(root);
     expect(left()).toEqual([1, 3, 4, 5].map(copy));
   });
 
@@ -50,14 +59,14 @@ describe('damaged-database copies', () => {
     const root = scratch();
     const before = plant(root, [1, 2, 3].map(copy), 90 * DAY);
     const after = plant(root, [4, 5].map(copy), ms, bytes);
-    await clean(kind('damaged'), root);
+    await thin(root);
     expect([...before(), ...after()]).toEqual([1, 3, 5].map(copy));
   });
 
   test('one that has become the newest since the plan stays', async () => {
     const root = scratch();
     const left = plant(root, [1, 2, 3].map(copy));
-    await clean(kind('damaged'), root, {}, () => rmSync(`${root}/${copy(3)}`));
+    await thin(root, () => rmSync(`${root}/${copy(3)}`));
     expect(left()).toEqual([1, 2].map(copy));
   });
 
@@ -65,7 +74,7 @@ describe('damaged-database copies', () => {
     pages.reduce((bytes, page) => bytes.fill(0, page * 4096, (page + 1) * 4096), Buffer.from(image));
   async function survivors(contents) {
     const root = writeFiles(scratch(), contents);
-    await clean(kind('damaged'), root);
+    await thin(root);
     return readdirSync(root).sort();
   }
 
@@ -108,6 +117,20 @@ describe('damaged-database copies', () => {
     expect(await survivors({ ...older, [`${copy(3)}-wal`]: wal })).not.toContain(copy(2));
   });
 
+  test.each([
+    ['a target that the copy alone meets', () => ({ targetBytes: 1 })],
+    ['the path of the copy', (root) => ({ limits: { within: `${root}/${copy(2)}` } })],
+    ['the path of its log', (root) => ({ limits: { within: `${root}/${copy(2)}-wal` } })],
+  ])('%s does not part a copy from its log', async (_, options) => {
+    const root = scratch();
+    plant(root, [1, 3, 4, 5].map(copy));
+    const left = plant(root, [copy(2), `${copy(2)}-wal`]);
+    const [kinds, context] = [[kind('damaged')], contextAt(root)];
+    const plan = await planReclaim(kinds, { only: ['damaged'], ...options(root) }, context);
+    expect((await applyReclaim(kinds, plan, context)).releasedBytes).toBe(plan.estimatedBytes);
+    expect(left()).toHaveLength(plan.estimatedBytes > 0 ? 0 : 2);
+  });
+
   test.each(['', 'kanban/boards/b/'])('of the board in "%s", the first and the newest ten stay', async (folder) => {
     const root = scratch();
     const names = Array.from({ length: 14 }, (_, n) => `${folder}kanban.db.corrupt.${(n * 5) % 14}.bak`);
@@ -125,9 +148,11 @@ const snapshot = (day) => `state-snapshots/2026010${day}-120000-pre-update`;
 const inside = (folder, files) =>
   Object.fromEntries(Object.entries(files).map(([name, bytes]) => [`${folder}/${name}`, bytes]));
 
+const ONE_ZIP = { 'config.yaml': 'updates: {backup_keep: 1}' };
+
 /** Gives those of `names` that are left after clearing. */
 async function thinned(files, names = Object.keys(files), name = 'backups') {
-  const root = writeFiles(scratch(), files);
+  const root = writeFiles(scratch(), { ...ONE_ZIP, ...files });
   await clean(kind(name), root);
   return names.filter((each) => existsSync(`${root}/${each}`));
 }
@@ -156,10 +181,14 @@ describe('snapshots', () => {
 
   test.each([
     ...SPOILED_HOMES,
-    ['a database that its manifest calls failed', { ...HOME, 'manifest.json': '{"failed_dbs": ["state.db"]}' }],
     ['a file of another length than its manifest says', { ...HOME, 'manifest.json': '{"files": {"config.yaml": 99}}' }],
   ])('the last good one stays when the newest has %s', async (_, newest) => {
     expect(await thinned(series(HOME, HOME, newest), all)).toEqual([snapshot(2), snapshot(3)]);
+  });
+
+  test.each(['failed_dbs', 'oversized_skipped'])('all stay while the newest lists a file under %s', async (key) => {
+    const newest = { ...HOME, 'manifest.json': JSON.stringify({ [key]: ['kanban.db'] }) };
+    expect(await thinned(series(HOME, HOME, newest), all)).toEqual(all);
   });
 
   test('a lost page is noticed among many free ones', async () => {
@@ -247,6 +276,7 @@ describe('zips', () => {
 
   test('the last from before the store was damaged stays, and an age spares the recent ones', async () => {
     const root = writeFiles(scratch(), Object.fromEntries([1, 2, 3, 4].map((day) => [zip(day), GOOD])));
+    writeFiles(root, ONE_ZIP);
     for (const day of [1, 2, 3, 4]) age(`${root}/${zip(day)}`, (10 - day) * DAY);
     plant(root, ['state.db.malformed-backup-20260103_000000'], 7.5 * DAY);
     expect((await kind('backups').plan(contextAt(root), { olderThanMs: 30 * DAY })).estimatedBytes).toBe(0);
@@ -264,6 +294,7 @@ describe('each series keeps its own number', () => {
 
   test.each([
     ['backups', 5, '', (day) => `backups/pre-migration-2026-01-0${day}-120000.zip`, asZip],
+    ['backups', 5, '', zip, asZip],
     ['backups', 2, 'updates: {backup_keep: 2}', zip, asZip],
     ['backups', 7, 'updates: {backup_keep: lots}', zip, asZip],
     ['backups', 3, '', (day) => `state.db.pre-update-emergency-2026-01-0${day}T12-00-00-000Z.bak`, () => STORE],

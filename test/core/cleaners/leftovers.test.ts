@@ -19,9 +19,8 @@ const BY_AGE = [
   ['media', 'audio_cache/a.ogg', DAY],
   ['media', 'browser_screenshots/a.png', DAY],
   ['media', 'browser_recordings/session_a.webm', 3 * DAY],
-  ['spill', 'cache/spillover/a.txt', DAY],
   ['spill', 'cache/terminal/hermes_bg_a.log', 3 * DAY],
-  ['spill', 'cache/terminal-output/a.txt', 7 * DAY],
+  ['spill', 'cache/terminal-output/out-1.log', 7 * DAY],
   ['spill', 'cache/delegation/live/a/task-0.log', 7 * DAY],
   ['scratch', 'cache/scratch/a/b/c', DAY],
   ['caches', 'cache/uv/wheels/a', 10 * MINUTE],
@@ -71,6 +70,9 @@ test('what is beside a leftover, or is only named, stays whatever is included', 
   const names = [
     'cache/images/album/a.png',
     'cache/piper-voices/a.onnx',
+    'browser_recordings/demo.webm',
+    'cache/terminal-output/notes.txt',
+    'cache/delegation/live/notes.txt',
     'cron/jobs.json',
     'cron/output/a.md',
     'checkpoints/store/objects/pack/pack-1.pack',
@@ -145,22 +147,16 @@ describeWith(['mount'], 'beside containers', () => {
     expect(left()).toEqual(['cache/scratch/busy/in/a']);
   });
 
-  test("from a container, a rule leaves scratch alone and a person is warned of the host's processes", () => {
-    const root = scratch();
-    plant(root, ['cache/scratch/a']);
-    const script = `
-      const { LEFTOVERS } = await import('${new URL('../../../dist/core/cleaners/leftovers.js', import.meta.url)}');
-      const work = { ...JSON.parse(process.argv[1]), now: Date.now, signal: new AbortController().signal };
-      console.log(JSON.stringify(await LEFTOVERS.find(({ name }) => name === 'scratch').plan(work, {})));`;
-    const node = ['--pid', '--fork', '--mount-proc', process.execPath, '--input-type=module', '-e', script];
-    const { settings } = contextAt(root);
-    const plan = (unattended) =>
-      JSON.parse(execFileSync('unshare', [...node, JSON.stringify({ settings, unattended })]));
-    expect(plan(true).candidates).toMatchObject([{ verdict: 'keep' }]);
-    expect(plan(false)).toMatchObject({
-      candidates: [{ verdict: 'remove' }],
-      warnings: [expect.stringMatching(/host's processes/)],
-    });
+  test('from a container, --yes leaves scratch and a cache with no lock alone, until the user vouches for them', () => {
+    const root = writeFiles(scratch(), { 'config.yaml': '' });
+    const staying = ['cache/scratch/a', 'home/.npm/_npx/a/b'];
+    const left = plant(root, staying);
+    age(root, 30 * DAY);
+    const confined = ['--pid', '--fork', '--mount-proc', process.execPath, BIN, 'reclaim', '--include', 'all', '--yes'];
+    const said = execFileSync('unshare', confined, { env: envFor(root), encoding: 'utf8' });
+    expect([left(), said]).toEqual([staying, expect.stringContaining('--assume-idle')]);
+    execFileSync('unshare', [...confined, '--assume-idle'], { env: envFor(root) });
+    expect(left()).toEqual([]);
   });
 
   test('from a container, rules that a person runs leave scratch and a cache with no lock alone', () => {
@@ -221,7 +217,7 @@ describe('scratch', () => {
   });
 
   test('a checkout goes only if git has all of its work elsewhere', async () => {
-    const [root, origin] = [scratch(), writeFiles(scratch(), { a: '1' })];
+    const [root, origin] = [scratch(), writeFiles(scratch(), { a: '1', '.gitignore': '.env\ndata\nnode_modules\n' })];
     const sh = (cwd, script) =>
       execFileSync('sh', ['-ec', script], {
         cwd,
@@ -230,13 +226,18 @@ describe('scratch', () => {
       });
     sh(
       origin,
-      'git config --global user.name a; git config --global user.email a@b.c; git init -q; git add a; git commit -m a',
+      'git config --global user.name a; git config --global user.email a@b.c; git init -q; git add a .gitignore; git commit -m a',
     );
     const work = {
       clean: 'true',
       edited: 'echo 2 > a',
       hidden: 'git update-index --assume-unchanged a; echo 2 > a',
       untracked: 'touch b',
+      secret: 'echo KEY=1 > .env',
+      'ignored-folder': 'mkdir -p data/raw; echo 1 > data/raw/a.csv',
+      rebuilt: 'mkdir -p node_modules/a; echo 1 > node_modules/a/index.js',
+      'clone-inside': 'git clone "$ORIGIN" data',
+      'secret-inside': 'git clone "$ORIGIN" data; echo KEY=1 > data/.env',
       unpushed: 'git checkout -b side; git commit --allow-empty -m b; git checkout -',
       detached: 'git checkout --detach; git commit --allow-empty -m b',
       stashed: 'echo 2 > a; git stash',
@@ -253,7 +254,7 @@ describe('scratch', () => {
       sh(`${root}/cache/scratch`, `git clone "$ORIGIN" ${name}/repo; cd ${name}/repo; ${script}`);
     }
     const { done } = await clean(kind('scratch'), age(root, 30 * DAY));
-    expect(done.map(({ name }) => basename(name)).sort()).toEqual(['clean', 'hosted']);
+    expect(done.map(({ name }) => basename(name)).sort()).toEqual(['clean', 'clone-inside', 'hosted', 'rebuilt']);
   });
 });
 

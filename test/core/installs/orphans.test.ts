@@ -33,7 +33,9 @@ test('keeps and lists missing checkouts that prove nothing', async () => {
     `${root}/moved`,
     `${root}/moved/checkout`,
     `${root}/loop/checkout`,
+    `${root}/volume/checkout`,
   ];
+  mkdirSync(`${root}/volume`);
   for (const path of paths) addInstall(root, path);
   const { plan, done } = await collect(root);
   expect(done).toEqual([]);

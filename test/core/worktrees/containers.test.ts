@@ -131,14 +131,14 @@ os.execvp(sys.argv[1], sys.argv[1:])`;
     expect(existsSync(tree)).toBe(true);
   });
 
-  test('from a container keeps every tree in a scheduled job, but not in one that a person confirms', () => {
+  test('from a container keeps every tree, unless the user vouches for them', () => {
     const made = project();
     made.tree('task');
     const script = `
       const { worktreesCleaner } = await import('./dist/core/worktrees/cleaner.js');
       const work = { ...${JSON.stringify(made.context)}, now: () => 4e12, progress() {}, signal: new AbortController().signal };
-      for (const unattended of [true, false])
-        console.log((await worktreesCleaner.plan({ ...work, unattended }, {})).candidates[0].verdict);`;
+      for (const assumeIdle of [false, true])
+        console.log((await worktreesCleaner.plan(work, { assumeIdle })).candidates[0].verdict);`;
     const args = ['--pid', '--fork', '--mount-proc', process.execPath, '--input-type=module', '-e', script];
     expect(execFileSync('unshare', args, { encoding: 'utf8' })).toBe('keep\nremove\n');
   });
