@@ -4,7 +4,6 @@ import { uptime } from 'node:os';
 import { dirname, isAbsolute } from 'node:path';
 import { attempt, codeOf } from '../errors.js';
 import { MiB, SECOND } from '../units.js';
-import type { Work } from '../work.js';
 
 export interface ProcessUse {
   pid: number;
@@ -62,11 +61,6 @@ export function unseenProcess(uses: ProcessUse[], owner?: number): string | unde
   );
   if (hidden) return `${hidden.name} (pid ${hidden.pid}) cannot be inspected`;
   return listOmitsProcesses() ? '/proc hides processes (hidepid)' : undefined;
-}
-
-/** The same for a job. From a container no process of the host's ever shows: a person is told so, and a rule cannot be. */
-export function doubtAboutUses(uses: ProcessUse[], { unattended }: Work, owner?: number): string | undefined {
-  return unattended && isConfined() ? "the host's processes cannot be seen" : unseenProcess(uses, owner);
 }
 
 /** With `hidepid`, a process that cannot be read is not even listed. Init is always there, so it shows whether any is. */

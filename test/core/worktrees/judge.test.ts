@@ -203,7 +203,7 @@ test('keeps every tree if processes cannot be listed', async () => {
   const found = await inspect(
     await openRepository(made.repo),
     tree,
-    { mounts: [], kanban: { tasks: [], problems: [] } },
+    { mounts: [], kanban: { tasks: [], problems: [] }, pins: { paths: [], baselines: [] } },
     made.context,
   );
   expect(found).toMatchObject({ verdict: 'keep', reason: 'running processes could not be listed' });
