@@ -1,5 +1,6 @@
 import { removals } from '../../core/cleaner.js';
 import { readDisk } from '../../core/system/disk.js';
+import { lessHeld } from '../../core/system/freed.js';
 import { count, formatBytes } from '../../core/units.js';
 import type { RemovedTree, WorktreeReceipt } from '../../core/worktrees/apply.js';
 import { archiveFolder } from '../../core/worktrees/archive.js';
@@ -21,6 +22,8 @@ export const worktreePrune: JobCommand<WorktreePlan> = {
 
   async plan(context) {
     const plan = await planFor(context);
+    const trees = removals(plan).map(({ path, bytes }) => ({ name: path, bytes }));
+    plan.estimatedBytes = lessHeld(plan.estimatedBytes, trees);
     const reply = planReply(plan, context);
     if (removals(plan).length > 0) return { plan, reply };
     return { reply: { ...reply, data: { ...plan, freedBytes: 0, releasedBytes: 0 } } };

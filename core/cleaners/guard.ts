@@ -1,6 +1,7 @@
 import { statSync } from 'node:fs';
 import { dirname, join, relative, resolve } from 'node:path';
 import type { Limits } from '../cleaner.js';
+import { isGatewayOutOfReach } from '../home/hermes-gateway.js';
 import type { Entry } from '../system/folder.js';
 import { LinkCounter } from '../system/links.js';
 import { filesystemType, isSharedFilesystem } from '../system/mounts.js';
@@ -18,7 +19,7 @@ const PROCESSES_FRESH_MS = 2 * SECOND;
 export interface Guard extends Omit<Fence, 'unlink'> {
   /** Removes a file that has just been listed, and so needs no second look for its size. */
   unlink(file: PathEntry): void;
-  /** Set on a network or VM-shared mount, where Hermes's locks may not show and so all count as held. */
+  /** Set on either side of a network or VM-shared mount, where Hermes's locks may not show and so all count as held. */
   locksUntrusted?: string;
   /** Whether a visible process has this path, or one under it, open, as its working directory or on its command line. */
   inUse(path: string): string | undefined;
@@ -32,7 +33,6 @@ export interface Guard extends Omit<Fence, 'unlink'> {
 
 export function guardAt(work: Work, { assumeIdle }: Limits = {}): Guard {
   const { settings } = work;
-  const type = filesystemType(settings.root);
   let seen: { at: number; users: Map<string, string>; byCwd: Map<string, string>; unseen?: string } | undefined;
   const processes = (): NonNullable<typeof seen> => {
     if (seen && performance.now() - seen.at < PROCESSES_FRESH_MS) return seen;
@@ -55,9 +55,7 @@ export function guardAt(work: Work, { assumeIdle }: Limits = {}): Guard {
       await fence.remove(...paths);
       guard.releasedBytes += bytes;
     },
-    locksUntrusted: isSharedFilesystem(type)
-      ? `locks cannot be trusted on this ${type} mount, so run this on the host`
-      : undefined,
+    locksUntrusted: whyLocksFail(work),
     mayBeInUse() {
       const unseen = assumeIdle ? undefined : processes().unseen;
       return unseen && `${unseen}; if none is using it, add --assume-idle`;
@@ -69,6 +67,15 @@ export function guardAt(work: Work, { assumeIdle }: Limits = {}): Guard {
     workedIn: ({ device, inode }) => usedBy(processes().byCwd.get(`${device}:${inode}`)),
   };
   return guard;
+}
+
+function whyLocksFail({ settings: { root }, now }: Work): string | undefined {
+  const type = filesystemType(root);
+  if (isSharedFilesystem(type))
+    return `locks cannot be trusted on this ${type} mount, so stop Hermes and run this on its host`;
+  return isGatewayOutOfReach(root, now())
+    ? 'Hermes is running where its locks do not reach, so stop it first'
+    : undefined;
 }
 
 /** Why something at this path may be in use by a process that `uses` lacks. `owner` is the user that it belongs to. */

@@ -10,7 +10,7 @@ import { type Candidate, type Item, type Limits, type Plan, type Receipt, remova
 import { messageOf } from '../errors.js';
 import { listProfiles } from '../home/profiles.js';
 import { isFolder } from '../system/folder.js';
-import { measureRemoval } from '../system/freed.js';
+import { measureRelease } from '../system/freed.js';
 import { LinkCounter } from '../system/links.js';
 import { isWithin } from '../system/paths.js';
 import { onDisk, type PathEntry, yieldIfDue } from '../system/tree.js';
@@ -206,7 +206,7 @@ async function sizeOf(
 
 /** Everything is judged again, because a copy is only surplus while the newer one is still there. */
 export async function applyLeaves(places: Place[], plan: LeafPlan, work: Work, step: string): Promise<Receipt> {
-  const freed = measureRemoval(work.settings.root);
+  const freed = measureRelease(work.settings.root);
   const pass = startPass(work, plan.limits, false);
   const planned = removals(plan);
   const singles = new Map(planned.filter(({ items }) => !items).map((single) => [unpackIds(single)[0], single]));
@@ -267,8 +267,7 @@ export async function applyLeaves(places: Place[], plan: LeafPlan, work: Work, s
     done: [...singly.done, ...summed.done.values()],
     skipped: [...singly.skipped, ...summed.skipped.values()],
     failed: [...singly.failed, ...summed.failed.values()],
-    freedBytes: await freed(),
-    releasedBytes: pass.guard.releasedBytes,
+    ...(await freed(pass.guard.releasedBytes)),
   };
 }
 

@@ -4,6 +4,7 @@ import type { Limits } from '../cleaner.js';
 import { isDiskFull } from '../errors.js';
 import { listProfiles } from '../home/profiles.js';
 import { readDisk } from '../system/disk.js';
+import { noteRemoval } from '../system/freed.js';
 import { fenceAround } from '../system/remove.js';
 import { onDisk, type PathEntry } from '../system/tree.js';
 import { formatBytes, MiB } from '../units.js';
@@ -43,6 +44,7 @@ const oversized: PlaceRule = (folder) => {
 };
 
 async function clear({ path }: PathEntry, pass: Pass): Promise<Verdict> {
+  noteRemoval(path);
   pass.guard.releasedBytes += cutToTail(path, tailBytes(pass));
   return remove('cut');
 }

@@ -1,7 +1,7 @@
 /** One plan over all kinds of leftover. */
 import { type Candidate, type Limits, type Plan, type Receipt, removals, totalItems } from '../cleaner.js';
 import { messageOf, UsageError } from '../errors.js';
-import { measureRemoval } from '../system/freed.js';
+import { lessHeld, measureRemoval } from '../system/freed.js';
 import { isWithin } from '../system/paths.js';
 import { refuseIfReadOnly } from '../system/remove.js';
 import type { Work } from '../work.js';
@@ -71,7 +71,11 @@ export async function planReclaim(kinds: Kind[], options: ReclaimOptions, work: 
       outcome.others.push(await outlineKind(kind, own, work));
     }
   }
-  return outcome;
+  // The store's cleaner has done this itself, and its file must not be opened a second time.
+  for (const step of outcome.steps.filter(({ name }) => name !== 'optimize')) {
+    step.estimatedBytes = lessHeld(step.estimatedBytes, removals(step.plan));
+  }
+  return { ...outcome, estimatedBytes: outcome.steps.reduce((sum, step) => sum + step.estimatedBytes, 0) };
 }
 
 export async function outlineKind(kind: Kind, limits: Limits, work: Work): Promise<KindTotal> {

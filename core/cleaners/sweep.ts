@@ -2,7 +2,7 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { type Candidate, type Plan, type Receipt, removals } from '../cleaner.js';
 import { codeOf, messageOf } from '../errors.js';
-import { measureRemoval } from '../system/freed.js';
+import { measureRelease } from '../system/freed.js';
 import { formatDuration } from '../units.js';
 import { measure } from '../usage/measure.js';
 import type { Work } from '../work.js';
@@ -75,7 +75,7 @@ export async function sweep<C extends Candidate>(
   clear: (candidate: C, guard: Guard) => Promise<Verdict>,
   atOnce = 1,
 ): Promise<Receipt> {
-  const freed = measureRemoval(work.settings.root);
+  const freed = measureRelease(work.settings.root);
   const guard = guardAt(work);
   const receipt: Pick<Receipt, 'done' | 'skipped' | 'failed'> = { done: [], skipped: [], failed: [] };
   const planned = removals(plan);
@@ -95,5 +95,5 @@ export async function sweep<C extends Candidate>(
     }
   };
   await Promise.all(Array.from({ length: atOnce }, lane));
-  return { ...receipt, freedBytes: await freed(), releasedBytes: guard.releasedBytes };
+  return { ...receipt, ...(await freed(guard.releasedBytes)) };
 }

@@ -1,9 +1,8 @@
 import { realpathSync, statSync } from 'node:fs';
 import { basename, join, relative } from 'node:path';
-import { unlessMissing } from '../errors.js';
 import { listProfiles } from '../home/profiles.js';
 import { readDisk } from '../system/disk.js';
-import { listMounts } from '../system/mounts.js';
+import { listMounts, sharesFilesystem } from '../system/mounts.js';
 import { isWithin } from '../system/paths.js';
 
 /** A mount or a symlink in the data root that a scan does not enter. */
@@ -52,12 +51,7 @@ export function pathFromRoot(homes: Homes, path: string): string | undefined {
   return home && relative(homes.root, join(homes.here.get(home) ?? home, relative(home, path)));
 }
 
-/** A bind mount shares the device but not the mount point, and a Btrfs subvolume the reverse. */
-export function sharesFilesystem(base: string, path: string): boolean {
-  const device = unlessMissing(() => statSync(path).dev);
-  if (device === undefined) return false;
-  return device === statSync(base).dev || mountPointOf(realpathSync(path)) === mountPointOf(base);
-}
+export { sharesFilesystem };
 
 export function mountPointOf(realPath: string): string {
   const around = listMounts().filter(({ point }) => isWithin(point, realPath));

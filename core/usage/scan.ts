@@ -2,10 +2,10 @@
 import { realpathSync } from 'node:fs';
 import { join } from 'node:path';
 import { type Entry, fromRaw, isFolder, isSymlink, type Raw, toRaw } from '../system/folder.js';
-import { listMounts } from '../system/mounts.js';
+import { listMounts, sharesFilesystem } from '../system/mounts.js';
 import { type Visitor, type Walked, type WalkOptions, walker } from '../system/walk.js';
 import { MiB } from '../units.js';
-import { type Detour, detoursAmong, type Homes, homeOf, sharesFilesystem } from './homes.js';
+import { type Detour, detoursAmong, type Homes, homeOf } from './homes.js';
 import { ROW_PATTERNS, type RowPattern, SMALL_FILES, TRASH, WORKTREES } from './rows.js';
 import { FolderSum, type SizedPart, Totals } from './sizes.js';
 

@@ -1,9 +1,8 @@
-import { statSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { type Item, type Receipt, removals, totalBytes } from '../cleaner.js';
-import { messageOf, unlessMissing } from '../errors.js';
+import { messageOf } from '../errors.js';
 import { applyOrphans, planOrphans } from '../installs/orphans.js';
-import { measureRemoval } from '../system/freed.js';
+import { measureRelease } from '../system/freed.js';
 import { shellWord } from '../system/paths.js';
 import type { Work } from '../work.js';
 import { recordRestore } from './archive.js';
@@ -35,7 +34,7 @@ export interface WorktreeReceipt extends Receipt<TreeItem> {
 }
 
 export async function applyWorktrees(plan: WorktreePlan, work: Work): Promise<WorktreeReceipt> {
-  const freed = measureFreedOn([work.settings.root, ...plan.repos]);
+  const freed = measureRelease(work.settings.root, ...plan.repos);
   const planned = inOrderOfRemoval(removals(plan));
   const removed: [Tree, Saved][] = [];
   const left = { skipped: [] as TreeItem[], failed: [] as TreeItem[] };
@@ -64,18 +63,10 @@ export async function applyWorktrees(plan: WorktreePlan, work: Work): Promise<Wo
   const installs = await reclaimInstalls(plan.repos, work);
   const ofTrees = done.reduce((sum, tree) => sum + tree.releasedBytes, 0);
   const releasedBytes = ofTrees + (installs.releasedBytes ?? totalBytes(installs.done));
-  return { done, ...left, installs, freedBytes: await freed(), releasedBytes };
+  return { done, ...left, installs, ...(await freed(releasedBytes)) };
 }
 
 const itemOf = ({ name, path, reason, bytes }: Tree): TreeItem => ({ name, path, reason, bytes });
-
-/** Repositories may be on other disks than the data root. Each disk counts once. */
-function measureFreedOn(paths: string[]): () => Promise<number> {
-  const disks = new Map(paths.map((path) => [unlessMissing(() => statSync(path).dev), path]));
-  disks.delete(undefined);
-  const measurements = [...disks.values()].map(measureRemoval);
-  return async () => (await Promise.all(measurements.map((freed) => freed()))).reduce((sum, bytes) => sum + bytes, 0);
-}
 
 type BranchFate = Pick<RemovedTree, 'branch' | 'branchDeleted' | 'branchProblem'>;
 

@@ -1,6 +1,6 @@
 import type { Cleaner, Limits, Receipt } from '../cleaner.js';
+import { sharesFilesystem } from '../system/mounts.js';
 import { count } from '../units.js';
-import { sharesFilesystem } from '../usage/homes.js';
 import type { Work } from '../work.js';
 import { applyWorktrees, type WorktreeReceipt } from './apply.js';
 import { chooseRepositories } from './known.js';

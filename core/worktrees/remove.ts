@@ -3,6 +3,7 @@ import { basename, dirname, join } from 'node:path';
 import { isDeepStrictEqual } from 'node:util';
 import { totalBytes } from '../cleaner.js';
 import { messageOf } from '../errors.js';
+import { noteTreeRemoval } from '../system/freed.js';
 import { fenceAround } from '../system/remove.js';
 import { HOUR, SECOND } from '../units.js';
 import { measure } from '../usage/measure.js';
@@ -67,6 +68,7 @@ export async function removeTree(tree: Tree, rules: Criteria, work: Work): Promi
 
 async function deleteTree(repo: Repository, { path, admin, aliased }: Removable): Promise<void> {
   if (!aliased) {
+    await noteTreeRemoval(path);
     // One --force passes the untracked files, now archived. A lock taken this instant would need two, and still holds.
     await repo.git(['worktree', 'remove', '--force', path], { timeoutMs: HOUR });
     return;

@@ -271,7 +271,7 @@ describeWith(['mount', 'bindfs'], 'on a shared mount', () => {
     onCleanup(() => execFileSync('umount', ['--lazy', root]));
     const waste = wastefulRoot(root);
     const { reply } = await reclaim.plan(contextAt(root, { flags: ['all'] }));
-    expect(plainText(reply, terminalSpelling)).toMatch(/3 items .*run this on the host/);
+    expect(plainText(reply, terminalSpelling)).toMatch(/3 items .*stop Hermes and run this on its host/);
     await run(root);
     expect(waste.losslessLeft()).toHaveLength(3);
   });
