@@ -51,8 +51,6 @@ export function pathFromRoot(homes: Homes, path: string): string | undefined {
   return home && relative(homes.root, join(homes.here.get(home) ?? home, relative(home, path)));
 }
 
-export { sharesFilesystem };
-
 export function mountPointOf(realPath: string): string {
   const around = listMounts().filter(({ point }) => isWithin(point, realPath));
   return around.reduce((nearest, { point }) => (point.length > nearest.length ? point : nearest), '/');
