@@ -1,3 +1,4 @@
+import { freeCopiesOf } from '../system/garbage.js';
 import { HOUR, SECOND } from '../units.js';
 import type { Work } from '../work.js';
 import { LARGE_BYTES, type Slimmed, slimContent } from './content.js';
@@ -86,16 +87,21 @@ export function bulkReader({ db, schema }: Store): BulkReader {
        ifnull(octet_length(${column('api_content')}), 0) AS apiBytes, ${messageWeight(schema)} AS weight
      FROM messages AS m JOIN sessions AS s ON s.id = m.session_id WHERE m.id = ?`,
   );
+  const bulkOf = (id: number): Bulky | undefined => {
+    const row = byId.get(id);
+    const slimmed = row && slimContent(row);
+    if (!slimmed) return undefined;
+    const bytes = Buffer.byteLength(row.content as string) + row.apiBytes;
+    const weight = row.weight * (1 - Buffer.byteLength(slimmed.content) / bytes);
+    return { ...slimmed, id, writtenAt: row.seconds * SECOND, bytes, weight };
+  };
   return {
     candidates: (sessionIds, { cutoff, lastId }) =>
       sessionIds.flatMap((id) => large.all(id, cutoff / SECOND, lastId)).sort((a, b) => a - b),
     read(id) {
-      const row = byId.get(id);
-      const slimmed = row && slimContent(row);
-      if (!slimmed) return undefined;
-      const bytes = Buffer.byteLength(row.content as string) + row.apiBytes;
-      const weight = row.weight * (1 - Buffer.byteLength(slimmed.content) / bytes);
-      return { ...slimmed, id, writtenAt: row.seconds * SECOND, bytes, weight };
+      const bulky = bulkOf(id);
+      freeCopiesOf(bulky?.bytes ?? 0);
+      return bulky;
     },
   };
 }

@@ -78,7 +78,8 @@ function slimPictures(parts: unknown): Slimmed | undefined {
     const json = isPicture(part) ? JSON.stringify(part) : '';
     if (json.length <= SMALL_PICTURE_BYTES) return part;
     pictures++;
-    const type = /image\/[\w.+-]{1,30}/.exec(json.slice(0, 200))?.[0];
+    // A copy, because a slice would keep the whole picture in memory.
+    const type = /image\/[\w.+-]{1,30}/.exec(Buffer.from(json.slice(0, 200)).toString())?.[0];
     // Base64 takes four characters for three bytes.
     return { type: 'text', text: `${NOTE} a picture (${type ? `${type}, ` : ''}${formatBytes(0.75 * json.length)}).]` };
   });

@@ -14,6 +14,7 @@ import type { Work } from '../work.js';
 import { type Batch, type Budget, batchPicker, deleteBatch, finishedBy } from './batch.js';
 import { type Conversation, idsOf, pruneHold } from './conversations.js';
 import { deferringMerges, interimMerger } from './interim-merge.js';
+import { largeFinder, mustWait, type Prepared, prepareRemoval, readLarge } from './large-messages.js';
 import { keepRoom, type Maintenance } from './maintenance.js';
 import { compact, type SpaceReceipt, withReceipt } from './optimize.js';
 import { rechecker } from './reader.js';
@@ -53,6 +54,8 @@ export interface Removals extends Recovery {
   skipped: number;
   /** Those of the skipped that were left because their temporary copy had no room. */
   tooLarge: number;
+  /** Conversations, not among the skipped, that stay until Hermes is stopped, because of one very large message. */
+  waitForStop: number;
   trash?: Copy;
   /** It stopped because the trash had no room. */
   trashFull?: true;
@@ -83,7 +86,7 @@ export async function prune(
   plan: PrunePlan,
   objection: Objection = () => undefined,
 ): Promise<Removals & SpaceReceipt> {
-  const removals: Removals = { deleted: 0, emptied: 0, skipped: 0, tooLarge: 0, ...noRecovery() };
+  const removals: Removals = { deleted: 0, emptied: 0, skipped: 0, tooLarge: 0, waitForStop: 0, ...noRecovery() };
   const findRoom = (store: Store): boolean =>
     !plan.trash && !objection() && removeFilesFirst(store, work, plan, removals);
 
@@ -97,6 +100,8 @@ export async function prune(
   const netBytes = space.releasedBytes + removals.fileBytes - (removals.trash?.besideStoreBytes ?? 0);
   return { ...removals, ...space, releasedBytes: Math.max(0, netBytes) };
 }
+
+const messagesOf = ({ taken }: Batch): number[] => taken.flatMap(({ messageIds }) => messageIds);
 
 function assertAsPlanned(store: Store, plan: PrunePlan): void {
   assertUnderstood(store);
@@ -145,6 +150,7 @@ function removeFilesFirst(store: Store, work: Work, plan: PrunePlan, removals: R
  */
 class Deletion {
   private readonly pick: ReturnType<typeof batchPicker>;
+  private readonly largeIn: ReturnType<typeof largeFinder>;
   private readonly sameLayout: () => boolean;
   private readonly transcripts: Transcripts;
   private readonly copier: Copier;
@@ -162,6 +168,7 @@ class Deletion {
   ) {
     const { work, profile, db, schema } = maintenance;
     this.pick = batchPicker(maintenance, planChecker(maintenance, plan, work));
+    this.largeIn = largeFinder(maintenance);
     this.sameLayout = schemaWatcher(db, schema);
     this.transcripts = findTranscripts(work.settings, profile, plan.conversations);
     this.copier = plan.trash ? new Copier(maintenance, 'prune', this.transcripts) : new Copier(maintenance, 'undo');
@@ -204,6 +211,15 @@ class Deletion {
         const reason = objection();
         if (reason) throw new Refusal(reason);
       }
+      if (
+        !this.midway &&
+        mustWait(maintenance, readLarge(maintenance, this.largeIn(plan.conversations[this.next] as string[])))
+      ) {
+        this.removals.waitForStop++;
+        this.next++;
+        this.atOnce = false;
+        continue;
+      }
       await mergeIfDue(this.midway);
       await keepRoom(maintenance);
       let batch: Batch | undefined;
@@ -234,6 +250,8 @@ class Deletion {
     const end = Math.min(conversations.length, this.next + (this.midway ? 1 : BATCH_CONVERSATIONS));
     for (let [index, fileBytes] = [this.next, 0]; index < end && fileBytes < bytes; index++) {
       const ids = conversations[index] as string[];
+      // One with a large message starts a batch of its own, after it has been asked whether it must wait.
+      if (index > this.next && this.largeIn(ids).length > 0) return;
       yield ids;
       if (trash) for (const { stat } of filesOf(this.transcripts, ids)) fileBytes += stat.size;
     }
@@ -273,16 +291,28 @@ class Deletion {
 
   /** Copies a batch if it needs that, and deletes it. Undefined if it changed in between. */
   private async deleteNext(skip: boolean, cramped: boolean): Promise<Batch | undefined> {
-    const { maintenance, plan, copier, midway, next, atOnce } = this;
+    const { maintenance, plan, next, atOnce } = this;
     const look = skip ? undefined : this.lookAtNext(cramped);
     this.atOnce = false;
     if (!look) return { taken: [], skipped: plan.conversations.slice(next, next + 1), cost: 0, partial: false };
-    const { batch, isUnchanged } = look;
-    if (batch.taken.length === 0) return batch;
+    if (look.batch.taken.length === 0) return look.batch;
+    const prepared = prepareRemoval(maintenance, atOnce ? [] : messagesOf(look.batch));
+    try {
+      return await this.copyAndDelete(look, prepared, atOnce);
+    } finally {
+      prepared.close();
+    }
+  }
 
+  private async copyAndDelete(
+    { batch, isUnchanged }: Look,
+    prepared: Prepared,
+    atOnce: boolean,
+  ): Promise<Batch | undefined> {
+    const { maintenance, plan, copier, midway } = this;
     const deleteIfUnchanged = (): boolean => {
       if (!isUnchanged()) return false;
-      deferringMerges(maintenance, () => deleteBatch(maintenance, batch));
+      deferringMerges(maintenance, () => prepared.around(messagesOf(batch), () => deleteBatch(maintenance, batch)));
       return true;
     };
     const split = midway || batch.partial;

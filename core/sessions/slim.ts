@@ -1,8 +1,9 @@
+import { createHash } from 'node:crypto';
 import { gzipSync } from 'node:zlib';
 import { isDiskFull, Refusal } from '../errors.js';
 import type { Profile } from '../home/profiles.js';
 import { reserveBytes } from '../home/reserve.js';
-import { LISTED } from '../sqlite/open.js';
+import { LISTED, pragmaNumber } from '../sqlite/open.js';
 import { Pace } from '../sqlite/pace.js';
 import { type Size, sizeOf, slackBytes } from '../sqlite/size.js';
 import { Copier, type Copy, NoRoomForCopy } from '../trash/copy.js';
@@ -15,8 +16,9 @@ import { type Conversation, idsOf, type Summary, summarize } from './conversatio
 import type { Filters } from './filters.js';
 import { keepingIndex } from './index-writes.js';
 import { deferringMerges, interimMerger } from './interim-merge.js';
+import { largeFinder, mustWait, prepareRemoval, readLarge } from './large-messages.js';
 import type { Search } from './list.js';
-import { keepRoom, type Maintenance } from './maintenance.js';
+import { keepRoom, type Maintenance, mergeIndexes } from './maintenance.js';
 import { compact, type SpaceReceipt, withReceipt } from './optimize.js';
 import { meansFor, type Outlook, outlookFor } from './outlook.js';
 import { rechecker } from './reader.js';
@@ -72,6 +74,8 @@ export interface Slimming extends Recovery {
   outputs: number;
   /** Planned conversations that were pinned, in a turn or changed when checked again. */
   skipped: number;
+  /** Other conversations that stay until Hermes is stopped, because of one very large message. */
+  waitForStop: number;
   trash?: Copy;
   /** It stopped because the trash had no room. */
   trashFull?: boolean;
@@ -182,14 +186,15 @@ function copySampler({ db }: Store): { add(bulky: Bulky): void; estimate(): numb
       }
     },
     estimate() {
-      const ratios = ids.flatMap((id) => piece.get(id) ?? []).map((text) => gzipSync(text).length / text.length);
+      const pieces = new Map([...new Set(ids)].map((id) => [id, piece.get(id)]));
+      const ratios = ids.flatMap((id) => pieces.get(id) ?? []).map((text) => gzipSync(text).length / text.length);
       return Math.round((total * ratios.reduce((sum, ratio) => sum + ratio, 0)) / (ratios.length || 1));
     },
   };
 }
 
 export async function slim(work: Work, profile: Profile, plan: SlimPlan): Promise<Slimming & SpaceReceipt> {
-  const tally: Slimming = { ...noRecovery(), conversations: 0, pictures: 0, outputs: 0, skipped: 0 };
+  const tally: Slimming = { ...noRecovery(), conversations: 0, pictures: 0, outputs: 0, skipped: 0, waitForStop: 0 };
   const space = await withReceipt(work, profile, { release: plan.optimize }, async (maintenance) => {
     await recover(maintenance, tally);
     const copier = plan.trash ? new Copier(maintenance, 'slim') : undefined;
@@ -235,11 +240,11 @@ async function slimInBatches(
   assertAsPlanned();
   const recheck = rechecker(maintenance, slimRule(maintenance, plan.filters), work);
   const stillFree = (ids: string[]): Conversation | undefined => [recheck(ids)].find((each) => !each?.hold);
-  const replace = replacer(maintenance);
+  const replacement = replacer(maintenance);
   const mergeIfDue = interimMerger(maintenance, () => copier?.besideStoreBytes ?? 0);
   const pace = new Pace(BATCH_BYTES.least, BATCH_BYTES.most);
   const [slimmed, skipped] = [new Set<string[]>(), new Set<string[]>()];
-  const steps = stepsOf(maintenance, plan, skipped);
+  const steps = stepsOf(maintenance, plan, skipped, tally);
   let [waiting, failures]: [Step[], number] = [[], 0];
 
   for (;;) {
@@ -257,13 +262,13 @@ async function slimInBatches(
       return conversation ? [{ sessionIds, conversation, messageIds }] : [];
     });
     tally.skipped = skipped.size;
-    let changed: Bulky[] = [];
+    const messageIds = shares.flatMap((share) => share.messageIds);
+    const { changed, isCurrent, apply } = replacement(messageIds);
+    const prepared = prepareRemoval(maintenance, idsIn(changed));
     const write = (): boolean => {
       assertAsPlanned();
-      if (!shares.every(({ sessionIds }) => stillFree(sessionIds))) return false;
-      deferringMerges(maintenance, () => {
-        changed = replace(shares.flatMap(({ messageIds }) => messageIds));
-      });
+      if (!shares.every(({ sessionIds }) => stillFree(sessionIds)) || !isCurrent()) return false;
+      deferringMerges(maintenance, () => prepared.around(idsIn(changed), apply));
       return true;
     };
     try {
@@ -275,6 +280,8 @@ async function slimInBatches(
       if (!(isDiskFull(error) || error instanceof NoRoomForCopy) || pace.size === BATCH_BYTES.least) throw error;
       pace.size = BATCH_BYTES.least;
       continue;
+    } finally {
+      prepared.close();
     }
 
     waiting = waiting.slice(batch.length).filter(({ sessionIds }) => !skipped.has(sessionIds));
@@ -285,9 +292,12 @@ async function slimInBatches(
       tally.outputs += outputs;
     }
     if (changed.length > 0) pace.learn(bytesOf(changed), writer.load);
+    // Drafted delete markers lie apart from the new entries, which is the danger that `keepingIndex` describes.
+    if (prepared.drafted) await mergeIndexes(maintenance, { cancellable: false });
   }
 }
 
+const idsIn = (bulk: Bulky[]): number[] => bulk.map(({ id }) => id);
 const bytesOf = (items: { bytes: number }[]): number => items.reduce((sum, { bytes }) => sum + bytes, 0);
 
 /** The first steps that fill a budget. It adds to `waiting`, where they stay until they are done. */
@@ -306,7 +316,8 @@ function nextBatch(waiting: Step[], upcoming: Iterator<Step>, budget: number): S
  * A message goes together with the copies that compaction made of it. Changing one makes Hermes's trigger clear the
  * display columns of all, so a copy that was saved to the trash later would no longer be as it was.
  */
-function* stepsOf(store: Store, plan: SlimPlan, skipped: Set<string[]>): Generator<Step> {
+function* stepsOf(store: Maintenance, plan: SlimPlan, skipped: Set<string[]>, tally: Slimming): Generator<Step> {
+  const largeIn = largeFinder(store);
   const { candidates, read } = bulkReader(store);
   const twins = hasColumn(store.schema, 'messages', 'display_identity')
     ? store.db
@@ -318,18 +329,29 @@ function* stepsOf(store: Store, plan: SlimPlan, skipped: Set<string[]>): Generat
     : undefined;
   for (const sessionIds of plan.conversations) {
     const left = new Set(candidates(sessionIds, plan));
+    const large = largeIn(sessionIds).filter((id) => left.has(id) && read(id));
+    if (mustWait(store, readLarge(store, large))) {
+      tally.waitForStop++;
+      continue;
+    }
     for (const first of left) {
       if (skipped.has(sessionIds)) break;
       const bulk = [first, ...(twins?.all(first) ?? [])]
         .filter((id) => left.delete(id))
         .flatMap((id) => read(id) ?? []);
-      if (bulk.length > 0) yield { sessionIds, messageIds: bulk.map(({ id }) => id), bytes: bytesOf(bulk) };
+      if (bulk.length > 0) yield { sessionIds, messageIds: idsIn(bulk), bytes: bytesOf(bulk) };
     }
   }
 }
 
-/** Gives a function that slims some messages as they are now, and gives those it changed. Call it under the write lock. */
-function replacer(store: Store): (ids: number[]) => Bulky[] {
+/** The slimming of some messages, worked out without the lock. Under the lock, apply it if it is still current. */
+interface Replacement {
+  changed: Bulky[];
+  isCurrent(): boolean;
+  apply(): void;
+}
+
+function replacer(store: Store): (ids: number[]) => Replacement {
   const { db, schema } = store;
   const { read } = bulkReader(store);
   let contents = new Map<unknown, string>();
@@ -338,11 +360,27 @@ function replacer(store: Store): (ids: number[]) => Bulky[] {
   const dropCopy = hasColumn(schema, 'messages', 'api_content') ? ', api_content = NULL' : '';
   // One statement, because FTS5 writes a new segment for each.
   const update = db.prepare(`UPDATE messages SET content = slimmed(id)${dropCopy} WHERE id ${LISTED}`);
+  const stored = db
+    .prepare<[string], [number, Buffer]>(
+      `SELECT id, CAST(ifnull(content, '') AS BLOB) FROM messages WHERE id ${LISTED}`,
+    )
+    .raw();
+  const digestOf = (ids: number[]): string => {
+    const hash = createHash('sha256');
+    for (const [id, content] of stored.iterate(JSON.stringify(ids)))
+      hash.update(`${id} ${content.length} `).update(content);
+    return hash.digest('hex');
+  };
   return (wanted) => {
-    const bulk = wanted.flatMap((id) => read(id) ?? []);
-    const ids = bulk.map(({ id }) => id);
-    contents = new Map(bulk.map(({ id, content }) => [id, content]));
-    keepingIndex(store, ids, () => update.run(JSON.stringify(ids)));
-    return bulk;
+    const [version, digest] = [pragmaNumber(db, 'data_version'), digestOf(wanted)];
+    const changed = wanted.flatMap((id) => read(id) ?? []);
+    return {
+      changed,
+      isCurrent: () => pragmaNumber(db, 'data_version') === version || digestOf(wanted) === digest,
+      apply() {
+        contents = new Map(changed.map(({ id, content }) => [id, content]));
+        keepingIndex(store, idsIn(changed), () => update.run(JSON.stringify(idsIn(changed))));
+      },
+    };
   };
 }

@@ -6,7 +6,7 @@ import { type Db, LISTED, quote } from './open.js';
 const TOTALS_ROW = 1;
 /** The row that lists its segments. */
 const STRUCTURE_ROW = 10;
-const HEADROOM_TOKENS = 2 ** 40;
+const COOKIE_BYTES = 4;
 /** What FTS5 goes by where its `_config` table has no row. */
 const USUAL_SETTINGS = { automerge: 4, usermerge: 4, hashsize: MiB };
 
@@ -17,14 +17,27 @@ function readRecord(db: Db, index: string, id: number): Buffer | undefined {
     .get(id);
 }
 
-/** Runs SQL on the tables behind an index, which the driver otherwise forbids. */
-export function editInternals(db: Db, sql: string, ...values: unknown[]): void {
+function writeRecord(db: Db, index: string, id: number, record: Buffer): void {
+  editInternals(db, `REPLACE INTO ${quote(`${index}_data`)} VALUES (${id}, ?)`, record);
+}
+
+/** Runs `edit`, which may write to the tables behind an index or the schema. The driver otherwise forbids that. */
+export function editingInternals(db: Db, edit: () => void): void {
   db.unsafeMode(true);
   try {
-    db.prepare(sql).run(...values);
+    edit();
   } finally {
     db.unsafeMode(false);
   }
+}
+
+export function editInternals(db: Db, sql: string, ...values: unknown[]): void {
+  editingInternals(db, () => db.prepare(sql).run(...values));
+}
+
+/** A savepoint makes FTS5 write out what it holds in memory. Going back to it makes FTS5 read its records afresh. */
+export function flushIndexes(db: Db): void {
+  db.exec('SAVEPOINT flush; ROLLBACK TO flush; RELEASE flush');
 }
 
 export function tellIndex(db: Db, index: string, command: string, value: number): void {
@@ -54,17 +67,46 @@ export function withSetting(
   }
 }
 
+/** The segments of an index. Level 0 has the newest, and the last segment of a level is its newest. */
+interface Structure {
+  cookie: Buffer;
+  /** How many pages it has written, by which FTS5 paces its merging. */
+  written: number;
+  /** `merging` is how many of a level's segments are in a merge that has begun. */
+  levels: { merging: number; segments: { id: number; first: number; last: number }[] }[];
+}
+
+export function readStructure(db: Db, index: string): Structure {
+  const record = readRecord(db, index, STRUCTURE_ROW) ?? Buffer.alloc(COOKIE_BYTES);
+  const numbers = decodeVarints(record.subarray(COOKIE_BYTES)).values();
+  const next = (): number => numbers.next().value ?? 0;
+  const [levelCount, , written] = [next(), next(), next()];
+  const levels = Array.from({ length: levelCount }, () => ({
+    merging: next(),
+    segments: Array.from({ length: next() }, () => ({ id: next(), first: next(), last: next() })),
+  }));
+  return { cookie: record.subarray(0, COOKIE_BYTES), written, levels };
+}
+
+export function writeStructure(db: Db, index: string, { cookie, written, levels }: Structure): void {
+  const numbers = levels.flatMap(({ merging, segments }) => [
+    merging,
+    segments.length,
+    ...segments.flatMap(({ id, first, last }) => [id, first, last]),
+  ]);
+  const totals = [levels.length, levels.flatMap(({ segments }) => segments).length, written];
+  writeRecord(db, index, STRUCTURE_ROW, Buffer.concat([cookie, encodeVarints([...totals, ...numbers])]));
+  flushIndexes(db);
+}
+
 /** How many segments each level of an index has, and how many of those are in a merge that has begun. */
 export function levelsOf(db: Db, index: string): { segments: number; merging: number }[] {
-  // After a 4-byte cookie and three totals, each level has these two counts, and three numbers for each segment.
-  const numbers = decodeVarints(readRecord(db, index, STRUCTURE_ROW)?.subarray(4));
-  const levels = [];
-  for (let at = 3; at < numbers.length; ) {
-    const [merging = 0, segments = 0] = numbers.slice(at, at + 2);
-    levels.push({ segments, merging });
-    at += 2 + 3 * segments;
-  }
-  return levels;
+  return readStructure(db, index).levels.map(({ merging, segments }) => ({ segments: segments.length, merging }));
+}
+
+/** The number of rows, and then the number of tokens in each column. */
+export function writeTotals(db: Db, index: string, totals: number[]): void {
+  writeRecord(db, index, TOTALS_ROW, encodeVarints(totals));
 }
 
 /** The tokens in the rows that an FTS5 index still holds. */
@@ -76,30 +118,25 @@ export function countTokens(db: Db, index: string): number {
 /**
  * Runs `change`, which deletes or updates some rows of an FTS5 index, and leaves the index's token totals true.
  *
- * FTS5 finds what to subtract by tokenizing the row again. Older releases of the trigram tokenizer stop at a NUL and
- * this one reads on, so it subtracts tokens that were never added. The owner's integrity check then fails, and once a
- * total is negative so does every delete. The `_docsize` table knows what was added.
+ * FTS5 counts the tokens of the text that it is shown. Where that is not the row's real text, the totals go wrong, and
+ * the owner's integrity check fails. The `_docsize` table knows what each row has.
  */
 export function keepingTotals(db: Db, index: string, rowids: number[], change: () => void): void {
-  const data = quote(`${index}_data`);
   const read = (): number[] => {
-    // A savepoint makes FTS5 write its totals out, and read them afresh next time.
-    db.exec('SAVEPOINT totals; RELEASE totals');
+    flushIndexes(db);
     return decodeVarints(readRecord(db, index, TOTALS_ROW));
   };
-  const write = (totals: number[]): void =>
-    editInternals(db, `UPDATE ${data} SET block = ? WHERE id = ${TOTALS_ROW}`, encodeVarints(totals));
   const sizes = db.prepare<[string], Buffer>(`SELECT sz FROM ${quote(`${index}_docsize`)} WHERE id ${LISTED}`).pluck();
   const recorded = (): number[][] => sizes.all(JSON.stringify(rowids)).map(decodeVarints);
   const sum = (rows: number[][], column: number): number => rows.reduce((total, row) => total + (row[column] ?? 0), 0);
 
-  const [rowsBefore = 0, ...tokens] = read();
+  const [, ...tokens] = read();
   const before = recorded();
-  write([rowsBefore, ...tokens.map((count) => count + HEADROOM_TOKENS)]);
   change();
   const [rowsAfter = 0] = read();
   const after = recorded();
-  write([rowsAfter, ...tokens.map((count, column) => Math.max(0, count - sum(before, column) + sum(after, column)))]);
+  const counts = tokens.map((count, column) => Math.max(0, count - sum(before, column) + sum(after, column)));
+  writeTotals(db, index, [rowsAfter, ...counts]);
 }
 
 /** SQLite's varints: seven bits to a byte, high bits first, with the top bit set on all but the last. */

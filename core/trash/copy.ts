@@ -1,7 +1,7 @@
 /** Writes a job's trash file. No row changes until its copy is on the disk. */
 
 import { isUtf8 } from 'node:buffer';
-import { randomBytes } from 'node:crypto';
+import { createHash, randomBytes } from 'node:crypto';
 import {
   closeSync,
   constants,
@@ -24,6 +24,7 @@ import type { Maintenance } from '../sessions/maintenance.js';
 import { filesOf, type TranscriptFile, type Transcripts } from '../sessions/transcripts.js';
 import { pragmaNumber } from '../sqlite/open.js';
 import { readDisk } from '../system/disk.js';
+import { freeCopiesOf } from '../system/garbage.js';
 import { syncPath } from '../system/save.js';
 import { KiB, MiB } from '../units.js';
 import { type CopyKind, finishedPath, folderFor, JOB_ID, newFile, type TrashFile } from './files.js';
@@ -52,6 +53,13 @@ export function syncStore({ writer }: Maintenance): void {
   syncPath(`${writer.path}-wal`);
   if (writer.db.open) fsyncSync(writer.fd);
   syncPath(dirname(writer.path));
+}
+
+/** What is remembered of the rows that were copied, and the store's `data_version` at that moment. */
+interface Copied {
+  version: number;
+  digest: string;
+  bytes: number;
 }
 
 interface OpenFile {
@@ -95,17 +103,20 @@ export class Copier {
       this.cut(start);
       this.counts = counts;
     };
-    const [version, part] = db.transaction(() => [pragmaNumber(db, 'data_version'), this.read(shares)] as const)();
+    let copied: Copied;
     try {
-      this.copyFiles(shares.filter(({ more }) => !more).map(({ conversation }) => conversation));
-      this.append(this.addPolicies?.(part) ?? part);
-      this.sync();
+      copied = this.copy(shares);
     } catch (error) {
       takeBack();
       throw error;
     }
-    const same = (): boolean =>
-      pragmaNumber(db, 'data_version') === version || this.read(shares).lines.equals(part.lines);
+    freeCopiesOf(copied.bytes);
+    const same = (): boolean => {
+      if (pragmaNumber(db, 'data_version') === copied.version) return true;
+      const digest = digestOf(this.read(shares));
+      freeCopiesOf(copied.bytes);
+      return digest === copied.digest;
+    };
     try {
       const written = await writer.transaction(() => same() && write() !== false);
       if (!written) takeBack();
@@ -168,6 +179,16 @@ export class Copier {
       renameSync(file.path, finishedPath(file));
     }
     return this.total.bytes > 0 ? { job: this.job, ...this.total } : undefined;
+  }
+
+  /** It keeps only a digest of the rows, so that a huge message does not stay in memory while it is changed. */
+  private copy(shares: Share[]): Copied {
+    const { db } = this.maintenance;
+    const [version, part] = db.transaction(() => [pragmaNumber(db, 'data_version'), this.read(shares)] as const)();
+    this.copyFiles(shares.filter(({ more }) => !more).map(({ conversation }) => conversation));
+    this.append(this.addPolicies?.(part) ?? part);
+    this.sync();
+    return { version, digest: digestOf(part), bytes: part.lines.length };
   }
 
   private copyFiles(conversations: Conversation[]): void {
@@ -260,6 +281,8 @@ export class Copier {
     }
   }
 }
+
+const digestOf = ({ lines }: Part): string => createHash('sha256').update(lines).digest('hex');
 
 /** A file as lines, a chunk to each. One that cannot be read to its end is added to `unreadable`. */
 function* fileLines({ name, path, stat }: TranscriptFile, unreadable: Set<string>): Generator<Buffer> {

@@ -63,7 +63,7 @@ export interface Extent {
 export function pack(pieces: Piece[], lines: Buffer): Buffer {
   const version = pieces.some(({ results }) => results) ? 2 : 1;
   const list = gzipSync(`${JSON.stringify({ version, pieces })}\n`).subarray(PLAIN_HEADER_BYTES);
-  const body = gzipSync(lines, { level: LEVEL, chunkSize: 64 * KiB });
+  const body = gzipSync(lines, { level: LEVEL, chunkSize: Math.max(64 * KiB, lines.length) });
   const header = Buffer.concat([MAGIC], HEADER_BYTES);
   header.writeUInt32LE(HEADER_BYTES + list.length, MAGIC.length);
   header.writeUInt32LE(body.length, MAGIC.length + 4);
@@ -135,7 +135,9 @@ export function readLines(path: string, { offset, length }: Extent): Buffer | un
     closeSync(fd);
   }
   try {
-    return gunzipSync(zipped, { chunkSize: 256 * KiB });
+    // Gzip ends with the length of what it holds. In one chunk, the lines need not be copied to be joined.
+    const chunkSize = Math.min(zipped.readUInt32LE(zipped.length - 4) + KiB, 128 * MiB);
+    return gunzipSync(zipped, { chunkSize });
   } catch {
     return undefined;
   }

@@ -4,16 +4,27 @@
  */
 
 import { slimContent } from '../sessions/content.js';
-import { keepingIndex, stopIndexAtNul } from '../sessions/index-writes.js';
+import { keepingIndex } from '../sessions/index-writes.js';
+import { type LargeMessage, prepareAddition } from '../sessions/large-messages.js';
 import { keepRoom, type Maintenance } from '../sessions/maintenance.js';
 import { untrimResult } from '../sessions/results.js';
 import { hasColumn } from '../sessions/schema.js';
 import { sessionFinder } from '../sessions/store.js';
 import { type Db, LISTED, quote } from '../sqlite/open.js';
 import { Pace } from '../sqlite/pace.js';
+import { freeCopiesOf } from '../system/garbage.js';
 import { KiB, MiB } from '../units.js';
 import type { TrashEntry } from './list.js';
-import { asArray, SAVED_LINES, savedValue, TEXT_COLUMNS, tableOf } from './rows.js';
+import {
+  asArray,
+  type LargeLine,
+  largeLine,
+  largeMessage,
+  SAVED_LINES,
+  savedValue,
+  TEXT_COLUMNS,
+  tableOf,
+} from './rows.js';
 
 /** One conversation on its way back. */
 export interface Arrival {
@@ -76,6 +87,11 @@ export class Inserter {
     for (const line of lines) {
       const rows = this.pending.get(arrival) ?? { messages: [], results: [], sessions: [] };
       this.pending.set(arrival, rows);
+      const large = largeLine(line);
+      if (large) {
+        await this.addLarge(arrival, large);
+        continue;
+      }
       const kind = KINDS[tableOf(line)] ?? 'sessions';
       // A copy of the line, so that it does not keep its whole part in memory.
       rows[kind].push(Buffer.from(line));
@@ -86,9 +102,49 @@ export class Inserter {
     }
   }
 
-  async flush(): Promise<void> {
+  /** Its content comes last, by a statement of its own: inside a line, SQLite would make a dozen copies of it. */
+  private async addLarge(arrival: Arrival, line: LargeLine): Promise<void> {
+    const { maintenance } = this;
+    const { file, pieces } = arrival.entry;
+    const message = largeMessage(line, pieces);
+    freeCopiesOf(message.content.length);
+    const saved = { id: Number(line.row.id) + arrival.idOffset, timestamp: line.row.timestamp };
+    const moved = file.kind === 'slim' && this.movedAmong([line.rest]).length > 0;
+    const place = moved ? this.placeOf(arrival, { ...line.row, content: message.content.toString() }) : saved;
+    if (!place) return;
+    const rest = moved ? Buffer.from(JSON.stringify({ table: 'messages', row: { ...line.row, ...place } })) : line.rest;
+    const values = { lines: asArray([rest]), offset: arrival.idOffset };
+    const shorter = this.sql(
+      `SELECT 1 FROM ${SAVED_LINES} CROSS JOIN messages AS m
+       WHERE m.id = ${SAVED_ID} AND ${IS_SAVED} AND octet_length(m.content) < ${message.content.length}`,
+    );
+    const prepared = prepareAddition(maintenance, place.id, message);
+    try {
+      await this.flush(() => {
+        const rows =
+          file.kind === 'slim' ? this.unslim([rest], !moved, false) : this.insert([rest], values.offset, false);
+        if (!shorter.get(values) || (file.kind !== 'slim' && rows.length === 0))
+          return rows.length > 0 ? [arrival] : [];
+        prepared.around([place.id], () => this.fill(place.id, message));
+        if (!moved) this.setDerived(rest, values, [{ id: place.id }]);
+        return [arrival];
+      });
+    } finally {
+      prepared.close();
+    }
+  }
+
+  private fill(id: number, { content, stopsAtNul }: LargeMessage): void {
+    // As a parameter, it would be copied once more for the cast.
+    this.db.function('large_content', () => content);
+    const update = this.db.prepare('UPDATE messages SET content = CAST(large_content() AS TEXT) WHERE id = ?');
+    keepingIndex(this.maintenance, [id], () => update.run(id), stopsAtNul);
+  }
+
+  /** `more` runs last in the same transaction, and gives the conversations that it changed. */
+  async flush(more?: () => Arrival[]): Promise<void> {
     const { pending, pendingBytes, maintenance } = this;
-    if (pending.size === 0) return;
+    if (pending.size === 0 && !more) return;
     [this.pending, this.pendingBytes] = [new Map(), 0];
     await keepRoom(maintenance);
     const changed = await maintenance.writer.transaction(() => {
@@ -100,6 +156,7 @@ export class Inserter {
       for (const arrival of this.addMessages([...pending].map(([each, { messages }]) => [each, messages]))) {
         done.add(arrival);
       }
+      for (const arrival of more?.() ?? []) done.add(arrival);
       if (this.pin && hasColumn(maintenance.schema, 'sessions', 'pinned')) {
         const ids = [...done].flatMap(idsOfArrival);
         this.sql(`UPDATE sessions SET pinned = 1 WHERE id ${LISTED}`).run(JSON.stringify(ids));
@@ -109,7 +166,7 @@ export class Inserter {
     for (const arrival of changed) arrival.changed = true;
     for (const arrival of pending.keys()) arrival.uncounted = false;
     const { load } = maintenance.writer;
-    if (pendingBytes > this.pace.size / 2 || load > 1) this.pace.learn(pendingBytes, load);
+    if (!more && (pendingBytes > this.pace.size / 2 || load > 1)) this.pace.learn(pendingBytes, load);
   }
 
   private sql(text: string): ReturnType<Db['prepare']> {
@@ -201,28 +258,29 @@ export class Inserter {
       const [first] = chosen[0] ?? [];
       if (!first) continue;
       const lines = chosen.flatMap(([, each]) => each);
+      const stop = chosen.some(([arrival, own]) => stopsAtNul(arrival, own));
       const rows =
         first.entry.file.kind === 'slim'
-          ? [...this.unslim(lines, true), ...chosen.flatMap(([arrival, own]) => this.unslimMoved(arrival, own))]
-          : this.insert(lines, offset);
+          ? [...this.unslim(lines, true, stop), ...chosen.flatMap(([arrival, own]) => this.unslimMoved(arrival, own))]
+          : this.insert(lines, offset, stop);
       for (const { session } of rows) changed.add(session);
-      if (chosen.some(([{ entry }]) => entry.pieces.some(({ indexStopsAtNul }) => indexStopsAtNul))) {
-        stopIndexAtNul(
-          this.maintenance,
-          rows.map(({ id }) => id),
-        );
-      }
     }
     return groups.map(([arrival]) => arrival).filter((each) => idsOfArrival(each).some((id) => changed.has(id)));
   }
 
-  private insert(lines: Buffer[], offset: number): Changed[] {
+  private insert(lines: Buffer[], offset: number, stopAtNul: boolean): Changed[] {
     const [first, values] = [lines[0] as Buffer, { lines: asArray(lines), offset }];
-    const rows = this.sql(
+    const insert = this.sql(
       `INSERT ${this.insertion(first, { id: SAVED_ID, display_order: SAVED_PLACE })}
        WHERE NOT EXISTS (SELECT 1 FROM messages AS m WHERE m.id = ${SAVED_ID} AND ${IS_SAVED})
        ORDER BY ${SAVED_ID} RETURNING id, session_id AS session`,
-    ).all(values) as Changed[];
+    );
+    let rows: Changed[] = [];
+    const write = (): void => {
+      rows = insert.all(values) as Changed[];
+    };
+    if (stopAtNul) keepingIndex(this.maintenance, [], write, true);
+    else write();
     if (rows.length === 0) return rows;
     this.setDerived(first, values, rows);
     if (
@@ -246,7 +304,7 @@ export class Inserter {
   }
 
   /** Slimming only ever shortens a value, so a saved one goes back wherever it is the longer. */
-  private unslim(lines: Buffer[], sameRows: boolean): Changed[] {
+  private unslim(lines: Buffer[], sameRows: boolean, stopAtNul: boolean): Changed[] {
     const [first, values] = [lines[0] as Buffer, { lines: asArray(lines), offset: 0 }];
     const columns = TEXT_COLUMNS.filter((column) => this.columnsOf(first).includes(column));
     const longer = (column: string): string =>
@@ -262,38 +320,49 @@ export class Inserter {
       this.maintenance,
       rows.map(({ id }) => id),
       () => update.run(values),
+      stopAtNul,
     );
     if (sameRows) this.setDerived(first, values, rows);
     return rows;
   }
 
-  /**
-   * Hermes rewrites a chat under new ids, as for /retry. An original then goes into the message of that session which
-   * holds the very note that slimming left for it.
-   */
-  private unslimMoved(arrival: Arrival, lines: Buffer[]): Changed[] {
+  /** Hermes rewrites a chat under new ids, as for /retry. These are the lines whose message has lost its id. */
+  private movedAmong(lines: Buffer[]): Buffer[] {
     const moved = this.sql(
       `SELECT saved.key AS at FROM ${SAVED_LINES}
        WHERE NOT EXISTS (SELECT 1 FROM messages AS m WHERE m.id = ${SAVED_ID} AND ${IS_SAVED})`,
     ).all({ lines: asArray(lines), offset: 0 }) as { at: number }[];
-    const call = hasColumn(this.maintenance.schema, 'messages', 'tool_call_id') ? 'tool_call_id' : ':call';
+    return moved.map(({ at }) => lines[at] as Buffer);
+  }
+
+  /** Such an original goes into the message of that session which holds the very note that slimming left for it. */
+  private placeOf(arrival: Arrival, row: Record<string, unknown>): { id: number; timestamp: unknown } | undefined {
+    const callColumn = hasColumn(this.maintenance.schema, 'messages', 'tool_call_id') ? 'tool_call_id' : ':call';
     const holding = this.sql(
       `SELECT id, timestamp, content = :note AS slimmed FROM messages
-       WHERE session_id = :session AND role = :role AND ${call} IS :call AND content IN (:note, :content)
+       WHERE session_id = :session AND role = :role AND ${callColumn} IS :call AND content IN (:note, :content)
        ORDER BY timestamp = :timestamp DESC, slimmed DESC, id LIMIT 1`,
     );
-    return moved.flatMap(({ at }) => {
-      const { table, row } = JSON.parse(String(lines[at]));
-      const { session_id: session, role, content, timestamp, tool_call_id: call = null } = row;
-      const note = slimContent({ role, content, tool: row.tool_name ?? null })?.content;
-      const found = note === undefined ? undefined : holding.get({ session, role, call, note, content, timestamp });
-      if (!found) arrival.unmatched = true;
-      const { slimmed, ...place } = (found ?? {}) as { slimmed?: number };
-      return slimmed ? this.unslim([Buffer.from(JSON.stringify({ table, row: { ...row, ...place } }))], false) : [];
+    const { session_id: session, role, content, timestamp, tool_call_id: call = null } = row;
+    const note = slimContent({ role, content, tool: row.tool_name ?? null })?.content;
+    const found = (note && holding.get({ session, role, call, note, content, timestamp })) as
+      | { id: number; timestamp: unknown; slimmed: number }
+      | undefined;
+    if (!found) arrival.unmatched = true;
+    return found?.slimmed ? { id: found.id, timestamp: found.timestamp } : undefined;
+  }
+
+  private unslimMoved(arrival: Arrival, lines: Buffer[]): Changed[] {
+    return this.movedAmong(lines).flatMap((line) => {
+      const { table, row } = JSON.parse(line.toString());
+      const place = this.placeOf(arrival, row);
+      if (!place) return [];
+      const moved = [Buffer.from(JSON.stringify({ table, row: { ...row, ...place } }))];
+      return this.unslim(moved, false, stopsAtNul(arrival, moved));
     });
   }
 
-  private setDerived(line: Buffer, values: { lines: Buffer; offset: number }, rows: Changed[]): void {
+  private setDerived(line: Buffer, values: { lines: Buffer; offset: number }, rows: { id: number }[]): void {
     const columns = DERIVED.filter((column) => this.columnsOf(line).includes(column));
     if (columns.length === 0) return;
     const saved = (column: string): string => (column === 'display_order' ? SAVED_PLACE : savedValue(column));
@@ -310,7 +379,12 @@ interface Changed {
   session: string;
 }
 
-const idList = (rows: Changed[]): string => JSON.stringify(rows.map(({ id }) => id));
+const idList = (rows: { id: number }[]): string => JSON.stringify(rows.map(({ id }) => id));
+
+/** Whether some lines have a NUL at which the trigram index is to stop. */
+function stopsAtNul({ entry }: Arrival, lines: Buffer[]): boolean {
+  return entry.pieces.some(({ indexStopsAtNul }) => indexStopsAtNul) && lines.some((line) => line.includes('\\u0000'));
+}
 
 function idsOfArrival({ entry }: Arrival): string[] {
   return entry.pieces.at(-1)?.ids ?? [];

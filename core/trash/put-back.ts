@@ -15,6 +15,7 @@ import {
 } from 'node:fs';
 import { join } from 'node:path';
 import { codeOf, isDiskFull, messageOf, Refusal } from '../errors.js';
+import { type LargeMessage, mustWait } from '../sessions/large-messages.js';
 import { type Maintenance, mergeIndexes } from '../sessions/maintenance.js';
 import type { Store } from '../sessions/store.js';
 import { isTranscriptName, transcriptFolder } from '../sessions/transcripts.js';
@@ -29,7 +30,7 @@ import { addMarks, marksPath, restoringPath, type TrashFile } from './files.js';
 import { damagedFile, type Extent, eachLine, readLines } from './format.js';
 import { type Arrival, Inserter, IS_SAVED, SAVED_ID } from './insert.js';
 import type { TrashEntry } from './list.js';
-import { asArray, SAVED_LINES, savedValue, tableOf } from './rows.js';
+import { asArray, largeLine, largeMessage, SAVED_LINES, savedValue, tableOf } from './rows.js';
 
 export interface PutBack {
   /** False if the trash had no room to note what is back. */
@@ -40,6 +41,8 @@ export interface PutBack {
   damaged: TrashEntry[];
   /** Slimmed ones of which some messages are not in the store. Their originals stay in the trash. */
   unmatched: TrashEntry[];
+  /** Those with a message that is too large to put back while Hermes may be running. Nothing of them was written. */
+  waiting: TrashEntry[];
   files: number;
   /** Those of the files that came back under another name, because theirs was taken. */
   renamed: number;
@@ -102,12 +105,18 @@ export async function putBack(
   const read = lineReader(file);
   const examine = examiner(maintenance, read);
   const inserter = new Inserter(maintenance, restoring);
-  const [arrivals, damaged]: [Arrival[], TrashEntry[]] = [[], []];
+  const [arrivals, damaged, waiting]: [Arrival[], TrashEntry[], TrashEntry[]] = [[], [], []];
   function* linesOf({ pieces }: TrashEntry, files: boolean): Generator<Buffer> {
     for (const piece of pieces.filter((each) => Boolean(each.files) === files)) {
       const lines = read(piece.place);
       if (!lines) throw damagedFile(file.path);
       for (const range of [...(piece.prompts ?? []), piece.lines]) yield* eachLine(lines, range);
+    }
+  }
+  function* largeIn(entry: TrashEntry): Generator<LargeMessage> {
+    for (const line of linesOf(entry, false)) {
+      const large = largeLine(line);
+      if (large) yield largeMessage(large, entry.pieces);
     }
   }
 
@@ -130,6 +139,11 @@ export async function putBack(
     const found = isComplete(entry, restoring) ? examine(entry) : undefined;
     if (!found) damaged.push(entry);
     if (!found || (onlyBegun && !found.begun)) continue;
+    // Half a conversation is worse than a wait for Hermes, so one that has begun is always finished.
+    if (restoring && !found.begun && found.hasLarge && mustWait(maintenance, largeIn(entry))) {
+      waiting.push(entry);
+      continue;
+    }
     // The counts were zeroed only in the transaction that took the last messages.
     const uncounted =
       !found.begun && entry.pieces.some(({ last, newestMessage }) => last && newestMessage !== undefined);
@@ -162,7 +176,16 @@ export async function putBack(
   const entriesOf = (wanted: 'changed' | 'unmatched'): TrashEntry[] =>
     arrivals.filter((each) => each[wanted]).map(({ entry }) => entry);
   const [changed, unmatched] = [entriesOf('changed'), entriesOf('unmatched')];
-  return { marked, changed, damaged, unmatched, ...tally, retitled: inserter.retitled, problems: [...problems] };
+  return {
+    marked,
+    changed,
+    damaged,
+    unmatched,
+    waiting,
+    ...tally,
+    retitled: inserter.retitled,
+    problems: [...problems],
+  };
 }
 
 function tryMarking(path: string, keys: string[]): boolean {
@@ -222,6 +245,7 @@ interface Examination {
   begun: boolean;
   /** Other messages have some of their ids. */
   taken: boolean;
+  hasLarge: boolean;
   lowestId: number;
 }
 
@@ -237,12 +261,15 @@ function examiner(
     )
     .raw();
   return ({ file, pieces, idOffset }) => {
-    const found = { begun: false, taken: false, lowestId: Number.MAX_SAFE_INTEGER };
+    const found = { begun: false, taken: false, hasLarge: false, lowestId: Number.MAX_SAFE_INTEGER };
     for (const piece of pieces) {
       const lines = read(piece.place);
       if (!lines) return undefined;
-      if (piece.files || file.kind === 'slim') continue;
-      const messages = [...eachLine(lines, piece.lines)].filter((line) => tableOf(line) === 'messages');
+      if (piece.files) continue;
+      const whole = [...eachLine(lines, piece.lines)].filter((line) => tableOf(line) === 'messages');
+      const messages = whole.map((line) => largeLine(line)?.rest ?? line);
+      found.hasLarge ||= messages.some((line, index) => line !== whole[index]);
+      if (file.kind === 'slim') continue;
       const [some, all, lowestId] = compare.get({ lines: asArray(messages), offset: idOffset }) ?? [];
       found.begun ||= some === 1;
       found.taken ||= all === 0;

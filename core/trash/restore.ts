@@ -40,6 +40,8 @@ export interface Restored extends Recovery {
   absent: string[];
   /** Those of the conversations that Hermes will not continue. */
   readOnly: string[];
+  /** Conversations that stay in the trash until Hermes is stopped, because of one very large message. */
+  waitForStop: string[];
   problems: string[];
   stopped?: string;
 }
@@ -159,6 +161,7 @@ export async function restore(work: Work, profile: Profile, wanted: Wanted): Pro
       pinned,
       absent: [],
       readOnly: [],
+      waitForStop: [],
       problems: [],
     };
     await recover(maintenance, restored);
@@ -172,6 +175,8 @@ export async function restore(work: Work, profile: Profile, wanted: Wanted): Pro
 
     const changed: TrashEntry[] = [];
     const problems = new Set(found.problems);
+    // The originals from an earlier slimming need their conversation first.
+    const waiting = new Set<string>();
     let done = 0;
     const next = (): boolean => {
       work.progress({ step: 'Restoring conversations', done: Math.min(done++, due.length), total: due.length });
@@ -179,11 +184,15 @@ export async function restore(work: Work, profile: Profile, wanted: Wanted): Pro
     };
     try {
       for (const { file, entries } of found.files) {
-        const chosen = entries.filter((entry) => isDue(maintenance, entry));
+        const chosen = entries.filter((entry) => isDue(maintenance, entry) && !waiting.has(entry.key));
         const result = await putBack(maintenance, file, chosen, { restoring: true, next });
         for (const entry of result.changed) changed.push(entry);
         for (const problem of result.problems) problems.add(problem);
         for (const entry of result.unmatched) restored.absent.push(describeEntry(entry).id);
+        for (const entry of result.waiting) {
+          waiting.add(entry.key);
+          restored.waitForStop.push(describeEntry(entry).id);
+        }
         restored.filesRestored += result.files;
         restored.filesRenamed += result.renamed;
         restored.retitled += result.retitled;

@@ -4,7 +4,8 @@
  */
 import { brotliCompressSync, constants } from 'node:zlib';
 import { type Conversation, idsOf, summarize } from '../sessions/conversations.js';
-import { indexStopsAtNul } from '../sessions/index-writes.js';
+import { stoppedAtNul } from '../sessions/index-writes.js';
+import { LARGE_MESSAGE_BYTES, type LargeMessage } from '../sessions/large-messages.js';
 import { policyFinder } from '../sessions/policies.js';
 import { DEPENDENTS, hasColumn, hasLegacyIndex, type Schema } from '../sessions/schema.js';
 import type { Store } from '../sessions/store.js';
@@ -58,14 +59,24 @@ export function promptColumns(schema: Schema): string[] {
   );
 }
 
-/** SQL: all the rows `m` that a query selects from a table, as lines in one blob. */
-function asLines(schema: Schema, table: string): string {
+/** SQL: the row `m` of a table, as JSON in a blob. */
+function asJson(schema: Schema, table: string): string {
   const fields = (schema.tables.get(table) ?? []).map((name) => {
     const value = `m.${quote(name)}`;
     return `${literal(name)}, iif(typeof(${value}) = 'blob', json_object('hex', hex(${value})), ${value})`;
   });
-  return `CAST(group_concat('{"table":"${table}","row":' || json_object(${fields}) || '}' || char(10), '') AS BLOB)`;
+  return `CAST(json_object(${fields}) AS BLOB)`;
 }
+
+const LINE_END = Buffer.from('}\n');
+
+/** Joined in SQL, a huge row would be copied several times. */
+function asLines(table: string, rows: Buffer[]): Buffer[] {
+  const start = Buffer.from(`{"table":"${table}","row":`);
+  return rows.flatMap((row) => [start, row, LINE_END]);
+}
+
+const lengthOf = (chunks: Buffer[]): number => chunks.reduce((sum, { length }) => sum + length, 0);
 
 /** SQL: a column's value in the line `saved`, which is a row of `jsonb_each`. */
 export function savedValue(column: string): string {
@@ -87,17 +98,65 @@ export function tableOf(line: Buffer): string {
   return line.toString('latin1', start, line.indexOf('"', start));
 }
 
+/** A message's line, taken apart so that its content is never copied more than it must be. */
+export interface LargeLine {
+  /** The line with an empty content. */
+  rest: Buffer;
+  row: Record<string, unknown>;
+  content(): Buffer;
+}
+
+const [QUOTE, BACKSLASH] = [0x22, 0x5c];
+
+/** Undefined for any line but that of a large message. */
+export function largeLine(line: Buffer): LargeLine | undefined {
+  if (line.length <= LARGE_MESSAGE_BYTES || tableOf(line) !== 'messages') return undefined;
+  // Inside a string, each of these quotes would have a backslash before it.
+  const key = ',"content":"';
+  const found = line.indexOf(key);
+  const start = found < 0 ? 0 : found + key.length;
+  let end = start;
+  if (found >= 0) while (end < line.length && line[end] !== QUOTE) end += line[end] === BACKSLASH ? 2 : 1;
+  const rest = Buffer.concat([line.subarray(0, start), line.subarray(end)]);
+  return { rest, row: JSON.parse(rest.toString()).row, content: () => unescaped(line.subarray(start, end)) };
+}
+
+/** The bytes that the inside of a JSON string stands for. SQLite escapes only characters of one byte. */
+function unescaped(text: Buffer): Buffer {
+  const bytes = Buffer.allocUnsafe(text.length);
+  for (let [from, length] = [0, 0]; ; ) {
+    const found = text.indexOf(BACKSLASH, from);
+    length += text.copy(bytes, length, from, found < 0 ? text.length : found);
+    if (found < 0) return bytes.subarray(0, length);
+    from = found + (text.toString('latin1', found + 1, found + 2) === 'u' ? 6 : 2);
+    length += bytes.write(JSON.parse(`"${text.toString('latin1', found, from)}"`), length);
+  }
+}
+
+/** What an index would read of it. */
+export function largeMessage({ row, content }: LargeLine, pieces: Piece[]): LargeMessage {
+  const bytes = (value: unknown): Buffer => Buffer.from(typeof value === 'string' ? value : '');
+  return {
+    role: row.role,
+    source: pieces.at(-1)?.local ? 'local' : (pieces.at(-1)?.source ?? ''),
+    content: content(),
+    toolName: bytes(row.tool_name),
+    toolCalls: bytes(row.tool_calls),
+    stopsAtNul: pieces.some(({ indexStopsAtNul }) => indexStopsAtNul),
+  };
+}
+
 /** A piece with nothing in it yet. */
 export function emptyPiece(conversation: Conversation): Piece {
   return { ...summarize(conversation), ids: idsOf(conversation), bytes: 0, number: 0, lines: [0, 0] };
 }
 
 /** Gives a function that reads the rows of a table whose `column` is in a JSON list, as lines. */
-function rowReader({ db, schema }: Store, table: string, column: string): (keys: string) => Buffer | null | undefined {
-  if (!schema.tables.has(table)) return () => undefined;
-  const sql = `SELECT ${asLines(schema, table)} FROM ${table} AS m WHERE ${column} ${LISTED}`;
-  const query = db.prepare<[string], Buffer | null>(sql).pluck();
-  return (keys) => query.get(keys);
+function rowReader({ db, schema }: Store, table: string, column: string): (keys: string) => Buffer[] {
+  if (!schema.tables.has(table)) return () => [];
+  const sql = `SELECT ${asJson(schema, table)} FROM ${table} AS m WHERE ${column} ${LISTED}`;
+  const query = db.prepare<[string], Buffer>(sql).pluck();
+  return (keys) => asLines(table, query.all(keys));
 }
 
 /** Quick, and it finds what repeats within 4 MiB. Gzip looks back only 32 KiB, which is less than one policy. */
@@ -115,8 +174,8 @@ export function policyAdder(store: Store): (part: Part) => Part {
       if (own.length > 0) piece.policies = own;
       return own;
     });
-    const rows = keys.length > 0 && rowsOf(JSON.stringify(keys));
-    if (!rows) return { pieces, lines };
+    if (keys.length === 0) return { pieces, lines };
+    const rows = Buffer.concat(rowsOf(JSON.stringify(keys)));
     const line = `${JSON.stringify({ brotli: brotliCompressSync(rows, BROTLI).toString('base64') })}\n`;
     return { pieces, lines: Buffer.concat([lines, Buffer.from(line)]) };
   };
@@ -139,8 +198,8 @@ export function partReader(store: Store): (shares: Share[]) => Part {
     .raw();
   const copies = hasLegacyIndex(schema) ? 1 + schema.indexes.length : 1;
   const messageRows = db
-    .prepare<[string], [Buffer | null, number, number | null]>(
-      `SELECT ${asLines(schema, 'messages')}, total(${messageCost(schema)} + ${copies} * ${storedBytes(schema)}), max(m.id)
+    .prepare<[string], [Buffer, number, number]>(
+      `SELECT ${asJson(schema, 'messages')}, ${messageCost(schema)} + ${copies} * ${storedBytes(schema)}, m.id
        FROM messages AS m CROSS JOIN sessions AS s ON s.id = m.session_id WHERE m.id ${LISTED}`,
     )
     .raw();
@@ -148,10 +207,9 @@ export function partReader(store: Store): (shares: Share[]) => Part {
   return (shares) => {
     const chunks: Buffer[] = [];
     let length = 0;
-    const add = (...rows: (Buffer | null | undefined)[]): Range => {
+    const add = (rows: Buffer[]): Range => {
       const start = length;
       for (const chunk of rows) {
-        if (!chunk) continue;
         chunks.push(chunk);
         length += chunk.length;
       }
@@ -162,10 +220,11 @@ export function partReader(store: Store): (shares: Share[]) => Part {
       if (!prompts.has(hash)) prompts.set(hash, add(promptRow(JSON.stringify([hash]))));
       return prompts.get(hash) as Range;
     };
-    const stopsAtNul = indexStopsAtNul(
-      store,
-      shares.flatMap(({ messageIds }) => messageIds),
-    );
+    const stopsAtNul =
+      stoppedAtNul(
+        store,
+        shares.flatMap(({ messageIds }) => messageIds),
+      ).length > 0;
 
     const pieces = shares.map(({ conversation, messageIds, resultKeys = [], withSessions, split, more }): Piece => {
       const piece = emptyPiece(conversation);
@@ -177,12 +236,20 @@ export function partReader(store: Store): (shares: Share[]) => Part {
         const links = linksOf.all(ids, ids).filter((pair) => pair.some((id) => !piece.ids.includes(id)));
         if (links.length > 0) piece.links = links;
       }
-      const [messages, bytes = 0, newest] = messageRows.get(JSON.stringify(messageIds)) ?? [];
-      const results = resultKeys.length > 0 ? resultRows(JSON.stringify(resultKeys)) : undefined;
-      piece.lines = add(...own, results, messages);
-      piece.bytes = Math.round(bytes + (own[0]?.length ?? 0) + (results?.length ?? 0));
-      if (results) piece.results = true;
-      if (typeof newest === 'number') piece.newestMessage = newest;
+      const messages = messageRows.all(JSON.stringify(messageIds));
+      const bytes = messages.reduce((sum, [, weight]) => sum + weight, 0);
+      const results = resultKeys.length > 0 ? resultRows(JSON.stringify(resultKeys)) : [];
+      piece.lines = add([
+        ...own.flat(),
+        ...results,
+        ...asLines(
+          'messages',
+          messages.map(([json]) => json),
+        ),
+      ]);
+      piece.bytes = Math.round(bytes + lengthOf(own[0] ?? []) + lengthOf(results));
+      if (results.length > 0) piece.results = true;
+      for (const [, , id] of messages) piece.newestMessage = Math.max(id, piece.newestMessage ?? id);
       if (split) piece.split = true;
       if (!more) piece.last = true;
       if (stopsAtNul) piece.indexStopsAtNul = true;
