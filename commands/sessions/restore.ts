@@ -1,5 +1,6 @@
 import { removals } from '../../core/cleaner.js';
 import { UsageError } from '../../core/errors.js';
+import type { Policy } from '../../core/home/policy.js';
 import { isFrom } from '../../core/sessions/conversations.js';
 import { hasUnfinished, JOB_ID } from '../../core/trash/files.js';
 import type { Trashed } from '../../core/trash/list.js';
@@ -140,30 +141,29 @@ function readOnlyNote(readOnly: string[], all: Trashed[]): Span[] {
   const [first] = readOnly;
   if (first === undefined) return [];
   const which = all.length === 1 ? [' It'] : [` ${readOnly.length} of them, such as `, code(first), ','];
-  return [
-    ...which,
-    ` can be read but not continued: Hermes has retired ${readOnly.length === 1 ? 'its id' : 'their ids'}.`,
-  ];
+  return [...which, ' can be read but not continued: Hermes no longer has the records that a turn needs.'];
 }
 
 /** Whether what came back would go again. */
 async function pinLine({ pinned, conversations }: Restored, ignoresPins: boolean, context: Context): Promise<Line> {
   const { readPolicy } = await import('../../core/home/policy.js');
   const [is, it] = conversations.length === 1 ? ['It is', 'it'] : ['They are', 'them'];
-  if (pinned && !ignoresPins) return `${is} pinned, so no prune takes ${it} again.`;
+  let policy: Policy | undefined;
+  try {
+    policy = readPolicy(context.settings, context.profile);
+  } catch {
+    // With a config that cannot be read, the warning is the safer answer.
+  }
+  const isSafe = pinned && !(ignoresPins && policy?.hermesPrunes !== false);
+  if (isSafe) return `${is} pinned, so no prune${ignoresPins ? ' of ours' : ''} takes ${it} again.`;
   const cause = pinned ? `${is} pinned, but this Hermes's own prune ignores pins` : 'This Hermes has no pins';
   const { sessionAges } = await import('../../core/rules/rules.js');
   const ages = sessionAges(context.settings.root);
   if (!pinned && conversations.some((each) => Object.keys(ages).some((name) => isFrom(each, name)))) {
     return line`${cause}, so your sessions rule will take ${it} again. See ${command('rules')}.`;
   }
-  let off = false;
-  try {
-    off = ['off', 'unset'].includes(readPolicy(context.settings, context.profile).autoPrune);
-  } catch {
-    // With a config that cannot be read, the warning is the safer answer.
-  }
-  if (off) return `${cause}, so a later prune could take ${it} again.`;
+  const isOff = policy && !policy.hermesPrunes && ['off', 'unset'].includes(policy.autoPrune);
+  if (isOff) return `${cause}, so a later prune could take ${it} again.`;
   return line`${cause}, so auto-prune will take ${it} again. ${command('autoprune off')} stops that.`;
 }
 

@@ -223,11 +223,22 @@ export function prepareAddition(store: Store, id: number, message: LargeMessage)
   freeCopiesOf(message.content.length);
   const isIndexed = db.prepare(`SELECT 1 FROM ${WORDS}_docsize WHERE id = ${id}`);
   const text = `iif(new.id = ${id}, CAST(x'${shown.toString('hex')}' AS TEXT), new.content)`;
-  const around = (ids: number[], write: () => void): void =>
+  const others = columns.filter((name) => name !== 'content');
+  const isAsDrafted = db.prepare(
+    `SELECT 1 FROM messages WHERE id = ${id} AND role IS ?
+     ${others.map((name) => `AND ifnull(CAST(${name} AS BLOB), x'') = ?`).join(' ')}`,
+  );
+  const around = (ids: number[], write: () => void): void => {
+    // A row that differs from the saved one in more than its content goes the usual way.
+    if (!isAsDrafted.get(message.role, ...others.map((name) => values[name]))) {
+      write();
+      return;
+    }
     keepingTotals(db, WORDS, ids, () => {
       showingIndex(store, WORDS, (row) => (row === 'new' ? text : 'old.content'), write);
       // While Hermes is filling the index, its triggers skip the rows that it has yet to reach.
       if (draft && isIndexed.get()) draft.addTo(db, WORDS);
     });
+  };
   return { around, drafted: Boolean(draft), close: () => draft?.close() };
 }

@@ -40,6 +40,8 @@ export interface PrunePlan {
   /** What was unfamiliar about the store when the plan was shown. */
   concerns: string[];
   optimize: boolean;
+  /** The plan ends with a rewrite, which gives back all that is used on the way. */
+  rewrites?: boolean;
   /** Whether a copy goes to the trash. */
   trash?: boolean;
   /** About what that copy would take. */
@@ -87,18 +89,17 @@ export async function prune(
   objection: Objection = () => undefined,
 ): Promise<Removals & SpaceReceipt> {
   const removals: Removals = { deleted: 0, emptied: 0, skipped: 0, tooLarge: 0, waitForStop: 0, ...noRecovery() };
-  const findRoom = (store: Store): boolean =>
-    !plan.trash && !objection() && removeFilesFirst(store, work, plan, removals);
+  const findRoom = (store: Store): boolean => !objection() && removeFilesFirst(store, work, plan, removals);
+  const outsideBytes = (): number => removals.fileBytes - (removals.trash?.besideStoreBytes ?? 0);
+  const manner = { release: plan.optimize, rewrites: plan.rewrites, findRoom, outsideBytes };
 
-  const space = await withReceipt(work, profile, { release: plan.optimize, findRoom }, async (maintenance) => {
+  const space = await withReceipt(work, profile, manner, async (maintenance) => {
     assertAsPlanned(maintenance, plan);
     await recover(maintenance, removals);
     await new Deletion(maintenance, plan, removals).run(objection);
     return compact(maintenance, plan.optimize);
   });
-
-  const netBytes = space.releasedBytes + removals.fileBytes - (removals.trash?.besideStoreBytes ?? 0);
-  return { ...removals, ...space, releasedBytes: Math.max(0, netBytes) };
+  return { ...removals, ...space };
 }
 
 const messagesOf = ({ taken }: Batch): number[] => taken.flatMap(({ messageIds }) => messageIds);
@@ -124,7 +125,8 @@ function planChecker(store: Store, plan: PrunePlan, work: Work): (ids: string[])
 
 /**
  * Removing a file needs no room, so on a full disk the transcripts of the first conversations go ahead of their rows.
- * None goes unless together they free enough for the rows to follow.
+ * None goes unless together they free enough for the rows to follow. That is only for deleting for good: a prune to the
+ * trash removes nothing, and notes that deleting for good would work.
  */
 function removeFilesFirst(store: Store, work: Work, plan: PrunePlan, removals: Removals): boolean {
   assertAsPlanned(store, plan);
@@ -140,8 +142,10 @@ function removeFilesFirst(store: Store, work: Work, plan: PrunePlan, removals: R
     going.push(...ids);
     roomBytes += bytes;
   }
-  if (roomBytes >= LEAST_ROOM_BYTES) removeTranscripts(transcripts, going, removals, sessionFinder(store));
-  return removals.files > 0;
+  if (roomBytes < LEAST_ROOM_BYTES) return false;
+  if (plan.trash) removals.trashFull = true;
+  else removeTranscripts(transcripts, going, removals, sessionFinder(store));
+  return removals.trashFull ?? removals.files > 0;
 }
 
 /**

@@ -20,7 +20,7 @@ import { largeFinder, mustWait, prepareRemoval, readLarge } from './large-messag
 import type { Search } from './list.js';
 import { keepRoom, type Maintenance, mergeIndexes } from './maintenance.js';
 import { compact, type SpaceReceipt, withReceipt } from './optimize.js';
-import { meansFor, type Outlook, outlookFor } from './outlook.js';
+import { assertAffordable, meansFor, type Outlook, outlookFor } from './outlook.js';
 import { rechecker } from './reader.js';
 import { hasColumn, schemaWatcher } from './schema.js';
 import { assertUnderstood, loadTokenizer, readStore, type Store, unfamiliar } from './store.js';
@@ -48,6 +48,8 @@ export interface SlimPlan extends Reach {
   /** What was unfamiliar about the store when the plan was shown. */
   concerns: string[];
   optimize: boolean;
+  /** The plan ends with a rewrite, which gives back all that is used on the way. */
+  rewrites?: boolean;
   trash: boolean;
   /** About what the originals would take in the trash. */
   copyBytes: number;
@@ -151,16 +153,18 @@ export function planSlim(work: Work, profile: Profile, request: SlimRequest): Pr
     const outlook: Outlook = optimize
       ? outlookFor(work, profile, store.path, after, means)
       : { route: 'none', obstacle: { kind: 'setting' } };
+    plan.rewrites = outlook.route === 'vacuum';
+    if (plan.conversations.length > 0) assertAffordable(outlook);
 
     const pictureBytes = samples.pictures.estimate();
     plan.copyBytes = pictureBytes + samples.outputs.estimate();
     const { settings } = work;
     const besideStore = trashIsBeside(settings, store.path);
     // The reserve is spent only once the plan is applied.
-    const reserve = besideStore ? reserveBytes(settings.root) : 0;
+    const reserve = besideStore && outlook.route !== 'none' ? reserveBytes(settings.root) : 0;
     const shortBytes = Math.max(
       0,
-      shortfall(settings, store.path, plan.copyBytes, optimize && means.inPlace) - reserve,
+      shortfall(settings, store.path, plan.copyBytes, optimize && means.inPlace, outlook) - reserve,
     );
     const copy = { pictureBytes, shortBytes, besideStore };
     return { ...found, plan, gainBytes: slackBytes(size) + bytes, copy, outlook };
@@ -170,7 +174,7 @@ export function planSlim(work: Work, profile: Profile, request: SlimRequest): Pr
 const SAMPLE = { everyBytes: 256 * KiB, characters: 32 * KiB, most: 64 };
 
 /** Estimates the compressed size of some messages from pieces of them, taken at even steps through their bytes. */
-function copySampler({ db }: Store): { add(bulky: Bulky): void; estimate(): number } {
+export function copySampler({ db }: Store): { add(bulky: Bulky): void; estimate(): number } {
   let [ids, step, total]: [number[], number, number] = [[], SAMPLE.everyBytes, 0];
   const piece = db
     .prepare<[number], Buffer>(
@@ -195,7 +199,9 @@ function copySampler({ db }: Store): { add(bulky: Bulky): void; estimate(): numb
 
 export async function slim(work: Work, profile: Profile, plan: SlimPlan): Promise<Slimming & SpaceReceipt> {
   const tally: Slimming = { ...noRecovery(), conversations: 0, pictures: 0, outputs: 0, skipped: 0, waitForStop: 0 };
-  const space = await withReceipt(work, profile, { release: plan.optimize }, async (maintenance) => {
+  const outsideBytes = (): number => -(tally.trash?.besideStoreBytes ?? 0);
+  const manner = { release: plan.optimize, rewrites: plan.rewrites, outsideBytes };
+  const space = await withReceipt(work, profile, manner, async (maintenance) => {
     await recover(maintenance, tally);
     const copier = plan.trash ? new Copier(maintenance, 'slim') : undefined;
     try {
@@ -209,8 +215,7 @@ export async function slim(work: Work, profile: Profile, plan: SlimPlan): Promis
     }
     return compact(maintenance, plan.optimize);
   });
-  const releasedBytes = Math.max(0, space.releasedBytes - (tally.trash?.besideStoreBytes ?? 0));
-  return { ...tally, ...space, releasedBytes };
+  return { ...tally, ...space };
 }
 
 /** Messages of one conversation that change together. */

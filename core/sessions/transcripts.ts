@@ -5,6 +5,7 @@ import { isAbsolute, join, relative } from 'node:path';
 import { codeOf, isMissing, unlessMissing } from '../errors.js';
 import { readConfig, setting } from '../home/config.js';
 import { listProfiles, type Profile, unreadableProfiles } from '../home/profiles.js';
+import { noteRemoval } from '../system/freed.js';
 import { isWithin } from '../system/paths.js';
 import { fenceAround } from '../system/remove.js';
 import type { RootSettings } from '../work.js';
@@ -224,6 +225,7 @@ export function removeTranscripts(
       continue;
     }
     try {
+      noteRemoval(file.path);
       unlinkSync(file.path);
       tally.files++;
       tally.fileBytes += releasedBy(file.stat);

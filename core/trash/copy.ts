@@ -13,7 +13,6 @@ import {
   openSync,
   readSync,
   renameSync,
-  statSync,
   unlinkSync,
   writeFileSync,
 } from 'node:fs';
@@ -25,6 +24,7 @@ import { filesOf, type TranscriptFile, type Transcripts } from '../sessions/tran
 import { pragmaNumber } from '../sqlite/open.js';
 import { readDisk } from '../system/disk.js';
 import { freeCopiesOf } from '../system/garbage.js';
+import { sharesFilesystem } from '../system/mounts.js';
 import { syncPath } from '../system/save.js';
 import { KiB, MiB } from '../units.js';
 import { type CopyKind, finishedPath, folderFor, JOB_ID, newFile, type TrashFile } from './files.js';
@@ -249,7 +249,7 @@ export class Copier {
     // A synced file is still lost in a power cut unless its name, and each new folder's, is synced too.
     for (let path = folder; path !== existing; path = dirname(path)) syncPath(path);
     syncPath(existing);
-    return { file, fd, besideStore: statSync(folder).dev === statSync(this.maintenance.path).dev };
+    return { file, fd, besideStore: sharesFilesystem(this.maintenance.path, folder) };
   }
 
   private sync(): void {

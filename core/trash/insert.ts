@@ -146,7 +146,7 @@ export class Inserter {
     const { pending, pendingBytes, maintenance } = this;
     if (pending.size === 0 && !more) return;
     [this.pending, this.pendingBytes] = [new Map(), 0];
-    await keepRoom(maintenance);
+    await keepRoom(maintenance, true);
     const changed = await maintenance.writer.transaction(() => {
       const done = new Set<Arrival>();
       for (const [arrival, { sessions, results }] of pending) {

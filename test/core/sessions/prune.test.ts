@@ -153,18 +153,25 @@ describe('a conversation too big for one batch', () => {
     expect(sessionIds(path)).toEqual(['next', 'next2']);
   });
 
-  test('is put back whole if the job fails midway, and the next run takes it', async () => {
-    const { root, path, context } = midway(() => {
-      throw new Error('failed');
-    });
-    const before = rowsOf(path);
-    expect((await runJob(sessionsPrune, context)).data).toMatchObject({ putBack: ['tip'], cutShort: [], removed: 0 });
-    expect(rowsOf(path)).toEqual(before);
-    await runJob(sessionsPrune, contextAt(root));
-    expect(sessionIds(path)).toEqual([]);
-  });
+  test.each(['for-good', 'trash'])(
+    'with --%s, is put back whole if the job fails midway, and the next run takes it',
+    async (flag) => {
+      const { root, path, context } = midway(() => {
+        throw new Error('failed');
+      });
+      const before = rowsOf(path);
+      expect((await runJob(sessionsPrune, { ...context, flags: [flag] })).data).toMatchObject({
+        putBack: ['tip'],
+        cutShort: [],
+        removed: 0,
+      });
+      expect(rowsOf(path)).toEqual(before);
+      await runJob(sessionsPrune, contextAt(root));
+      expect(sessionIds(path)).toEqual([]);
+    },
+  );
 
-  test.each([[[]], [['trash']], [['include-open']]])(
+  test.each([[['for-good']], [['trash']], [['for-good', 'include-open']]])(
     'with flags %j, is put back whole if it is resumed midway',
     async (flags) => {
       const { root, path, context } = midway((made) => {
@@ -187,7 +194,7 @@ describe('a conversation too big for one batch', () => {
 
   test('leaves no copy once it is deleted for good', async () => {
     const { root, context } = setUp({ sessions });
-    await runJob(sessionsPrune, context);
+    await runJob(sessionsPrune, { ...context, flags: ['for-good'] });
     expect(readdirSync(join(root, 'keeper'), { recursive: true })).toEqual(['undo', 'undo/default']);
   });
 });

@@ -30,7 +30,10 @@ function setUp({ sessions = oldAndNew(6, 2), ...options } = {}) {
 /** Gives whether a rebuild was begun. */
 async function prune(root) {
   const steps = [];
-  const { data } = await runJob(sessionsPrune, contextAt(root, { progress: ({ step }) => steps.push(step) }));
+  const { data } = await runJob(
+    sessionsPrune,
+    contextAt(root, { flags: ['for-good'], progress: ({ step }) => steps.push(step) }),
+  );
   expect(data.stopped).toBeUndefined();
   return steps.includes('Rebuilding search indexes');
 }
@@ -100,7 +103,14 @@ async function prune(root) {
     const transcript = join(writeFiles(root, { 'sessions/old-0.jsonl': '{}' }), 'sessions/old-0.jsonl');
     const [rows, before] = [dump(path), { ...layoutOf(path), history: keptHistory(path) }];
     const killAt = async (step, count) => {
-      const args = ['--input-type=module', '-e', KILLED_AT, JSON.stringify(contextAt(root)), step, String(count)];
+      const args = [
+        '--input-type=module',
+        '-e',
+        KILLED_AT,
+        JSON.stringify(contextAt(root, { flags: ['for-good'] })),
+        step,
+        String(count),
+      ];
       const [, signal] = await start(process.execPath, args).exited;
       expect(signal).toBe('SIGKILL');
       expect(integrityProblems(path)).toEqual([]);

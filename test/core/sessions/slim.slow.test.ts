@@ -203,12 +203,10 @@ describeWith(['tmpfs'], 'on a nearly full disk', () => {
     const { context } = cramped(6 * MiB, { releaseInPlace: false });
     const { plan, reply } = await sessionsSlim.plan({ ...context, args: ['s1'] });
     expect(plan).toBeUndefined();
-    expect(said(reply)).toMatch(/^Nothing was slimmed/);
+    expect(said(reply)).toMatch(/^Nothing was removed/);
     expect(reply.offers).toEqual([
-      { label: 'Delete for good', argv: ['sessions', 'slim', 's1', '--older-than', '30d'] },
+      { label: 'Delete for good', argv: ['sessions', 'slim', 's1', '--older-than', '30d', '--for-good'] },
     ]);
-    expect((await sessionsSlim.plan({ ...context, flags: [] })).choices).toEqual([
-      { label: 'Delete for good', flags: [] },
-    ]);
+    expect((await sessionsSlim.plan({ ...context, flags: ['for-good'] })).plan).toBeDefined();
   });
 });

@@ -78,7 +78,7 @@ describe('a conversation that is left half in the store', () => {
 
   test('by a delete for good is told of by list and export, and restore puts it back', async () => {
     const { root, context, restore, left } = big();
-    await interrupted(2, () => runJob(sessionsPrune, context));
+    await interrupted(2, () => runJob(sessionsPrune, { ...context, flags: ['for-good'] }));
     expect(left()).toBeLessThan(300);
     const exported = await sessionsExport.run({ ...context, values: { output: join(root, 'out.jsonl') } });
     expect(exported.outcome).toBe('partial');
@@ -110,7 +110,7 @@ describe('a conversation that is left half in the store', () => {
     await trash();
     await restore();
     execute(path, 'UPDATE sessions SET pinned = 0');
-    await runJob(sessionsPrune, context);
+    await runJob(sessionsPrune, { ...context, flags: ['for-good'] });
     await interrupted(1, restore);
     expect(left()).toBeLessThan(300);
     await restore();
@@ -312,7 +312,7 @@ describe('into a store that has changed since', () => {
   test.each([
     [16, 'true', /no pins, so auto-prune will take it again/],
     [26, 'true', /ignores pins, so auto-prune will take it again/],
-    [26, 'false', /ignores pins, so a later prune could/],
+    [26, 'false', /pinned, so no prune of ours takes it again/],
   ])('at schema %d with auto_prune %s, it says that Hermes may prune it anyway', async (version, on, warning) => {
     const { trash, restore } = setUp(
       { sessions: [{ id: 'a' }], version },
@@ -432,7 +432,7 @@ describe('who gets a copy', () => {
   test.each([
     [undefined, ['Move to trash', 'Delete for good']],
     ['off', ['Delete for good']],
-  ])('with the trash rule %s, a plan offers %j, and no choice deletes for good', async (rule, labels) => {
+  ])('with the trash rule %s, a plan offers %j, and the first is what happens', async (rule, labels) => {
     const { context, listed } = setUp({ sessions: [{ id: 'a' }] }, rules(rule));
     const { plan, choices } = await sessionsPrune.plan(context);
     expect(choices.map(({ label }) => label)).toEqual(labels);
@@ -441,7 +441,7 @@ describe('who gets a copy', () => {
   });
 
   test.each([
-    [undefined, []],
+    [undefined, ['a']],
     ['off', []],
     ['7d', ['a']],
   ])('with the trash rule %s, auto-prune keeps %j', async (rule, ids) => {

@@ -54,7 +54,10 @@ describeWith(['mount'], 'the trash on a short disk', () => {
     const path = buildStore(root, { sessions: oldAndNew(3, 1) });
     addMessages(path, pictures('old-0', 16));
     fill(root, 7 * MiB);
-    const reply = await runJob(sessionsPrune, contextAt(root, { settings: { releaseInPlace: false } }));
+    const reply = await runJob(
+      sessionsPrune,
+      contextAt(root, { flags: ['for-good'], settings: { releaseInPlace: false } }),
+    );
     expect(reply).toMatchObject({ outcome: 'partial', data: { removed: 2, tooLarge: 1, cutShort: [] } });
     expect(query(path, "SELECT count(*) FROM messages WHERE session_id = 'old-0'")).toEqual([46]);
   });
