@@ -8,6 +8,7 @@ import { type Search, searchTest, withoutActivity } from './list.js';
 import { readConversations, UNWEIGHED } from './reader.js';
 import { isMidTurn } from './rule.js';
 import { hasColumn, type Schema, sessionColumn } from './schema.js';
+import { spillNamesIn } from './spillover.js';
 import type { Store } from './store.js';
 import { messageWeight } from './weights.js';
 
@@ -63,6 +64,8 @@ interface Row {
   content: unknown;
   seconds: number;
   apiBytes: number;
+  /** Its `api_content`, only if that may name a spilled file. */
+  apiText: unknown;
   weight: number;
 }
 
@@ -84,13 +87,17 @@ export function bulkReader({ db, schema }: Store): BulkReader {
     .pluck();
   const byId = db.prepare<[number], Row>(
     `SELECT m.role, ${column('tool_name')} AS tool, m.content, m.timestamp AS seconds,
-       ifnull(octet_length(${column('api_content')}), 0) AS apiBytes, ${messageWeight(schema)} AS weight
+       ifnull(octet_length(${column('api_content')}), 0) AS apiBytes, ${messageWeight(schema)} AS weight,
+       iif(instr(${column('api_content')}, 'spillover'), ${column('api_content')}, NULL) AS apiText
      FROM messages AS m JOIN sessions AS s ON s.id = m.session_id WHERE m.id = ?`,
   );
   const bulkOf = (id: number): Bulky | undefined => {
     const row = byId.get(id);
     const slimmed = row && slimContent(row);
     if (!slimmed) return undefined;
+    // Hermes deletes a spilled file that no message names, and that file is the only full copy of the output.
+    const kept = spillNamesIn(slimmed.content);
+    if (![row.content, row.apiText].flatMap(spillNamesIn).every((name) => kept.includes(name))) return undefined;
     const bytes = Buffer.byteLength(row.content as string) + row.apiBytes;
     const weight = row.weight * (1 - Buffer.byteLength(slimmed.content) / bytes);
     return { ...slimmed, id, writtenAt: row.seconds * SECOND, bytes, weight };

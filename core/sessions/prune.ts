@@ -24,6 +24,7 @@ import { schemaWatcher } from './schema.js';
 import { assertUnderstood, type Store, sessionFinder, unfamiliar } from './store.js';
 import {
   filesOf,
+  findSpills,
   findTranscripts,
   hasFiles,
   removeTranscripts,
@@ -184,6 +185,7 @@ class Deletion {
       // Otherwise the trash would get only the half that is left.
       if (plan.trash && removals.cutShort.length > 0) throw new NoRoomForCopy(removals.recoveryProblem);
       if (plan.trash) assertRoomForCopy(maintenance, plan.copyBytes ?? 0);
+      this.transcripts.spills = await findSpills(maintenance, maintenance.work);
       await this.deleteAll(objection);
       copier.finish();
       if (removals.cutShort.length > 0) await recover(maintenance, removals);

@@ -1,6 +1,18 @@
-/** The files that Hermes keeps beside a session's rows: snapshots of its transcript, and dumps of failed requests. */
+/**
+ * The files that Hermes keeps beside a session's rows: snapshots of its transcript, dumps of failed requests, and the
+ * spilled tool output that its messages point to.
+ */
 import { createHash } from 'node:crypto';
-import { existsSync, lstatSync, opendirSync, realpathSync, type Stats, statSync, unlinkSync } from 'node:fs';
+import {
+  existsSync,
+  lstatSync,
+  opendirSync,
+  readdirSync,
+  realpathSync,
+  type Stats,
+  statSync,
+  unlinkSync,
+} from 'node:fs';
 import { isAbsolute, join, relative } from 'node:path';
 import { codeOf, isMissing, unlessMissing } from '../errors.js';
 import { readConfig, setting } from '../home/config.js';
@@ -8,13 +20,16 @@ import { listProfiles, type Profile, unreadableProfiles } from '../home/profiles
 import { noteRemoval } from '../system/freed.js';
 import { isWithin } from '../system/paths.js';
 import { fenceAround } from '../system/remove.js';
-import type { RootSettings } from '../work.js';
-import { hasStore, openStore } from './store.js';
+import type { RootSettings, Work } from '../work.js';
+import { findSpillNames, SPILLOVER, spillColumns, spillNamesIn } from './spillover.js';
+import { hasStore, openStore, type Store } from './store.js';
 
 const DUMP = /^request_dump_(.+)_(\d{8})_(\d{6})_(\d{1,14})\.json$/s;
 const NAMES = [/^(.+)\.jsonl?$/s, /^session_(.+)\.json$/s, DUMP];
 /** Hermes's routing table, which is no session's transcript. */
 const ROUTES_FILE = 'sessions.json';
+/** In the trash, the name of a spilled file comes after this. No transcript's name has a slash. */
+const SPILLED = 'spillover/';
 
 export interface TranscriptFolder {
   path: string;
@@ -31,6 +46,15 @@ export interface Transcripts {
   foreign: Set<string>;
   /** Why any files that there are must stay. */
   obstacle?: string;
+  spills?: Spills;
+}
+
+interface Spills {
+  folder: TranscriptFolder;
+  /** The files in it that each session's messages name. */
+  names: Map<string, Set<string>>;
+  /** Whether a session that named the file still has messages. */
+  isNamed(name: string): boolean;
 }
 
 function configuredFolder(settings: RootSettings, profile: Profile): string {
@@ -42,7 +66,14 @@ function configuredFolder(settings: RootSettings, profile: Profile): string {
 
 /** Throws if the profile's config cannot be read. */
 export function transcriptFolder(settings: RootSettings, profile: Profile): TranscriptFolder {
-  const given = configuredFolder(settings, profile);
+  return fenced(settings, profile, configuredFolder(settings, profile));
+}
+
+function spillFolder(settings: RootSettings, profile: Profile): TranscriptFolder {
+  return fenced(settings, profile, join(profile.home, SPILLOVER));
+}
+
+function fenced(settings: RootSettings, profile: Profile, given: string): TranscriptFolder {
   // A profile may live on another disk, so its own home is the fence where the folder is inside that.
   const home = isWithin(profile.home, given) ? profile.home : settings.root;
   const fence = realpathSync(home);
@@ -68,6 +99,45 @@ export function findTranscripts(settings: RootSettings, profile: Profile, conver
     return { folder, stems, foreign: stems.size > 0 ? foreignSessions(settings, profile, folder.path) : new Set() };
   } catch {
     return none('it, or a profile that may share it, cannot be read');
+  }
+}
+
+/** Finds which sessions name the spilled files. Where there are any, it reads every message. */
+export async function findSpills(store: Store, { settings, signal }: Work): Promise<Spills | undefined> {
+  const { db, profile } = store;
+  const folder = spillFolder(settings, profile);
+  const namers = new Map(namesIn(folder).map((name) => [name, new Set<string>()]));
+  if (namers.size === 0) return undefined;
+  const names: Spills['names'] = new Map();
+  const note = (name: string, id: string): void => {
+    if (namers.get(name)?.add(id)) names.set(id, (names.get(id) ?? new Set<string>()).add(name));
+  };
+  let lastId = db.prepare<[], number>('SELECT ifnull(max(id), 0) FROM messages').pluck().get() as number;
+  await findSpillNames(store, signal, note);
+
+  const newer = db
+    .prepare<[number], [number, string, ...unknown[]]>(
+      `SELECT id, CAST(session_id AS TEXT), ${spillColumns(store)} FROM messages WHERE id > ? ORDER BY id`,
+    )
+    .raw();
+  const hasMessages = db.prepare('SELECT 1 FROM messages WHERE session_id = ? LIMIT 1');
+  const isNamed = (name: string): boolean => {
+    // Hermes may have copied a pointer since, as it does for a branch.
+    for (const [id, session, ...texts] of newer.iterate(lastId)) {
+      for (const each of texts.flatMap(spillNamesIn)) note(each, session);
+      lastId = id;
+    }
+    return [...(namers.get(name) ?? [])].some((id) => hasMessages.get(id));
+  };
+  return { folder, names, isNamed };
+}
+
+/** None if the folder may not be touched, or cannot be read. */
+function namesIn({ path, obstacle }: TranscriptFolder): string[] {
+  try {
+    return obstacle() ? [] : readdirSync(path);
+  } catch {
+    return [];
   }
 }
 
@@ -133,8 +203,16 @@ export function stemsOf(name: string): string[] {
   return NAMES.map((pattern) => pattern.exec(name)?.[1]).filter((stem) => stem !== undefined);
 }
 
-export function isTranscriptName(name: string): boolean {
-  return !/[/\0]/.test(name) && name !== ROUTES_FILE && stemsOf(name).length > 0;
+/** Where a file that the trash knows by this name belongs. Undefined for a name that no such file has. */
+export function placeFor(
+  settings: RootSettings,
+  profile: Profile,
+  name: string,
+): { folder: TranscriptFolder; leaf: string } | undefined {
+  const [spilled] = spillNamesIn(name);
+  if (spilled && name === SPILLED + spilled) return { folder: spillFolder(settings, profile), leaf: spilled };
+  const isTranscript = !/[/\0]/.test(name) && name !== ROUTES_FILE && stemsOf(name).length > 0;
+  return isTranscript ? { folder: transcriptFolder(settings, profile), leaf: name } : undefined;
 }
 
 /** An id as it is, and as Hermes spells it in the name of a snapshot or a request dump. */
@@ -162,22 +240,28 @@ function* namesOf({ stems, foreign }: Transcripts, id: string): Generator<string
 }
 
 export interface TranscriptFile {
-  /** The session that it is named for. */
+  /** The session that it is named for, or that names it. */
   id: string;
+  /** As the trash knows it. */
   name: string;
+  folder: TranscriptFolder;
   path: string;
   stat: Stats;
+  spilled: boolean;
 }
 
 /** The files of some sessions that are there now. */
 export function* filesOf(transcripts: Transcripts, ids: string[]): Generator<TranscriptFile> {
-  for (const id of ids) {
-    for (const name of namesOf(transcripts, id)) {
-      const path = `${transcripts.folder.path}/${name}`;
-      const stat = Buffer.byteLength(name) <= 255 ? lstatSync(path, { throwIfNoEntry: false }) : undefined;
-      if (stat?.isFile()) yield { id, name, path, stat };
-    }
+  function* file(id: string, folder: TranscriptFolder, leaf: string, spilled: boolean): Generator<TranscriptFile> {
+    const path = `${folder.path}/${leaf}`;
+    const stat = Buffer.byteLength(leaf) <= 255 ? lstatSync(path, { throwIfNoEntry: false }) : undefined;
+    if (stat?.isFile()) yield { id, name: spilled ? SPILLED + leaf : leaf, folder, path, stat, spilled };
   }
+  for (const id of ids) for (const name of namesOf(transcripts, id)) yield* file(id, transcripts.folder, name, false);
+  const { spills } = transcripts;
+  if (!spills) return;
+  const namers = new Map(ids.flatMap((id) => [...(spills.names.get(id) ?? [])].map((name) => [name, id] as const)));
+  for (const [name, id] of namers) yield* file(id, spills.folder, name, true);
 }
 
 export function hasFiles(transcripts: Transcripts, ids: string[]): boolean {
@@ -206,7 +290,8 @@ export interface FileTally {
 
 /**
  * Removes the files of some sessions, and adds them to `tally`. `session_a.json` could be session `a`'s or session
- * `session_a`'s, so it stays while the other one exists. So does a file that `mayGo` turns down.
+ * `session_a`'s, so it stays while the other one exists. So does a spilled file that another session names, and a file
+ * that `mayGo` turns down.
  */
 export function removeTranscripts(
   transcripts: Transcripts,
@@ -215,12 +300,15 @@ export function removeTranscripts(
   exists: (id: string) => boolean,
   mayGo: (file: TranscriptFile) => boolean = () => true,
 ): void {
-  let fenced: boolean | undefined;
+  const isShared = ({ id, name, spilled }: TranscriptFile): boolean =>
+    spilled
+      ? transcripts.spills?.isNamed(name.slice(SPILLED.length)) !== false
+      : stemsOf(name).some((stem) => stem !== id && (exists(stem) || transcripts.foreign.has(stem)));
+  const obstacles = new Map<TranscriptFolder, string | undefined>();
   for (const file of filesOf(transcripts, ids)) {
-    if (stemsOf(file.name).some((stem) => stem !== file.id && (exists(stem) || transcripts.foreign.has(stem))))
-      continue;
-    fenced ??= transcripts.folder.obstacle() === undefined;
-    if (!fenced || !mayGo(file)) {
+    if (isShared(file)) continue;
+    if (!obstacles.has(file.folder)) obstacles.set(file.folder, file.folder.obstacle());
+    if (obstacles.get(file.folder) || !mayGo(file)) {
       tally.filesFailed++;
       continue;
     }

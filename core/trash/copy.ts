@@ -207,6 +207,7 @@ export class Copier {
             piece = { ...emptyPiece(conversation), files: true, lines: [length, length] };
             pieces.push(piece);
           }
+          if (file.spilled) piece.spilled = true;
           chunks.push(line);
           length += line.length;
           piece.lines[1] = length;

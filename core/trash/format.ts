@@ -6,6 +6,7 @@
  *   {"table":"sessions","row":{"id":"a1",…}}
  *   {"table":"messages","row":{"id":7,"content":"Hello","display_identity":{"hex":"00FF"},…}}
  *   {"file":"a1.jsonl","modifiedAt":1760000000000,"size":9,"offset":0,"text":"…"}      (or "base64")
+ *   {"file":"spillover/call_1.txt",…}
  *   {"brotli":"…"}      (more lines, in base64: the policies of the part's conversations)
  *
  * The first member's gzip header has an extra field (RFC 1952, section 2.3.1.1) with the lengths of both members. So
@@ -38,8 +39,10 @@ export interface Piece extends Summary {
   last?: true;
   /** Its messages were deleted in several transactions. */
   split?: true;
-  /** It holds transcript files, not rows. */
+  /** It holds files, not rows. */
   files?: true;
+  /** Some of those are spilled tool output. */
+  spilled?: true;
   lines: Range;
   /** Its system prompts, which other pieces of the part may share. */
   prompts?: Range[];
@@ -61,7 +64,7 @@ export interface Extent {
 }
 
 export function pack(pieces: Piece[], lines: Buffer): Buffer {
-  const version = pieces.some(({ results }) => results) ? 2 : 1;
+  const version = pieces.some(({ results, spilled }) => results || spilled) ? 2 : 1;
   const list = gzipSync(`${JSON.stringify({ version, pieces })}\n`).subarray(PLAIN_HEADER_BYTES);
   const body = gzipSync(lines, { level: LEVEL, chunkSize: Math.max(64 * KiB, lines.length) });
   const header = Buffer.concat([MAGIC], HEADER_BYTES);

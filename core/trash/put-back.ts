@@ -18,7 +18,7 @@ import { codeOf, isDiskFull, messageOf, Refusal } from '../errors.js';
 import { type LargeMessage, mustWait } from '../sessions/large-messages.js';
 import { type Maintenance, mergeIndexes } from '../sessions/maintenance.js';
 import type { Store } from '../sessions/store.js';
-import { isTranscriptName, transcriptFolder } from '../sessions/transcripts.js';
+import { placeFor, type TranscriptFolder } from '../sessions/transcripts.js';
 import { LISTED } from '../sqlite/open.js';
 import { LEAST_ROOM_BYTES } from '../sqlite/refusals.js';
 import { sizeOf, slackBytes } from '../sqlite/size.js';
@@ -314,34 +314,39 @@ function writeTranscripts(
   lines: Generator<Buffer>,
   tally: Pick<PutBack, 'files' | 'renamed'>,
 ): void {
-  let folder: string | undefined;
-  let fd: number | undefined;
+  const folders = new Set<string>();
+  /** The file that is being written, and the names that it may take. */
+  let open: { fd: number; temporary: string; paths: string[] } | undefined;
   /** The names that are taken by a file which has matched so far. */
   let alike: string[] = [];
-  const temporary = (): string => join(folder as string, '.keeper-restore.tmp');
   const close = (): void => {
-    if (fd !== undefined) closeSync(fd);
-    fd = undefined;
-    if (folder) rmSync(temporary(), { force: true });
+    if (!open) return;
+    closeSync(open.fd);
+    rmSync(open.temporary, { force: true });
+    open = undefined;
+  };
+  const begin = (name: string): typeof open => {
+    const place = placeFor(work.settings, profile, name);
+    if (!place) return undefined;
+    const { folder, leaf } = place;
+    if (!folders.has(folder.path)) makeFolder(folder);
+    folders.add(folder.path);
+    const temporary = join(folder.path, '.keeper-restore.tmp');
+    rmSync(temporary, { force: true });
+    const paths = [leaf, `${leaf}.restored-${job}`].map((each) => join(folder.path, each));
+    alike = paths.filter((path) => existsSync(path));
+    return { fd: openSync(temporary, 'wx', 0o600), temporary, paths };
   };
   try {
     for (const line of lines) {
       const chunk = JSON.parse(line.toString()) as FileChunk;
       const { file, modifiedAt, size, offset } = chunk;
-      if (!folder) {
-        const found = transcriptFolder(work.settings, profile);
-        const obstacle = found.obstacle();
-        if (obstacle) throw new Refusal(`their folder was left alone, because ${obstacle}`);
-        mkdirSync(found.path, { recursive: true, mode: 0o700 });
-        folder = found.path;
-      }
-      const paths = [join(folder, file), join(folder, `${file}.restored-${job}`)];
       if (offset === 0) {
         close();
-        if (isTranscriptName(file)) fd = openSync(temporary(), 'wx', 0o600);
-        alike = paths.filter((path) => existsSync(path));
+        open = begin(file);
       }
-      if (fd === undefined) continue;
+      if (!open) continue;
+      const { fd, temporary, paths } = open;
       const bytes = bytesIn(chunk);
       writeFileSync(fd, bytes);
       alike = alike.filter((path) => hasBytes(path, offset, bytes));
@@ -350,12 +355,19 @@ function writeTranscripts(
       fsyncSync(fd);
       const free = paths.find((path) => !existsSync(path));
       if (!free) throw new Refusal('other files have their names');
-      renameSync(temporary(), free);
+      renameSync(temporary, free);
       tally.files++;
       if (free !== paths[0]) tally.renamed++;
     }
-    if (folder) syncPath(folder);
+    for (const folder of folders) syncPath(folder);
   } finally {
     close();
   }
+}
+
+function makeFolder({ path, obstacle }: TranscriptFolder): void {
+  let reason = obstacle();
+  // A symlink on the way to it shows only once the folder is there.
+  if (!reason && mkdirSync(path, { recursive: true, mode: 0o700 })) reason = obstacle();
+  if (reason) throw new Refusal(`their folder was left alone, because ${reason}`);
 }
