@@ -10,11 +10,13 @@ import { LARGE_BYTES } from './content.js';
 import { pruneHold, type Summary, summarize } from './conversations.js';
 import { conversionOf } from './convert.js';
 import { deletedTextBytes } from './deleted-text.js';
+import { copyCostsRoom, copySizer } from './estimate.js';
 import { firstOf, ORDERS } from './list.js';
 import { readConversations } from './reader.js';
 import { trimmableBytes } from './results.js';
 import { autoSelection, keepsOtherChats, pruneRule, retentionOf } from './rule.js';
 import { hasColumn, hasLegacyIndex } from './schema.js';
+import { copySampler } from './slim.js';
 import { readStore, type Store } from './store.js';
 import { type Survey, survey } from './survey.js';
 import { measureIndexes, sessionWeight } from './weights.js';
@@ -105,6 +107,12 @@ function bestRemedy(remedies: Remedy[], storeBytes: number): Remedy | undefined 
   return remedies.find(({ bytes }) => bytes >= enough);
 }
 
+/** What a removal of history takes from the store, and what its copy in the trash takes from the same disk. */
+interface Gain {
+  weight: number;
+  copyBytes: number;
+}
+
 /** In order of least loss. What is past the user's retention counts as less of a loss than what is within it. */
 async function weighRemedies(
   store: Store,
@@ -116,21 +124,21 @@ async function weighRemedies(
   const remedies: Remedy[] = [{ kind: 'optimize', bytes: slackBytes(found.size) + deletedTextBytes(store) }];
   const { needed, hermesTooOld, gainBytes } = await conversionOf(store, work);
   if (needed && !hermesTooOld) remedies.push({ kind: 'optimize-storage', bytes: gainBytes });
-  const inBytes = (weight: number): number => Math.round(weight * found.bytesPerWeight);
+  const inBytes = ({ weight, copyBytes }: Gain): number => Math.round(weight * found.bytesPerWeight - copyBytes);
   if (retentionDays !== undefined) {
     const cutoff = work.now() - retentionDays * DAY;
     // Each of these reads every session again, so it is left out where the survey shows that it has nothing.
     if (found.going.sessions > 0)
-      remedies.push({ kind: 'prune', bytes: inBytes(await prunableWeight(store, work, cutoff, false)) });
+      remedies.push({ kind: 'prune', bytes: inBytes(await prunable(store, work, cutoff, false)) });
     if (found.kept.open) {
-      remedies.push({ kind: 'prune-open', bytes: inBytes(await prunableWeight(store, work, cutoff, true)) });
+      remedies.push({ kind: 'prune-open', bytes: inBytes(await prunable(store, work, cutoff, true)) });
     }
   }
   // A shorter age than the user's own rule would go against it.
   const slimRuleMs = ruleOf(readRules(work.settings.root), 'slim')?.ageMs ?? 0;
   const hasBulk = contents.pictureBytes + contents.toolBytes > LEAST_BULK_BYTES;
-  for (const { days, weight } of hasBulk ? await slimmableWeights(store, work) : []) {
-    if (days * DAY >= slimRuleMs) remedies.push({ kind: 'slim', days, bytes: inBytes(weight) });
+  for (const { days, ...gain } of hasBulk ? await slimmable(store, work) : []) {
+    if (days * DAY >= slimRuleMs) remedies.push({ kind: 'slim', days, bytes: inBytes(gain) });
   }
   // It loses nothing, but cannot be done from here, so it comes last.
   if (needed && hermesTooOld && !bestRemedy(remedies, found.size.diskBytes)) {
@@ -140,33 +148,39 @@ async function weighRemedies(
 }
 
 /** What a typed `sessions prune` would take, which is less than auto-prune's survey: it leaves archived ones. */
-async function prunableWeight(store: Store, work: Work, cutoff: number, includeOpen: boolean): Promise<number> {
+async function prunable(store: Store, work: Work, cutoff: number, includeOpen: boolean): Promise<Gain> {
   const selection = { filters: { 'older-than': cutoff }, sourceCutoffs: {}, includeArchived: false, includeOpen };
   const rule = pruneRule(store, selection);
+  const copy = copySizer(store, work);
   let weight = 0;
   await readConversations(
     store,
     rule,
     work,
     (conversation) => {
+      copy.add(conversation);
       if (!pruneHold(conversation)) weight += summarize(conversation).bytes;
     },
     `iif(${rule.sql} IS NULL, ${sessionWeight(store.schema)} + ${trimmableBytes(store.schema)}, 0)`,
   );
-  return weight;
+  return { weight, copyBytes: await copy.bytes() };
 }
 
-async function slimmableWeights(store: Store, work: Work): Promise<{ days: number; weight: number }[]> {
+async function slimmable(store: Store, work: Work): Promise<(Gain & { days: number })[]> {
   const now = work.now();
-  const ages = SLIM_AGES_DAYS.map((days) => ({ days, weight: 0 }));
+  const ages = SLIM_AGES_DAYS.map((days) => ({ days, weight: 0, copy: copySampler(store) }));
   const reach = reachAt(store, now - Math.min(...SLIM_AGES_DAYS) * DAY);
   await readBulk(store, work, { search: { filters: {}, ids: [] }, reach }, ({ hold }, bulk) => {
     if (hold) return;
-    for (const { writtenAt, weight } of bulk) {
-      for (const age of ages) if (writtenAt < now - age.days * DAY) age.weight += weight;
+    for (const bulky of bulk) {
+      for (const age of ages.filter(({ days }) => bulky.writtenAt < now - days * DAY)) {
+        age.weight += bulky.weight;
+        age.copy.add(bulky);
+      }
     }
   });
-  return ages;
+  const costsRoom = copyCostsRoom(work, store);
+  return ages.map(({ days, weight, copy }) => ({ days, weight, copyBytes: costsRoom ? copy.estimate() : 0 }));
 }
 
 async function readContents({ db, schema }: Store, signal: AbortSignal): Promise<Holdings> {

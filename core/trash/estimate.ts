@@ -6,6 +6,7 @@ import { setImmediate as yieldTurn } from 'node:timers/promises';
 import type { Maintenance } from '../sessions/maintenance.js';
 import type { Outlook } from '../sessions/outlook.js';
 import { rechecker } from '../sessions/reader.js';
+import { resultFinder } from '../sessions/results.js';
 import { spareBytes } from '../sessions/room.js';
 import type { Store } from '../sessions/store.js';
 import { LISTED } from '../sqlite/open.js';
@@ -17,7 +18,7 @@ import type { RootSettings, Work } from '../work.js';
 import { NoRoomForCopy, SPARE_BYTES } from './copy.js';
 import { trashFolder } from './files.js';
 import { pack } from './format.js';
-import { partReader, type Share, storedBytes } from './rows.js';
+import { partReader, policyAdder, type Share, storedBytes } from './rows.js';
 
 export interface CopyEstimate {
   bytes: number;
@@ -49,6 +50,7 @@ export async function estimateCopy(
        FROM messages AS m WHERE session_id = ?`,
     )
     .raw();
+  const resultsOf = resultFinder(store);
   const weights = new Float64Array(conversations.length);
   let [weight, pictures, yieldAt] = [0, 0, 0];
   for (const [index, ids] of conversations.entries()) {
@@ -58,6 +60,7 @@ export async function estimateCopy(
       weight += all - picture + ROW_BYTES.session;
       pictures += picture;
     }
+    for (const [, bytes] of resultsOf(ids)) weight += bytes;
     weights[index] = weight - before;
     if (performance.now() < yieldAt) continue;
     await yieldTurn();
@@ -81,7 +84,7 @@ export async function estimateCopy(
     passed += own;
     const conversation = picks > 0 ? read(ids) : undefined;
     if (!conversation) continue;
-    const messageIds: number[] = [];
+    const [messageIds, resultKeys]: [number[], string[]] = [[], []];
     let bytes = ids.length * ROW_BYTES.session;
     for (const [id, size] of texts.iterate(JSON.stringify(ids))) {
       if (size > 4 * MiB) continue;
@@ -89,13 +92,23 @@ export async function estimateCopy(
       bytes += size;
       if (bytes >= picks * SAMPLE.bytesEach) break;
     }
+    for (const [key, size] of resultsOf(ids)) {
+      if (bytes >= picks * SAMPLE.bytesEach) break;
+      if (size > 4 * MiB) continue;
+      resultKeys.push(key);
+      bytes += size;
+    }
     sampled += bytes;
-    shares.push({ conversation, messageIds, withSessions: true });
+    shares.push({ conversation, messageIds, resultKeys, withSessions: true });
   }
   const { pieces, lines } = partReader(store)(shares);
-  const share = sampled > 0 ? pack(pieces, lines).length / sampled : 0;
+  const packedBytes = pack(pieces, lines).length;
+  const share = sampled > 0 ? packedBytes / sampled : 0;
+  const withPolicies = policyAdder(store)({ pieces, lines });
+  const policyBytes = (pack(pieces, withPolicies.lines).length - packedBytes) / (shares.length || 1);
   const pictureBytes = Math.round(PICTURE_SHARE * pictures);
-  return { bytes: Math.round(share * weight + FILE_SHARE * fileBytes) + pictureBytes, pictureBytes };
+  const bytes = share * weight + policyBytes * conversations.length + FILE_SHARE * fileBytes;
+  return { bytes: Math.round(bytes) + pictureBytes, pictureBytes };
 }
 
 /** The trash's folder, or the nearest one above it that exists. */
@@ -138,12 +151,11 @@ export function assertRoomForCopy({ work, path, inPlace, mustLeaveBytes }: Maint
 }
 
 /** The bytes that a conversation stores, and whether its temporary copy is sure to fit while it is deleted for good. */
-export function sizeForUndo(
-  { db, schema, work, path, inPlace }: Maintenance,
-  ids: string[],
-): { bytes: number; fits: boolean } {
+export function sizeForUndo(maintenance: Maintenance, ids: string[]): { bytes: number; fits: boolean } {
+  const { db, schema, work, path, inPlace } = maintenance;
   const sql = `SELECT total(${storedBytes(schema)} + ${ROW_BYTES.message}) FROM messages AS m WHERE session_id ${LISTED}`;
-  const bytes = db.prepare<[string], number>(sql).pluck().get(JSON.stringify(ids)) ?? 0;
+  let bytes = db.prepare<[string], number>(sql).pluck().get(JSON.stringify(ids)) ?? 0;
+  for (const [, size] of resultFinder(maintenance)(ids)) bytes += size;
   const { root } = work.settings;
   const paysForItself = inPlace && statSync(root).dev === statSync(path).dev;
   return { bytes, fits: paysForItself || readDisk(root).freeBytes >= PICTURE_SHARE * bytes + LEAST_ROOM_BYTES };

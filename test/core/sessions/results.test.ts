@@ -116,11 +116,12 @@ describe.each([
     const { reply, plan } = await sessionsPrune.plan(ask());
     const pages = (): number => query(path, 'PRAGMA page_count')[0];
     const before = pages();
-    expect((await sessionsPrune.apply(plan, ask())).data).toMatchObject({ emptied: 1 });
+    const { emptied, trash } = (await sessionsPrune.apply(plan, ask())).data;
+    expect(emptied).toBe(1);
     expect(results(path).slice(0, 8)).toEqual(turns.map(() => TRIMMED));
     expect(advice.kind).toBe('prune');
     const planned = reply.data.conversations[0].bytes;
-    for (const bytes of [listed.bytes, advice.bytes, survey.going.bytes, planned]) {
+    for (const bytes of [listed.bytes, advice.bytes + trash.bytes, survey.going.bytes, planned]) {
       expect(bytes / ((before - pages()) * 4096)).toBeCloseTo(1, 1);
     }
   });
@@ -128,8 +129,9 @@ describe.each([
   test('has them all again after a restore', async () => {
     const { path, ask } = rootWith(store);
     const before = digest(path);
-    const { plan } = await sessionsPrune.plan(ask());
+    const { reply, plan } = await sessionsPrune.plan(ask());
     const { trash } = (await sessionsPrune.apply(plan, ask())).data;
+    expect(reply.data.trashBytes / trash.bytes).toBeCloseTo(1, 1);
     expect(digest(path)).not.toBe(before);
     await runJob(sessionsRestore, ask({ values: { job: trash.job } }));
     expect(digest(path)).toBe(before);
