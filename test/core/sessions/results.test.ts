@@ -24,53 +24,61 @@ const REPLY = {
   ],
 };
 
-async function afterPrune(result: unknown): Promise<string[]> {
-  const { path, ask } = rootWith({ sessions: [{ id: 'a' }], sql: NEWEST + turn('a', '1', result) });
+/** Empties a conversation that has these results, each under its name, and gives them as they are then. */
+async function afterPrune(cases: unknown[][]): Promise<Record<string, string>> {
+  const sql = NEWEST + cases.map(([name, result]) => turn('a', String(name), result)).join('');
+  const { path, ask } = rootWith({ sessions: [{ id: 'a' }], sql });
   expect((await runJob(sessionsPrune, ask())).data).toMatchObject({ emptied: 1 });
   expect((await sessionsPrune.plan(ask())).plan).toBeUndefined();
-  return results(path);
+  const stored = "SELECT value FROM state_meta WHERE key = 'gateway.admission.result.v1.' || ?";
+  return Object.fromEntries(cases.map(([name]) => [name, query(path, stored, name)[0]]));
 }
 
-test.each([
-  [
-    'the copies of the turn',
-    { result: { ...REPLY, last_reasoning: 'why', tools: [{}], _turn_user_row: {}, _compressed: true, failed: false } },
-    '{"result":{"final_response":"Done.","messages":[],"failed":false}}',
-  ],
-  ['reasoning with no messages', { result: { last_reasoning: 'why' } }, '{"result":{"messages":[]}}'],
-  [
-    'a pointer into the messages',
-    { _stored: { reply_ref: 1, v: 1 }, result: REPLY },
-    '{"result":{"final_response":"Done.","messages":[]}}',
-  ],
-  [
-    'the messages beside a wrapped _stored',
-    { _stored: { raw: null, v: 1 }, result: REPLY },
-    '{"_stored":{"raw":null,"v":1},"result":{"final_response":"Done.","messages":[]}}',
-  ],
-  [
-    'nothing of a number or an escape',
-    '{"result": {"final_response": "\\ud83d\\u0000é", "messages": [1]}, "usage": [9007199254740993, 1.0]}',
-    '{"result":{"final_response":"\\ud83d\\u0000é","messages":[]},"usage":[9007199254740993,1.0]}',
-  ],
-])('emptying a conversation trims %s', async (_, result, expected) => {
-  expect(await afterPrune(result)).toEqual([expected]);
+test('emptying a conversation trims its results as Hermes does', async () => {
+  const cases = [
+    [
+      'the copies of the turn',
+      {
+        result: { ...REPLY, last_reasoning: 'why', tools: [{}], _turn_user_row: {}, _compressed: true, failed: false },
+      },
+      '{"result":{"final_response":"Done.","messages":[],"failed":false}}',
+    ],
+    ['reasoning with no messages', { result: { last_reasoning: 'why' } }, '{"result":{"messages":[]}}'],
+    [
+      'a pointer into the messages',
+      { _stored: { reply_ref: 1, v: 1 }, result: REPLY },
+      '{"result":{"final_response":"Done.","messages":[]}}',
+    ],
+    [
+      'the messages beside a wrapped _stored',
+      { _stored: { raw: null, v: 1 }, result: REPLY },
+      '{"_stored":{"raw":null,"v":1},"result":{"final_response":"Done.","messages":[]}}',
+    ],
+    [
+      'nothing of a number or an escape',
+      '{"result": {"final_response": "\\ud83d\\u0000é", "messages": [1]}, "usage": [9007199254740993, 1.0]}',
+      '{"result":{"final_response":"\\ud83d\\u0000é","messages":[]},"usage":[9007199254740993,1.0]}',
+    ],
+  ];
+  expect(await afterPrune(cases)).toEqual(Object.fromEntries(cases.map(([name, , trimmed]) => [name, trimmed])));
 });
 
-test.each([
-  ['is not JSON', '{"result": {"messages": [1]'],
-  ['has a number that JSON has not', '{"result": {"messages": [1]}, "usage": NaN}'],
-  ['has nothing to trim', '{"result": {"messages": []}}'],
-  ['has a list for its result', { result: [{ messages: [1] }] }],
-  ['has messages that are no list', { result: { messages: 'ref:7', tools: [] } }],
-  ['has a newer _stored', { _stored: { v: 2, reply_ref: 1 }, result: REPLY }],
-  ['has more in _stored', { _stored: { v: 1, reply_ref: 1, usage_ref: 0 }, result: REPLY }],
-  ['has text for _stored', { _stored: 'zstd', result: REPLY }],
-  ['points at no reply', { _stored: { v: 1, reply_ref: 0 }, result: REPLY }],
-  ['points before the list', { _stored: { v: 1, reply_ref: -1 }, result: REPLY }],
-  ['points past the list', { _stored: { v: 1, reply_ref: 2 }, result: REPLY }],
-])('a result stays as it is if it %s', async (_, result) => {
-  expect(await afterPrune(result)).toEqual([typeof result === 'string' ? result : JSON.stringify(result)]);
+test('a result of any other shape stays as it is', async () => {
+  const cases = [
+    ['is not JSON', '{"result": {"messages": [1]'],
+    ['has a number that JSON has not', '{"result": {"messages": [1]}, "usage": NaN}'],
+    ['has nothing to trim', '{"result": {"messages": []}}'],
+    ['has a list for its result', { result: [{ messages: [1] }] }],
+    ['has messages that are no list', { result: { messages: 'ref:7', tools: [] } }],
+    ['has a newer _stored', { _stored: { v: 2, reply_ref: 1 }, result: REPLY }],
+    ['has more in _stored', { _stored: { v: 1, reply_ref: 1, usage_ref: 0 }, result: REPLY }],
+    ['has text for _stored', { _stored: 'zstd', result: REPLY }],
+    ['points at no reply', { _stored: { v: 1, reply_ref: 0 }, result: REPLY }],
+    ['points before the list', { _stored: { v: 1, reply_ref: -1 }, result: REPLY }],
+    ['points past the list', { _stored: { v: 1, reply_ref: 2 }, result: REPLY }],
+  ];
+  const stored = cases.map(([name, result]) => [name, typeof result === 'string' ? result : JSON.stringify(result)]);
+  expect(await afterPrune(cases)).toEqual(Object.fromEntries(stored));
 });
 
 test('the results of a conversation that stays are left alone', async () => {
@@ -99,7 +107,7 @@ test.each([
 describe.each([
   ['with messages', 3],
   ['that was emptied before', 0],
-])('a conversation %s and megabytes of results', (_, messages) => {
+])('a conversation %s, and with megabytes of results,', (_, messages) => {
   const turns = Array.from({ length: 8 }, (_, n) => turn('a', `a${n}`, resultWith(output(n, MiB / 2))));
   const store = {
     sessions: [
