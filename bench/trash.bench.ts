@@ -4,39 +4,21 @@
  * `copy`, `many`, `sessions` and `dumps`.
  */
 import { execFileSync } from 'node:child_process';
-import { once } from 'node:events';
 import { closeSync, copyFileSync, mkdirSync, openSync, rmSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { count, formatBytes, MiB } from '../dist/core/units.js';
 import { cleanUp } from '../test/support/cleanup.js';
-import { BIN, envFor } from '../test/support/cli.js';
 import { freeBytes, mountFilesystem } from '../test/support/mount.js';
-import { start } from '../test/support/processes.js';
 import { scratch } from '../test/support/root.js';
 import { buildStore } from '../test/support/store.js';
 import { startWriter } from '../test/support/store-owner.js';
 import { textSource } from '../test/support/store-text.js';
 import { percentile, report } from './measure.js';
+import { keeper } from './whole-command.js';
 
 const MEGABYTES = Number(process.env.BENCH_STORE_MB ?? 200);
 const scaled = (number) => Math.ceil(number * Number(process.env.BENCH_SCALE ?? 1));
 const seconds = (ms) => `${(ms / 1000).toFixed(1)} s`;
-
-/** Python tells the peak memory of the largest process under it, which Node cannot. */
-const MEASURED = `import json, resource, subprocess, sys, time
-started = time.monotonic()
-run = subprocess.run(sys.argv[1:], stdin=subprocess.DEVNULL, capture_output=True, text=True)
-if run.returncode: sys.exit(run.stdout[:2000] + run.stderr)
-used = resource.getrusage(resource.RUSAGE_CHILDREN)
-print(json.dumps(dict(ms=1000 * (time.monotonic() - started), cpuMs=1000 * (used.ru_utime + used.ru_stime), memoryBytes=1024 * used.ru_maxrss, said=run.stdout)))`;
-
-async function keeper(root, line) {
-  execFileSync('sync', ['-f', root]);
-  const run = start('python3', ['-c', MEASURED, process.execPath, BIN, ...line.split(' ')], { env: envFor(root) });
-  const [code] = await once(run.child, 'close');
-  if (code !== 0) throw new Error(run.output);
-  return JSON.parse(run.output);
-}
 
 function reportMemory(what, { memoryBytes, ms }) {
   report(`Memory, ${what}`, `${formatBytes(memoryBytes)} (${seconds(ms)})`, 'under 150 MB', memoryBytes < 150e6);

@@ -90,6 +90,7 @@ export async function proposePrune(
     open,
     concerns,
     optimize,
+    rewrites: outlook.route === 'vacuum',
     trash,
     copyBytes: copy?.bytes,
   };

@@ -92,6 +92,13 @@ export function concernLines(concerns: string[], { flags, appliesAtOnce }: Conte
   return concerns.map((concern) => line`${strong('Warning:')} ${code(concern)}, so the effect on Hermes is not known.`);
 }
 
+/** For the conversations that a prune, a slim or a restore left for later. */
+export function waitLines(waiting: number): string[] {
+  if (waiting === 0) return [];
+  const cause = 'a message so large that Hermes would be locked out';
+  return [`Left ${count(waiting, 'conversation')} with ${cause}. Stop Hermes, then run this again.`];
+}
+
 /** What was done about conversations that were left half deleted. */
 export function recoveryLines({ putBack, cutShort, recoveryProblem }: Recovery): Line[] {
   const named = ([first = '', ...rest]: string[]): Span[] =>

@@ -44,7 +44,7 @@ test('measures pictures, tool output, compacted rows and other tables, and names
 });
 
 describe('advises', () => {
-  const old = (columns = {}) => oldAndNew(12, 0).map((session) => ({ ...session, ...columns }));
+  const old = (columns = {}) => oldAndNew(20, 0).map((session) => ({ ...session, ...columns }));
 
   test.each([
     ['a prune for what is past the retention', old(), ['sessions prune']],
