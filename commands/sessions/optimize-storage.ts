@@ -23,7 +23,7 @@ export const sessionsOptimizeStorage: JobCommand<Plan> = {
     const found = await planConversion(context, context.profile);
     if (!found) return { reply: noStore(context.profile) };
     const { needed, gainBytes, vacuum, shortBytes, running } = found;
-    const data = { estimatedBytes: vacuum ? gainBytes : 0, ...found };
+    const data = { estimatedBytes: vacuum && !found.held ? gainBytes : 0, ...found };
     if (!needed)
       return { reply: { blocks: ['The search index already has the compact layout. Nothing to do.'], data } };
 
@@ -36,6 +36,7 @@ export const sessionsOptimizeStorage: JobCommand<Plan> = {
     if (shortBytes > 0) {
       first.push(line`It needs ${formatBytes(shortBytes)} more free space. Try ${command('reclaim')} first.`);
     }
+    if (found.held) first.push('A snapshot holds the database, so nothing would come back. Remove that first.');
     if (running) first.push(line`Stop Hermes first: the database is in use by ${code(running)}.`);
     if (!findHermes(context.settings.hermesBin)) {
       first.push(
@@ -49,15 +50,15 @@ export const sessionsOptimizeStorage: JobCommand<Plan> = {
 
   async apply({ vacuum }: Plan, context: Context): Promise<Reply> {
     const { findHermes, planConversion, runConversion } = await import('../../core/sessions/convert.js');
-    const { measureFreed } = await import('../../core/system/disk.js');
+    const { measureRemoval } = await import('../../core/system/freed.js');
     const { profile, settings } = context;
     const [bin, now] = [findHermes(settings.hermesBin), await planConversion(context, profile)];
-    if (!bin || !now?.needed || now.running || now.shortBytes > 0 || (vacuum && !now.vacuum)) {
+    if (!bin || !now?.needed || now.running || now.held || now.shortBytes > 0 || (vacuum && !now.vacuum)) {
       throw new Refusal('Things have changed since the plan. Run sessions optimize-storage again to see how.');
     }
-    const freed = measureFreed(profile.home);
+    const freed = measureRemoval(profile.home);
     let problem = await runConversion(context, profile, bin, vacuum);
-    const freedBytes = freed();
+    const freedBytes = await freed();
     if (!problem && (await planConversion(context, profile))?.needed) problem = 'left the old layout in place';
     if (problem) {
       const blocks = [

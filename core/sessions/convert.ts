@@ -8,7 +8,8 @@ import { sizeOf, slackBytes } from '../sqlite/size.js';
 import { readDisk } from '../system/disk.js';
 import { HOUR } from '../units.js';
 import type { Work } from '../work.js';
-import { hermesPresence } from './outlook.js';
+import { HIDDEN_HOLDER, hermesPresence } from './outlook.js';
+import { isHeld } from './room.js';
 import { hasLegacyIndex } from './schema.js';
 import { assertUnderstood, readStore, type Store } from './store.js';
 import { measureIndexes } from './weights.js';
@@ -27,6 +28,8 @@ export interface Conversion {
   shortBytes: number;
   /** What must be stopped first. */
   running?: string;
+  /** A snapshot holds the store, so converting it would only use more space. */
+  held?: true;
 }
 
 const ROOM_SHARE_WITHOUT_VACUUM = 0.3;
@@ -64,7 +67,8 @@ export async function conversionOf(store: Store, work: Work): Promise<Conversion
     gainBytes: Math.round(slackBytes(size) + indexes.copyBytes + (indexes.trigramBytes * toolBytes) / (textBytes || 1)),
     vacuum: freeBytes >= size.fileBytes,
     shortBytes: Math.max(0, ROOM_SHARE_WITHOUT_VACUUM * size.fileBytes - freeBytes),
-    running: presence?.kind === 'running' ? presence.who : undefined,
+    running: presence?.kind === 'running' ? presence.who : store.alone === false ? HIDDEN_HOLDER : undefined,
+    ...(isHeld(store.path) && { held: true }),
   };
 }
 

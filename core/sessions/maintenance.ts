@@ -58,7 +58,9 @@ export async function maintain<T>(
   let lock: Lock | undefined;
   let writer: Writer | undefined;
   try {
-    const { path, alone } = vetStore(profile);
+    const { path, alone: wasAlone } = vetStore(profile);
+    // A process that has it open now may be gone by the end of the job.
+    const alone = wasAlone || undefined;
     lock = lockMaintenance(profile);
     const assertInReach = reachWatcher(profile, path);
     const presence = watch(() => {

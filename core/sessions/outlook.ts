@@ -41,6 +41,8 @@ export type Outlook =
 /** Hermes's own threshold for a rewrite. */
 const WORTHWHILE_SHARE = 0.25;
 
+export const HIDDEN_HOLDER = 'a process that cannot be seen from here';
+
 /** Undefined only if Hermes is known to be stopped. SQLite's locks do not show that: an idle Hermes may hold none. */
 export function hermesPresence(
   work: Work,
@@ -70,7 +72,7 @@ export interface Means {
   inPlace: boolean;
   /** The user asked for a rewrite, and so vouches that no unseen Hermes is running. */
   vacuum?: boolean;
-  /** No process had the store open when this one opened it. A container can know that much. */
+  /** Whether no process had the store open when this one opened it. Even a container can know that much. */
   alone?: boolean;
   /** Litestream copies the store, so it is rewritten only on request. */
   replicated?: boolean;
@@ -107,6 +109,7 @@ function vacuumObstacle(work: Work, profile: Profile, path: string, size: Size, 
   if (!means.vacuum && size.freeBytes < worthBytes) return { kind: 'no-need' };
   if (means.replicated && !means.vacuum) return { kind: 'replicated' };
   const presence = hermesPresence(work, profile, path);
+  if (presence?.kind !== 'running' && means.alone === false) return { kind: 'running', who: HIDDEN_HOLDER };
   if (presence?.kind !== 'unseen') return presence;
   // The rewrite asks the kernel again, just before it starts.
   const isStopped = means.alone && hermesGateway(work.settings.root, profile, work.now()) === 'stopped';

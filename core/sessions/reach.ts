@@ -18,8 +18,8 @@ import { formatDuration } from '../units.js';
 export interface Vetted {
   /** With symlinks resolved. */
   path: string;
-  /** The kernel vouched that no process had it open, not even one that cannot be seen. */
-  alone: boolean;
+  /** Whether no process had it open, not even one that cannot be seen. Undefined where the kernel does not say. */
+  alone?: boolean;
 }
 
 /** `vet`, and the checks that need to know of Hermes's gateway. */
@@ -30,9 +30,10 @@ export function vetStore(profile: Profile): Vetted {
   if (inUse && !gatewayReaches && !isSeenLocked(path) && findHolders(path).length === 0) {
     // Someone has it open with no lock. A server of shares often runs as root, and then hides what it has open.
     const hidden = listProcessUses().filter((use) => use.unreadableUid !== undefined && sharesFiles(use));
-    if (hidden.length > 0) throw heldThroughShare(path, `${nameHolders(hidden.slice(0, 1))} seems to have`);
+    // It is asked again, because a passing reader may have closed it before the holders were listed.
+    if (hidden.length > 0 && isOpenElsewhere(path)) throw heldThroughShare(path, `${nameHolders(hidden.slice(0, 1))} seems to have`);
   }
-  return { path, alone: inUse === false };
+  return { path, alone: inUse === undefined ? undefined : !inUse };
 }
 
 /**

@@ -14,7 +14,7 @@ export interface Store {
   path: string;
   db: Db;
   schema: Schema;
-  /** The kernel vouched that no other process had it open just before. */
+  /** Whether no other process had it open just before, if that is known. */
   alone?: boolean;
 }
 

@@ -55,3 +55,17 @@ export function fill(point, leaveBytes = 0) {
   closeSync(fd);
   return filler;
 }
+
+/** Shows a folder again through FUSE. As with a virtual machine's shared folder, locks do not cross it. */
+export function shareFolder(folder) {
+  const point = scratch();
+  run('bindfs', folder, point);
+  onCleanup(() => run('umount', '--lazy', point));
+  return point;
+}
+
+/** `freeBytes`, once btrfs has counted all that was written and removed. */
+export function settledFreeBytes(path) {
+  run('sync', '--file-system', path);
+  return freeBytes(path);
+}

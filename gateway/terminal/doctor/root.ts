@@ -205,11 +205,7 @@ function checkFilesystem(check: string, settings: RootSettings, profile: Profile
   const type = filesystemType(path);
   if (isSharedFilesystem(type)) {
     const detail = `${type} is a shared mount, where locks cannot be trusted. Alerts work, but nothing is cleaned.`;
-    return fail(
-      check,
-      detail,
-      `To clean up: ${SHARED_MOUNT_FIX} Better, keep the data root on a disk of Hermes's own.`,
-    );
+    return fail(check, detail, `${SHARED_MOUNT_FIX} To clean up while Hermes runs, move the data root off the share.`);
   }
   if (settings.releaseInPlace && holesFreeSpace(path)) return ok(check, `${type}: space comes back while Hermes runs.`);
   const detail = `${settings.releaseInPlace ? type : 'KEEPER_RELEASE_IN_PLACE is off'}: pruned space comes back only when the database is rewritten.`;
