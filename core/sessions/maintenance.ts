@@ -14,7 +14,7 @@ import { settle } from '../system/freed.js';
 import { MiB, SECOND } from '../units.js';
 import type { Work } from '../work.js';
 import { hermesPresence, mayReleaseInPlace } from './outlook.js';
-import { reachWatcher, vetStore } from './reach.js';
+import { reachWatcher, signsOfHermes, vetStore } from './reach.js';
 import { isHeld, leftToHermesBytes, overwriteBytes, wouldUseUpRoom } from './room.js';
 import { readSchema } from './schema.js';
 import type { Store } from './store.js';
@@ -64,7 +64,7 @@ export async function maintain<T>(
     lock = lockMaintenance(profile);
     const assertInReach = reachWatcher(profile, path);
     const presence = watch(() => {
-      const holders = findHolders(path);
+      const holders = findHolders(path, signsOfHermes(profile));
       assertInReach(holders);
       return hermesPresence(work, profile, path, holders)?.kind;
     });

@@ -3,7 +3,8 @@
  * owner's locks stop at the share. Even reading is unsafe: a connection that meets no lock resets the index of the
  * owner's write-ahead log, or rolls back the journal of a transaction that is still going on.
  */
-import { dirname } from 'node:path';
+import { realpathSync } from 'node:fs';
+import { dirname, join } from 'node:path';
 import { Refusal } from '../errors.js';
 import { gatewayClaims, STALE_AFTER_MS } from '../home/hermes-gateway.js';
 import { type Profile, storePath } from '../home/profiles.js';
@@ -31,9 +32,18 @@ export function vetStore(profile: Profile): Vetted {
     // Someone has it open with no lock. A server of shares often runs as root, and then hides what it has open.
     const hidden = listProcessUses().filter((use) => use.unreadableUid !== undefined && sharesFiles(use));
     // It is asked again, because a passing reader may have closed it before the holders were listed.
-    if (hidden.length > 0 && isOpenElsewhere(path)) throw heldThroughShare(path, `${nameHolders(hidden.slice(0, 1))} seems to have`);
+    if (hidden.length > 0 && isOpenElsewhere(path))
+      throw heldThroughShare(path, `${nameHolders(hidden.slice(0, 1))} seems to have`);
   }
   return { path, alone: inUse === undefined ? undefined : !inUse };
+}
+
+/**
+ * A running Hermes keeps these open, and it opens its log a second or more before its store. That warning is needed: in
+ * rollback mode, an owner that arrives during our commit takes our journal for that of a crash.
+ */
+export function signsOfHermes({ home }: Profile): string[] {
+  return ['logs/agent.log', 'gateway.lock'].map((name) => join(realpathSync(home), name));
 }
 
 /**
@@ -41,7 +51,7 @@ export function vetStore(profile: Profile): Vetted {
  * refused it always does, because the owner may have written since without our knowing.
  */
 export function reachWatcher(profile: Profile, path: string): (holders?: Holder[]) => void {
-  const [checkGateway, findSharers] = [gatewayWatcher(profile, path), sharerFinder(path)];
+  const [checkGateway, findSharers] = [gatewayWatcher(profile, path), sharerFinder(path, signsOfHermes(profile))];
   let refusal: unknown;
   return (holders = findSharers()) => {
     if (refusal) throw refusal;

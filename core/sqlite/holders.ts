@@ -19,30 +19,41 @@ const SUFFIXES = ['', '-wal', '-shm'];
 /** Every connection locks this byte of the `-shm`. Those below it are locked only during a transaction. */
 const SHM_PRESENCE_BYTE = 128;
 
-/** The holders that this process may inspect. `path` has its symlinks resolved. */
-export function findHolders(path: string): Holder[] {
-  const suspects = listProcessUses().filter((use) => use.paths.some((open) => isNamedLike(path, open)));
-  if (process.platform === 'linux') return suspects.flatMap((use) => inspect(use, path) ?? []);
-  return suspects
-    .filter((use) => SUFFIXES.some((suffix) => use.paths.includes(path + suffix)))
-    .map((use) => ({ pid: use.pid, name: use.name, busy: false, ...(sharesFiles(use) && { shares: true }) }));
+/**
+ * The holders that this process may inspect. `path` has its symlinks resolved. So have `signs`: other files that show,
+ * if they are held through a share, that an owner on the other side is about to open the database.
+ */
+export function findHolders(path: string, signs: string[] = []): Holder[] {
+  return listProcessUses().flatMap((use) => holderOf(use, sharesFiles(use) ? [path, ...signs] : [path]));
+}
+
+/** The process as a holder of the first of these files that it has open, if any. */
+function holderOf(use: ProcessUse, paths: string[]): Holder[] {
+  for (const path of paths.filter((each) => use.paths.some((open) => isNamedLike(each, open)))) {
+    const holder = process.platform === 'linux' ? inspect(use, path) : matchByName(use, path);
+    if (holder) return [holder];
+  }
+  return [];
+}
+
+function matchByName(use: ProcessUse, path: string): Holder | undefined {
+  if (!SUFFIXES.some((suffix) => use.paths.includes(path + suffix))) return undefined;
+  return { pid: use.pid, name: use.name, busy: false, ...(sharesFiles(use) && { shares: true }) };
 }
 
 /**
  * Gives a quick way to find those holders that share files. It looks at each process once, and after that only at the
  * ones that could be. It finds none on macOS, which has no quick way.
  */
-export function sharerFinder(path: string): () => Holder[] {
+export function sharerFinder(path: string, signs: string[]): () => Holder[] {
   if (process.platform !== 'linux') return () => [];
-  let [seen, sharers]: [Set<string>, ProcessUse[]] = [new Set(), []];
+  let [seen, sharers]: [Set<string>, string[]] = [new Set(), []];
   return () => {
-    const pids = listPids();
-    const newcomers = describeProcesses(pids.filter((pid) => !seen.has(pid)));
+    const pids = listPids().filter((pid) => pid !== `${process.pid}`);
+    const newcomers = describeProcesses(pids.filter((pid) => !seen.has(pid))).filter(sharesFiles);
     seen = new Set(pids);
-    sharers = [...sharers, ...newcomers.filter(sharesFiles)].filter(
-      ({ pid }) => pid !== process.pid && seen.has(`${pid}`),
-    );
-    return sharers.flatMap((use) => inspect(use, path) ?? []);
+    sharers = [...sharers, ...newcomers.map(({ pid }) => `${pid}`)].filter((pid) => seen.has(pid));
+    return describeProcesses(sharers).flatMap((use) => holderOf(use, [path, ...signs]));
   };
 }
 

@@ -26,8 +26,8 @@ export function damaged(path: string, detail: string): Refusal {
 /** `who` ends in its verb: `bindfs (pid 7) has`. Docker Desktop keeps a file open after its container has stopped. */
 export function heldThroughShare(path: string, who: string): Refusal {
   return new Refusal(
-    `${who} ${path} open for a virtual machine or a shared folder. Locks do not cross that, so opening it here could ` +
-      'corrupt it. Stop Hermes on the other side. If this is still said, quit that program too.',
+    `${who} Hermes's files open for a virtual machine or a shared folder. Locks do not cross that, so opening ${path} ` +
+      'here could corrupt it. Stop Hermes on the other side. If the files stay open, quit that program too.',
   );
 }
 

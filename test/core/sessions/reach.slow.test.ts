@@ -66,6 +66,15 @@ describeWith(['mount', 'bindfs'], 'an owner behind a shared folder', () => {
     expect(integrityProblems(path)).toEqual([]);
   });
 
+  test('that is still starting, and has opened only its log, keeps a job from writing', async () => {
+    const { root, path, context } = setUp({ journal: 'delete' });
+    const log = join(shareFolder(writeFiles(root, { 'logs/agent.log': '' })), 'logs/agent.log');
+    const starting = start('sh', ['-c', 'exec 3>>"$0"; echo ready; read line', log]);
+    await until(() => starting.output);
+    await expect(runJob(sessionsPrune, context)).rejects.toThrow('bindfs');
+    expect(sessionIds(path)).toHaveLength(4);
+  });
+
   test("is found though the share's server belongs to root, and cannot be inspected", async () => {
     const { root, path } = setUp({ journal: 'delete' });
     for (const each of [root, path]) chownSync(each, 10_000, 10_000);
