@@ -2,11 +2,11 @@
 import { basename } from 'node:path';
 import type { ProcessUse } from './processes.js';
 
-/** How each program's name starts. Linux cuts a name at 15 characters. */
+/** How each program's name starts. Linux cuts a name at 15 characters. A `qemu` that runs one program shares our kernel. */
 const SHARERS = [
   // Docker Desktop, OrbStack, Lima and Colima, Podman, Multipass, and anything built on Apple's hypervisor.
   ...['com.docker.', 'com.apple.Virtu', 'OrbStack', 'limactl', 'vfkit', 'krunkit', 'multipass'],
-  ...['qemu', 'kvm', 'virtiofsd', 'virtfs-proxy', 'cloud-hyperviso', 'crosvm', 'runsc'],
+  ...['qemu-system', 'qemu-kvm', 'QEMU', 'kvm', 'virtiofsd', 'virtfs-proxy', 'cloud-hyperviso', 'crosvm', 'runsc'],
   ...['VBox', 'VirtualBox', 'vmware', 'prl_vm'],
   ...['smbd', 'afpd', 'nfsd', 'ganesha', 'unfsd', 'diod', 'sftp-server', 'sshfs'],
   ...['bindfs', 'mergerfs', 'unionfs', 'fuse-overlayfs', 'shfs'],

@@ -97,7 +97,7 @@ async function planAndApply(
 /** Explains why a plan or a receipt frees less than it removes. */
 function sayWhatIsHeld({ blocks }: Reply): void {
   const bytes = takeHeldBytes();
-  if (bytes >= MiB) blocks.push(`A snapshot or a reflinked copy still holds ${formatBytes(bytes)} of that.`);
+  if (bytes >= MiB) blocks.push(`${formatBytes(bytes)} is not freed, because a snapshot or reflinked copy holds it.`);
 }
 
 /** One changing job at a time per data root, whichever process started it. An `flock` needs no free space. */

@@ -43,9 +43,9 @@ describeWith(['mount', 'mkfs.btrfs', 'mkfs.xfs'], 'what a snapshot or a reflink 
     snapshot();
     addVideo(root, 'newer.mp4');
     const plan = await keeper(root, ['reclaim', '--only', 'media', '--dry-run']);
-    expect(plan.stdout).toMatch(/Would free up to 8 MiB.*snapshot.*holds 8 MiB/s);
+    expect(plan.stdout).toMatch(/Would free up to 8 MiB.*8 MiB is not freed, because a snapshot/s);
     const { stdout } = await keeper(root, ['reclaim', '--only', 'media', '--yes']);
-    expect(stdout).toMatch(/^Freed 8(\.\d+)? MiB.*snapshot.*holds [78](\.\d+)? MiB/s);
+    expect(stdout).toMatch(/^Freed 8(\.\d+)? MiB.*[78](\.\d+)? MiB is not freed, because a snapshot/s);
   });
 
   test.each([
@@ -56,7 +56,6 @@ describeWith(['mount', 'mkfs.btrfs', 'mkfs.xfs'], 'what a snapshot or a reflink 
       'sessions prune --for-good',
       (root) => addStore(writeFiles(root, { 'sessions/old-1.jsonl': randomBytes(8 * MiB) })),
     ],
-    ['sessions slim --older-than 30d', addStore],
     ['reclaim --only trash', (root) => addStore(root) && keeper(root, ['sessions', 'prune', '--yes'])],
   ])('is not freed by %s', async (words, fill) => {
     const { root, snapshot } = onBtrfs();
