@@ -83,7 +83,10 @@ describeWith(['mount', 'mkfs.xfs'], 'beside a live owner', () => {
     const path = buildStore(root, { sessions: [{ id: 'old-big', messages }, ...oldAndNew(0, 3)] });
     const check = await goLive(path);
     let batches = 0;
-    await runJob(sessionsPrune, contextAt(root, { progress: ({ step }) => step.startsWith('Deleting') && batches++ }));
+    await runJob(
+      sessionsPrune,
+      contextAt(root, { flags: ['for-good'], progress: ({ step }) => step.startsWith('Deleting') && batches++ }),
+    );
     expect(batches).toBeGreaterThan(5);
     await check();
   });
@@ -122,29 +125,34 @@ describeWith(['mount', 'mkfs.xfs'], 'beside a live owner', () => {
     if (pruning) await sessionsPrune.apply(pruning, context);
     else await sessionsOptimize.apply((await sessionsOptimize.plan(context)).plan, context);`;
 
-  test.each(['wal', 'delete'])(
-    'in %s mode, SIGKILL in any step loses nothing, and a rerun finishes',
-    async (journal) => {
-      const root = mountFilesystem('ext4', 128);
-      const path = buildStore(root, { sessions: oldAndNew(10, 4, 150), journal });
-      const [check, free] = [await goLive(path), freeBytes(root)];
-      const run = (...fatal) =>
-        start(process.execPath, ['--input-type=module', '-e', JOB, JSON.stringify([contextAt(root), ...fatal])]).exited;
+  test.each([
+    ['wal', 'trash'],
+    ['delete', 'for-good'],
+  ])('in %s mode with --%s, SIGKILL in any step loses nothing, and a rerun finishes', async (journal, flag) => {
+    const root = mountFilesystem('ext4', 128);
+    const path = buildStore(root, { sessions: oldAndNew(10, 4, 150), journal });
+    const [check, free] = [await goLive(path), freeBytes(root)];
+    const run = (...fatal) =>
+      start(process.execPath, [
+        '--input-type=module',
+        '-e',
+        JOB,
+        JSON.stringify([contextAt(root, { flags: [flag] }), ...fatal]),
+      ]).exited;
 
-      for (const [step, turn] of [
-        ['Deleting', 1],
-        ['Deleting', 3],
-        ['Merging', 1],
-        ['Merging', 2],
-        ['Returning', 1],
-      ]) {
-        const [, signal] = await run(step, turn);
-        expect({ step, turn, signal }).toEqual({ step, turn, signal: 'SIGKILL' });
-      }
-      const [code] = await run('no step');
-      expect(code).toBe(0);
-      expect(freeBytes(root) - free).toBeGreaterThan(statSync(path).size / 4);
-      await check();
-    },
-  );
+    for (const [step, turn] of [
+      ['Deleting', 1],
+      ['Deleting', 3],
+      ['Merging', 1],
+      ['Merging', 2],
+      ['Returning', 1],
+    ]) {
+      const [, signal] = await run(step, turn);
+      expect({ step, turn, signal }).toEqual({ step, turn, signal: 'SIGKILL' });
+    }
+    const [code] = await run('no step');
+    expect(code).toBe(0);
+    expect(freeBytes(root) - free).toBeGreaterThan(statSync(path).size / 4);
+    await check();
+  });
 });
