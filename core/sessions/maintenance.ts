@@ -149,14 +149,14 @@ function limitFor({ settings }: Work, { path, reader }: Writer): number {
   return Math.min(leftBytes, freeBytes - lentBytes);
 }
 
-/** Called before each step that writes. `restoring` is for rows that are put back, which may use all but the last. */
-export async function keepRoom({ writer, inPlace, mustLeaveBytes }: Maintenance, restoring = false): Promise<void> {
+/** Called before each step that writes. One that is `midway` through a conversation may go further, to leave it whole. */
+export async function keepRoom({ writer, inPlace, mustLeaveBytes }: Maintenance, midway = false): Promise<void> {
   const { path } = writer;
   if (inPlace) {
     if (isShort(path) && worthReleasing(writer)) await releaseFreePages(writer, { progress() {} });
     return;
   }
-  const limitBytes = Math.max(LEAST_ROOM_BYTES, restoring ? 0 : (mustLeaveBytes?.() ?? 0));
+  const limitBytes = Math.max(LEAST_ROOM_BYTES, (mustLeaveBytes?.() ?? 0) / (midway ? 2 : 1));
   const isUnder = (): boolean => readDisk(path).freeBytes < limitBytes;
   if (!isUnder()) return;
   settle(dirname(path));
@@ -169,7 +169,7 @@ export async function mergeIndexes(maintenance: Maintenance, { cancellable = tru
     const beforeTurn = async (): Promise<void> => {
       if (cancellable) work.signal.throwIfAborted();
       work.progress({ step: 'Merging search indexes', done, total: schema.indexes.length });
-      await keepRoom(maintenance);
+      await keepRoom(maintenance, !cancellable);
     };
     await beforeTurn();
     if (!maintenance.rebuilt) await indexMerger(writer, name)('all', beforeTurn);

@@ -103,7 +103,7 @@ describeWith(['mount', 'mkfs.btrfs'], 'where no space comes back', () => {
     expect(reply).toMatchObject({ outcome: 'done', data: { removed: 4, releasedBytes: 0, trash: expect.anything() } });
   });
 
-  test('a prune stops when the disk gets low, and puts back the conversation that it was in', async () => {
+  test('a prune stops when the disk gets low, and leaves no conversation in halves', async () => {
     const { root, path, ask } = setUp('tmpfs');
     await startOwner(path);
     const left = () => query(path, "SELECT count(*) FROM messages WHERE session_id = 'old-0'")[0];
@@ -113,8 +113,9 @@ describeWith(['mount', 'mkfs.btrfs'], 'where no space comes back', () => {
       filled = Boolean(fill(root, 50 * MiB));
     };
     const { data } = await runJob(sessionsPrune, ask({ progress }));
-    expect(data).toMatchObject({ stopped: expect.stringContaining('disk is low'), putBack: ['old-0'], cutShort: [] });
-    expect(left()).toBe(70);
+    expect(data).toMatchObject({ stopped: expect.stringContaining('disk is low'), cutShort: [] });
+    expect(left()).toBe(data.removed > 0 ? 0 : 70);
+    expect(sessionIds(path)).toContain('old-1');
     expect(integrityProblems(path)).toEqual([]);
   });
 });
