@@ -24,6 +24,7 @@ import {
   recoveryLines,
   trashChoices,
   undoParts,
+  waitLines,
 } from './trash.js';
 import { keptLines, number, promise, spaceLines } from './words.js';
 
@@ -194,7 +195,7 @@ function samePrune({ selection }: PrunePlan, context: Context): string[] {
 }
 
 export function pruneReceipt(receipt: Removals & SpaceReceipt, plan: PrunePlan, context: Context): Reply {
-  const { deleted, emptied, skipped, tooLarge, cutShort, files, filesFailed, stopped } = receipt;
+  const { deleted, emptied, skipped, tooLarge, cutShort, files, filesFailed, waitForStop, stopped } = receipt;
   const removed = deleted + emptied;
   const withFiles = files > 0 ? ` and ${count(files, 'transcript file')}` : '';
   const none = { blocks: [], offers: [] };
@@ -203,6 +204,7 @@ export function pruneReceipt(receipt: Removals & SpaceReceipt, plan: PrunePlan, 
 
   const blocks: Block[] = [line`Pruned ${strong(count(removed, 'session'))}${withFiles}.`];
   if (stopped) blocks.push(line`${strong('Stopped early.')} ${stopped}`, ...instead.blocks);
+  blocks.push(...waitLines(waitForStop));
   const [freed = '', ...advice] = spaceLines(receipt);
   blocks.push(freed, ...undo.blocks, ...recoveryLines(receipt));
   if (emptied > 0) blocks.push(`${number(emptied)} of them stay listed, with no messages.`);
@@ -213,7 +215,7 @@ export function pruneReceipt(receipt: Removals & SpaceReceipt, plan: PrunePlan, 
     blocks.push(
       `Left ${count(filesFailed, 'transcript file')} that changed meanwhile, or that this user cannot remove.`,
     );
-  const troubled = stopped !== undefined || filesFailed + tooLarge > 0 || cutShort.length > 0;
+  const troubled = stopped !== undefined || filesFailed + tooLarge + waitForStop > 0 || cutShort.length > 0;
   const outcome = !troubled ? 'done' : removed + files + cutShort.length > 0 ? 'partial' : 'failed';
   return {
     blocks: [...blocks, ...advice],

@@ -39,10 +39,10 @@ export const sessionsSlim: JobCommand<SlimPlan> = {
 
   async apply(plan: SlimPlan, context: Context): Promise<Reply> {
     const { slim } = await import('../../core/sessions/slim.js');
-    const { forGoodParts, keepsCopy, recoveryLines, undoParts } = await import('./trash.js');
+    const { forGoodParts, keepsCopy, recoveryLines, undoParts, waitLines } = await import('./trash.js');
     const { spaceLines } = await import('./words.js');
     const receipt = await slim(context, context.profile, { ...plan, trash: keepsCopy(context, plan) });
-    const { conversations, skipped, stopped } = receipt;
+    const { conversations, skipped, waitForStop, stopped } = receipt;
     const none = { blocks: [], offers: [] };
     const undo = conversations > 0 ? undoParts(receipt.trash, context) : none;
     const instead = receipt.trashFull ? forGoodParts(sameSlim(context)) : none;
@@ -51,12 +51,12 @@ export const sessionsSlim: JobCommand<SlimPlan> = {
     const what = conversations > 0 ? `: ${whatGoes(receipt)}` : '';
     const blocks: Block[] = [line`Slimmed ${strong(count(conversations, 'conversation'))}${what}.`];
     if (stopped) blocks.push(line`${strong('Stopped early.')} ${stopped}`, ...instead.blocks);
-    blocks.push(freed, ...undo.blocks, ...recoveryLines(receipt));
+    blocks.push(...waitLines(waitForStop), freed, ...undo.blocks, ...recoveryLines(receipt));
     if (skipped > 0) blocks.push(`Left ${count(skipped, 'conversation')} that changed after the plan.`);
     return {
       blocks: [...blocks, ...advice],
       offers: [...undo.offers, ...instead.offers],
-      outcome: stopped === undefined ? 'done' : conversations > 0 ? 'partial' : 'failed',
+      outcome: stopped === undefined && waitForStop === 0 ? 'done' : conversations > 0 ? 'partial' : 'failed',
       data: receipt,
     };
   },

@@ -65,7 +65,7 @@ describe('advises', () => {
   test.each([
     ['sessions: {retention_days: 365}', /No command/],
     ['sessions: {retention_days: -1}', /nothing is pruned/],
-    ['a: [', /12 sessions.*not valid YAML/s],
+    ['a: [', /20 sessions.*not valid YAML/s],
   ])('no prune against the config %s', async (config, words) => {
     const reply = await statsOf({ sessions: old() }, { 'config.yaml': config });
     expect(said(reply)).toMatch(words);
