@@ -110,9 +110,11 @@ function mayBeRunning({ work, profile, path, writer }: Maintenance): boolean {
   return presence !== undefined && hermesGateway(work.settings.root, profile, work.now()) !== 'stopped';
 }
 
-/** Whether one of some messages would hold the lock too long while Hermes may be running. */
-export function mustWait(maintenance: Maintenance, messages: Iterable<LargeMessage>): boolean {
-  for (const message of messages) if (secondsFor(maintenance, message) > MOST_SECONDS) return mayBeRunning(maintenance);
+/** Whether one of some messages would hold the lock too long while Hermes may be running. `copies` of each go at once. */
+export function mustWait(maintenance: Maintenance, messages: Iterable<LargeMessage>, copies = 1): boolean {
+  for (const message of messages) {
+    if (copies * secondsFor(maintenance, message) > MOST_SECONDS) return mayBeRunning(maintenance);
+  }
   return false;
 }
 

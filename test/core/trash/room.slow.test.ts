@@ -62,6 +62,17 @@ describeWith(['mount'], 'the trash on a short disk', () => {
     expect(query(path, "SELECT count(*) FROM messages WHERE session_id = 'old-0'")).toEqual([46]);
   });
 
+  test('on a full disk it removes no transcript ahead of its rows, and offers deleting for good, which can', async () => {
+    const root = writeFiles(mountFilesystem('tmpfs', 32), { 'sessions/old-0.jsonl': Buffer.alloc(8 * MiB, 1) });
+    const path = buildStore(root, { sessions: oldAndNew(2, 1, 3) });
+    const { plan } = await sessionsPrune.plan(toTrash(root));
+    fill(root, MiB);
+    const receipt = await sessionsPrune.apply(plan, toTrash(root));
+    expect(receipt).toMatchObject({ data: { removed: 0, files: 0 }, offers: [{ label: 'Delete for good' }] });
+    await sessionsPrune.apply(plan, contextAt(root, { flags: ['for-good'] }));
+    expect(sessionIds(path)).toEqual(['new-0']);
+  });
+
   describe('with no room for the copy', () => {
     function setUp() {
       const [root, elsewhere] = [mountFilesystem('tmpfs', 64), mountFilesystem('tmpfs', 8)];
@@ -88,9 +99,7 @@ describeWith(['mount'], 'the trash on a short disk', () => {
         expect(reply.offers[0].argv.slice(0, 4)).toEqual(['sessions', 'prune', '--older-than', '90d']);
       }
       expect(scheduled.paused).toContain('no room');
-      expect((await sessionsPrune.plan({ ...context, flags: [] })).choices).toMatchObject([
-        { label: 'Delete for good' },
-      ]);
+      expect((await sessionsPrune.plan({ ...context, flags: ['for-good'] })).plan).toBeDefined();
       expect(dump(path)).toEqual(before);
     });
 
