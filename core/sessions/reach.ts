@@ -5,7 +5,7 @@
  */
 import { realpathSync } from 'node:fs';
 import { dirname, join } from 'node:path';
-import { Refusal } from '../errors.js';
+import { attempt, Refusal } from '../errors.js';
 import { gatewayClaims, STALE_AFTER_MS } from '../home/hermes-gateway.js';
 import { type Profile, storePath } from '../home/profiles.js';
 import { findHolders, type Holder, nameHolders, sharerFinder } from '../sqlite/holders.js';
@@ -28,22 +28,25 @@ export function vetStore(profile: Profile): Vetted {
   const path = vet(storePath(profile));
   const gatewayReaches = gatewayWatcher(profile, path)();
   const inUse = isOpenElsewhere(path);
-  if (inUse && !gatewayReaches && !isSeenLocked(path) && findHolders(path).length === 0) {
-    // Someone has it open with no lock. A server of shares often runs as root, and then hides what it has open.
-    const hidden = listProcessUses().filter((use) => use.unreadableUid !== undefined && sharesFiles(use));
-    // It is asked again, because a passing reader may have closed it before the holders were listed.
-    if (hidden.length > 0 && isOpenElsewhere(path))
-      throw heldThroughShare(path, `${nameHolders(hidden.slice(0, 1))} seems to have`);
-  }
+  if (inUse && !gatewayReaches && !isSeenLocked(path)) refuseHiddenSharer(path, path);
   return { path, alone: inUse === undefined ? undefined : !inUse };
+}
+
+/** For a `file` that someone has open. A server of shares often runs as root, and then hides what it has open. */
+function refuseHiddenSharer(file: string, path: string): void {
+  if (findHolders(file).length > 0) return;
+  const hidden = listProcessUses().find((use) => use.unreadableUid !== undefined && sharesFiles(use));
+  // It is asked again, because a passing reader may have closed the file before the holders were listed.
+  if (hidden && isOpenElsewhere(file)) throw heldThroughShare(path, `${nameHolders([hidden])} seems to have`);
 }
 
 /**
  * A running Hermes keeps these open, and it opens its log a second or more before its store. That warning is needed: in
  * rollback mode, an owner that arrives during our commit takes our journal for that of a crash.
  */
-export function signsOfHermes({ home }: Profile): string[] {
-  return ['logs/agent.log', 'gateway.lock'].map((name) => join(realpathSync(home), name));
+export function signsOfHermes({ home }: Profile): [log: string, lock: string] {
+  const real = realpathSync(home);
+  return [join(real, 'logs/agent.log'), join(real, 'gateway.lock')];
 }
 
 /**
@@ -52,6 +55,9 @@ export function signsOfHermes({ home }: Profile): string[] {
  */
 export function reachWatcher(profile: Profile, path: string): (holders?: Holder[]) => void {
   const [checkGateway, findSharers] = [gatewayWatcher(profile, path), sharerFinder(path, signsOfHermes(profile))];
+  const [log] = signsOfHermes(profile);
+  const logIsOpen = (): boolean => attempt(() => isOpenElsewhere(log)) ?? false;
+  let logWasOpen = logIsOpen();
   let refusal: unknown;
   return (holders = findSharers()) => {
     if (refusal) throw refusal;
@@ -59,6 +65,9 @@ export function reachWatcher(profile: Profile, path: string): (holders?: Holder[
       const sharer = holders.find(({ shares }) => shares);
       if (sharer) throw heldThroughShare(path, `${nameHolders([sharer])} has`);
       checkGateway();
+      const isOpen = logIsOpen();
+      if (isOpen && !logWasOpen) refuseHiddenSharer(log, path);
+      logWasOpen = isOpen;
     } catch (error) {
       refusal = error;
       throw error;

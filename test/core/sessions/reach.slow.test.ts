@@ -85,6 +85,27 @@ describeWith(['mount', 'bindfs'], 'an owner behind a shared folder', () => {
     expect(sessionIds(path)).toHaveLength(4);
   });
 
+  test('behind such a server is also noticed as it starts', async () => {
+    const { root, path } = setUp({ journal: 'delete' }, writeFiles(scratch(), { 'logs/agent.log': '' }));
+    execFileSync('chown', ['-R', '10000:10000', root]);
+    const log = join(shareFolder(root), 'logs/agent.log');
+    const script = `
+      const { reachWatcher } = await import(${JSON.stringify(new URL('../../../dist/core/sessions/reach.js', import.meta.url))});
+      process.setgid(10000);
+      process.setuid(10000);
+      const check = reachWatcher({ name: 'default', home: '${root}' }, '${path}');
+      check();
+      console.log('in reach');
+      process.stdin.resume().on('end', () => check());`;
+    const job = start(process.execPath, ['--input-type=module', '-e', script]);
+    await until(() => job.output.includes('in reach'));
+    const starting = start('sh', ['-c', 'exec 3>>"$0"; echo ready; read line', log]);
+    await until(() => starting.output);
+    job.child.stdin.end();
+    expect((await job.exited)[0]).toBe(1);
+    await until(() => /bindfs \(pid \d+\) seems to have/.test(job.output));
+  });
+
   test('does not count while nobody has the store open through the share', async () => {
     const { root, path, context } = setUp();
     shareFolder(root);

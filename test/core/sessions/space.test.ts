@@ -155,7 +155,7 @@ describeWith(['mount', 'mkfs.xfs'], 'on a full disk', () => {
 
 describeWith(['mount', 'mkfs.btrfs'], 'the way space comes back', () => {
   test('the estimate is within a tenth of what is returned', async () => {
-    const { path, context } = setUp(mountFilesystem('tmpfs', 64), { flags: ['for-good'] });
+    const { path, context } = setUp(mountFilesystem('tmpfs', 64));
     await startOwner(path);
     const { bytes } = await estimatePrune(context, context.profile, 90);
     const reply = await runJob(sessionsPrune, context);
