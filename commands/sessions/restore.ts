@@ -68,11 +68,11 @@ export const sessionsRestore: JobCommand<Plan> = {
 
   async apply({ wanted, ignoresPins }: Plan, context: Context): Promise<Reply> {
     const { restore } = await import('../../core/trash/restore.js');
-    const { recoveryLines } = await import('./trash.js');
+    const { recoveryLines, waitLines } = await import('./trash.js');
     const restored = await restore(context, context.profile, wanted);
     const { conversations, stopped, retitled, absent, readOnly, putBack, cutShort, filesRenamed } = restored;
     const problems = [...restored.problems, ...(stopped ? [`Stopped early. ${stopped} Run it again to finish.`] : [])];
-    if (restored.waitForStop.length > 0) problems.push(waitLine(restored.waitForStop.length));
+    problems.push(...waitLines(restored.waitForStop.length));
     const blocks: Block[] = [];
     if (conversations.length > 0) {
       blocks.push(
@@ -129,12 +129,6 @@ function naming(conversations: Trashed[], context: Context): Span[] {
   return [
     only && conversations.length === 1 ? nameOf(only, context) : strong(count(conversations.length, 'conversation')),
   ];
-}
-
-function waitLine(waiting: number): string {
-  const [has, it] = waiting === 1 ? ['has', 'it'] : ['have', 'them'];
-  const cause = `${count(waiting, 'conversation')} ${has} a message so large that restoring ${it} would lock Hermes out.`;
-  return `${cause} Stop Hermes, then run this again.`;
 }
 
 function readOnlyNote(readOnly: string[], all: Trashed[]): Span[] {

@@ -46,7 +46,7 @@ export function interimMerger(
   const mergers = schema.indexes.map(({ name }) => indexMerger(writer, name));
 
   return async (midway) => {
-    for (const merge of mergers) await merge('crowded', () => keepRoom(maintenance));
+    for (const merge of mergers) await merge('crowded', () => keepRoom(maintenance, midway));
     // A merge is slow, and a conversation should not be left half deleted for longer than it must.
     const used = usedBytes() - (midway ? GROWTH.furtherIfMidway * allowance : 0);
     const grown = used > ceiling || (maintenance.inPlace && used + copyBytes() > ceilingWithCopy);

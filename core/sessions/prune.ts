@@ -227,7 +227,7 @@ class Deletion {
         continue;
       }
       await mergeIfDue(this.midway);
-      await keepRoom(maintenance);
+      await keepRoom(maintenance, this.midway);
       let batch: Batch | undefined;
       try {
         batch = await this.deleteNext(retries > MOST_RETRIES, cramped);

@@ -141,7 +141,9 @@ describe('a message that would hold the lock too long', () => {
   ])('keeps its conversation whole in a %s, and then in the trash, until Hermes stops', async (_, job, input) => {
     const { path, ask, rows, before } = withOutput();
     let owner = await startOwner(path);
-    expect((await runJob(job, ask(input))).data).toMatchObject({ waitForStop: 1, skipped: 0 });
+    const receipt = await runJob(job, ask(input));
+    expect(receipt).toMatchObject({ outcome: 'partial', data: { waitForStop: 1, skipped: 0 } });
+    expect(said(receipt)).toMatch(/Left 1 conversation .* Stop Hermes/);
     expect(rows()).toEqual(before);
     await owner.stop();
     expect((await runJob(job, ask(input))).data.waitForStop).toBe(0);
@@ -159,7 +161,7 @@ describe('a message that would hold the lock too long', () => {
     expect(integrityProblems(path)).toEqual([]);
   });
 
-  test('does not keep the other conversations, and is put back if Hermes starts when it is half deleted', async () => {
+  test('is put back if Hermes starts when it is half deleted', async () => {
     const { path, ask, rows, before } = withOutput();
     let owner: Promise<unknown> | undefined;
     const { transaction } = Writer.prototype;
