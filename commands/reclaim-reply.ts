@@ -31,6 +31,7 @@ export interface Review extends ReclaimPlan {
   /** Kinds that give much more under a lower limit. */
   lowerLimits: LowerLimit[];
   resource: Resource;
+  diskIsShort: boolean;
   /** When the plan was made. */
   freeBytes: number;
   /** The overrides as typed, so that an offer clears what it was sized for. */
@@ -55,9 +56,10 @@ const COSTLY_WEIGHT = 4;
 const MAX_OFFERS = 3;
 const KINDS_IN_BRIEF = 3;
 const ABOUT_WORKTREES = line`A worktree's commits and untracked files are saved first; see ${command('worktree list')}.`;
+const ABOUT_TRASH = line`The conversations in those files ${strong('go for good')}. See ${command('sessions list --trash')} first.`;
 
-export function planReply(review: Review, context: Context, diskIsShort: boolean): Reply {
-  const { steps, estimatedBytes, targetBytes = 0 } = review;
+export function planReply(review: Review, context: Context): Reply {
+  const { steps, estimatedBytes, diskIsShort, targetBytes = 0 } = review;
   const active = steps.filter(hasWork).sort((a, b) => b.estimatedBytes - a.estimatedBytes);
   const next = nextSteps(review, context);
   const [best] = next;
@@ -80,6 +82,7 @@ export function planReply(review: Review, context: Context, diskIsShort: boolean
     ...shortOfTarget(targetBytes - estimatedBytes),
     ...onlyCopyLines(review, context),
     ...(costly.some(({ name }) => name === 'worktrees') ? [ABOUT_WORKTREES] : []),
+    ...(costly.some(({ name }) => name === 'trash') ? [ABOUT_TRASH] : []),
     ...(best || active.length > 0 ? [] : [line`${command('disk')} shows what else fills the disk.`]),
   ];
   const itemLine = (item: Item): Line => line`${code(pathIn(item, context))}: ${item.reason}`;
@@ -140,6 +143,7 @@ export function receiptReply(review: Review, receipt: ReclaimReceipt, context: C
     ),
     ...shortOfTarget((review.targetBytes ?? 0) - releasedBytes),
     ...onlyCopyLines(review, context, receipt),
+    ...(cleared.some(({ name }) => name === 'trash') ? ['The conversations in those files are gone for good.'] : []),
     ...byReason(FAILED_HEADING, failed, context, all ? Number.POSITIVE_INFINITY : 1),
   ];
   const skips = byReason('Skipped:', skipped, context, all ? Number.POSITIVE_INFINITY : 1);
@@ -245,8 +249,10 @@ function nextSteps(review: Review, { settings }: Context): NextStep[] {
   }));
   // Neither cutting a log nor pruning a store gives an inode back.
   const helps = (kind: KindTotal): boolean => hasWork(kind) && (resource === 'bytes' || kind.name !== 'logs');
+  // The trash may have the only copy of a conversation, so emptying it is offered only when space is needed.
+  const isOffered = (kind: KindTotal): boolean => helps(kind) && (review.diskIsShort || kind.name !== 'trash');
   return [
-    ...others.filter(helps).map((kind) => byKind(kind, [])),
+    ...others.filter(isOffered).map((kind) => byKind(kind, [])),
     ...lowerLimits.filter(helps).map((kind) => byKind(kind, kind.args)),
     ...(resource === 'bytes' ? prunes : []),
   ].sort((a, b) => weightOf(b) - weightOf(a));

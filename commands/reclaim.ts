@@ -59,6 +59,7 @@ export const reclaim: JobCommand<Review> = {
       history: narrow ? { prunable: [], unknown: [] } : await lookAtHistory(plan.steps, context),
       lowerLimits: short ? await tryLowerLimits(plan, disk, context) : [],
       resource: scarcest(disk),
+      diskIsShort: short,
       freeBytes: disk.freeBytes,
       limitArgs: argsFor(LIMIT_OPTIONS, context),
       argv: [
@@ -67,7 +68,7 @@ export const reclaim: JobCommand<Review> = {
         ...(options.limits?.assumeIdle ? ['--assume-idle'] : []),
       ],
     };
-    return { plan: active ? review : undefined, reply: planReply(review, context, short) };
+    return { plan: active ? review : undefined, reply: planReply(review, context) };
   },
 
   async apply(review, context) {

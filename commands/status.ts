@@ -77,7 +77,7 @@ export const status: InlineCommand = {
       standing.length > 0
         ? `Rules: ${standing.join(', ')}.`
         : line`No rules: ${command('rules')} can keep it free by itself.`,
-      standingCopyLine(settings),
+      standingCopyLine(settings) + (profiles.hermesPrunes ? ' Hermes also prunes, and keeps no copy.' : ''),
       ...(job ? [line`Job ${code(job.id)} is ${job.state}: ${code(job.title)}.`] : []),
       ...(shown.length > 0 ? shown.map(({ words }): Line => ['• ', ...[words].flat()]) : ['Nothing needs you.']),
       ...(shown.length < attention.length
@@ -98,10 +98,11 @@ export const status: InlineCommand = {
 async function profilesIn(
   { settings, service }: InlineContext,
   disk: Disk,
-): Promise<{ pruning: string[]; attention: Attention[] }> {
+): Promise<{ pruning: string[]; hermesPrunes: boolean; attention: Attention[] }> {
   const profiles = listProfiles(settings.root);
   const pruning: string[] = [];
   const undecided: string[] = [];
+  let hermesPrunes = false;
   const attention: Attention[] = unreadableProfiles(settings.root).map(({ path, reason }) => ({
     words: line`${code(path)} ${reason}.`,
   }));
@@ -114,6 +115,7 @@ async function profilesIn(
       }
       const policy = readPolicy(settings, profile);
       if (policy.autoPrune === 'on') pruning.push(profile.name);
+      hermesPrunes ||= policy.hermesPrunes;
       const option = profiles.length > 1 ? ` --profile ${profile.name}` : '';
       const isUnset = policy.autoPrune === 'unset';
       const pruner = isUnset || policy.hermesPrunes ? await lookAtHermes(service, profile) : undefined;
@@ -142,5 +144,5 @@ async function profilesIn(
     attention.push({
       words: line`Auto-prune is undecided: ${command(`autoprune on --dry-run${option}`)} shows its effect.`,
     });
-  return { pruning, attention };
+  return { pruning, hermesPrunes, attention };
 }

@@ -6,7 +6,11 @@ import { COMMANDS } from '../commands/registry.js';
 import { schemaIn, settingNames } from '../gateway/settings.js';
 
 const read = (path) => readFileSync(path, 'utf8');
-const pages = ['README.md', 'CHANGELOG.md', ...readdirSync('docs').flatMap((name) => (name.endsWith('.md') ? `docs/${name}` : []))];
+const pages = [
+  'README.md',
+  'CHANGELOG.md',
+  ...readdirSync('docs').flatMap((name) => (name.endsWith('.md') ? `docs/${name}` : [])),
+];
 const expand = (name) => ['SLACK', 'DISCORD', 'TELEGRAM'].map((platform) => name.replace(/<P(LATFORM)?>/, platform));
 
 const manual = pages.map(read).join('\n');

@@ -1,7 +1,10 @@
 /** Files that belong to a conversation: its transcripts, and its spilled tool results. One goes only if none claims it. */
-import { messageOf } from '../errors.js';
+import { readdirSync } from 'node:fs';
+import { join } from 'node:path';
+import { messageOf, unlessMissing } from '../errors.js';
 import { readPolicy } from '../home/policy.js';
 import { listProfiles, type Profile, unreadableProfiles } from '../home/profiles.js';
+import { readSchema } from '../sessions/schema.js';
 import { findSpillNames, spillNamesIn } from '../sessions/spillover.js';
 import { assertUnderstood, readStore, type Store } from '../sessions/store.js';
 import { spellings, stemsOf } from '../sessions/transcripts.js';
@@ -14,6 +17,7 @@ import type { Work } from '../work.js';
 import { type Loss, lossesIn, mayBeOnlyCopy } from './losses.js';
 import type { Folder, Pass, PlaceRule } from './places.js';
 import { byAge, keep } from './sweep.js';
+import { readCopy } from './vanished.js';
 
 /** An outline that cannot read every message in this time offers no spilled result. */
 const QUICK_MS = 2 * SECOND;
@@ -51,7 +55,7 @@ function retentionIn({ work, profile }: Folder): number {
 
 interface Claims {
   /** What is claimed, and where the claim is. */
-  names: Map<string, 'the store' | 'the trash'>;
+  names: Map<string, 'the store' | 'the trash' | 'a backup'>;
   /** The profiles that have a store with a session in it. */
   inUse: Set<string>;
   lastLoss?: Loss;
@@ -91,8 +95,25 @@ async function spillClaims({ work, quick }: Pass): Promise<Claims> {
       for (const name of spillNamesIn(lines)) if (!claims.names.has(name)) claims.names.set(name, 'the trash');
       await yieldIfDue(signal);
     }
+    for (const path of storeCopies(profile)) {
+      const note = (name: string): unknown => claims.names.has(name) || claims.names.set(name, 'a backup');
+      // Nothing can be restored from one that SQLite cannot read.
+      await readCopy(path, (db) => findSpillNames({ db, schema: readSchema(db) }, signal, note)).catch(() =>
+        signal.throwIfAborted(),
+      );
+    }
   }
   return claims;
+}
+
+/** The copies of the store that Hermes makes outside a zip. One may be all that is left of a conversation. */
+function storeCopies({ home }: Profile): string[] {
+  const pathsIn = (folder: string): string[] =>
+    (unlessMissing(() => readdirSync(folder)) ?? []).map((name) => join(folder, name));
+  return [
+    ...pathsIn(join(home, 'state-snapshots')).map((snapshot) => join(snapshot, 'state.db')),
+    ...pathsIn(home).filter((path) => /\/state\.db\.pre-update-emergency-[^/]*\.bak$/.test(path)),
+  ];
 }
 
 /** A damaged part is passed by, since nothing can be restored from it. */

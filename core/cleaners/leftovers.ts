@@ -252,7 +252,7 @@ export const LEFTOVERS: Kind[] = [
   }),
   own({
     name: 'trash',
-    summary: 'chats in the trash',
+    summary: 'trash files with removed chats',
     tier: 2,
     onlyByName: true,
     rule: 'always; those chats can then not be restored',

@@ -80,7 +80,11 @@ export async function planReclaim(kinds: Kind[], options: ReclaimOptions, work: 
 
 export async function outlineKind(kind: Kind, limits: Limits, work: Work): Promise<KindTotal> {
   const { plan, problem } = await tryPlan(kind, kind.outline, { ...limits, listsAll: false }, work);
-  return totalOf(kind, plan, problem);
+  // An only copy is in a plan just when its path was named. Even then it is never offered as surplus.
+  const onlyCopies = removals(plan).filter((item) => 'onlyCopy' in item);
+  const warnings = onlyCopies.map(({ reason }) => `That is ${reason}. With --only ${kind.name}, it goes for good.`);
+  const offered = spare(plan, onlyCopies, 'it is an only copy');
+  return totalOf(kind, { ...offered, warnings: [...warnings, ...(plan.warnings ?? [])] }, problem);
 }
 
 function totalOf({ name, summary, tier, onlyByName }: Kind, plan: Plan, problem?: string): KindTotal {

@@ -10,10 +10,13 @@ import { DAY } from '../units.js';
 import { readCheckout } from '../worktrees/checkout.js';
 import { readContents } from '../worktrees/contents.js';
 import { configuredPrograms, type Git, gitIn, records } from '../worktrees/git.js';
+import { type Pins, readPins } from '../worktrees/pins.js';
 import { fixedAge } from './ages.js';
 import { isPresent } from './listing.js';
-import type { Folder, PlaceRule } from './places.js';
+import type { Folder, Pass, PlaceRule } from './places.js';
 import { keep } from './sweep.js';
+
+const pinsOf = ({ work }: Pass): Pins => readPins(work);
 
 export const idleScratch: PlaceRule = async (folder) => {
   const { guard } = folder;
@@ -23,6 +26,9 @@ export const idleScratch: PlaceRule = async (folder) => {
     if (verdict?.verdict !== 'remove') return verdict;
     const unseen = guard.mayBeInUse();
     if (unseen) return keep(unseen);
+    const { paths, doubt } = folder.once(pinsOf);
+    if (paths.some((path) => isWithin(found.path, path))) return keep('a subagent that can be resumed has pinned it');
+    if (doubt && !folder.limits.assumeIdle) return keep(doubt);
     const hold = isFolder(found.entry) && (await workIn(found.path, folder));
     return hold ? keep(hold) : verdict;
   };

@@ -5,7 +5,10 @@ import { readStore } from '../sessions/store.js';
 import { inChunks } from '../sqlite/chunks.js';
 import { connect, type Db } from '../sqlite/open.js';
 import { yieldIfDue } from '../system/tree.js';
-import { listTrash } from '../trash/list.js';
+import type { TrashFile } from '../trash/files.js';
+import { eachLine, readLines } from '../trash/format.js';
+import { readEntries, trashFiles } from '../trash/list.js';
+import { tableOf } from '../trash/rows.js';
 import { count, DAY, formatDate, SECOND } from '../units.js';
 import type { Folder } from './places.js';
 
@@ -20,7 +23,7 @@ interface Session {
 
 /**
  * Says in words what only `copy` holds, if anything. A session counts if it is pinned or within the retention, and
- * neither the store, the trash nor one of the `others` has as many of its messages, up to as late a one.
+ * neither the store, the trash nor one of the `others` has as many of its messages from up to the time of its last one.
  * It throws if `copy` cannot be read. Another place that cannot be read is taken to hold nothing.
  */
 export async function onlyIn(copy: string, others: string[], { work, profile }: Folder): Promise<string | undefined> {
@@ -32,15 +35,13 @@ export async function onlyIn(copy: string, others: string[], { work, profile }: 
   };
   for (const other of others) if (lacking.length > 0) await readCopy(other, narrow).catch(() => {});
   if (lacking.length > 0) await readStore(profile, ({ db }) => narrow(db)).catch(() => {});
-  if (lacking.length === 0) return undefined;
-
-  const { conversations } = listTrash(work.settings, profile);
-  const pruned = new Set(conversations.flatMap(({ kind, ids }) => (kind === 'prune' ? ids : [])));
-  lacking = lacking.filter(({ id }) => !pruned.has(id));
+  for (const file of trashFiles(work.settings, profile)) {
+    if (lacking.length > 0 && file.kind === 'prune') lacking = await lackingInTrash(file, lacking, work.signal);
+  }
   return lacking.length > 0 ? inWords(lacking) : undefined;
 }
 
-async function readCopy<T>(path: string, read: (db: Db) => Promise<T>): Promise<T> {
+export async function readCopy<T>(path: string, read: (db: Db) => Promise<T>): Promise<T> {
   // As immutable, so that no `-shm` or `-wal` is made beside it.
   const db = connect(`file:${encodeURIComponent(path)}?immutable=1`, 'read');
   try {
@@ -68,7 +69,8 @@ async function wantedIn(db: Db, since: number, signal: AbortSignal): Promise<Ses
 async function lackingIn(db: Db, sessions: Session[], signal: AbortSignal): Promise<Session[]> {
   const holds = db
     .prepare(
-      `SELECT count(*) >= :messages AND max(timestamp) >= :lastAt FROM messages
+      `SELECT count(*) FILTER (WHERE (timestamp > :lastAt) IS NOT TRUE) >= :messages AND max(timestamp) >= :lastAt
+       FROM messages
        WHERE session_id = :id AND EXISTS (SELECT 1 FROM sessions WHERE id = :id)`,
     )
     .pluck();
@@ -78,6 +80,24 @@ async function lackingIn(db: Db, sessions: Session[], signal: AbortSignal): Prom
     await yieldIfDue(signal);
   }
   return lacking;
+}
+
+async function lackingInTrash(file: TrashFile, sessions: Session[], signal: AbortSignal): Promise<Session[]> {
+  const times = new Map(sessions.map(({ id }): [string, number[]] => [id, []]));
+  const { entries } = readEntries(file, ({ ids, files }) => !files && ids.some((id) => times.has(id)));
+  let part: { offset: number; lines?: Buffer } | undefined;
+  for (const { place, lines: range } of entries.flatMap(({ pieces, marked }) => (marked ? [] : pieces))) {
+    if (part?.offset !== place.offset) part = { offset: place.offset, lines: readLines(file.path, place) };
+    for (const line of part.lines ? eachLine(part.lines, range) : []) {
+      const row = tableOf(line) === 'messages' ? JSON.parse(line.toString()).row : undefined;
+      times.get(row?.session_id)?.push(row.timestamp);
+    }
+    await yieldIfDue(signal);
+  }
+  // A time is rounded when it is written as JSON.
+  const holds = ({ id, messages, lastAt }: Session, own = times.get(id) ?? []): boolean =>
+    own.filter((at) => !(at > lastAt + 0.001)).length >= messages && own.some((at) => at > lastAt - 0.001);
+  return sessions.filter((session) => !holds(session));
 }
 
 /** No title is given, since a reason is stored and is shown to anyone. */

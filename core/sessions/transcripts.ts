@@ -16,13 +16,13 @@ import {
 import { isAbsolute, join, relative } from 'node:path';
 import { codeOf, isMissing, unlessMissing } from '../errors.js';
 import { readConfig, setting } from '../home/config.js';
-import { listProfiles, type Profile, unreadableProfiles } from '../home/profiles.js';
+import { listProfiles, type Profile, storePath, unreadableProfiles } from '../home/profiles.js';
 import { noteRemoval } from '../system/freed.js';
 import { isWithin } from '../system/paths.js';
 import { fenceAround } from '../system/remove.js';
 import type { RootSettings, Work } from '../work.js';
 import { findSpillNames, SPILLOVER, spillColumns, spillNamesIn } from './spillover.js';
-import { hasStore, openStore, type Store } from './store.js';
+import { hasStore, openStore, readStore, type Store } from './store.js';
 
 const DUMP = /^request_dump_(.+)_(\d{8})_(\d{6})_(\d{1,14})\.json$/s;
 const NAMES = [/^(.+)\.jsonl?$/s, /^session_(.+)\.json$/s, DUMP];
@@ -114,6 +114,7 @@ export async function findSpills(store: Store, { settings, signal }: Work): Prom
   };
   let lastId = db.prepare<[], number>('SELECT ifnull(max(id), 0) FROM messages').pluck().get() as number;
   await findSpillNames(store, signal, note);
+  const foreign = names.size > 0 ? await foreignSpills(store, settings, signal) : undefined;
 
   const newer = db
     .prepare<[number], [number, string, ...unknown[]]>(
@@ -127,9 +128,29 @@ export async function findSpills(store: Store, { settings, signal }: Work): Prom
       for (const each of texts.flatMap(spillNamesIn)) note(each, session);
       lastId = id;
     }
-    return [...(namers.get(name) ?? [])].some((id) => hasMessages.get(id));
+    return !foreign || foreign.has(name) || [...(namers.get(name) ?? [])].some((id) => hasMessages.get(id));
   };
   return { folder, names, isNamed };
+}
+
+/** The files that other profiles name, as a clone does those of its original. Undefined if that is not known. */
+async function foreignSpills(
+  own: Store,
+  settings: RootSettings,
+  signal: AbortSignal,
+): Promise<Set<string> | undefined> {
+  if (unreadableProfiles(settings.root).length > 0) return undefined;
+  const names = new Set<string>();
+  try {
+    for (const profile of listProfiles(settings.root)) {
+      if (!hasStore(profile) || realpathSync(storePath(profile)) === own.path) continue;
+      await readStore(profile, (store) => findSpillNames(store, signal, (name) => names.add(name)));
+    }
+    return names;
+  } catch {
+    signal.throwIfAborted();
+    return undefined;
+  }
 }
 
 /** None if the folder may not be touched, or cannot be read. */

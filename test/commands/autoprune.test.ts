@@ -33,6 +33,7 @@ test('on creates the config, prunes, ends the snooze, and reads back', async () 
     origin: 'config',
     lastRun: { outcome: 'done' },
   });
+  expect((await keeper(root, ['status'])).stdout).toContain('Hermes also prunes, and keeps no copy');
   const [job] = (await keeper(root, ['jobs', 'history', '--json'])).json().jobs;
   expect(job).toMatchObject({ title: 'auto-prune', state: 'done', freedBytes: expect.any(Number) });
 });

@@ -68,6 +68,10 @@ describe('a spilled tool result', () => {
       'a copy of the profile names it',
       ({ root }) => say(buildStore(`${root}/profiles/clone`, { sessions: [{ id: 'live' }] }), 'live', POINTER),
     ],
+    [
+      'a snapshot names it',
+      ({ root }) => say(buildStore(`${root}/state-snapshots/one`, { sessions: [{ id: 'lost' }] }), 'lost', POINTER),
+    ],
     ['a message names it', ({ store }) => say(store, 'live', POINTER)],
   ])('stays if, after the plan, %s', async (_, change) => {
     const made = build();
@@ -183,6 +187,11 @@ describe('a copy of the store', () => {
     ['a conversation vanished', drop('lost*'), true],
     ['a conversation was emptied', "DELETE FROM messages WHERE session_id = 's1'", true],
     ['a conversation lost its first message', 'DELETE FROM messages WHERE id = 1', true],
+    [
+      'later messages took the place of all',
+      "UPDATE messages SET timestamp = unixepoch() WHERE session_id = 's1'",
+      true,
+    ],
     ['an old pinned conversation vanished', drop('pinned'), true],
     ['only one past the retention went', drop('old'), false],
   ])('when %s, the older snapshot stays: %#', async (_, loss, stays) => {
@@ -200,6 +209,22 @@ describe('a copy of the store', () => {
     expect(skipped).toMatchObject([{ name: dirname(older) }]);
     copyFileSync(older, store);
     expect((await clean(kind('backups'), root)).done).toMatchObject([{ name: dirname(older) }]);
+  });
+
+  test('stays if the trash has only what was left of the conversation', async () => {
+    const { root, older } = build(
+      "DELETE FROM messages WHERE id = (SELECT min(id) FROM messages WHERE session_id = 'lost')",
+    );
+    await keeper(root, ['sessions', 'prune', '--source', 'desktop', '--older-than', '5d', '--yes']);
+    await clean(kind('backups'), root);
+    expect(existsSync(older)).toBe(true);
+  });
+
+  test('is not offered as surplus, even when its path is named', async () => {
+    const { root, older } = build(drop('lost*'));
+    const { reply } = await reclaim.plan(contextAt(root, { values: { path: dirname(older) } }));
+    expect(plainText(reply, terminalSpelling)).toMatch(/only whole copy of 1 conversation.*for good/);
+    expect(JSON.stringify(reply.offers)).not.toContain('backups');
   });
 
   test('goes if what it alone holds was pruned into the trash', async () => {
@@ -263,4 +288,15 @@ describe('a copy of the store', () => {
     });
     await fc.assert(property, { seed: 1, numRuns: 15 });
   });
+});
+
+test('emptying the trash is not offered on a roomy disk, and its plan and receipt say what is lost', async () => {
+  const root = dirname(buildStore(scratch(), { sessions: [{ id: 'old' }] }));
+  await keeper(root, ['sessions', 'prune', '--yes']);
+  const { reply } = await reclaim.plan(contextAt(root));
+  expect(JSON.stringify(reply.offers).includes('trash')).toBe(reply.data.diskIsShort);
+  const context = contextAt(root, { lists: { only: ['trash'] } });
+  const proposal = await reclaim.plan(context);
+  for (const each of [proposal.reply, await reclaim.apply(proposal.plan, context)])
+    expect(plainText(each, terminalSpelling)).toContain('for good');
 });

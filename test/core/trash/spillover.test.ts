@@ -8,7 +8,7 @@ import { KiB } from '../../../core/units.js';
 import { addMessages, messagesIn, output, rootWith } from '../../support/bulk.js';
 import { until } from '../../support/processes.js';
 import { scratch, writeFiles } from '../../support/root.js';
-import { runJob } from '../../support/store.js';
+import { buildStore, runJob } from '../../support/store.js';
 
 const pointer = (name: string): string => `Too long. Saved to: /opt/data/cache/spillover/${name}`;
 
@@ -49,6 +49,13 @@ test('spilled output goes with its conversation, stays while another names it, a
   expect((await runJob(sessionsRestore, ask({ args: ['a'] }))).data.filesRestored).toBe(2);
   expect(left()).toEqual(['api.txt', 'both.txt', 'kept.txt', 'own.txt']);
   for (const name of left()) expect(readFileSync(join(folder, name), 'utf8')).toBe(name);
+});
+
+test('it stays while a clone of the profile names it', async () => {
+  const { root, ask, left } = await spilled({ a: ['own.txt', 'cloned.txt'] });
+  buildStore(join(root, 'profiles/clone'), { sessions: [{ id: 'a', messages: [{ content: pointer('cloned.txt') }] }] });
+  await runJob(sessionsPrune, ask());
+  expect(left()).toEqual(['cloned.txt']);
 });
 
 test('deleting for good takes it too, unless a message written during the job names it', async () => {

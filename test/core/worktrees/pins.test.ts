@@ -1,8 +1,10 @@
 import { existsSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { project } from '../../support/git.js';
+import { age } from '../../support/installs.js';
 import { scratch } from '../../support/root.js';
 import { buildStore, daysAgo, withStore } from '../../support/store.js';
+import { clean, kind, plant } from '../../support/waste.js';
 import { prune, verdict } from './pruning.js';
 
 const PINNED = 'keep: a subagent that can be resumed has pinned it';
@@ -70,4 +72,13 @@ test.each([
   spoil(made.root);
   expect(await verdict(made)).toMatch(/^keep: may be in use: .*subagent/);
   expect(await verdict(made, { assumeIdle: true })).toMatch(/^remove/);
+});
+
+test('a pinned folder in scratch stays too', async () => {
+  const root = scratch();
+  const left = plant(root, ['cache/scratch/job/notes.txt', 'cache/scratch/other/notes.txt']);
+  age(join(root, 'cache/scratch'), 3 * 86_400_000);
+  pin(root, { pin_paths: [join(root, 'cache/scratch/job')] });
+  await clean(kind('scratch'), root, { assumeIdle: true });
+  expect(left()).toEqual(['cache/scratch/job/notes.txt']);
 });
