@@ -1,7 +1,7 @@
 import { existsSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { attempt, unlessMissing } from '../errors.js';
-import { isLocked, isSeenLocked } from '../system/flock.js';
+import { isLocked, isOpenElsewhere, isSeenLocked } from '../system/flock.js';
 import { isConfined } from '../system/processes.js';
 import { MINUTE, SECOND } from '../units.js';
 import { listProfiles, type Profile } from './profiles.js';
@@ -18,6 +18,8 @@ interface Status {
   served_profiles?: string[];
   phase?: string;
   pid?: number;
+  /** In seconds, by the kernel's clock. */
+  monotonic?: number;
 }
 
 /** A gateway that has lately written down that it is running. */
@@ -85,8 +87,19 @@ function recordsIn(home: string, profile: Profile, now: number): Records | undef
   if (exited || state?.gateway_state === 'stopped') return { lock, says: 'stopped', mayBeIdle: false };
 
   const heartbeat = read('state/gateway.heartbeat');
+  if (heartbeat && hasDiedHere(heartbeat, lock)) return { lock, says: 'stopped', mayBeIdle: false };
   const fresh = [heartbeat, state].find((status) => status && now - updatedAt(status) < STALE_AFTER_MS);
   return { lock, pid: fresh?.pid, says: fresh ? 'running' : 'nothing lately', mayBeIdle: hasPid && !heartbeat };
+}
+
+/**
+ * A gateway that crashed leaves the same records as one in a virtual machine. But if its two clocks were as far apart
+ * as ours are, it ran on this kernel, which knows whether anything still has its lock file open.
+ */
+function hasDiedHere(heartbeat: Status, lock: string): boolean {
+  const ours = Date.now() - Number(process.hrtime.bigint() / 1_000_000n);
+  const its = updatedAt(heartbeat) - Number(heartbeat.monotonic) * SECOND;
+  return Math.abs(ours - its) < SECOND && attempt(() => isOpenElsewhere(lock)) === false;
 }
 
 function updatedAt({ updated_at: moment = '' }: Status): number {

@@ -46,7 +46,7 @@ export function wouldUseUpRoom(held: boolean): Refusal {
   return new Refusal(
     'The disk is low, and changing the database now would use more of it than comes back. ' +
       (held
-        ? 'A snapshot holds the database: remove that first.'
+        ? 'A snapshot, or a copy that cp made, holds the database: remove that first.'
         : 'Stop Hermes or free other space first, with reclaim. Then try again.'),
   );
 }

@@ -1,5 +1,5 @@
 import { execFileSync } from 'node:child_process';
-import { existsSync, readdirSync, readFileSync, renameSync, statSync, symlinkSync } from 'node:fs';
+import { existsSync, readdirSync, readFileSync, renameSync, rmSync, statSync, symlinkSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { DAY } from '../../core/units.js';
 import { keeper } from '../support/cli.js';
@@ -12,7 +12,7 @@ import { until } from '../support/processes.js';
 import { startRedis } from '../support/redis.js';
 import { scratch, writeFiles } from '../support/root.js';
 import { ask, checks, configOf, launch, lowRoot, serveOn, settingsFor } from '../support/service.js';
-import { buildStore, integrityProblems } from '../support/store.js';
+import { buildStore, integrityProblems, sessionIds } from '../support/store.js';
 
 const QUIET = { KEEPER_DISK_WARNINGS: 'off' };
 const RESERVE = 8 << 20;
@@ -57,14 +57,15 @@ describeWith(['mount', 'redis-server'], 'a service in trouble', () => {
     expect([code, stdout + stderr]).toEqual([1, expect.stringMatching(/\d+ [KM]iB/)]);
   });
 
-  test('with 0 bytes free and no reserve, on in chat says that there can be no trash, and then saves', async () => {
+  test('with 0 bytes free and no reserve, on is saved, and deletes nothing for good', async () => {
     const root = lowRoot({ megabytes: 16 });
-    fill(dirname(root));
+    const filler = fill(dirname(root));
     await serveOn(chat, root, QUIET);
-    await ask(chat, 'autoprune on', /too full to start a trash.*for good/s);
-    chat.press('Confirm');
-    await chat.next('Auto-prune is on');
-    expect(configOf(root)).toContain('auto_prune: true');
+    await ask(chat, 'autoprune on', /Auto-prune is on.*stay in the trash/s);
+    await chat.next('too full');
+    expect(configOf(root)).toMatch(/(auto|keeper)_prune: true/);
+    rmSync(filler);
+    expect(sessionIds(join(root, 'state.db'))).toHaveLength(25);
   });
 
   test('with 0 bytes free and no reserve, a rule that frees nothing is still saved', async () => {

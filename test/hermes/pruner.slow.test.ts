@@ -1,5 +1,6 @@
 /** Our judgements of Hermes's own maintenance, against what it really does. */
-import { copyFileSync } from 'node:fs';
+import { copyFileSync, existsSync } from 'node:fs';
+import { join } from 'node:path';
 import { keeper } from '../support/cli.js';
 import { scratch } from '../support/root.js';
 import { configOf } from '../support/service.js';
@@ -21,22 +22,29 @@ const SESSIONS = [
 ].map((session) => ({ ...session, messages: exchange('walrus') }));
 
 describeEachHermes([PINNED.at(-1).bin], "Hermes's own maintenance", (release) => {
-  test('we prune nothing that its prune keeps, and ask first because it takes more', async () => {
+  test('we prune nothing that its prune keeps, and leave its pruner off because it takes more', async () => {
     const [ours, theirs] = [await hermesAt(release, scratch()), await hermesAt(release, scratch())];
     await ours.seed(SESSIONS);
     copyFileSync(ours.store, theirs.store);
     const all = sessionIds(ours.store);
     const takenFrom = ({ store }) => all.filter((id) => !sessionIds(store).includes(id));
     const on = await keeper(ours.root, ['autoprune', 'on', '--json']);
-
-    expect((await keeper(ours.root, ['sessions', 'prune', '--older-than', '90d', '--yes'])).code).toBe(0);
     await theirs.run('sessions', 'prune', '--older-than', '90', '--yes');
     expect(takenFrom(ours)).toEqual(['just-past', 'old', 'old-chain-1', 'old-chain-2', 'old-cron']);
     expect(takenFrom(theirs)).toEqual(expect.arrayContaining(takenFrom(ours)));
     const extra = takenFrom(theirs).filter((id) => !takenFrom(ours).includes(id));
     expect(['begun-long-ago', 'live-chain-1']).toEqual(expect.arrayContaining(extra));
-    expect(on.code).toBe(extra.length > 0 ? 2 : 0);
-    expect(configOf(ours.root).includes('auto_prune')).toBe(extra.length === 0);
+    expect(on.json()).toMatchObject({ outcome: 'done', hermesPrunes: extra.length === 0 });
+    expect(configOf(ours.root)).toContain(`auto_prune: ${extra.length === 0}`);
+  });
+
+  test('a prune works as soon as its gateway is killed, if that kept a heartbeat', async () => {
+    const hermes = await hermesAt(release, scratch());
+    await hermes.seed(SESSIONS);
+    await (await hermes.gateway()).stop('SIGKILL');
+    const hadHeartbeat = existsSync(join(hermes.root, 'state/gateway.heartbeat'));
+    const { code, stderr } = await keeper(hermes.root, ['sessions', 'prune', '--yes']);
+    expect([code, stderr]).toEqual(hadHeartbeat ? [0, ''] : [1, expect.stringContaining('If it has crashed')]);
   });
 
   test('optimize-storage converts a legacy index, or says to update a Hermes that cannot', async () => {

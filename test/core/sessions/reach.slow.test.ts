@@ -124,6 +124,17 @@ describe('a gateway that says it is running', () => {
     expect(sessionIds(path)).toHaveLength(4);
   });
 
+  test.each([
+    ['this kernel', 0, []],
+    ['another kernel', 600, ['old-0', 'old-1', 'old-2']],
+  ])('and has no lock, is taken to have crashed only if its clock was ours: %s', async (_, ahead, left) => {
+    const { root, path, context } = setUp();
+    const heartbeat = { pid: 7, updated_at: new Date().toISOString(), monotonic: process.hrtime()[0] + 0.5 + ahead };
+    writeFiles(root, { ...running(), 'gateway.lock': '', 'state/gateway.heartbeat': JSON.stringify(heartbeat) });
+    await runJob(sessionsPrune, context).catch((error) => expect(error.message).toContain('virtual machine'));
+    expect(sessionIds(path)).toEqual(['new-0', ...left]);
+  });
+
   test('at the root also keeps them out of a profile that it serves', async () => {
     const root = writeFiles(scratch(), {
       'gateway_state.json': JSON.stringify({ updated_at: new Date().toISOString(), served_profiles: ['work'] }),
