@@ -121,12 +121,14 @@ export class Inserter {
     const prepared = prepareAddition(maintenance, place.id, message);
     try {
       await this.flush(() => {
-        const rows =
-          file.kind === 'slim' ? this.unslim([rest], !moved, false) : this.insert([rest], values.offset, false);
-        if (!shorter.get(values) || (file.kind !== 'slim' && rows.length === 0))
-          return rows.length > 0 ? [arrival] : [];
-        prepared.around([place.id], () => this.fill(place.id, message));
-        if (!moved) this.setDerived(rest, values, [{ id: place.id }]);
+        // It gets its identity only after its content, or else Hermes's trigger would clear that of each twin.
+        const slimmed = file.kind === 'slim';
+        const rows = slimmed ? this.unslim([rest], false, false) : this.insert([rest], values.offset, false, true);
+        const fills = (slimmed || rows.length > 0) && shorter.get(values) !== undefined;
+        if (!fills && rows.length === 0) return [];
+        if (fills) prepared.around([place.id], () => this.fill(place.id, message));
+        if (!moved) this.setDerived(rest, values, [place]);
+        if (!slimmed) this.joinTwins(rest, rows);
         return [arrival];
       });
     } finally {
@@ -268,10 +270,11 @@ export class Inserter {
     return groups.map(([arrival]) => arrival).filter((each) => idsOfArrival(each).some((id) => changed.has(id)));
   }
 
-  private insert(lines: Buffer[], offset: number, stopAtNul: boolean): Changed[] {
+  private insert(lines: Buffer[], offset: number, stopAtNul: boolean, withoutIdentity = false): Changed[] {
     const [first, values] = [lines[0] as Buffer, { lines: asArray(lines), offset }];
+    const instead = { id: SAVED_ID, display_order: SAVED_PLACE, ...(withoutIdentity && { display_identity: null }) };
     const insert = this.sql(
-      `INSERT ${this.insertion(first, { id: SAVED_ID, display_order: SAVED_PLACE })}
+      `INSERT ${this.insertion(first, instead)}
        WHERE NOT EXISTS (SELECT 1 FROM messages AS m WHERE m.id = ${SAVED_ID} AND ${IS_SAVED})
        ORDER BY ${SAVED_ID} RETURNING id, session_id AS session`,
     );
@@ -282,14 +285,16 @@ export class Inserter {
     if (stopAtNul) keepingIndex(this.maintenance, [], write, true);
     else write();
     if (rows.length === 0) return rows;
+    if (withoutIdentity) return rows;
     this.setDerived(first, values, rows);
-    if (
-      !['display_order', 'display_identity', 'active', 'compacted'].every((column) =>
-        this.columnsOf(first).includes(column),
-      )
-    )
-      return rows;
-    // Hermes shows a message and its compacted twins once, at the oldest one's place. Deleting that one moved the rest.
+    this.joinTwins(first, rows);
+    return rows;
+  }
+
+  /** Hermes shows a message and its compacted twins once, at the oldest one's place. Deleting that one moved the rest. */
+  private joinTwins(line: Buffer, rows: Changed[]): void {
+    const needed = ['display_order', 'display_identity', 'active', 'compacted'];
+    if (!needed.every((column) => this.columnsOf(line).includes(column))) return;
     this.sql(
       `UPDATE messages AS twin SET display_order = place FROM (
          SELECT session_id, display_identity, min(display_order) AS place FROM messages
@@ -300,7 +305,6 @@ export class Inserter {
        WHERE twin.session_id = twins.session_id AND twin.display_identity = twins.display_identity
          AND (twin.active = 1 OR twin.compacted = 1) AND twin.display_order > place`,
     ).run(idList(rows));
-    return rows;
   }
 
   /** Slimming only ever shortens a value, so a saved one goes back wherever it is the longer. */
