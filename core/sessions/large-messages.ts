@@ -120,15 +120,15 @@ export function mustWait(maintenance: Maintenance, messages: Iterable<LargeMessa
 
 const columnOf = (schema: Schema, name: string): string => (hasColumn(schema, 'messages', name) ? name : 'NULL');
 
-/** Gives a function that finds the large messages of some sessions. It reads none of their text. */
-export function largeFinder({ db, schema }: Store): (sessionIds: string[]) => number[] {
+/** Gives a function that finds the large messages of some sessions, with the size of each. It reads none of their text. */
+export function largeFinder({ db, schema }: Store): (sessionIds: string[]) => Map<number, number> {
   const bytes = ['content', 'tool_calls'].map((name) => `ifnull(octet_length(${columnOf(schema, name)}), 0)`);
   const large = db
-    .prepare<[string], number>(
-      `SELECT id FROM messages WHERE session_id = ? AND ${bytes.join(' + ')} > ${LARGE_MESSAGE_BYTES}`,
+    .prepare<[string], [number, number]>(
+      `SELECT id, ${bytes.join(' + ')} AS size FROM messages WHERE session_id = ? AND size > ${LARGE_MESSAGE_BYTES}`,
     )
-    .pluck();
-  return (sessionIds) => sessionIds.flatMap((id) => large.all(id));
+    .raw();
+  return (sessionIds) => new Map(sessionIds.flatMap((id) => large.all(id)));
 }
 
 export function* readLarge(store: Store, ids: number[]): Generator<LargeMessage> {

@@ -15,7 +15,7 @@ import { type Batch, type Budget, batchPicker, deleteBatch, finishedBy } from '.
 import { type Conversation, idsOf, pruneHold } from './conversations.js';
 import { deferringMerges, interimMerger } from './interim-merge.js';
 import { largeFinder, mustWait, type Prepared, prepareRemoval, readLarge } from './large-messages.js';
-import { keepRoom, type Maintenance } from './maintenance.js';
+import { keepRoom, type Maintenance, mergeIndexes } from './maintenance.js';
 import { compact, type SpaceReceipt, withReceipt } from './optimize.js';
 import { rechecker } from './reader.js';
 import { deleteAndRebuild, isWorthRebuilding } from './rebuild.js';
@@ -160,6 +160,9 @@ class Deletion {
   private readonly transcripts: Transcripts;
   private readonly copier: Copier;
   private readonly pace = new Pace(BATCH_COST.least, BATCH_COST.most);
+  /** The conversations in the order that they go. Those in `putOff` join its end when all the others have gone. */
+  private readonly queue: string[][];
+  private putOff?: { ids: string[]; bytes: number }[] = [];
   private next = 0;
   /** The next conversation has lost its older messages. */
   private midway = false;
@@ -172,6 +175,7 @@ class Deletion {
     private readonly removals: Removals,
   ) {
     const { work, profile, db, schema } = maintenance;
+    this.queue = [...plan.conversations];
     this.pick = batchPicker(maintenance, planChecker(maintenance, plan, work));
     this.largeIn = largeFinder(maintenance);
     this.sameLayout = schemaWatcher(db, schema);
@@ -210,19 +214,14 @@ class Deletion {
     const mergeIfDue = interimMerger(maintenance, () => this.copier.besideStoreBytes);
     this.atOnce = !plan.trash && plan.optimize && isWorthRebuilding(maintenance, plan.conversations);
     let [retries, cramped] = [0, false];
-    while (this.next < plan.conversations.length) {
+    while (this.next < this.queue.length || (await this.takeUpPutOff())) {
       work.progress({ step: 'Deleting conversations', done: this.next, total: plan.conversations.length });
       if (!this.midway) {
         work.signal.throwIfAborted();
         const reason = objection();
         if (reason) throw new Refusal(reason);
       }
-      if (
-        !this.midway &&
-        mustWait(maintenance, readLarge(maintenance, this.largeIn(plan.conversations[this.next] as string[])))
-      ) {
-        this.removals.waitForStop++;
-        this.next++;
+      if (!this.midway && this.passesOver(this.queue[this.next] as string[])) {
         this.atOnce = false;
         continue;
       }
@@ -249,17 +248,49 @@ class Deletion {
     }
   }
 
+  /** Leaves out the next conversation if it must wait for Hermes to stop, or puts it off if its copy may not fit yet. */
+  private passesOver(ids: string[]): boolean {
+    const { maintenance, putOff } = this;
+    const large = this.largeIn(ids);
+    if (mustWait(maintenance, readLarge(maintenance, [...large.keys()]))) {
+      this.removals.waitForStop++;
+      this.next++;
+      return true;
+    }
+    if (!putOff || this.atOnce) return false;
+    // Neither its files nor a message can be copied in parts that each make room for the next.
+    const bytes = this.fileBytesOf(ids) + [...large.values()].reduce((most, each) => Math.max(most, each), 0);
+    if (bytes <= BATCH_BYTES.least || bytes <= this.copier.roomBytes / 2) return false;
+    putOff.push({ ids, bytes });
+    this.queue.splice(this.next, 1);
+    return true;
+  }
+
+  /** Queues what was put off, smallest first, so that one with no room stops as little as it can. */
+  private async takeUpPutOff(): Promise<boolean> {
+    const { maintenance, putOff = [] } = this;
+    this.putOff = undefined;
+    if (putOff.length === 0) return false;
+    for (const { ids } of putOff.sort((a, b) => a.bytes - b.bytes)) this.queue.push(ids);
+    if (maintenance.inPlace && this.next > 0) await mergeIndexes(maintenance);
+    return true;
+  }
+
+  /** What a conversation's files add to its copy, before they are zipped. */
+  private fileBytesOf(ids: string[]): number {
+    return this.plan.trash ? [...filesOf(this.transcripts, ids)].reduce((sum, { stat }) => sum + stat.size, 0) : 0;
+  }
+
   /** The conversations for the next batch. In the trash, their files count towards its size too. */
   private *upcoming(bytes: number): Generator<string[]> {
-    const { conversations, trash } = this.plan;
     // A split conversation ends its batch, so that there is a chance to stop after it.
-    const end = Math.min(conversations.length, this.next + (this.midway ? 1 : BATCH_CONVERSATIONS));
+    const end = Math.min(this.queue.length, this.next + (this.midway ? 1 : BATCH_CONVERSATIONS));
     for (let [index, fileBytes] = [this.next, 0]; index < end && fileBytes < bytes; index++) {
-      const ids = conversations[index] as string[];
-      // One with a large message starts a batch of its own, after it has been asked whether it must wait.
-      if (index > this.next && this.largeIn(ids).length > 0) return;
+      const ids = this.queue[index] as string[];
+      fileBytes += this.fileBytesOf(ids);
+      // One with a large message or file starts a batch of its own, so that it can be passed over.
+      if (index > this.next && (fileBytes > bytes || this.largeIn(ids).size > 0)) return;
       yield ids;
-      if (trash) for (const { stat } of filesOf(this.transcripts, ids)) fileBytes += stat.size;
     }
   }
 
@@ -272,7 +303,7 @@ class Deletion {
   private look(planned: Iterable<string[]>, budget: Budget): Look {
     const read = this.maintenance.db.transaction(() => [this.version(), this.pick(planned, budget)] as const);
     const [version, batch] = read();
-    const same = this.plan.conversations.slice(this.next, this.next + batch.taken.length + batch.skipped.length);
+    const same = this.queue.slice(this.next, this.next + batch.taken.length + batch.skipped.length);
     return {
       batch,
       isUnchanged: () => this.version() === version || isDeepStrictEqual(this.pick(same, budget), batch),
@@ -287,7 +318,7 @@ class Deletion {
     const bytes = Math.max(BATCH_BYTES.least, Math.min(BATCH_BYTES.most, roomBytes));
     const look = this.look(this.upcoming(bytes), { cost: this.pace.size, bytes });
     if (!look.batch.partial || this.midway || plan.trash) return look;
-    const ids = plan.conversations[this.next] as string[];
+    const ids = this.queue[this.next] as string[];
     const undo = sizeForUndo(maintenance, ids);
     if (undo.fits) return look;
     if (undo.bytes <= UNSPLIT_BYTES) return this.look([ids], NO_LIMIT);
@@ -297,10 +328,10 @@ class Deletion {
 
   /** Copies a batch if it needs that, and deletes it. Undefined if it changed in between. */
   private async deleteNext(skip: boolean, cramped: boolean): Promise<Batch | undefined> {
-    const { maintenance, plan, next, atOnce } = this;
+    const { maintenance, queue, next, atOnce } = this;
     const look = skip ? undefined : this.lookAtNext(cramped);
     this.atOnce = false;
-    if (!look) return { taken: [], skipped: plan.conversations.slice(next, next + 1), cost: 0, partial: false };
+    if (!look) return { taken: [], skipped: queue.slice(next, next + 1), cost: 0, partial: false };
     if (look.batch.taken.length === 0) return look.batch;
     const prepared = prepareRemoval(maintenance, atOnce ? [] : messagesOf(look.batch));
     try {

@@ -334,7 +334,7 @@ function* stepsOf(store: Maintenance, plan: SlimPlan, skipped: Set<string[]>, ta
     : undefined;
   for (const sessionIds of plan.conversations) {
     const left = new Set(candidates(sessionIds, plan));
-    const large = largeIn(sessionIds).filter((id) => left.has(id) && read(id));
+    const large = [...largeIn(sessionIds).keys()].filter((id) => left.has(id) && read(id));
     if (large.some((id) => mustWait(store, readLarge(store, [id]), twins?.all(id).length || 1))) {
       tally.waitForStop++;
       continue;

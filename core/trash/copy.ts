@@ -55,6 +55,11 @@ export function syncStore({ writer }: Maintenance): void {
   syncPath(dirname(writer.path));
 }
 
+/** A folder, or the nearest one above it that exists. */
+export function nearestFolder(folder: string): string {
+  return existsSync(folder) ? folder : nearestFolder(dirname(folder));
+}
+
 /** What is remembered of the rows that were copied, and the store's `data_version` at that moment. */
 interface Copied {
   version: number;
@@ -131,6 +136,12 @@ export class Copier {
   /** What this job's copies take now on the store's own filesystem. */
   get besideStoreBytes(): number {
     return this.total.besideStoreBytes + (this.open?.besideStore ? this.length : 0);
+  }
+
+  /** What is free for more copies. */
+  get roomBytes(): number {
+    const { work, profile } = this.maintenance;
+    return readDisk(nearestFolder(folderFor(work.settings, profile, this.kind))).freeBytes - SPARE_BYTES;
   }
 
   /** Whether the last `change` copied this file as it is now. */
@@ -239,8 +250,7 @@ export class Copier {
   private create(): OpenFile {
     const { work, profile } = this.maintenance;
     const folder = folderFor(work.settings, profile, this.kind);
-    let existing = folder;
-    while (!existsSync(existing)) existing = dirname(existing);
+    const existing = nearestFolder(folder);
     mkdirSync(folder, { recursive: true, mode: 0o700 });
     let file = newFile(folder, this.kind, this.job, work.now());
     while (existsSync(file.path) || existsSync(finishedPath(file))) {

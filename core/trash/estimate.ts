@@ -1,7 +1,6 @@
 /** How large a copy would be, and whether there is room for it. */
 
-import { existsSync, statSync } from 'node:fs';
-import { dirname } from 'node:path';
+import { statSync } from 'node:fs';
 import { setImmediate as yieldTurn } from 'node:timers/promises';
 import type { Maintenance } from '../sessions/maintenance.js';
 import type { Outlook } from '../sessions/outlook.js';
@@ -15,7 +14,7 @@ import { readDisk } from '../system/disk.js';
 import { sharesFilesystem } from '../system/mounts.js';
 import { formatBytes, KiB, MiB } from '../units.js';
 import type { RootSettings, Work } from '../work.js';
-import { NoRoomForCopy, SPARE_BYTES } from './copy.js';
+import { NoRoomForCopy, nearestFolder, SPARE_BYTES } from './copy.js';
 import { trashFolder } from './files.js';
 import { pack } from './format.js';
 import { partReader, policyAdder, type Share, storedBytes } from './rows.js';
@@ -111,15 +110,8 @@ export async function estimateCopy(
   return { bytes: Math.round(bytes) + pictureBytes, pictureBytes };
 }
 
-/** The trash's folder, or the nearest one above it that exists. */
-function nearestFolder(settings: RootSettings): string {
-  let folder = trashFolder(settings);
-  while (!existsSync(folder)) folder = dirname(folder);
-  return folder;
-}
-
 export function trashIsBeside(settings: RootSettings, storePath: string): boolean {
-  return sharesFilesystem(storePath, nearestFolder(settings));
+  return sharesFilesystem(storePath, nearestFolder(trashFolder(settings)));
 }
 
 /**
@@ -134,7 +126,7 @@ export function shortfall(
   outlook?: Outlook,
 ): number {
   if (!trashIsBeside(settings, storePath)) {
-    return Math.max(0, copyBytes + SPARE_BYTES - readDisk(nearestFolder(settings)).freeBytes);
+    return Math.max(0, copyBytes + SPARE_BYTES - readDisk(nearestFolder(trashFolder(settings))).freeBytes);
   }
   if (inPlace) return 0;
   const roomBytes =

@@ -4,12 +4,12 @@ import { autoPruneJob } from '../../../commands/sessions/auto-prune.js';
 import { sessionsPrune } from '../../../commands/sessions/prune.js';
 import { sessionsRestore } from '../../../commands/sessions/restore.js';
 import { MiB } from '../../../core/units.js';
-import { addMessages, parts, picture, said } from '../../support/bulk.js';
+import { addMessages, noise, parts, picture, said } from '../../support/bulk.js';
 import { fill, freeBytes, mountFilesystem } from '../../support/mount.js';
 import { describeWith } from '../../support/needs.js';
 import { contextAt, writeFiles } from '../../support/root.js';
 import { buildStore, dump, integrityProblems, oldAndNew, query, runJob, sessionIds } from '../../support/store.js';
-import { startWriter } from '../../support/store-owner.js';
+import { startOwner, startWriter } from '../../support/store-owner.js';
 
 const toTrash = (root, settings) => contextAt(root, { flags: ['trash'], jobId: '0123abcd', settings });
 const undo = (root) => runJob(sessionsRestore, contextAt(root, { values: { job: '0123abcd' } }));
@@ -37,6 +37,33 @@ describeWith(['mount'], 'the trash on a short disk', () => {
     fill(root, 6 * MiB);
     await expect(undo(root)).rejects.toThrow(/no room to bring back .* Free [\d.]+ MiB more/);
     expect(sessionIds(path)).toEqual(['live', 'new-0', 'new-1']);
+  });
+
+  test.each([
+    ['spilled file', 'cache/spillover/big.txt', 'spillover/big.txt'],
+    ['transcript', 'sessions/old-0.jsonl', 'hello'],
+    ['picture', 'unrelated', parts(picture(1, 12 * MiB))],
+  ])('one %s with no room for its copy holds up no other conversation', async (_, file, content) => {
+    const root = writeFiles(mountFilesystem('ext4', 96), { [file]: noise(1, 12 * MiB) });
+    const path = buildStore(root, { sessions: oldAndNew(4, 0, 3) });
+    addMessages(path, [{ session_id: 'old-0', role: 'tool', content }]);
+    await startOwner(path);
+    fill(root, 8 * MiB);
+    const { data } = await runJob(sessionsPrune, toTrash(root));
+    expect(data).toMatchObject({ removed: 3, trashFull: true, cutShort: [] });
+    expect(query(path, 'SELECT session_id FROM messages')).toEqual(Array(4).fill('old-0'));
+  });
+
+  test('a large file goes last, once the others have made room for its copy', async () => {
+    const root = writeFiles(mountFilesystem('ext4', 96), { 'sessions/old-0.jsonl': noise(1, 12 * MiB) });
+    const path = buildStore(root, { sessions: oldAndNew(4, 0, 3) });
+    writeFiles(root, { 'sessions/old-1.jsonl': Buffer.alloc(8 * MiB, 'a') });
+    await startOwner(path);
+    fill(root, 8 * MiB);
+    expect(await runJob(sessionsPrune, toTrash(root))).toMatchObject({
+      outcome: 'done',
+      data: { removed: 4, files: 2 },
+    });
   });
 
   test('the estimate of a copy of text is within a fifth, and the receipt leaves the copy out of what it freed', async () => {
