@@ -102,16 +102,26 @@ export function findTranscripts(settings: RootSettings, profile: Profile, conver
   }
 }
 
-/** Finds which sessions name the spilled files. Where there are any, it reads every message. */
-export async function findSpills(store: Store, { settings, signal }: Work): Promise<Spills | undefined> {
+/**
+ * Finds which sessions name the spilled files. Where there are any, it reads every message. With `formerly`, it looks
+ * only for those files: each is given by its name in the trash, with a session whose deleted messages named it.
+ */
+export async function findSpills(
+  store: Store,
+  { settings, signal }: Pick<Work, 'settings' | 'signal'>,
+  formerly?: [name: string, id: string][],
+): Promise<Spills | undefined> {
   const { db, profile } = store;
   const folder = spillFolder(settings, profile);
-  const namers = new Map(namesIn(folder).map((name) => [name, new Set<string>()]));
+  const wanted = formerly && new Map(formerly);
+  const found = namesIn(folder).filter((name) => wanted?.has(SPILLED + name) ?? true);
+  const namers = new Map(found.map((name) => [name, new Set<string>()]));
   if (namers.size === 0) return undefined;
   const names: Spills['names'] = new Map();
   const note = (name: string, id: string): void => {
     if (namers.get(name)?.add(id)) names.set(id, (names.get(id) ?? new Set<string>()).add(name));
   };
+  for (const [name, id] of formerly ?? []) if (name.startsWith(SPILLED)) note(name.slice(SPILLED.length), id);
   let lastId = db.prepare<[], number>('SELECT ifnull(max(id), 0) FROM messages').pluck().get() as number;
   await findSpillNames(store, signal, note);
   const foreign = names.size > 0 ? await foreignSpills(store, settings, signal) : undefined;

@@ -82,10 +82,10 @@ export class Copier {
   private total = { bytes: 0, besideStoreBytes: 0 };
   /** How many pieces each conversation has so far, while more are to come. */
   private counts = new Map<string, number>();
-  private copiedAt = 0;
-  private unreadable = new Set<string>();
+  /** When each file of the latest conversations was copied, by its name. */
+  private copiedAt = new Map<string, number>();
 
-  /** With `transcripts`, a conversation's files are copied along with its last rows. */
+  /** With `transcripts`, a conversation's files are copied too. */
   constructor(
     private readonly maintenance: Maintenance,
     private readonly kind: CopyKind,
@@ -103,10 +103,11 @@ export class Copier {
    */
   async change(shares: Share[], write: () => unknown): Promise<boolean> {
     const { db, writer } = this.maintenance;
-    const [start, counts] = [this.length, new Map(this.counts)];
+    if (this.counts.size === 0) this.copiedAt.clear();
+    const [start, counts, copiedAt] = [this.length, new Map(this.counts), new Map(this.copiedAt)];
     const takeBack = (): void => {
       this.cut(start);
-      this.counts = counts;
+      [this.counts, this.copiedAt] = [counts, copiedAt];
     };
     let copied: Copied;
     try {
@@ -144,9 +145,9 @@ export class Copier {
     return readDisk(nearestFolder(folderFor(work.settings, profile, this.kind))).freeBytes - SPARE_BYTES;
   }
 
-  /** Whether the last `change` copied this file as it is now. */
+  /** Whether this file was copied, as it is now, with the conversations of the last `change`. */
   holds({ name, stat }: TranscriptFile): boolean {
-    return stat.ctimeMs < this.copiedAt - CLOCK_STEP_MS && !this.unreadable.has(name);
+    return stat.ctimeMs < (this.copiedAt.get(name) ?? 0) - CLOCK_STEP_MS;
   }
 
   /** Lists conversations without their rows, so that after a kill their transcript files can still be found. */
@@ -196,24 +197,30 @@ export class Copier {
   private copy(shares: Share[]): Copied {
     const { db } = this.maintenance;
     const [version, part] = db.transaction(() => [pragmaNumber(db, 'data_version'), this.read(shares)] as const)();
-    this.copyFiles(shares.filter(({ more }) => !more).map(({ conversation }) => conversation));
+    this.copyFiles(shares.filter(({ withSessions }) => withSessions));
     this.append(this.addPolicies?.(part) ?? part);
     this.sync();
     return { version, digest: digestOf(part), bytes: part.lines.length };
   }
 
-  private copyFiles(conversations: Conversation[]): void {
+  /**
+   * Transcripts are copied with a conversation's last rows, and spilled files with its first: once no message names such
+   * a file, Hermes may delete it.
+   */
+  private copyFiles(shares: Share[]): void {
     if (!this.transcripts) return;
-    [this.copiedAt, this.unreadable] = [Date.now(), new Set()];
+    const [now, unreadable] = [Date.now(), new Set<string>()];
     let [pieces, chunks, length]: [Piece[], Buffer[], number] = [[], [], 0];
     const flush = (): void => {
       if (length > 0) this.append({ pieces, lines: Buffer.concat(chunks) });
       [pieces, chunks, length] = [[], [], 0];
     };
-    for (const conversation of conversations) {
+    for (const { conversation, split, more } of shares) {
       let piece: Piece | undefined;
       for (const file of filesOf(this.transcripts, idsOf(conversation))) {
-        for (const line of fileLines(file, this.unreadable)) {
+        if (more ? !file.spilled : split && this.holds(file)) continue;
+        this.copiedAt.set(file.name, now);
+        for (const line of fileLines(file, unreadable)) {
           if (!piece || piece !== pieces.at(-1)) {
             piece = { ...emptyPiece(conversation), files: true, lines: [length, length] };
             pieces.push(piece);
@@ -228,6 +235,7 @@ export class Copier {
       }
     }
     flush();
+    for (const name of unreadable) this.copiedAt.delete(name);
   }
 
   private append({ pieces, lines }: Part): void {

@@ -51,7 +51,7 @@ export interface PutBack {
 }
 
 export interface Manner {
-  /** A restore pins what it brings back, and needs all of it. Without this, it takes the rows that there are. */
+  /** A restore pins what it brings back, and needs all of it. Without this, it takes the rows that there are, and any file that has gone. */
   restoring: boolean;
   /** Takes only the conversations of which the store has a part. */
   onlyBegun?: boolean;
@@ -160,7 +160,7 @@ export async function putBack(
   for (const arrival of arrivals) {
     try {
       const before = tally.files;
-      if (restoring) writeTranscripts(maintenance, file, linesOf(arrival.entry, true), tally);
+      writeTranscripts(maintenance, file, linesOf(arrival.entry, true), tally, !restoring);
       arrival.changed ||= tally.files > before;
       if (!arrival.unmatched) done.push(arrival.entry.key);
     } catch (error) {
@@ -313,6 +313,7 @@ function writeTranscripts(
   { job }: TrashFile,
   lines: Generator<Buffer>,
   tally: Pick<PutBack, 'files' | 'renamed'>,
+  onlyMissing: boolean,
 ): void {
   const folders = new Set<string>();
   /** The file that is being written, and the names that it may take. */
@@ -329,6 +330,7 @@ function writeTranscripts(
     const place = placeFor(work.settings, profile, name);
     if (!place) return undefined;
     const { folder, leaf } = place;
+    if (onlyMissing && existsSync(join(folder.path, leaf))) return undefined;
     if (!folders.has(folder.path)) makeFolder(folder);
     folders.add(folder.path);
     const temporary = join(folder.path, '.keeper-restore.tmp');

@@ -6,7 +6,13 @@ import { messageOf } from '../errors.js';
 import type { Profile } from '../home/profiles.js';
 import { type Maintenance, maintain } from '../sessions/maintenance.js';
 import { assertUnderstood, hasStore, loadTokenizer, sessionFinder } from '../sessions/store.js';
-import { type FileTally, findTranscripts, removeTranscripts, type TranscriptFile } from '../sessions/transcripts.js';
+import {
+  type FileTally,
+  findSpills,
+  findTranscripts,
+  removeTranscripts,
+  type TranscriptFile,
+} from '../sessions/transcripts.js';
 import { LISTED } from '../sqlite/open.js';
 import { syncPath } from '../system/save.js';
 import type { Work } from '../work.js';
@@ -98,7 +104,7 @@ async function recoverFile(maintenance: Maintenance, file: TrashFile, recovery: 
   }
 
   syncStore(maintenance);
-  removeLeftFiles(maintenance, file, by.removed, recovery);
+  await removeLeftFiles(maintenance, file, by.removed, recovery);
   if (file.kind === 'undo' || length === 0) {
     for (const path of [file.path, marksPath(file)]) rmSync(path, { force: true });
     return;
@@ -137,14 +143,24 @@ function fateReader(maintenance: Maintenance): (entry: TrashEntry) => 'half' | '
   };
 }
 
-/** A kill between a commit and the removal of its transcript files leaves those behind. */
-function removeLeftFiles(maintenance: Maintenance, file: TrashFile, removed: TrashEntry[], tally: FileTally): void {
+/** A kill between a commit and the removal of its files leaves those behind. */
+async function removeLeftFiles(
+  maintenance: Maintenance,
+  file: TrashFile,
+  removed: TrashEntry[],
+  tally: FileTally,
+): Promise<void> {
   const { work, profile } = maintenance;
   const exists = sessionFinder(maintenance);
   const idsOf = ({ pieces }: TrashEntry): string[] => pieces.at(-1)?.ids ?? [];
   const gone = removed.filter((entry) => !idsOf(entry).some(exists));
   const transcripts = findTranscripts(work.settings, profile, gone.map(idsOf));
-  for (const entry of gone) {
+  const formerly = removed
+    .filter(({ pieces }) => pieces.some(({ spilled }) => spilled))
+    .flatMap((entry) => [...savedFiles(entry).keys()].map((name): [string, string] => [name, entry.key]));
+  // A job that was cancelled still recovers.
+  transcripts.spills = await findSpills(maintenance, { ...work, signal: new AbortController().signal }, formerly);
+  for (const entry of removed) {
     let saved: Map<string, number> | undefined;
     // The trash has no copy of a file that could not be read, or that was written after its job began.
     const isSaved = ({ name, stat }: TranscriptFile): boolean => {
