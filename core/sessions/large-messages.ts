@@ -11,6 +11,7 @@ import { LISTED } from '../sqlite/open.js';
 import { Draft, takesDrafts } from '../sqlite/segments.js';
 import { freeCopiesOf } from '../system/garbage.js';
 import { KiB, MiB } from '../units.js';
+import type { Work } from '../work.js';
 import { showingIndex, stoppedAtNul, TRIGRAMS } from './index-writes.js';
 import type { Maintenance } from './maintenance.js';
 import { hermesPresence } from './outlook.js';
@@ -103,19 +104,25 @@ function secondsFor(store: Store, message: LargeMessage): number {
   return costs.reduce((sum, cost) => sum + cost) / MiB;
 }
 
-/** From a container no process can be seen, and then the gateway's own files say whether Hermes has been stopped. */
-function mayBeRunning({ work, profile, path, writer }: Maintenance): boolean {
+/** From a container no process can be seen, and then the kernel and the gateway's own files must both say that it is stopped. */
+function mayBeRunning({ profile, path, alone }: Store, work: Work): boolean {
   const presence = hermesPresence(work, profile, path)?.kind;
-  if (writer.ownerIsActive || presence === 'running') return true;
-  return presence !== undefined && hermesGateway(work.settings.root, profile, work.now()) !== 'stopped';
+  if (presence !== 'unseen') return presence === 'running';
+  return alone === false || hermesGateway(work.settings.root, profile, work.now()) !== 'stopped';
+}
+
+function takesTooLong(store: Store, messages: Iterable<LargeMessage>, copies = 1): boolean {
+  for (const message of messages) {
+    freeCopiesOf(message.content.length);
+    if (copies * secondsFor(store, message) > MOST_SECONDS) return true;
+  }
+  return false;
 }
 
 /** Whether one of some messages would hold the lock too long while Hermes may be running. `copies` of each go at once. */
 export function mustWait(maintenance: Maintenance, messages: Iterable<LargeMessage>, copies = 1): boolean {
-  for (const message of messages) {
-    if (copies * secondsFor(maintenance, message) > MOST_SECONDS) return mayBeRunning(maintenance);
-  }
-  return false;
+  const { writer, work } = maintenance;
+  return takesTooLong(maintenance, messages, copies) && (writer.ownerIsActive || mayBeRunning(maintenance, work));
 }
 
 const columnOf = (schema: Schema, name: string): string => (hasColumn(schema, 'messages', name) ? name : 'NULL');

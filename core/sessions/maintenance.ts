@@ -58,9 +58,7 @@ export async function maintain<T>(
   let lock: Lock | undefined;
   let writer: Writer | undefined;
   try {
-    const { path, alone: wasAlone } = vetStore(profile);
-    // A process that has it open now may be gone by the end of the job.
-    const alone = wasAlone || undefined;
+    const { path, alone } = vetStore(profile);
     lock = lockMaintenance(profile);
     const assertInReach = reachWatcher(profile, path);
     const presence = watch(() => {

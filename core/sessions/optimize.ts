@@ -98,7 +98,8 @@ export async function withReceipt(
 export async function compact(maintenance: Maintenance, release: boolean, askedToVacuum = false): Promise<Outlook> {
   if (!release) return { route: 'none', obstacle: { kind: 'setting' } };
   const { work, profile, writer, inPlace } = maintenance;
-  const means = { ...meansFor(work, maintenance, askedToVacuum), inPlace };
+  // A process that had it open when the job began may be gone by now.
+  const means = { ...meansFor(work, maintenance, askedToVacuum), inPlace, alone: maintenance.alone || undefined };
   const outlookAfter = (spentBytes: number): Outlook =>
     outlookFor(work, profile, writer.path, sizeOf(writer.reader), { ...means, spentBytes });
   // Where a merge uses up room, it waits for a time when the disk can spare that, or a rewrite gives it back.
