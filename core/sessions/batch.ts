@@ -3,6 +3,7 @@ import { promptColumns, storedBytes } from '../trash/rows.js';
 import { type Conversation, idsOf } from './conversations.js';
 import { PLAUSIBLE } from './filters.js';
 import { keepingIndex } from './index-writes.js';
+import { LARGE_MESSAGE_BYTES } from './large-messages.js';
 import { resultFinder, trimResults } from './results.js';
 import { DEPENDENTS, hasColumn } from './schema.js';
 import type { Store } from './store.js';
@@ -63,6 +64,7 @@ export function batchPicker(
     const rows: Rows = { messageIds: [], resultKeys: [] };
     const last: number[] = [];
     let [cost, bytes] = [0, 0];
+    const largeLast = { cost: 0, bytes: 0 };
     const isFull = (): boolean =>
       (cost > budget.cost || bytes > budget.bytes) && rows.messageIds.length + rows.resultKeys.length > 0;
     for (const [key, itsBytes] of resultsOf(ids)) {
@@ -76,16 +78,22 @@ export function batchPicker(
       for (const [messageId, itsCost, itsBytes] of oldestFirst.iterate(id)) {
         if (messageId !== newestId && isFull()) return { ...rows, cost, bytes, partial: true };
         (messageId === newestId ? last : rows.messageIds).push(messageId);
-        cost += itsCost;
-        bytes += itsBytes + ROW_BYTES;
+        if (messageId === newestId && itsBytes > LARGE_MESSAGE_BYTES) {
+          largeLast.cost += itsCost;
+          largeLast.bytes += itsBytes + ROW_BYTES;
+        } else {
+          cost += itsCost;
+          bytes += itsBytes + ROW_BYTES;
+        }
       }
     }
+    if (largeLast.bytes > 0 && isFull()) return { ...rows, cost, bytes, partial: true };
     const own = ids.length * SESSION_COST;
     return {
       messageIds: rows.messageIds.concat(last),
       resultKeys: rows.resultKeys,
-      cost: cost + own + policyBytes * COST_PER_RECORD_BYTE,
-      bytes: bytes + own + policyBytes,
+      cost: cost + largeLast.cost + own + policyBytes * COST_PER_RECORD_BYTE,
+      bytes: bytes + largeLast.bytes + own + policyBytes,
       partial: false,
     };
   };

@@ -7,7 +7,7 @@ import { LISTED } from '../sqlite/open.js';
 import { hasColumn, type Schema } from './schema.js';
 import type { Store } from './store.js';
 
-export const RESULT_PREFIX = 'gateway.admission.result.v1.';
+const RESULT_PREFIX = 'gateway.admission.result.v1.';
 
 /** What goes beside the list of messages. With `_compressed`, Hermes would take the empty list for the chat's history. */
 const DROPPED = ['last_reasoning', 'tools', '_turn_user_row', '_compressed'].map((name) => `'$.result.${name}'`);
