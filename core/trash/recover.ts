@@ -91,9 +91,11 @@ async function recoverFile(maintenance: Maintenance, file: TrashFile, recovery: 
   const halves = by.half.map(describeEntry);
   recovery.cutShort.push(...halves.map(({ id }) => id));
   if (halves.length > 0) {
+    // Their files are nearly always still there.
+    const rows = by.half.flatMap(({ pieces }) => pieces.filter(({ files }) => !files));
     assertRoom(
       maintenance,
-      halves.reduce((sum, { bytes }) => sum + bytes, 0),
+      rows.reduce((sum, { bytes }) => sum + bytes, 0),
     );
     const { changed, problems, marked } = await putBack(maintenance, file, by.half, { restoring: false });
     if (problems[0]) throw new Error(problems[0]);
