@@ -8,7 +8,8 @@ import type { Selection } from '../../core/sessions/rule.js';
 import { NEWEST_KNOWN_VERSION } from '../../core/sessions/schema.js';
 import { loadTokenizer, type Store } from '../../core/sessions/store.js';
 import { type Survey, survey } from '../../core/sessions/survey.js';
-import { findTranscripts, hasFiles, transcriptBytes } from '../../core/sessions/transcripts.js';
+import { findTranscripts, hasFiles, measureSpills, transcriptBytes } from '../../core/sessions/transcripts.js';
+import { copyBytesOf } from '../../core/trash/copy.js';
 import { estimateCopy, shortfall, trashIsBeside } from '../../core/trash/estimate.js';
 import { hasUnfinished } from '../../core/trash/files.js';
 import { count, DAY, formatBytes, MiB } from '../../core/units.js';
@@ -25,6 +26,7 @@ import {
   trashChoices,
   undoParts,
   waitLines,
+  willWaitLines,
 } from './trash.js';
 import { keptLines, number, promise, spaceLines } from './words.js';
 
@@ -59,10 +61,10 @@ export async function proposePrune(
     if (!conversation.hold) for (const session of conversation.sessions) if (session.open) open.push(session.id);
     if (!appliesAtOnce) keepIfNamed(named, conversation);
   };
-  const found = await survey(store, selection, context, { summaries: listsAll, visit });
+  const found = await survey(store, selection, context, { summaries: listsAll, visit, findsWaiting: true });
   const fewest = [...new Set([named.largest, named.newest])].filter((each) => each !== undefined);
   for (const summary of fewest) summary.bytes = Math.round(summary.bytes * found.bytesPerWeight);
-  const { going, storeGainBytes } = found;
+  const { going, storeGainBytes, waiting } = found;
   const { concerns, version } = store.schema;
   const outlook: Outlook = optimize ? found.outlook : { route: 'none', obstacle: { kind: 'setting' } };
 
@@ -73,13 +75,16 @@ export async function proposePrune(
     found.emptied.length > 0 ? found.emptied : found.conversations.slice(0, 1),
   );
   const leftovers = found.emptied.filter((ids) => hasFiles(leftFiles, ids));
-  const fileBytes = leftovers.reduce((sum, ids) => sum + transcriptBytes(leftFiles, ids), found.transcriptBytes);
+  const ownBytes = leftovers.reduce((sum, ids) => sum + transcriptBytes(leftFiles, ids), found.transcriptBytes);
+  const spills = await measureSpills(store, context, found.conversations);
+  const fileBytes = ownBytes + spills.bytes;
   const conversations = leftovers.length > 0 ? found.conversations.concat(leftovers) : found.conversations;
   const interrupted = hasUnfinished(settings, profile);
 
   if (conversations.length > 0) assertAffordable(outlook);
   const copies = trash && conversations.length > 0;
-  const copy = copies ? await estimateCopy(store, context, conversations, fileBytes) : undefined;
+  const copy = copies ? await estimateCopy(store, context, conversations, ownBytes) : undefined;
+  if (copy) for (const file of spills.files) copy.bytes += copyBytesOf(file);
   const beside = copy !== undefined && trashIsBeside(settings, store.path);
   const inPlace = optimize && mayReleaseInPlace(context, store.path);
   // The reserve is spent only once the plan is applied.
@@ -94,6 +99,7 @@ export async function proposePrune(
     rewrites: outlook.route === 'vacuum',
     trash,
     copyBytes: copy?.bytes,
+    waiting,
   };
 
   const isHeld = outlook.route === 'none' && outlook.obstacle.kind === 'snapshot';
@@ -105,6 +111,7 @@ export async function proposePrune(
     sessions: going.sessions,
     total: found.all.sessions,
     kept: found.kept,
+    waitForStop: waiting,
     warnings: concerns,
     trashBytes: copy?.bytes,
     conversations: (listsAll ? found.summaries : fewest).map((summary) => visible(summary, context)),
@@ -127,7 +134,11 @@ export async function proposePrune(
   } else if (leftovers.length > 0) {
     blocks.push(`Remove the transcript files of ${count(leftovers.length, 'conversation')} with no messages left.`);
   } else {
-    blocks.push([`Nothing to prune among ${count(found.all.sessions, 'session')} (`, ...which, ').']);
+    blocks.push([
+      `Nothing to prune${waiting > 0 ? ' now' : ''} among ${count(found.all.sessions, 'session')} (`,
+      ...which,
+      ').',
+    ]);
     if (storeGainBytes >= MiB) {
       blocks.push(line`${command('sessions optimize')} can return ${formatBytes(storeGainBytes)} of unused space.`);
     }
@@ -141,9 +152,11 @@ export async function proposePrune(
     if (leftFiles.obstacle) blocks.push(`Transcript files stay in their folder, because ${leftFiles.obstacle}.`);
   }
   if (interrupted) blocks.push('An earlier job was interrupted. Anything it left half done is put back first.');
-  blocks.push(...keptLines(found), ...widerLines(found));
+  blocks.push(...willWaitLines(waiting), ...keptLines(found), ...widerLines(found));
   const choices = conversations.length === 0 ? undefined : trashChoices(trash, context);
-  return { reply: { blocks, data }, plan, choices, hasWork: conversations.length > 0 || interrupted, returnsBytes };
+  const hasWork = conversations.length > 0 || interrupted;
+  const outcome = waiting > 0 && !hasWork && appliesAtOnce ? 'failed' : undefined;
+  return { reply: { blocks, data, ...(outcome && { outcome }) }, plan, choices, hasWork, returnsBytes };
 }
 
 function keepIfNamed(named: Named, conversation: Conversation): void {

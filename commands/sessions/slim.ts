@@ -63,7 +63,7 @@ export const sessionsSlim: JobCommand<SlimPlan> = {
 };
 
 async function propose(found: SlimSurvey, context: Context): Promise<Proposal<SlimPlan>> {
-  const { concernLines, copyLine, noRoomForCopy, trashChoices } = await import('./trash.js');
+  const { concernLines, copyLine, noRoomForCopy, trashChoices, willWaitLines } = await import('./trash.js');
   const { promise } = await import('./words.js');
   const { plan, summaries, kept, outlook, gainBytes, copy } = found;
   const filters = describeFilters(plan.filters, context.now());
@@ -74,6 +74,8 @@ async function propose(found: SlimSurvey, context: Context): Promise<Proposal<Sl
   ];
   const reasons = [kept.pinned > 0 && `${kept.pinned} pinned`, kept.busy > 0 && `${kept.busy} in the middle of a turn`];
   const leftLines = reasons.some(Boolean) ? [`Left as they are: ${reasons.filter(Boolean).join(', ')}.`] : [];
+  const { waiting = 0 } = plan;
+  leftLines.unshift(...willWaitLines(waiting));
   const returnsBytes = summaries.length === 0 || outlook.route === 'none' ? 0 : gainBytes;
   const data = {
     estimatedBytes: Math.max(0, returnsBytes - (plan.trash && copy.besideStore ? plan.copyBytes : 0)),
@@ -81,11 +83,15 @@ async function propose(found: SlimSurvey, context: Context): Promise<Proposal<Sl
     pictures: found.pictures,
     outputs: found.outputs,
     kept,
+    waitForStop: waiting,
     warnings: plan.concerns,
     trashBytes: plan.copyBytes,
     conversations: summaries.map((summary) => visible(summary, context)),
   };
-  if (summaries.length === 0) return { reply: { blocks: [['Nothing to slim', ...which], ...leftLines], data } };
+  if (summaries.length === 0) {
+    const blocks = [[waiting > 0 ? 'Nothing to slim now' : 'Nothing to slim', ...which], ...leftLines];
+    return { reply: { blocks, data, ...(waiting > 0 && context.appliesAtOnce && { outcome: 'failed' }) } };
+  }
 
   if (plan.trash && copy.shortBytes > 0)
     return { reply: noRoomForCopy(copy.shortBytes, outlook, sameSlim(context), data) };

@@ -92,6 +92,12 @@ export function concernLines(concerns: string[], { flags, appliesAtOnce }: Conte
   return concerns.map((concern) => line`${strong('Warning:')} ${code(concern)}, so the effect on Hermes is not known.`);
 }
 
+/** For the conversations that a plan leaves out. */
+export function willWaitLines(waiting: number): string[] {
+  if (waiting === 0) return [];
+  return [`Left out until Hermes is stopped: ${count(waiting, 'conversation')} with a very large message.`];
+}
+
 /** For the conversations that a prune, a slim or a restore left for later. */
 export function waitLines(waiting: number): string[] {
   if (waiting === 0) return [];

@@ -125,6 +125,17 @@ export function mustWait(maintenance: Maintenance, messages: Iterable<LargeMessa
   return takesTooLong(maintenance, messages, copies) && (writer.ownerIsActive || mayBeRunning(maintenance, work));
 }
 
+export type WaitTest = (messages: Iterable<LargeMessage>, copies?: number) => boolean;
+
+/** The same for a plan. It looks for Hermes once, and reads no message if that is stopped. */
+export function waitForecast(store: Store, work: Work): WaitTest {
+  let running: boolean | undefined;
+  return (messages, copies) => {
+    running ??= mayBeRunning(store, work);
+    return running && takesTooLong(store, messages, copies);
+  };
+}
+
 const columnOf = (schema: Schema, name: string): string => (hasColumn(schema, 'messages', name) ? name : 'NULL');
 
 /** Gives a function that finds the large messages of some sessions, with the size of each. It reads none of their text. */

@@ -47,6 +47,8 @@ export interface PrunePlan {
   trash?: boolean;
   /** About what that copy would take. */
   copyBytes?: number;
+  /** How many conversations it leaves out, because they wait for Hermes to stop. */
+  waiting?: number;
 }
 
 /** Counts of sessions, but for the files. */
@@ -89,7 +91,8 @@ export async function prune(
   plan: PrunePlan,
   objection: Objection = () => undefined,
 ): Promise<Removals & SpaceReceipt> {
-  const removals: Removals = { deleted: 0, emptied: 0, skipped: 0, tooLarge: 0, waitForStop: 0, ...noRecovery() };
+  const waitForStop = plan.waiting ?? 0;
+  const removals: Removals = { deleted: 0, emptied: 0, skipped: 0, tooLarge: 0, waitForStop, ...noRecovery() };
   const findRoom = (store: Store): boolean => !objection() && removeFilesFirst(store, work, plan, removals);
   const outsideBytes = (): number => removals.fileBytes - (removals.trash?.besideStoreBytes ?? 0);
   const manner = { release: plan.optimize, rewrites: plan.rewrites, findRoom, outsideBytes };

@@ -16,7 +16,7 @@ import { type Conversation, idsOf, type Summary, summarize } from './conversatio
 import type { Filters } from './filters.js';
 import { keepingIndex } from './index-writes.js';
 import { deferringMerges, interimMerger } from './interim-merge.js';
-import { largeFinder, mustWait, prepareRemoval, readLarge } from './large-messages.js';
+import { largeFinder, mustWait, prepareRemoval, readLarge, type WaitTest, waitForecast } from './large-messages.js';
 import type { Search } from './list.js';
 import { keepRoom, type Maintenance, mergeIndexes } from './maintenance.js';
 import { compact, type SpaceReceipt, withReceipt } from './optimize.js';
@@ -53,6 +53,8 @@ export interface SlimPlan extends Reach {
   trash: boolean;
   /** About what the originals would take in the trash. */
   copyBytes: number;
+  /** How many conversations it leaves out, because they wait for Hermes to stop. */
+  waiting?: number;
 }
 
 export interface SlimSurvey {
@@ -120,6 +122,7 @@ export function planSlim(work: Work, profile: Profile, request: SlimRequest): Pr
     const plan: SlimPlan = { ...reach, filters, conversations: [], concerns, optimize, trash, copyBytes: 0 };
     const found = { summaries: [] as Summary[], pictures: 0, outputs: 0, kept: { pinned: 0, busy: 0 } };
     const samples = { pictures: copySampler(store), outputs: copySampler(store) };
+    const waits = waitFinder(store, reach, waitForecast(store, work));
     let storeWeight = 0;
     await readBulk(
       store,
@@ -133,6 +136,10 @@ export function planSlim(work: Work, profile: Profile, request: SlimRequest): Pr
         for (const bulky of bulk) {
           if (hold === 'pinned' || hold === 'busy') found.kept[hold]++;
           if (hold) return;
+          if (summary.bytes === 0 && waits(idsOf(conversation))) {
+            plan.waiting = (plan.waiting ?? 0) + 1;
+            return;
+          }
           summary.bytes += bulky.weight;
           found.pictures += bulky.pictures;
           found.outputs += bulky.outputs;
@@ -198,7 +205,8 @@ export function copySampler({ db }: Store): { add(bulky: Bulky): void; estimate(
 }
 
 export async function slim(work: Work, profile: Profile, plan: SlimPlan): Promise<Slimming & SpaceReceipt> {
-  const tally: Slimming = { ...noRecovery(), conversations: 0, pictures: 0, outputs: 0, skipped: 0, waitForStop: 0 };
+  const waitForStop = plan.waiting ?? 0;
+  const tally: Slimming = { ...noRecovery(), conversations: 0, pictures: 0, outputs: 0, skipped: 0, waitForStop };
   const outsideBytes = (): number => -(tally.trash?.besideStoreBytes ?? 0);
   const manner = { release: plan.optimize, rewrites: plan.rewrites, outsideBytes };
   const space = await withReceipt(work, profile, manner, async (maintenance) => {
@@ -317,33 +325,45 @@ function nextBatch(waiting: Step[], upcoming: Iterator<Step>, budget: number): S
   return waiting.slice(0, length);
 }
 
+/** Gives a function that finds the messages which Hermes shows as one with a message, that one included. */
+function twinFinder({ db, schema }: Store): (id: number) => number[] {
+  if (!hasColumn(schema, 'messages', 'display_identity')) return () => [];
+  const twins = db
+    .prepare<[number], number>(
+      `SELECT twin.id FROM messages AS m JOIN messages AS twin USING (session_id, display_identity)
+       WHERE m.id = ? AND (twin.active = 1 OR twin.compacted = 1)`,
+    )
+    .pluck();
+  return (id) => twins.all(id);
+}
+
+/** Gives a function that says whether a conversation can be slimmed only once Hermes is stopped. */
+function waitFinder(store: Store, reach: Reach, test: WaitTest): (sessionIds: string[]) => boolean {
+  const [largeIn, twins, { candidates, read }] = [largeFinder(store), twinFinder(store), bulkReader(store)];
+  return (sessionIds) => {
+    const large = largeIn(sessionIds);
+    const ids = large.size > 0 ? candidates(sessionIds, reach).filter((id) => large.has(id)) : [];
+    return ids.some((id) => test(readLarge(store, [id]), twins(id).length || 1) && read(id));
+  };
+}
+
 /**
  * A message goes together with the copies that compaction made of it. Changing one makes Hermes's trigger clear the
  * display columns of all, so a copy that was saved to the trash later would no longer be as it was.
  */
 function* stepsOf(store: Maintenance, plan: SlimPlan, skipped: Set<string[]>, tally: Slimming): Generator<Step> {
-  const largeIn = largeFinder(store);
   const { candidates, read } = bulkReader(store);
-  const twins = hasColumn(store.schema, 'messages', 'display_identity')
-    ? store.db
-        .prepare<[number], number>(
-          `SELECT twin.id FROM messages AS m JOIN messages AS twin USING (session_id, display_identity)
-           WHERE m.id = ? AND (twin.active = 1 OR twin.compacted = 1)`,
-        )
-        .pluck()
-    : undefined;
+  const twins = twinFinder(store);
+  const waits = waitFinder(store, plan, (messages, copies) => mustWait(store, messages, copies));
   for (const sessionIds of plan.conversations) {
-    const left = new Set(candidates(sessionIds, plan));
-    const large = [...largeIn(sessionIds).keys()].filter((id) => left.has(id) && read(id));
-    if (large.some((id) => mustWait(store, readLarge(store, [id]), twins?.all(id).length || 1))) {
+    if (waits(sessionIds)) {
       tally.waitForStop++;
       continue;
     }
+    const left = new Set(candidates(sessionIds, plan));
     for (const first of left) {
       if (skipped.has(sessionIds)) break;
-      const bulk = [first, ...(twins?.all(first) ?? [])]
-        .filter((id) => left.delete(id))
-        .flatMap((id) => read(id) ?? []);
+      const bulk = [first, ...twins(first)].filter((id) => left.delete(id)).flatMap((id) => read(id) ?? []);
       if (bulk.length > 0) yield { sessionIds, messageIds: idsIn(bulk), bytes: bytesOf(bulk) };
     }
   }

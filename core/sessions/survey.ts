@@ -1,6 +1,7 @@
 import { type Size, sizeOf, slackBytes } from '../sqlite/size.js';
 import type { Work } from '../work.js';
 import { type Conversation, idsOf, pruneHold, type Summary, summarize } from './conversations.js';
+import { LARGE_MESSAGE_BYTES, largeFinder, readLarge, waitForecast } from './large-messages.js';
 import { meansFor, type Outlook, outlookFor } from './outlook.js';
 import { weighConversations } from './reader.js';
 import { type Hold, pruneRule, type Selection } from './rule.js';
@@ -27,6 +28,8 @@ export interface Survey {
   emptying: number;
   /** The sessions that stay, by reason. `linked` ones could go, but another of their conversation is held. */
   kept: Partial<Record<Hold, Tally>>;
+  /** How many conversations wait for Hermes to stop, if that was asked. They are neither going nor kept. */
+  waiting: number;
   sources: { source: string; all: Tally; going: Tally; idleOpen: number }[];
   transcriptBytes: number;
   /** What would come back from the store itself: the sessions going, and the pages that are free already. */
@@ -43,6 +46,8 @@ export interface SurveyNeeds {
   summaries?: boolean;
   /** Is shown every conversation, kept or not. Its weights are not yet bytes: see `Survey.bytesPerWeight`. */
   visit?(conversation: Conversation): void;
+  /** Sets apart, among those that could go, the ones that must wait for Hermes to stop. `visit` is not shown them. */
+  findsWaiting?: boolean;
 }
 
 /** Reads only. */
@@ -56,12 +61,18 @@ export async function survey(
   const [conversations, emptied, summaries]: [string[][], string[][], Summary[]] = [[], [], []];
   const [all, going, kept] = [none(), none(), {} as Survey['kept']];
   const sources = new Map<string, Survey['sources'][number]>();
-  let emptying = 0;
+  let [emptying, waiting] = [0, 0];
+  const [largeIn, mustWait] = [largeFinder(store), waitForecast(store, work)];
+  const hasToWait = (conversation: Conversation): boolean =>
+    summarize(conversation).bytes > LARGE_MESSAGE_BYTES &&
+    mustWait(readLarge(store, [...largeIn(idsOf(conversation)).keys()]));
   const scale = await weighConversations(store, pruneRule(store, selection), work, (conversation) => {
-    wanted.visit?.(conversation);
     const hold = pruneHold(conversation);
+    const waits = !hold && wanted.findsWaiting && hasToWait(conversation);
+    if (waits) waiting++;
+    else wanted.visit?.(conversation);
     if (hold === 'emptied') emptied.push(idsOf(conversation));
-    if (!hold) {
+    if (!hold && !waits) {
       conversations.push(idsOf(conversation));
       if (wanted.summaries !== false) summaries.push(summarize(conversation));
       if (conversation.anchored) emptying += conversation.sessions.length;
@@ -73,7 +84,11 @@ export async function survey(
       const reason = hold && (session.hold ?? (hold === 'emptied' ? hold : 'linked'));
       if (reason) kept[reason] ??= none();
       if (reason === 'open') source.idleOpen++;
-      for (const tally of [all, source.all, ...(reason ? [kept[reason] as Tally] : [going, source.going])]) {
+      for (const tally of [
+        all,
+        source.all,
+        ...(reason ? [kept[reason] as Tally] : waits ? [] : [going, source.going]),
+      ]) {
         tally.sessions++;
         tally.bytes += session.weight;
       }
@@ -96,6 +111,7 @@ export async function survey(
     all,
     going,
     emptying,
+    waiting,
     kept,
     sources: [...sources.values()].sort((a, b) => b.all.bytes - a.all.bytes),
     transcriptBytes: measureTranscripts(work.settings, store.profile, conversations),

@@ -53,8 +53,8 @@ interface Spills {
   folder: TranscriptFolder;
   /** The files in it that each session's messages name. */
   names: Map<string, Set<string>>;
-  /** Whether a session that named the file still has messages. */
-  isNamed(name: string): boolean;
+  /** Whether a session that named the file still has messages, and is not among those `going`. */
+  isNamed(name: string, going?: Set<string>): boolean;
 }
 
 function configuredFolder(settings: RootSettings, profile: Profile): string {
@@ -132,13 +132,17 @@ export async function findSpills(
     )
     .raw();
   const hasMessages = db.prepare('SELECT 1 FROM messages WHERE session_id = ? LIMIT 1');
-  const isNamed = (name: string): boolean => {
+  const isNamed = (name: string, going?: Set<string>): boolean => {
     // Hermes may have copied a pointer since, as it does for a branch.
     for (const [id, session, ...texts] of newer.iterate(lastId)) {
       for (const each of texts.flatMap(spillNamesIn)) note(each, session);
       lastId = id;
     }
-    return !foreign || foreign.has(name) || [...(namers.get(name) ?? [])].some((id) => hasMessages.get(id));
+    return (
+      !foreign ||
+      foreign.has(name) ||
+      [...(namers.get(name) ?? [])].some((id) => !going?.has(id) && hasMessages.get(id))
+    );
   };
   return { folder, names, isNamed };
 }
@@ -311,6 +315,24 @@ export function transcriptBytes(transcripts: Transcripts, ids: string[]): number
 export function measureTranscripts(settings: RootSettings, profile: Profile, conversations: string[][]): number {
   const transcripts = findTranscripts(settings, profile, conversations);
   return conversations.reduce((sum, ids) => sum + transcriptBytes(transcripts, ids), 0);
+}
+
+/** The spilled files of some conversations, once for each that names them, and what would be freed of them. */
+export async function measureSpills(
+  store: Store,
+  work: Work,
+  conversations: string[][],
+): Promise<{ files: TranscriptFile[]; bytes: number }> {
+  const spills = conversations.length > 0 ? await findSpills(store, work) : undefined;
+  if (!spills) return { files: [], bytes: 0 };
+  const transcripts = { ...findTranscripts(work.settings, store.profile, []), spills };
+  const files = conversations.flatMap((ids) => [...filesOf(transcripts, ids)]);
+  const going = new Set(conversations.flat());
+  let bytes = 0;
+  for (const [name, stat] of new Map(files.map(({ name, stat }) => [name, stat]))) {
+    if (!spills.isNamed(name.slice(SPILLED.length), going)) bytes += releasedBy(stat);
+  }
+  return { files, bytes };
 }
 
 export interface FileTally {

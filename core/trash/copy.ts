@@ -17,6 +17,7 @@ import {
   writeFileSync,
 } from 'node:fs';
 import { dirname } from 'node:path';
+import { gzipSync } from 'node:zlib';
 import { codeOf, isDiskFull, Refusal } from '../errors.js';
 import { type Conversation, idsOf } from '../sessions/conversations.js';
 import type { Maintenance } from '../sessions/maintenance.js';
@@ -34,6 +35,7 @@ import { emptyPiece, type Part, partReader, policyAdder, type Share } from './ro
 /** A copy never takes the last of a disk, which the delete that follows needs for its log. */
 export const SPARE_BYTES = 2 * MiB;
 const FILE_CHUNK_BYTES = 512 * KiB;
+const SAMPLE_BYTES = 32 * KiB;
 const FILE_PART_BYTES = 2 * MiB;
 /** A file's change time comes from a coarser clock than ours. */
 const CLOCK_STEP_MS = 20;
@@ -303,12 +305,22 @@ export class Copier {
 
 const digestOf = ({ lines }: Part): string => createHash('sha256').update(lines).digest('hex');
 
+/** About what a file takes in the trash, going by how well its beginning compresses. */
+export function copyBytesOf(file: TranscriptFile): number {
+  const [sample] = fileLines(file, new Set(), SAMPLE_BYTES);
+  return sample ? Math.round(gzipSync(sample).length * Math.max(1, file.stat.size / SAMPLE_BYTES)) : 0;
+}
+
 /** A file as lines, a chunk to each. One that cannot be read to its end is added to `unreadable`. */
-function* fileLines({ name, path, stat }: TranscriptFile, unreadable: Set<string>): Generator<Buffer> {
+function* fileLines(
+  { name, path, stat }: TranscriptFile,
+  unreadable: Set<string>,
+  chunkBytes = FILE_CHUNK_BYTES,
+): Generator<Buffer> {
   let fd: number | undefined;
   try {
     fd = openSync(path, constants.O_RDONLY | constants.O_NOFOLLOW | constants.O_NONBLOCK);
-    const buffer = Buffer.allocUnsafe(Math.min(stat.size, FILE_CHUNK_BYTES));
+    const buffer = Buffer.allocUnsafe(Math.min(stat.size, chunkBytes));
     let offset = 0;
     do {
       let chunk = buffer.subarray(0, readSync(fd, buffer, 0, Math.min(buffer.length, stat.size - offset), offset));

@@ -1,3 +1,4 @@
+import { spawnSync } from 'node:child_process';
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { sessionsPrune } from '../../../commands/sessions/prune.js';
@@ -5,7 +6,9 @@ import { sessionsRestore } from '../../../commands/sessions/restore.js';
 import { sessionsSlim } from '../../../commands/sessions/slim.js';
 import { Writer } from '../../../core/sqlite/writer.js';
 import { KiB, MiB } from '../../../core/units.js';
-import { addMessages, noise, parts, picture, rootWith, said } from '../../support/bulk.js';
+import { addMessages, noise, output, parts, picture, rootWith, said } from '../../support/bulk.js';
+import { BIN, envFor } from '../../support/cli.js';
+import { describeWith } from '../../support/needs.js';
 import { scratch } from '../../support/root.js';
 import { daysAgo, dump, execute, integrityProblems, oldAndNew, query, runJob } from '../../support/store.js';
 import { startOwner } from '../../support/store-owner.js';
@@ -123,6 +126,41 @@ test('a slimmed picture comes back into its message after Hermes has given that 
   expect(integrityProblems(path)).toEqual([]);
 });
 
+test.each([
+  ['prune', sessionsPrune, {}],
+  ['slim', sessionsSlim, SLIM],
+])('large twins are shown as one again after a %s and a restore', async (_, job, input) => {
+  const { path, ask } = rootWith({ sessions: oldAndNew(1, 0, 3), sql: 'ALTER TABLE messages ADD api_content TEXT' });
+  const twin = { session_id: 'old-0', role: 'tool', content: output(1, 300 * KiB), api_content: 'sent', age: 201 };
+  addMessages(path, [twin, twin]);
+  addNewestRules(path);
+  execute(
+    path,
+    `CREATE TRIGGER messages_display_identity_update AFTER UPDATE OF content ON messages
+     WHEN new.content IS NOT old.content BEGIN
+       UPDATE messages SET display_identity = NULL, display_order = NULL
+       WHERE id = new.id OR (session_id = old.session_id AND display_identity = old.display_identity);
+     END`,
+  );
+  const places = () => query(path, "SELECT format('%s %s', hex(display_identity), display_order) FROM messages");
+  const before = places();
+  expect((await runJob(job, ask(input))).outcome).toBe('done');
+  await runJob(sessionsRestore, ask(PHOTO));
+  expect(places()).toEqual(before);
+});
+
+test("a large message that is its session's last shares no transaction with another", async () => {
+  const { path, ask } = rootWith({ sessions: [{ id: 'a', messages: 0 }] });
+  addMessages(
+    path,
+    [201, 200].map((age) => ({ session_id: 'a', role: 'tool', content: 'word '.repeat(1300 * KiB), age })),
+  );
+  const left = new Set<number>();
+  const check = (): unknown => left.add(query(path, 'SELECT count(*) FROM messages')[0]);
+  await afterEachCommit(check, () => runJob(sessionsPrune, ask()));
+  expect([...left].slice(-2)).toEqual([1, 0]);
+});
+
 describe('a message that would hold the lock too long', () => {
   /** The old layout has all tool output in its trigram index. */
   function withOutput() {
@@ -159,6 +197,45 @@ describe('a message that would hold the lock too long', () => {
     expect((await runJob(sessionsRestore, ask({ args: ['old-1'] }))).outcome).toBe('done');
     expect(rows()).toEqual(before);
     expect(integrityProblems(path)).toEqual([]);
+  });
+
+  test.each([
+    ['prune', sessionsPrune, {}],
+    ['slim', sessionsSlim, SLIM],
+  ])('is left out of what the plan of a %s promises', async (_, job, input) => {
+    const { path, ask } = withOutput();
+    const { reply: stopped } = await job.plan(ask(input));
+    await startOwner(path);
+    const { reply: running } = await job.plan(ask(input));
+    const promised = ({ data }): number => data.estimatedBytes + data.laterBytes;
+    expect(promised(running)).toBeLessThan(promised(stopped) / 4);
+    expect(running.data.trashBytes).toBeLessThan(stopped.data.trashBytes / 4);
+    expect(said(running)).toContain('until Hermes is stopped: 1 conversation');
+    expect(said(running)).not.toContain('old-1');
+    expect(said(stopped)).not.toContain('until Hermes is stopped');
+  });
+
+  describeWith(['mount'], 'from a container', () => {
+    test('waits for a holder that cannot be seen and has no gateway, and no longer', async () => {
+      const { root, path, rows, before } = withOutput();
+      const args = ['--pid', '--fork', '--mount-proc', process.execPath, BIN, 'sessions', 'prune', '--yes'];
+      const prune = (): string => spawnSync('unshare', args, { env: envFor(root), encoding: 'utf8' }).stdout;
+      const owner = await startOwner(path);
+      expect(prune()).toContain('Left 1 conversation');
+      expect(rows()).toEqual(before);
+      await owner.stop();
+      prune();
+      expect(rows()).toEqual([]);
+    });
+  });
+
+  test('waits if Hermes starts after the plan', async () => {
+    const { path, ask, rows, before } = withOutput();
+    const [pruning, slimming] = [await sessionsPrune.plan(ask()), await sessionsSlim.plan(ask(SLIM))];
+    await startOwner(path);
+    expect((await sessionsSlim.apply(slimming.plan, ask(SLIM))).data.waitForStop).toBe(1);
+    expect((await sessionsPrune.apply(pruning.plan, ask())).data.waitForStop).toBe(1);
+    expect(rows()).toEqual(before);
   });
 
   test('is put back if Hermes starts when it is half deleted', async () => {

@@ -1,11 +1,12 @@
-import { existsSync, mkdirSync, readdirSync, readFileSync, renameSync, symlinkSync } from 'node:fs';
+import { existsSync, mkdirSync, readdirSync, readFileSync, renameSync, rmSync, symlinkSync } from 'node:fs';
 import { join } from 'node:path';
 import { sessionsPrune } from '../../../commands/sessions/prune.js';
 import { sessionsRestore } from '../../../commands/sessions/restore.js';
 import { sessionsSlim } from '../../../commands/sessions/slim.js';
+import { Copier } from '../../../core/trash/copy.js';
 import { pack } from '../../../core/trash/format.js';
-import { KiB } from '../../../core/units.js';
-import { addMessages, messagesIn, output, rootWith } from '../../support/bulk.js';
+import { KiB, MiB } from '../../../core/units.js';
+import { addMessages, messagesIn, noise, output, rootWith } from '../../support/bulk.js';
 import { until } from '../../support/processes.js';
 import { scratch, writeFiles } from '../../support/root.js';
 import { buildStore, runJob } from '../../support/store.js';
@@ -65,6 +66,47 @@ test('deleting for good takes it too, unless a message written during the job na
     addMessages(path, [{ session_id: 'live', content: pointer('branched.txt'), age: 0 }]);
   await runJob(sessionsPrune, ask({ flags: ['for-good'], progress }));
   expect(left()).toEqual(['branched.txt']);
+});
+
+test('a plan counts what would go, and the copy of all that is named', async () => {
+  const { root, ask } = await spilled({ a: ['own.txt', 'kept.txt'], live: ['kept.txt'] });
+  writeFiles(root, { 'cache/spillover/own.txt': noise(1, MiB), 'cache/spillover/kept.txt': noise(2, MiB) });
+  const { data } = (await sessionsPrune.plan(ask({ flags: ['for-good'] }))).reply;
+  expect(data.estimatedBytes / MiB).toBeCloseTo(1, 1);
+  const { plan, reply } = await sessionsPrune.plan(ask());
+  expect(reply.data.trashBytes / (await sessionsPrune.apply(plan, ask())).data.trash.bytes).toBeCloseTo(1, 1);
+});
+
+test('it comes back with a half deleted conversation, although Hermes removed it while nothing named it', async () => {
+  const { path, ask, folder, left } = await spilled({ a: ['own.txt'] });
+  addMessages(
+    path,
+    Array.from({ length: 20 }, (_, n) => ({ session_id: 'a', content: output(n, 50 * KiB), age: 199 })),
+  );
+  const progress = ({ step }): void => {
+    if (!step.startsWith('Deleting') || JSON.stringify(messagesIn(path)).includes('own.txt')) return;
+    rmSync(join(folder, 'own.txt'));
+    throw new Error('failed');
+  };
+  expect((await runJob(sessionsPrune, ask({ progress }))).data.putBack).toEqual(['a']);
+  expect(readFileSync(join(folder, 'own.txt'), 'utf8')).toBe('own.txt');
+
+  expect((await runJob(sessionsPrune, ask())).data).toMatchObject({ deleted: 1, files: 1, filesFailed: 0 });
+  expect((await runJob(sessionsRestore, ask({ args: ['a'] }))).data.filesRestored).toBe(1);
+  expect(left()).toEqual(['own.txt']);
+});
+
+test('what a prune left when it failed just after a commit goes too, unless it is still named', async () => {
+  const { ask, left } = await spilled({ a: ['own.txt', 'kept.txt'], live: ['kept.txt'] });
+  const { change } = Copier.prototype;
+  Copier.prototype.change = async function (...args) {
+    await change.apply(this, args);
+    throw new Error('failed');
+  };
+  await runJob(sessionsPrune, ask()).finally(() => Object.assign(Copier.prototype, { change }));
+  expect(left()).toEqual(['kept.txt']);
+  await runJob(sessionsRestore, ask({ args: ['a'] }));
+  expect(left()).toEqual(['kept.txt', 'own.txt']);
 });
 
 test('a restore replaces no file that has taken the name', async () => {
