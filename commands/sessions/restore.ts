@@ -51,7 +51,10 @@ export const sessionsRestore: JobCommand<Plan> = {
       const conversations = due.map((each) => visible(each, context));
       const data = { estimatedBytes: 0, neededBytes: bytes, conversations, readOnly };
       if (due.length === 0 && !unfinished) return { reply: { ...nothingDue(found.problems), data } };
-      assertRoom(store, bytes);
+      assertRoom(
+        store,
+        entries.flatMap(({ pieces }) => pieces),
+      );
       const what = [
         'Restore ',
         ...naming(due, context),

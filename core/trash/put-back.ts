@@ -17,6 +17,7 @@ import { join } from 'node:path';
 import { codeOf, isDiskFull, messageOf, Refusal } from '../errors.js';
 import { type LargeMessage, mustWait } from '../sessions/large-messages.js';
 import { type Maintenance, mergeIndexes } from '../sessions/maintenance.js';
+import { hasLegacyIndex } from '../sessions/schema.js';
 import type { Store } from '../sessions/store.js';
 import { placeFor, type TranscriptFolder } from '../sessions/transcripts.js';
 import { LISTED } from '../sqlite/open.js';
@@ -27,7 +28,7 @@ import { syncPath } from '../system/save.js';
 import { formatBytes, MiB, SECOND } from '../units.js';
 import { syncStore } from './copy.js';
 import { addMarks, marksPath, restoringPath, type TrashFile } from './files.js';
-import { damagedFile, type Extent, eachLine, readLines } from './format.js';
+import { damagedFile, type Extent, eachLine, type Piece, readLines } from './format.js';
 import { type Arrival, Inserter, IS_SAVED, SAVED_ID } from './insert.js';
 import type { TrashEntry } from './list.js';
 import { asArray, largeLine, largeMessage, SAVED_LINES, savedValue, tableOf } from './rows.js';
@@ -71,10 +72,17 @@ interface FileChunk {
 /** A row takes more than its weight: pages are part empty, and a new index segment repeats its words. */
 const GROWTH = 1.5;
 
-/** Refuses unless about `bytes` more would fit in the store, and leave room to work. */
-export function assertRoom({ db, path }: Store, bytes: number): void {
+/** Refuses unless some pieces would fit in the store, and leave room to work. */
+export function assertRoom({ db, path, schema }: Store, pieces: Piece[]): void {
+  const bytes = pieces.reduce((sum, piece) => sum + piece.bytes, 0);
+  // A huge message comes back in one transaction, so for a moment it is in the log too. In the old layout, its weight
+  // allows for that already.
+  const rows = hasLegacyIndex(schema) ? [] : pieces.filter(({ files }) => !files);
+  const logBytes = rows.reduce((most, piece) => Math.max(most, piece.bytes), 0);
   const size = sizeOf(db);
-  const neededBytes = Math.max(0, GROWTH * bytes - Math.max(0, slackBytes(size) - size.logBytes)) + LEAST_ROOM_BYTES;
+  const neededBytes =
+    Math.max(0, Math.max(GROWTH * bytes, bytes + logBytes) - Math.max(0, slackBytes(size) - size.logBytes)) +
+    LEAST_ROOM_BYTES;
   const shortBytes = neededBytes - readDisk(path).freeBytes;
   if (shortBytes <= 0) return;
   throw new Refusal(

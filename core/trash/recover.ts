@@ -93,10 +93,7 @@ async function recoverFile(maintenance: Maintenance, file: TrashFile, recovery: 
   if (halves.length > 0) {
     // Their files are nearly always still there.
     const rows = by.half.flatMap(({ pieces }) => pieces.filter(({ files }) => !files));
-    assertRoom(
-      maintenance,
-      rows.reduce((sum, { bytes }) => sum + bytes, 0),
-    );
+    assertRoom(maintenance, rows);
     const { changed, problems, marked } = await putBack(maintenance, file, by.half, { restoring: false });
     if (problems[0]) throw new Error(problems[0]);
     recovery.cutShort.splice(-halves.length);

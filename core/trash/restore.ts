@@ -167,10 +167,11 @@ export async function restore(work: Work, profile: Profile, wanted: Wanted): Pro
     await recover(maintenance, restored);
     const recovered = restored.putBack.length + restored.cutShort.length > 0;
     const found = known ?? (recovered ? findInTrash : findOrRefuse)(work.settings, profile, wanted);
-    const due = describeAll(dueEntries(maintenance, found));
+    const owed = dueEntries(maintenance, found);
+    const due = describeAll(owed);
     assertRoom(
       maintenance,
-      due.reduce((sum, { bytes }) => sum + bytes, 0),
+      owed.flatMap(({ pieces }) => pieces),
     );
 
     const changed: TrashEntry[] = [];

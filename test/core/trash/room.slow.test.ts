@@ -66,6 +66,16 @@ describeWith(['mount'], 'the trash on a short disk', () => {
     });
   });
 
+  test('a restore asks for room to write a huge picture twice, as its transaction does', async () => {
+    const root = mountFilesystem('tmpfs', 128);
+    const path = buildStore(root, { sessions: oldAndNew(1, 0, 3) });
+    addMessages(path, [{ session_id: 'old-0', role: 'tool', content: parts(picture(1, 16 * MiB)) }]);
+    await runJob(sessionsPrune, toTrash(root));
+    fill(root, 30 * MiB);
+    await expect(undo(root)).rejects.toThrow(/no room to bring back/);
+    expect(sessionIds(path)).toEqual([]);
+  });
+
   test('the estimate of a copy of text is within a fifth, and the receipt leaves the copy out of what it freed', async () => {
     const root = mountFilesystem('tmpfs', 64);
     buildStore(root, { sessions: oldAndNew(60, 2) });
