@@ -2,7 +2,13 @@ import type { Resource } from '../core/advisor/warning.js';
 import { type Candidate, type Item, removals, totalBytes, totalItems } from '../core/cleaner.js';
 import type { PrunableHistory } from '../core/cleaners/history.js';
 import type { Leaves } from '../core/cleaners/leaves.js';
-import { hasWork, type KindTotal, type ReclaimPlan, type ReclaimReceipt } from '../core/cleaners/reclaim.js';
+import {
+  hasWork,
+  isOnlyCopy,
+  type KindTotal,
+  type ReclaimPlan,
+  type ReclaimReceipt,
+} from '../core/cleaners/reclaim.js';
 import { listProfiles } from '../core/home/profiles.js';
 import { type OrphanPlan, unseenInstalls } from '../core/installs/orphans.js';
 import { readDisk } from '../core/system/disk.js';
@@ -173,8 +179,6 @@ function gainedRoomForStores({ steps, freeBytes }: Review, freed: number): boole
   const stores = steps.find(({ name }) => name === 'optimize')?.plan.candidates ?? [];
   return freed > freeBytes && stores.some(({ verdict }) => verdict === 'keep');
 }
-
-const isOnlyCopy = (item: Item): boolean => 'onlyCopy' in item && item.onlyCopy === true;
 
 /** A backup that alone holds some conversations is never kept or deleted in silence. */
 function onlyCopyLines({ steps }: Review, context: Context, receipt?: ReclaimReceipt): Line[] {

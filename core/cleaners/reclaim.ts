@@ -1,5 +1,5 @@
 /** One plan over all kinds of leftover. */
-import { type Candidate, type Limits, type Plan, type Receipt, removals, totalItems } from '../cleaner.js';
+import { type Candidate, type Item, type Limits, type Plan, type Receipt, removals, totalItems } from '../cleaner.js';
 import { messageOf, UsageError } from '../errors.js';
 import { lessHeld, measureRemoval } from '../system/freed.js';
 import { isWithin } from '../system/paths.js';
@@ -78,10 +78,12 @@ export async function planReclaim(kinds: Kind[], options: ReclaimOptions, work: 
   return { ...outcome, estimatedBytes: outcome.steps.reduce((sum, step) => sum + step.estimatedBytes, 0) };
 }
 
+export const isOnlyCopy = (item: Item): boolean => 'onlyCopy' in item && item.onlyCopy === true;
+
 export async function outlineKind(kind: Kind, limits: Limits, work: Work): Promise<KindTotal> {
   const { plan, problem } = await tryPlan(kind, kind.outline, { ...limits, listsAll: false }, work);
   // An only copy is in a plan just when its path was named. Even then it is never offered as surplus.
-  const onlyCopies = removals(plan).filter((item) => 'onlyCopy' in item);
+  const onlyCopies = removals(plan).filter(isOnlyCopy);
   const warnings = onlyCopies.map(({ reason }) => `That is ${reason}. With --only ${kind.name}, it goes for good.`);
   const offered = spare(plan, onlyCopies, 'it is an only copy');
   return totalOf(kind, { ...offered, warnings: [...warnings, ...(plan.warnings ?? [])] }, problem);

@@ -26,9 +26,9 @@ export const idleScratch: PlaceRule = async (folder) => {
     if (verdict?.verdict !== 'remove') return verdict;
     const unseen = guard.mayBeInUse();
     if (unseen) return keep(unseen);
-    const { paths, doubt } = folder.once(pinsOf);
+    // Pins that cannot be read keep nothing here, since Hermes's own sweep would take the entry anyway.
+    const { paths } = folder.once(pinsOf);
     if (paths.some((path) => isWithin(found.path, path))) return keep('a subagent that can be resumed has pinned it');
-    if (doubt && !folder.limits.assumeIdle) return keep(doubt);
     const hold = isFolder(found.entry) && (await workIn(found.path, folder));
     return hold ? keep(hold) : verdict;
   };

@@ -34,7 +34,7 @@ const ENVIRONMENT_BYTES = 4 * MiB;
 export function buildSampleRoot(root: string): void {
   write(join(root, 'config.yaml'), '# Comments and other settings stay as they are.\nmodel: example\n');
   buildStore(root);
-  mkdirSync(join(root, 'hermes-agent'));
+  mkdirSync(join(root, 'hermes-agent', '.worktrees'), { recursive: true });
   for (const checkout of ['hermes-agent', 'hermes-agent/.worktrees/fix-login', 'hermes-agent/.worktrees/try-redis'])
     addInstall(root, join(root, checkout));
 }
@@ -57,18 +57,24 @@ function buildStore(root: string): void {
     );
     const addMessage = db.prepare(
       `INSERT INTO messages (session_id, role, content, timestamp)
-       VALUES (:id, 'user', hex(randomblob(${MESSAGE_BYTES / 2})), :at)`,
+       VALUES (:id, 'user', :text, :at)`,
     );
     for (const { id, days } of sessions) {
       const row = { id, at: (Date.now() - days * DAY) / SECOND };
       addSession.run(row);
-      for (let n = 0; n < MESSAGES_A_SESSION; n++) addMessage.run(row);
+      for (let n = 0; n < MESSAGES_A_SESSION; n++) addMessage.run({ ...row, text: toolOutput() });
       write(join(root, 'sessions', `${id}.jsonl`), '{"role": "user", "content": "Hello"}\n');
     }
     db.exec('COMMIT; PRAGMA journal_mode = WAL');
   } finally {
     db.close();
   }
+}
+
+/** It compresses about as well as real history does, so that the size of its copy is believable. */
+function toolOutput(): string {
+  const row = (): string => `GET /orders/${randomBytes(3).toString('hex')} was answered with 200 OK from the cache\n`;
+  return Array.from({ length: MESSAGE_BYTES / row().length }, row).join('');
 }
 
 function addInstall(root: string, checkout: string): void {
