@@ -186,7 +186,7 @@ describeWith(['mount'], 'the low-disk question', () => {
     await serveOn(chat, root, QUIET);
     await chat.next('Turn on auto-prune');
     chat.press('On');
-    await chat.next(/Turn auto-prune on\?.*remove 20 of 25.*trash keeps a copy for 30 days.*Hermes will also prune/s);
+    await chat.next(/Turn auto-prune on\?.*remove 20 of 25.*in the trash for 30 days.*Hermes will also prune/s);
     expect(configOf(root)).not.toContain('auto_prune');
     expect(stored(root)).toBe(25);
     chat.press('Confirm');
