@@ -28,7 +28,7 @@ describeWith(['redis-server'], 'commands across a fleet', () => {
     await lock.stop();
     expect((await chat.next('Pruned 3 sessions')).text).toContain('Host beta');
     expect(sessionCounts(workers)).toEqual([3, 1, 5]);
-    expect(workers.map(({ root }) => jobsAt(root))).toEqual([[], ['sessions prune: done'], []]);
+    expect(workers.map(({ root }) => jobsAt(root))).toEqual([[], ['sessions prune --for-good: done'], []]);
   });
 
   test('without --host, a read is for the gateway’s own host and a change asks which', async () => {
