@@ -7,14 +7,15 @@ import { rulesWatcher, USUAL_TRASH_MS } from '../../core/rules/file.js';
 import type { Rule } from '../../core/rules/rules.js';
 import type { PrunePlan } from '../../core/sessions/prune.js';
 import type { SlimPlan } from '../../core/sessions/slim.js';
-import { count, SECOND } from '../../core/units.js';
+import { count, DAY, SECOND } from '../../core/units.js';
 import { FAILED_HEADING } from '../cleaning.js';
 import { totalsOf } from '../combine.js';
 import type { Context, JobCommand, Proposal } from '../command.js';
 import { parse } from '../input/parse.js';
+import { joinWords } from '../input/words.js';
 import { reclaim } from '../reclaim.js';
 import type { Review } from '../reclaim-reply.js';
-import { failure, gistOf, type Reply } from '../reply.js';
+import { failure, gistOf, type Reply, type Span, command as suggest } from '../reply.js';
 import { sessionsPrune } from '../sessions/prune.js';
 import { sessionsSlim } from '../sessions/slim.js';
 
@@ -51,8 +52,10 @@ export function stepsFor(rules: Rule[], { settings, profile }: Context): Step[] 
     });
 }
 
+const asAge = (ms: number): string => (ms % DAY === 0 ? `${ms / DAY}d` : `${ms / SECOND}s`);
+
 function commandFor(rule: Rule): string[] | undefined {
-  const age = 'ageMs' in rule && rule.ageMs !== undefined ? ['--older-than', `${rule.ageMs / SECOND}s`] : [];
+  const age = 'ageMs' in rule && rule.ageMs !== undefined ? ['--older-than', asAge(rule.ageMs)] : [];
   switch (rule.type) {
     case 'free':
       return ['reclaim', '--only', LEFTOVERS.flatMap(({ name, tier }) => (tier === 1 ? name : [])).join()];
@@ -61,7 +64,7 @@ function commandFor(rule: Rule): string[] | undefined {
     case 'files':
       return ['reclaim', '--only', rule.name, ...age];
     case 'trash':
-      return ['reclaim', '--only', 'trash', '--older-than', `${(rule.ageMs || USUAL_TRASH_MS) / SECOND}s`];
+      return ['reclaim', '--only', 'trash', '--older-than', asAge(rule.ageMs || USUAL_TRASH_MS)];
     case 'slim':
       return ['sessions', 'slim', ...age];
     case 'sessions':
@@ -83,7 +86,7 @@ export async function planStep(step: Step, context: Context): Promise<Step> {
     context.signal.throwIfAborted();
     return { reply: failure(error) };
   });
-  if (plan === undefined) return { ...step, problem: problemIn(reply) };
+  if (plan === undefined) return { ...step, problem: problemIn(reply, step, context) };
   const found = plan as Review | PrunePlan | SlimPlan;
   // A store that is not understood is changed only by a person who has seen the warning. A rule's plan shows none.
   const [concern] = 'concerns' in found ? found.concerns : [];
@@ -111,11 +114,18 @@ export async function applyStep(step: Step, context: Context, holds: () => boole
   });
   const reply = await command.apply(step.plan, own).catch(failure);
   const [bytes, withdrawn] = [Math.max(0, totalsOf([reply]).releasedBytes ?? 0), withdrawal.signal.aborted];
-  return [{ ...step, bytes, withdrawn, problem: withdrawn ? undefined : problemIn(reply) }, reply];
+  return [{ ...step, bytes, withdrawn, problem: withdrawn ? undefined : problemIn(reply, step, context) }, reply];
 }
 
-function problemIn(reply: Reply): string | undefined {
+function problemIn(reply: Reply, { argv, profile }: Step, { settings }: Context): string | undefined {
   if ((reply.outcome ?? 'done') === 'done') return undefined;
+  // A handler suggests a command without the request's filters. Here that would delete far more than the rule does.
+  const where = listProfiles(settings.root).length > 1 ? ['--profile', profile.name] : [];
+  const narrowed = (span: Span): Span =>
+    typeof span === 'object' && 'command' in span && span.command.includes('--for-good')
+      ? suggest(joinWords([...argv, ...where, '--for-good']))
+      : span;
+  const blocks = reply.blocks.map((block) => (Array.isArray(block) ? block.map(narrowed) : block));
   // A receipt begins with what was freed.
-  return gistOf({ blocks: reply.blocks.slice(Math.max(0, reply.blocks.indexOf(FAILED_HEADING))) });
+  return gistOf({ blocks: blocks.slice(Math.max(0, blocks.indexOf(FAILED_HEADING))) });
 }

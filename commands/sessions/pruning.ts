@@ -144,7 +144,7 @@ export async function proposePrune(
     }
   }
   if (conversations.length > 0) {
-    blocks.push(promise(outlook, storeGainBytes, fileBytes), copyLine(copy, context));
+    blocks.push(promise(outlook, storeGainBytes, fileBytes, beside ? copy.bytes : 0), copyLine(copy, context));
     blocks.push(...concernLines(concerns, context));
     if (version > NEWEST_KNOWN_VERSION)
       blocks.push(`Its schema (${version}) is newer than any that this release knows.`);

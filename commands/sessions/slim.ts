@@ -77,8 +77,9 @@ async function propose(found: SlimSurvey, context: Context): Promise<Proposal<Sl
   const { waiting = 0 } = plan;
   leftLines.unshift(...willWaitLines(waiting));
   const returnsBytes = summaries.length === 0 || outlook.route === 'none' ? 0 : gainBytes;
+  const copyCost = plan.trash && copy.besideStore ? plan.copyBytes : 0;
   const data = {
-    estimatedBytes: Math.max(0, returnsBytes - (plan.trash && copy.besideStore ? plan.copyBytes : 0)),
+    estimatedBytes: Math.max(0, returnsBytes - copyCost),
     laterBytes: gainBytes - returnsBytes,
     pictures: found.pictures,
     outputs: found.outputs,
@@ -99,7 +100,7 @@ async function propose(found: SlimSurvey, context: Context): Promise<Proposal<Sl
   const largest = summaries.reduce((a, b) => (b.bytes > a.bytes ? b : a));
   const blocks: Block[] = [
     [...line`Slim ${strong(count(summaries.length, 'conversation'))}`, ...which],
-    promise(outlook, gainBytes),
+    promise(outlook, gainBytes, 0, copyCost),
     `A note replaces ${whatGoes(found)}. What was said stays.`,
     copyLine(plan.trash ? { bytes: plan.copyBytes, pictureBytes: copy.pictureBytes } : undefined, context),
     ...concernLines(plan.concerns, context),

@@ -43,16 +43,19 @@ function whenItReturns(obstacle: Obstacle): Span[] {
   }
 }
 
-/** `storeBytes` come from the database, and `fileBytes` from files, which come back at once unless a snapshot holds them. */
-export function promise(outlook: Outlook, storeBytes: number, fileBytes = 0): Line {
+/**
+ * `storeBytes` come from the database, and `fileBytes` from files, which come back at once unless a snapshot holds them.
+ * `copyBytes` is what the copy in the trash takes of the same disk.
+ */
+export function promise(outlook: Outlook, storeBytes: number, fileBytes = 0, copyBytes = 0): Line {
   if (outlook.route !== 'none') {
     const warning = outlook.replicated
       ? ` ${outlook.route === 'vacuum' ? 'Warning:' : 'It is not rewritten:'} ${LITESTREAM}`
       : '';
-    return line`Frees about ${strong(formatBytes(storeBytes + fileBytes))}.${warning}`;
+    return line`Frees about ${strong(formatBytes(Math.max(0, storeBytes + fileBytes - copyBytes)))}.${warning}`;
   }
   if (outlook.obstacle.kind === 'snapshot') [storeBytes, fileBytes] = [storeBytes + fileBytes, 0];
-  const now = fileBytes > 0 ? `about ${formatBytes(fileBytes)}` : '0';
+  const now = fileBytes > copyBytes ? `about ${formatBytes(fileBytes - copyBytes)}` : '0';
   return [...line`Frees ${strong(now)} now; about ${formatBytes(storeBytes)} `, ...whenItReturns(outlook.obstacle)];
 }
 

@@ -1,6 +1,6 @@
 /** Whatever removes history keeps a copy, unless the user has said otherwise. */
 import { dirname, join } from 'node:path';
-import { MiB } from '../../../core/units.js';
+import { formatBytes, MiB } from '../../../core/units.js';
 import { keeper } from '../../support/cli.js';
 import { fill, mountFilesystem } from '../../support/mount.js';
 import { describeWith } from '../../support/needs.js';
@@ -64,6 +64,17 @@ test.each(['sessions prune', 'sessions slim --older-than 1d'])(
   },
 );
 
+test.each(['sessions prune', 'sessions slim --older-than 1d'])(
+  '"%s" promises less by the size of its copy',
+  async (words) => {
+    const { root, store } = rootWith();
+    execute(store, 'UPDATE messages SET content = hex(randomblob(100000))');
+    const { text, estimatedBytes, trashBytes } = (await run(root, `${words} --json`)).json();
+    expect(trashBytes).toBeGreaterThan(50_000);
+    expect(text).toContain(`Frees about ${formatBytes(estimatedBytes)}.`);
+  },
+);
+
 test('both ways at once is an error, and takes nothing', async () => {
   const { root, isWhole } = rootWith();
   const { code, stderr } = await run(root, 'sessions prune --trash --for-good --yes');
@@ -99,9 +110,10 @@ describeWith(['mount'], 'with no room for the copy', () => {
     },
   );
 
-  test('a rule removes nothing, and says why', async () => {
+  test('a rule removes nothing, and offers to delete for good no more than it would', async () => {
     const { root, isWhole, options } = cramped({ [RULES]: 'sessions: {cron: 7d}\nslim: 1d\n' });
     const { code, stdout } = await run(root, 'rules run --yes', options);
     expect([code, stdout, isWhole()]).toEqual([3, expect.stringContaining('more room'), true]);
+    expect(stdout).toMatch(/sessions prune --source cron --older-than 7d [\w -]*--for-good/);
   });
 });
