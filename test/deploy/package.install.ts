@@ -42,7 +42,7 @@ test(
 
     const files = (await shell('tar -tzf *.tgz', checkout)).trim().replaceAll('package/', '').split('\n');
     const expected =
-      /^(dist\/(core|commands|adapters|gateway)\/.*\.js|deploy\/.*|docs\/.*|node_modules\/fastest-levenshtein\/.*|package\.json|README\.md|LICENSE)$/;
+      /^(dist\/(core|commands|adapters|gateway)\/.*\.js|deploy\/.*|docs\/.*|node_modules\/fastest-levenshtein\/.*|package\.json|README\.md|CHANGELOG\.md|LICENSE)$/;
     expect(files.filter((file) => !expected.test(file))).toEqual([]);
     expect(files).toEqual(expect.arrayContaining(['deploy/.env.example', 'deploy/hermes-keeper@.service']));
     await expectToWork(join(prefix, 'bin/hermes-keeper'));
