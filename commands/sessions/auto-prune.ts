@@ -62,7 +62,7 @@ export const autoPruneJob: JobCommand<AutoPrunePlan> = {
     const { keepsCopy } = await import('./trash.js');
     const { settings, profile } = context;
     const objects = (): string | undefined =>
-      keepsCopy(context) && !plan.trash
+      !plan.trash && keepsCopy(context)
         ? 'The trash was turned on.'
         : objection(readPolicy(settings, profile), plan.retentionDays);
     return pruneReceipt(await prune(context, profile, plan, objects), plan, context);

@@ -112,9 +112,9 @@ async function isWhatItsNameSays(name: string, bytes: number, chunks: AsyncItera
 
 /** Has SQLite walk every table and index. Unlike its integrity check, this needs no tokenizer and can be cancelled. */
 async function hasEveryPage(path: string, signal: AbortSignal): Promise<boolean> {
-  const { connect, pragmaNumber } = await import('../sqlite/open.js');
+  const { openImmutable, pragmaNumber } = await import('../sqlite/open.js');
   // As immutable, so that no `-shm` or `-wal` is made beside it.
-  const db = connect(`file:${encodeURIComponent(path)}?immutable=1`, 'read');
+  const db = openImmutable(path);
   try {
     let unseen = pragmaNumber(db, 'page_count');
     for (const type of db.prepare<[], string>('SELECT pagetype FROM dbstat').pluck().iterate()) {

@@ -3,10 +3,10 @@ import { readPolicy } from '../home/policy.js';
 import { hasColumn, readSchema, sessionColumn } from '../sessions/schema.js';
 import { readStore } from '../sessions/store.js';
 import { inChunks } from '../sqlite/chunks.js';
-import { connect, type Db } from '../sqlite/open.js';
+import { type Db, openImmutable } from '../sqlite/open.js';
 import { yieldIfDue } from '../system/tree.js';
 import type { TrashFile } from '../trash/files.js';
-import { eachLine, readLines } from '../trash/format.js';
+import { eachLine, lineReader } from '../trash/format.js';
 import { readEntries, trashFiles } from '../trash/list.js';
 import { tableOf } from '../trash/rows.js';
 import { count, DAY, formatDate, SECOND } from '../units.js';
@@ -42,8 +42,7 @@ export async function onlyIn(copy: string, others: string[], { work, profile }: 
 }
 
 export async function readCopy<T>(path: string, read: (db: Db) => Promise<T>): Promise<T> {
-  // As immutable, so that no `-shm` or `-wal` is made beside it.
-  const db = connect(`file:${encodeURIComponent(path)}?immutable=1`, 'read');
+  const db = openImmutable(path);
   try {
     return await read(db);
   } finally {
@@ -85,10 +84,10 @@ async function lackingIn(db: Db, sessions: Session[], signal: AbortSignal): Prom
 async function lackingInTrash(file: TrashFile, sessions: Session[], signal: AbortSignal): Promise<Session[]> {
   const times = new Map(sessions.map(({ id }): [string, number[]] => [id, []]));
   const { entries } = readEntries(file, ({ ids, files }) => !files && ids.some((id) => times.has(id)));
-  let part: { offset: number; lines?: Buffer } | undefined;
+  const read = lineReader(file.path);
   for (const { place, lines: range } of entries.flatMap(({ pieces, marked }) => (marked ? [] : pieces))) {
-    if (part?.offset !== place.offset) part = { offset: place.offset, lines: readLines(file.path, place) };
-    for (const line of part.lines ? eachLine(part.lines, range) : []) {
+    const lines = read(place);
+    for (const line of lines ? eachLine(lines, range) : []) {
       const row = tableOf(line) === 'messages' ? JSON.parse(line.toString()).row : undefined;
       times.get(row?.session_id)?.push(row.timestamp);
     }

@@ -66,7 +66,7 @@ export function openForReading(path: string): Db {
     // A full XFS or a read-only folder has no place for a log. With none there, no process has the database open
     // and the file is all there is.
     if (codeOf(error) === 'SQLITE_CANTOPEN' && !existsSync(`${path}-wal`)) {
-      return connect(`file:${encodeURIComponent(path)}?immutable=1`, 'read');
+      return openImmutable(path);
     }
     const hotJournal = codeOf(error) === 'SQLITE_READONLY_ROLLBACK';
     if (!hotJournal && !isDiskFull(error)) throw error;
@@ -76,6 +76,11 @@ export function openForReading(path: string): Db {
     db.pragma('query_only = ON');
     return db;
   }
+}
+
+/** Reads a file that nothing writes to. It takes no lock, and makes no `-shm` or `-wal` beside it. */
+export function openImmutable(path: string): Db {
+  return connect(`file:${encodeURIComponent(path)}?immutable=1`, 'read');
 }
 
 export function pathOf(db: Db): string {

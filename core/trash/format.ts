@@ -146,6 +146,15 @@ export function readLines(path: string, { offset, length }: Extent): Buffer | un
   }
 }
 
+/** Remembers the last part, because the conversations in it are read one after another. */
+export function lineReader(path: string): (place: Extent) => Buffer | undefined {
+  let last: { offset: number; lines: Buffer | undefined } | undefined;
+  return (place) => {
+    if (last?.offset !== place.offset) last = { offset: place.offset, lines: readLines(path, place) };
+    return last.lines;
+  };
+}
+
 export function* eachLine(lines: Buffer, [start, end]: Range): Generator<Buffer> {
   for (let at = start; at < end; ) {
     const stop = lines.indexOf(10, at);

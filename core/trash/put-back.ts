@@ -28,7 +28,7 @@ import { syncPath } from '../system/save.js';
 import { formatBytes, MiB, SECOND } from '../units.js';
 import { syncStore } from './copy.js';
 import { addMarks, marksPath, restoringPath, type TrashFile } from './files.js';
-import { damagedFile, type Extent, eachLine, type Piece, readLines } from './format.js';
+import { damagedFile, type Extent, eachLine, lineReader, type Piece } from './format.js';
 import { type Arrival, Inserter, IS_SAVED, SAVED_ID } from './insert.js';
 import type { TrashEntry } from './list.js';
 import { asArray, largeLine, largeMessage, SAVED_LINES, savedValue, tableOf } from './rows.js';
@@ -95,22 +95,13 @@ export function hasMessages({ db }: Store, ids: string[]): boolean {
   return db.prepare(sql).get(JSON.stringify(ids)) !== undefined;
 }
 
-/** Remembers the last part, because the conversations in it are read one after another. */
-function lineReader(file: TrashFile): (place: Extent) => Buffer | undefined {
-  let last: { offset: number; lines: Buffer | undefined } | undefined;
-  return (place) => {
-    if (last?.offset !== place.offset) last = { offset: place.offset, lines: readLines(file.path, place) };
-    return last.lines;
-  };
-}
-
 export async function putBack(
   maintenance: Maintenance,
   file: TrashFile,
   entries: TrashEntry[],
   { restoring, onlyBegun, next = () => true }: Manner,
 ): Promise<PutBack> {
-  const read = lineReader(file);
+  const read = lineReader(file.path);
   const examine = examiner(maintenance, read);
   const inserter = new Inserter(maintenance, restoring);
   const [arrivals, damaged, waiting]: [Arrival[], TrashEntry[], TrashEntry[]] = [[], [], []];
@@ -289,7 +280,7 @@ function examiner(
 
 /** The size of each transcript file that an entry has all of, by its name. */
 export function savedFiles({ file, pieces }: TrashEntry): Map<string, number> {
-  const [read, sizes] = [lineReader(file), new Map<string, number>()];
+  const [read, sizes] = [lineReader(file.path), new Map<string, number>()];
   for (const piece of pieces.filter(({ files }) => files)) {
     const lines = read(piece.place);
     if (!lines) return new Map();
