@@ -1,7 +1,7 @@
 /** The words that `pm gc`, `reclaim` and `worktree prune` share for their plans and receipts. */
 import { basename } from 'node:path';
 import { type Item, type Receipt, totalBytes, totalItems } from '../core/cleaner.js';
-import type { Install } from '../core/installs/orphans.js';
+import type { Install } from '../core/cleaners/installs/orphans.js';
 import { readDisk } from '../core/system/disk.js';
 import { count, formatBytes } from '../core/units.js';
 import type { Context } from './command.js';

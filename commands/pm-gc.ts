@@ -1,6 +1,6 @@
 import { type Item, removals, totalBytes } from '../core/cleaner.js';
+import { applyOrphans, type OrphanPlan, planOrphans, unseenInstalls } from '../core/cleaners/installs/orphans.js';
 import { UsageError } from '../core/errors.js';
-import { applyOrphans, type OrphanPlan, planOrphans, unseenInstalls } from '../core/installs/orphans.js';
 import { lessHeld } from '../core/system/freed.js';
 import { refuseIfReadOnly } from '../core/system/remove.js';
 import { count, formatBytes, parseDuration } from '../core/units.js';

@@ -5,11 +5,11 @@ import { probe } from './command.js';
 export const estimateProbe = probe('estimate', async (context) => {
   const { retentionDays, retentionProblem } = readPolicy(context.settings, context.profile);
   if (retentionDays === undefined) throw new Refusal(retentionProblem);
-  return (await import('../core/sessions/estimate.js')).estimatePrune(context, context.profile, retentionDays);
+  return (await import('../core/history/prune/estimate.js')).estimatePrune(context, context.profile, retentionDays);
 });
 
 export const hermesPrunerProbe = probe('hermes-pruner', async (context) =>
-  (await import('../core/sessions/hermes-pruner.js')).readHermesPruner(context, context.profile),
+  (await import('../core/history/store/hermes-pruner.js')).readHermesPruner(context, context.profile),
 );
 
 export const warningProbe = probe('warning', async (context) =>

@@ -1,6 +1,7 @@
 import type { Resource } from '../core/advisor/warning.js';
 import { type Candidate, type Item, removals, totalBytes, totalItems } from '../core/cleaner.js';
 import type { PrunableHistory } from '../core/cleaners/history.js';
+import { type OrphanPlan, unseenInstalls } from '../core/cleaners/installs/orphans.js';
 import type { Leaves } from '../core/cleaners/leaves.js';
 import {
   hasWork,
@@ -10,7 +11,6 @@ import {
   type ReclaimReceipt,
 } from '../core/cleaners/reclaim.js';
 import { listProfiles } from '../core/home/profiles.js';
-import { type OrphanPlan, unseenInstalls } from '../core/installs/orphans.js';
 import { readDisk } from '../core/system/disk.js';
 import { count, formatBytes, MiB } from '../core/units.js';
 import type { LowerLimit } from '../core/usage/lower-limits.js';

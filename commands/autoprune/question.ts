@@ -1,9 +1,9 @@
 /** The words of the low-disk question, the same on every surface. */
 import { lowZoneBytes } from '../../core/advisor/low-disk.js';
 import { messageOf } from '../../core/errors.js';
+import type { Estimate } from '../../core/history/prune/estimate.js';
 import { readPolicy } from '../../core/home/policy.js';
 import type { Profile } from '../../core/home/profiles.js';
-import type { Estimate } from '../../core/sessions/estimate.js';
 import type { Disk } from '../../core/system/disk.js';
 import { count, formatBytes } from '../../core/units.js';
 import type { RootSettings } from '../../core/work.js';

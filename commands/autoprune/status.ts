@@ -1,12 +1,12 @@
 import { existsSync } from 'node:fs';
 import { isLow } from '../../core/advisor/low-disk.js';
 import { isShort } from '../../core/advisor/warning.js';
+import type { HermesPruner } from '../../core/history/store/hermes-pruner.js';
 import { hermesEnv } from '../../core/home/dotenv.js';
 import { type Policy, readPolicy } from '../../core/home/policy.js';
 import { type Profile, storePath } from '../../core/home/profiles.js';
 import { reserveBytes } from '../../core/home/reserve.js';
 import { sessionAges } from '../../core/rules/rules.js';
-import type { HermesPruner } from '../../core/sessions/hermes-pruner.js';
 import { readDisk } from '../../core/system/disk.js';
 import { count, DAY, formatBytes, formatDuration, formatTime, MINUTE, SECOND } from '../../core/units.js';
 import type { RootSettings } from '../../core/work.js';

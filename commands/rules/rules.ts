@@ -1,7 +1,7 @@
 /** `rules`, `rules set`, `rules remove` and `rules run`. */
 import { isDiskFull, Refusal, UsageError } from '../../core/errors.js';
 import { listProfiles } from '../../core/home/profiles.js';
-import { readTrashRule, saveRule, splitRule, USUAL_TRASH_MS } from '../../core/rules/file.js';
+import { readTrashRule, saveRule, splitRule, USUAL_TRASH_MS } from '../../core/home/rules-file.js';
 import { isNearFloor, parseRule, RULE_NAMES, type Rule, readRules, ruleOf } from '../../core/rules/rules.js';
 import { readDisk } from '../../core/system/disk.js';
 import { DAY, formatBytes, formatDate, formatDuration } from '../../core/units.js';

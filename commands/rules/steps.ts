@@ -2,11 +2,11 @@
 
 import { LEFTOVERS } from '../../core/cleaners/leftovers.js';
 import { hasWork } from '../../core/cleaners/reclaim.js';
+import type { PrunePlan } from '../../core/history/prune/prune.js';
+import type { SlimPlan } from '../../core/history/slim/slim.js';
 import { listProfiles, type Profile } from '../../core/home/profiles.js';
-import { rulesWatcher, USUAL_TRASH_MS } from '../../core/rules/file.js';
+import { rulesWatcher, USUAL_TRASH_MS } from '../../core/home/rules-file.js';
 import type { Rule } from '../../core/rules/rules.js';
-import type { PrunePlan } from '../../core/sessions/prune.js';
-import type { SlimPlan } from '../../core/sessions/slim.js';
 import { count, DAY, SECOND } from '../../core/units.js';
 import { FAILED_HEADING } from '../cleaning.js';
 import { totalsOf } from '../combine.js';

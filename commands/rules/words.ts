@@ -4,7 +4,7 @@ import { logLimit } from '../../core/cleaners/logs.js';
 import { hasWork } from '../../core/cleaners/reclaim.js';
 import { readPolicy } from '../../core/home/policy.js';
 import { listProfiles } from '../../core/home/profiles.js';
-import { readTrashRule } from '../../core/rules/file.js';
+import { readTrashRule } from '../../core/home/rules-file.js';
 import { parseRule, type Rule, readRules } from '../../core/rules/rules.js';
 import { count, DAY, formatBytes, formatDuration, HOUR, MiB } from '../../core/units.js';
 import type { RootSettings } from '../../core/work.js';

@@ -1,5 +1,5 @@
 import { UsageError } from '../../core/errors.js';
-import type { ArchivePlan, Mark, MarkPlan } from '../../core/sessions/archive.js';
+import type { ArchivePlan, Mark, MarkPlan } from '../../core/history/marks.js';
 import { count } from '../../core/units.js';
 import type { Context, JobCommand, Proposal } from '../command.js';
 import { type Block, code, command, line, type Reply, type Span, strong } from '../reply.js';
@@ -18,7 +18,7 @@ export const sessionsArchive: JobCommand<ArchivePlan> = {
   confirms: () => true,
 
   async plan(context: Context): Promise<Proposal<ArchivePlan>> {
-    const { planArchive } = await import('../../core/sessions/archive.js');
+    const { planArchive } = await import('../../core/history/marks.js');
     const { noStore } = await import('./words.js');
     const filters = parseFilters(context, context.now());
     if (Object.keys(filters).length === 0) throw new UsageError('Say which to archive, such as --older-than 30d.');
@@ -40,7 +40,7 @@ export const sessionsArchive: JobCommand<ArchivePlan> = {
   },
 
   async apply(plan: ArchivePlan, context: Context): Promise<Reply> {
-    const { archive } = await import('../../core/sessions/archive.js');
+    const { archive } = await import('../../core/history/marks.js');
     const archived = await archive(context, context.profile, plan);
     const left = plan.conversations.length - archived;
     const cancelled = left > 0 && context.signal.aborted;
@@ -76,7 +76,7 @@ function markCommand(mark: Mark, summary: string, words: { done: string; already
     confirms: () => false,
 
     async plan(context: Context): Promise<Proposal<MarkPlan>> {
-      const { planMark } = await import('../../core/sessions/archive.js');
+      const { planMark } = await import('../../core/history/marks.js');
       const { noStore } = await import('./words.js');
       const plan = await planMark(context.profile, mark, context.args);
       if (!plan) return { reply: { ...noStore(context.profile), outcome: 'failed' } };
@@ -90,7 +90,7 @@ function markCommand(mark: Mark, summary: string, words: { done: string; already
     },
 
     async apply(plan: MarkPlan, context: Context): Promise<Reply> {
-      const { applyMark } = await import('../../core/sessions/archive.js');
+      const { applyMark } = await import('../../core/history/marks.js');
       const ids = await applyMark(context, context.profile, mark, idsOf(plan.changing));
       const done = plan.changing.filter(({ id }) => ids.includes(id));
       const gone = plan.changing.filter(({ id }) => !ids.includes(id));

@@ -1,5 +1,5 @@
+import type { PrunePlan } from '../../core/history/prune/prune.js';
 import type { Policy } from '../../core/home/policy.js';
-import type { PrunePlan } from '../../core/sessions/prune.js';
 import { MiB } from '../../core/units.js';
 import type { Context, JobCommand, Proposal } from '../command.js';
 import { code, command, line, type Reply } from '../reply.js';
@@ -30,8 +30,8 @@ export const autoPruneJob: JobCommand<AutoPrunePlan> = {
 
   async plan(context: Context): Promise<Proposal<AutoPrunePlan>> {
     const { readPolicy } = await import('../../core/home/policy.js');
-    const { autoSelection } = await import('../../core/sessions/rule.js');
-    const { readStore } = await import('../../core/sessions/store.js');
+    const { autoSelection } = await import('../../core/history/store/rule.js');
+    const { readStore } = await import('../../core/history/store/store.js');
     const { proposePrune } = await import('./pruning.js');
     const { keepsCopy } = await import('./trash.js');
     const { noStore } = await import('./words.js');
@@ -57,7 +57,7 @@ export const autoPruneJob: JobCommand<AutoPrunePlan> = {
 
   async apply(plan: AutoPrunePlan, context: Context): Promise<Reply> {
     const { readPolicy } = await import('../../core/home/policy.js');
-    const { prune } = await import('../../core/sessions/prune.js');
+    const { prune } = await import('../../core/history/prune/prune.js');
     const { pruneReceipt } = await import('./pruning.js');
     const { keepsCopy } = await import('./trash.js');
     const { settings, profile } = context;

@@ -1,5 +1,5 @@
 import { UsageError } from '../../core/errors.js';
-import type { Filters } from '../../core/sessions/filters.js';
+import type { Filters } from '../../core/history/store/filters.js';
 import { DAY, formatDate, formatTime, parseMoment } from '../../core/units.js';
 import type { Input, Option } from '../command.js';
 import { code, type Span } from '../reply.js';

@@ -1,8 +1,8 @@
 import { resolve } from 'node:path';
 import { codeOf, UsageError } from '../../core/errors.js';
-import type { Exported } from '../../core/sessions/export.js';
-import type { Listed, ListRequest, Search } from '../../core/sessions/list.js';
-import type { Hold } from '../../core/sessions/rule.js';
+import type { Exported } from '../../core/history/search/export.js';
+import type { Listed, ListRequest, Search } from '../../core/history/search/list.js';
+import type { Hold } from '../../core/history/store/rule.js';
 import { count, DAY, formatBytes, formatDate } from '../../core/units.js';
 import type { Context, ReadCommand } from '../command.js';
 import { joinWords } from '../input/words.js';
@@ -75,8 +75,8 @@ export const sessionsList: ReadCommand = {
   async run(context: Context): Promise<Reply> {
     const [search, { order, limit }] = [parseSearch(context), parseOrder(context)];
     if (context.flags.includes('trash')) return listTheTrash(search, { order, limit }, context);
-    const { listConversations } = await import('../../core/sessions/list.js');
-    const { retentionOf } = await import('../../core/sessions/rule.js');
+    const { listConversations } = await import('../../core/history/search/list.js');
+    const { retentionOf } = await import('../../core/history/store/rule.js');
     const { noStore } = await import('./words.js');
     const { halfDoneLines } = await import('./trash.js');
     const { filters } = search;
@@ -120,7 +120,7 @@ async function listTheTrash(
   ];
   const other = given.find((name) => !TRASH_FILTERS.includes(name));
   if (other) throw new UsageError(`--${other} does not work with --trash. These do: --${TRASH_FILTERS.join(', --')}.`);
-  const { searchTrash } = await import('../../core/sessions/list.js');
+  const { searchTrash } = await import('../../core/history/search/list.js');
   const found = searchTrash(context.settings, context.profile, { ...search, order, limit });
   const { conversations, total, totalBytes, problems } = found;
   const data = { ...found, conversations: conversations.map((each) => visible(each, context)) };
@@ -160,7 +160,7 @@ export const sessionsExport: ReadCommand = {
   terminalOnly: true,
 
   async run(context: Context): Promise<Reply> {
-    const { exportSessions } = await import('../../core/sessions/export.js');
+    const { exportSessions } = await import('../../core/history/search/export.js');
     const { noStore } = await import('./words.js');
     const { halfDoneLines } = await import('./trash.js');
     const search = parseSearch(context);

@@ -1,4 +1,4 @@
-import type { Summary } from '../../core/sessions/conversations.js';
+import type { Summary } from '../../core/history/store/conversations.js';
 import { formatBytes, formatDate } from '../../core/units.js';
 import type { Argument, Context } from '../command.js';
 import { code, line, type Span } from '../reply.js';

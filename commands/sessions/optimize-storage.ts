@@ -18,7 +18,7 @@ export const sessionsOptimizeStorage: JobCommand<Plan> = {
   confirms: () => true,
 
   async plan(context: Context): Promise<Proposal<Plan>> {
-    const { findHermes, planConversion } = await import('../../core/sessions/convert.js');
+    const { findHermes, planConversion } = await import('../../core/history/space/convert.js');
     const { noStore } = await import('./words.js');
     const found = await planConversion(context, context.profile);
     if (!found) return { reply: noStore(context.profile) };
@@ -49,7 +49,7 @@ export const sessionsOptimizeStorage: JobCommand<Plan> = {
   },
 
   async apply({ vacuum }: Plan, context: Context): Promise<Reply> {
-    const { findHermes, planConversion, runConversion } = await import('../../core/sessions/convert.js');
+    const { findHermes, planConversion, runConversion } = await import('../../core/history/space/convert.js');
     const { measureRemoval } = await import('../../core/system/freed.js');
     const { profile, settings } = context;
     const [bin, now] = [findHermes(settings.hermesBin), await planConversion(context, profile)];
@@ -73,6 +73,6 @@ export const sessionsOptimizeStorage: JobCommand<Plan> = {
 };
 
 async function byHand({ profile }: Context, vacuum: boolean): Promise<string> {
-  const { hermesArguments } = await import('../../core/sessions/convert.js');
+  const { hermesArguments } = await import('../../core/history/space/convert.js');
   return ['hermes', ...hermesArguments(profile, vacuum)].join(' ');
 }

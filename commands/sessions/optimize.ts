@@ -1,7 +1,7 @@
 import { Refusal } from '../../core/errors.js';
-import { optimizeStores, planStores, type StorePlan } from '../../core/sessions/cleaner.js';
-import type { SpaceReceipt } from '../../core/sessions/optimize.js';
-import type { Obstacle } from '../../core/sessions/outlook.js';
+import { optimizeStores, planStores, type StorePlan } from '../../core/history/space/cleaner.js';
+import type { SpaceReceipt } from '../../core/history/space/optimize.js';
+import type { Obstacle } from '../../core/history/space/outlook.js';
 import { formatBytes } from '../../core/units.js';
 import type { Context, JobCommand, Proposal } from '../command.js';
 import { line, type Reply, strong } from '../reply.js';

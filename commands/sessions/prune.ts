@@ -1,5 +1,5 @@
 import { Refusal } from '../../core/errors.js';
-import type { PrunePlan } from '../../core/sessions/prune.js';
+import type { PrunePlan } from '../../core/history/prune/prune.js';
 import { count, DAY } from '../../core/units.js';
 import type { Context, JobCommand, Proposal } from '../command.js';
 import { COPY_OPTIONS } from '../input/options.js';
@@ -22,7 +22,7 @@ export const sessionsPrune: JobCommand<PrunePlan> = {
 
   async plan(context: Context): Promise<Proposal<PrunePlan>> {
     const { readPolicy } = await import('../../core/home/policy.js');
-    const { readStore } = await import('../../core/sessions/store.js');
+    const { readStore } = await import('../../core/history/store/store.js');
     const { proposePrune } = await import('./pruning.js');
     const { keepsCopy } = await import('./trash.js');
     const { noStore } = await import('./words.js');
@@ -50,7 +50,7 @@ export const sessionsPrune: JobCommand<PrunePlan> = {
   },
 
   async apply(plan: PrunePlan, context: Context): Promise<Reply> {
-    const { prune } = await import('../../core/sessions/prune.js');
+    const { prune } = await import('../../core/history/prune/prune.js');
     const { pruneReceipt } = await import('./pruning.js');
     const { keepsCopy } = await import('./trash.js');
     const chosen = { ...plan, trash: keepsCopy(context, plan) };

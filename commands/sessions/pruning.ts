@@ -1,17 +1,18 @@
 /** The plan and the receipt that `sessions prune` and auto-prune share. */
+
+import type { PrunePlan, Removals } from '../../core/history/prune/prune.js';
+import { type Survey, survey } from '../../core/history/prune/survey.js';
+import type { SpaceReceipt } from '../../core/history/space/optimize.js';
+import { assertAffordable, mayReleaseInPlace, type Outlook } from '../../core/history/space/outlook.js';
+import { type Conversation, pruneHold, type Summary, summarize } from '../../core/history/store/conversations.js';
+import type { Selection } from '../../core/history/store/rule.js';
+import { NEWEST_KNOWN_VERSION } from '../../core/history/store/schema.js';
+import { loadTokenizer, type Store } from '../../core/history/store/store.js';
+import { findTranscripts, hasFiles, measureSpills, transcriptBytes } from '../../core/history/store/transcripts.js';
+import { copyBytesOf } from '../../core/history/trash/copy.js';
+import { estimateCopy, shortfall, trashIsBeside } from '../../core/history/trash/estimate.js';
+import { hasUnfinished } from '../../core/history/trash/files.js';
 import { reserveBytes } from '../../core/home/reserve.js';
-import { type Conversation, pruneHold, type Summary, summarize } from '../../core/sessions/conversations.js';
-import type { SpaceReceipt } from '../../core/sessions/optimize.js';
-import { assertAffordable, mayReleaseInPlace, type Outlook } from '../../core/sessions/outlook.js';
-import type { PrunePlan, Removals } from '../../core/sessions/prune.js';
-import type { Selection } from '../../core/sessions/rule.js';
-import { NEWEST_KNOWN_VERSION } from '../../core/sessions/schema.js';
-import { loadTokenizer, type Store } from '../../core/sessions/store.js';
-import { type Survey, survey } from '../../core/sessions/survey.js';
-import { findTranscripts, hasFiles, measureSpills, transcriptBytes } from '../../core/sessions/transcripts.js';
-import { copyBytesOf } from '../../core/trash/copy.js';
-import { estimateCopy, shortfall, trashIsBeside } from '../../core/trash/estimate.js';
-import { hasUnfinished } from '../../core/trash/files.js';
 import { count, DAY, formatBytes, MiB } from '../../core/units.js';
 import type { Context, Proposal } from '../command.js';
 import { type Block, code, command, type Line, line, type Reply, strong } from '../reply.js';

@@ -1,10 +1,10 @@
 import { removals } from '../../core/cleaner.js';
 import { UsageError } from '../../core/errors.js';
+import { isFrom } from '../../core/history/store/conversations.js';
+import { hasUnfinished, JOB_ID } from '../../core/history/trash/files.js';
+import type { Trashed } from '../../core/history/trash/list.js';
+import type { Restored, Wanted } from '../../core/history/trash/restore.js';
 import type { Policy } from '../../core/home/policy.js';
-import { isFrom } from '../../core/sessions/conversations.js';
-import { hasUnfinished, JOB_ID } from '../../core/trash/files.js';
-import type { Trashed } from '../../core/trash/list.js';
-import type { Restored, Wanted } from '../../core/trash/restore.js';
 import { count, formatBytes } from '../../core/units.js';
 import type { Context, JobCommand, Proposal } from '../command.js';
 import { type Block, code, command, type Line, line, type Reply, type Span, strong } from '../reply.js';
@@ -27,11 +27,11 @@ export const sessionsRestore: JobCommand<Plan> = {
   confirms: () => false,
 
   async plan(context: Context): Promise<Proposal<Plan>> {
-    const { hermesRule } = await import('../../core/sessions/hermes-pruner.js');
-    const { assertUnderstood, readStore } = await import('../../core/sessions/store.js');
-    const { assertRoom } = await import('../../core/trash/put-back.js');
+    const { hermesRule } = await import('../../core/history/store/hermes-pruner.js');
+    const { assertUnderstood, readStore } = await import('../../core/history/store/store.js');
+    const { assertRoom } = await import('../../core/history/trash/put-back.js');
     const { describeAll, dueEntries, findInTrash, findOrRefuse, readOnlyAmong, resolveIds } = await import(
-      '../../core/trash/restore.js'
+      '../../core/history/trash/restore.js'
     );
     const { noStore } = await import('./words.js');
 
@@ -70,7 +70,7 @@ export const sessionsRestore: JobCommand<Plan> = {
   },
 
   async apply({ wanted, ignoresPins }: Plan, context: Context): Promise<Reply> {
-    const { restore } = await import('../../core/trash/restore.js');
+    const { restore } = await import('../../core/history/trash/restore.js');
     const { recoveryLines, waitLines } = await import('./trash.js');
     const restored = await restore(context, context.profile, wanted);
     const { conversations, stopped, retitled, absent, readOnly, putBack, cutShort, filesRenamed } = restored;
@@ -181,7 +181,7 @@ export const trashUpkeepJob: JobCommand<true> = {
   needsNoRoom: true,
 
   async plan(context: Context): Promise<Proposal<true>> {
-    const { planExpiry } = await import('../../core/trash/cleaner.js');
+    const { planExpiry } = await import('../../core/history/trash/cleaner.js');
     const expiry = expires(context) ? await planExpiry(context) : NO_PLAN;
     const due = removals(expiry).length > 0 || hasUnfinished(context.settings, context.profile);
     const blocks = [due ? 'Tidy the trash.' : NOTHING_EXPIRED];
@@ -189,8 +189,8 @@ export const trashUpkeepJob: JobCommand<true> = {
   },
 
   async apply(_plan: true, context: Context): Promise<Reply> {
-    const { planExpiry, trashCleaner } = await import('../../core/trash/cleaner.js');
-    const { recoverStore } = await import('../../core/trash/recover.js');
+    const { planExpiry, trashCleaner } = await import('../../core/history/trash/cleaner.js');
+    const { recoverStore } = await import('../../core/history/trash/recover.js');
     const { recoveryLines } = await import('./trash.js');
     const {
       done,

@@ -1,5 +1,5 @@
 import { UsageError } from '../../core/errors.js';
-import type { SlimPlan, SlimSurvey } from '../../core/sessions/slim.js';
+import type { SlimPlan, SlimSurvey } from '../../core/history/slim/slim.js';
 import { count, formatDate } from '../../core/units.js';
 import type { Context, JobCommand, Proposal } from '../command.js';
 import { COPY_OPTIONS } from '../input/options.js';
@@ -27,7 +27,7 @@ export const sessionsSlim: JobCommand<SlimPlan> = {
     if (cutoff === undefined) throw new UsageError('Say how old a message must be, such as --older-than 30d.');
     assertWindow(filters);
     const { readPolicy } = await import('../../core/home/policy.js');
-    const { planSlim } = await import('../../core/sessions/slim.js');
+    const { planSlim } = await import('../../core/history/slim/slim.js');
     const { keepsCopy } = await import('./trash.js');
     const { noStore } = await import('./words.js');
 
@@ -38,7 +38,7 @@ export const sessionsSlim: JobCommand<SlimPlan> = {
   },
 
   async apply(plan: SlimPlan, context: Context): Promise<Reply> {
-    const { slim } = await import('../../core/sessions/slim.js');
+    const { slim } = await import('../../core/history/slim/slim.js');
     const { forGoodParts, keepsCopy, recoveryLines, undoParts, waitLines } = await import('./trash.js');
     const { spaceLines } = await import('./words.js');
     const receipt = await slim(context, context.profile, { ...plan, trash: keepsCopy(context, plan) });

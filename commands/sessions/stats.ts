@@ -1,5 +1,5 @@
+import type { Remedy, Stats } from '../../core/history/stats.js';
 import { sessionAges } from '../../core/rules/rules.js';
-import type { Remedy, Stats } from '../../core/sessions/stats.js';
 import type { Size } from '../../core/sqlite/size.js';
 import { count, formatBytes, formatDuration, MiB } from '../../core/units.js';
 import type { Context, ReadCommand } from '../command.js';
@@ -21,7 +21,7 @@ export const sessionsStats: ReadCommand = {
   kind: 'read',
 
   async run(context: Context): Promise<Reply> {
-    const { readStats } = await import('../../core/sessions/stats.js');
+    const { readStats } = await import('../../core/history/stats.js');
     const { keptLines, noStore, sizeLine, sourceTable } = await import('./words.js');
     const stats = await readStats(context, context.profile);
     if (!stats) return noStore(context.profile);

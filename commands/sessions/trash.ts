@@ -1,10 +1,10 @@
 /** Whether a command fills the trash, and what it has to say about that. */
 import { Refusal, UsageError } from '../../core/errors.js';
-import { readTrashRule } from '../../core/rules/file.js';
-import type { Outlook } from '../../core/sessions/outlook.js';
-import type { Copy } from '../../core/trash/copy.js';
-import { halfDone } from '../../core/trash/list.js';
-import type { Recovery } from '../../core/trash/recover.js';
+import type { Outlook } from '../../core/history/space/outlook.js';
+import type { Copy } from '../../core/history/trash/copy.js';
+import { halfDone } from '../../core/history/trash/list.js';
+import type { Recovery } from '../../core/history/trash/recover.js';
+import { readTrashRule } from '../../core/home/rules-file.js';
 import { count, formatBytes } from '../../core/units.js';
 import type { RootSettings } from '../../core/work.js';
 import type { Choice, Context, Input } from '../command.js';

@@ -1,9 +1,9 @@
 import { totalBytes } from '../../core/cleaner.js';
+import type { Survey, Tally } from '../../core/history/prune/survey.js';
+import type { SpaceReceipt } from '../../core/history/space/optimize.js';
+import type { Obstacle, Outlook } from '../../core/history/space/outlook.js';
+import type { Hold } from '../../core/history/store/rule.js';
 import { type Profile, storePath } from '../../core/home/profiles.js';
-import type { SpaceReceipt } from '../../core/sessions/optimize.js';
-import type { Obstacle, Outlook } from '../../core/sessions/outlook.js';
-import type { Hold } from '../../core/sessions/rule.js';
-import type { Survey, Tally } from '../../core/sessions/survey.js';
 import { type Size, slackBytes } from '../../core/sqlite/size.js';
 import { count, formatBytes, MiB } from '../../core/units.js';
 import { percentFull } from '../disk/words.js';

@@ -1,11 +1,11 @@
 /** Tier 3: what pruning would free. `reclaim` only points to it. */
 import { removals, totalBytes } from '../cleaner.js';
 import { messageOf } from '../errors.js';
+import { estimatePrune } from '../history/prune/estimate.js';
+import { keepsOtherChats } from '../history/store/rule.js';
+import { hasStore } from '../history/store/store.js';
 import { readPolicy } from '../home/policy.js';
 import { listProfiles, type Profile, storePath } from '../home/profiles.js';
-import { estimatePrune } from '../sessions/estimate.js';
-import { keepsOtherChats } from '../sessions/rule.js';
-import { hasStore } from '../sessions/store.js';
 import { SECOND } from '../units.js';
 import type { Work } from '../work.js';
 import type { KindPlan } from './reclaim.js';

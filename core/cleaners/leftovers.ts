@@ -69,7 +69,7 @@ export const LEFTOVERS: Kind[] = [
     tier: 1,
     rule: 'its checkout was deleted',
     paths: ['installs/*'],
-    load: async () => (await import('../installs/orphans.js')).orphansCleaner,
+    load: async () => (await import('./installs/orphans.js')).orphansCleaner,
   }),
   own({
     name: 'generations',
@@ -77,7 +77,7 @@ export const LEFTOVERS: Kind[] = [
     tier: 1,
     rule: 'not selected or leased; an environment also over 24 hours old',
     paths: ['installs/*/{environments,pm-runtime/generations}/*'],
-    load: async () => (await import('../installs/generations.js')).generationsCleaner,
+    load: async () => (await import('./installs/generations.js')).generationsCleaner,
   }),
   own({
     name: 'downloads',
@@ -85,7 +85,7 @@ export const LEFTOVERS: Kind[] = [
     tier: 1,
     rule: 'over 6 hours old',
     paths: ['cache/partials/*.{part,ranges}'],
-    load: async () => (await import('../installs/partials.js')).partialsCleaner,
+    load: async () => (await import('./installs/partials.js')).partialsCleaner,
   }),
   leaves({
     name: 'packs',
@@ -257,7 +257,7 @@ export const LEFTOVERS: Kind[] = [
     onlyByName: true,
     rule: 'always; those chats can then not be restored',
     paths: ['keeper/trash'],
-    load: async () => (await import('../trash/cleaner.js')).trashCleaner,
+    load: async () => (await import('../history/trash/cleaner.js')).trashCleaner,
   }),
   own({
     name: 'worktrees',
@@ -274,7 +274,7 @@ export const LEFTOVERS: Kind[] = [
     tier: 1,
     rule: 'always; no chat is deleted',
     paths: ['state.db'],
-    load: async () => (await import('../sessions/cleaner.js')).optimizeCleaner,
+    load: async () => (await import('../history/space/cleaner.js')).optimizeCleaner,
   }),
 ];
 

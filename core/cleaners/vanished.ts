@@ -1,14 +1,15 @@
 /** Which conversations a copy of the store holds that are nowhere else. Updates and repairs have lost them before. */
+
+import { hasColumn, readSchema, sessionColumn } from '../history/store/schema.js';
+import { readStore } from '../history/store/store.js';
+import type { TrashFile } from '../history/trash/files.js';
+import { eachLine, lineReader } from '../history/trash/format.js';
+import { readEntries, trashFiles } from '../history/trash/list.js';
+import { tableOf } from '../history/trash/rows.js';
 import { readPolicy } from '../home/policy.js';
-import { hasColumn, readSchema, sessionColumn } from '../sessions/schema.js';
-import { readStore } from '../sessions/store.js';
 import { inChunks } from '../sqlite/chunks.js';
 import { type Db, openImmutable } from '../sqlite/open.js';
 import { yieldIfDue } from '../system/tree.js';
-import type { TrashFile } from '../trash/files.js';
-import { eachLine, lineReader } from '../trash/format.js';
-import { readEntries, trashFiles } from '../trash/list.js';
-import { tableOf } from '../trash/rows.js';
 import { count, DAY, formatDate, SECOND } from '../units.js';
 import type { Folder } from './places.js';
 

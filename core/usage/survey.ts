@@ -5,8 +5,8 @@ import { type History, remember, type Sample, type Snapshot } from '../advisor/h
 import { isShort, type Resource, scarcest } from '../advisor/warning.js';
 import { totalBytes } from '../cleaner.js';
 import { LEFTOVERS } from '../cleaners/leftovers.js';
+import { trashFolder } from '../history/trash/files.js';
 import { type Disk, readDisk } from '../system/disk.js';
-import { trashFolder } from '../trash/files.js';
 import { DAY, HOUR, SECOND } from '../units.js';
 import type { Work } from '../work.js';
 import type { Advice } from './advice.js';

@@ -1,7 +1,7 @@
 import { dirname, join } from 'node:path';
 import { type Item, type Receipt, removals, totalBytes } from '../cleaner.js';
+import { applyOrphans, planOrphans } from '../cleaners/installs/orphans.js';
 import { messageOf } from '../errors.js';
-import { applyOrphans, planOrphans } from '../installs/orphans.js';
 import { measureRelease } from '../system/freed.js';
 import { shellWord } from '../system/paths.js';
 import type { Work } from '../work.js';

@@ -1,9 +1,9 @@
 /** A subagent that was cut off can be resumed in its worktrees. Until then, Hermes pins them in its profile's store. */
 import { realpathSync } from 'node:fs';
 import { attempt } from '../errors.js';
+import { hasStore, openStore } from '../history/store/store.js';
 import { listProfiles, type Profile, unreadableProfiles } from '../home/profiles.js';
 import { localPath } from '../home/root.js';
-import { hasStore, openStore } from '../sessions/store.js';
 import { isWithin } from '../system/paths.js';
 import { SECOND } from '../units.js';
 import type { Work } from '../work.js';

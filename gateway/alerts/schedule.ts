@@ -11,9 +11,9 @@ import { code, command, gistOf, line, type Reply, strong } from '../../commands/
 import { rulesIn } from '../../commands/rules/rules.js';
 import { trashUpkeepJob } from '../../commands/sessions/restore.js';
 import { messageOf } from '../../core/errors.js';
+import { hasUnfinished, trashFolder } from '../../core/history/trash/files.js';
 import { readPolicy } from '../../core/home/policy.js';
 import { listProfiles, type Profile, storePath } from '../../core/home/profiles.js';
-import { hasUnfinished, trashFolder } from '../../core/trash/files.js';
 import { DAY, HOUR, MINUTE } from '../../core/units.js';
 import { type LocalHost, NOBODY } from '../host.js';
 import type { Result } from '../jobs/spawn.js';

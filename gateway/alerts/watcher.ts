@@ -12,7 +12,7 @@ import { logsOver } from '../../core/cleaners/logs.js';
 import { messageOf } from '../../core/errors.js';
 import { listProfiles, type Profile } from '../../core/home/profiles.js';
 import { buildReserve } from '../../core/home/reserve.js';
-import { keepRoomForRules } from '../../core/rules/file.js';
+import { keepRoomForRules } from '../../core/home/rules-file.js';
 import { floorBytes, type Rules, readRules, ruleOf } from '../../core/rules/rules.js';
 import { type Disk, readDisk } from '../../core/system/disk.js';
 import { sharesFilesystem } from '../../core/system/mounts.js';

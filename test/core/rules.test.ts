@@ -1,6 +1,6 @@
 import { readFileSync } from 'node:fs';
 import fc from 'fast-check';
-import { readTrashRule, rulesPath, saveRule } from '../../core/rules/file.js';
+import { readTrashRule, rulesPath, saveRule } from '../../core/home/rules-file.js';
 import { readRules } from '../../core/rules/rules.js';
 import { DAY, MiB } from '../../core/units.js';
 import { scratch, writeFiles } from '../support/root.js';

@@ -9,7 +9,7 @@ import { messageOf, Refusal, UsageError } from '../../../core/errors.js';
 import { SETTINGS_FILE } from '../../../core/home/dotenv.js';
 import { asUser, blockedPath } from '../../../core/home/owner.js';
 import { expandPath, findHome } from '../../../core/home/root.js';
-import { saveRule } from '../../../core/rules/file.js';
+import { saveRule } from '../../../core/home/rules-file.js';
 import { missingRecommended, readRules } from '../../../core/rules/rules.js';
 import { shellWord } from '../../../core/system/paths.js';
 import { readSecret, variableOf } from '../../settings.js';

@@ -2,8 +2,8 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { rulesRun, rulesSet } from '../../../commands/rules/rules.js';
-import { saveRule } from '../../../core/rules/file.js';
-import { listTrash } from '../../../core/trash/list.js';
+import { listTrash } from '../../../core/history/trash/list.js';
+import { saveRule } from '../../../core/home/rules-file.js';
 import { contextAt, scratch, settingsAt, writeFiles } from '../../support/root.js';
 import { buildStore, oldAndNew, query, runJob, sessionIds } from '../../support/store.js';
 

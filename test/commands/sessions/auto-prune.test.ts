@@ -1,6 +1,6 @@
 import { readFileSync } from 'node:fs';
 import { autoPruneJob } from '../../../commands/sessions/auto-prune.js';
-import { estimatePrune } from '../../../core/sessions/estimate.js';
+import { estimatePrune } from '../../../core/history/prune/estimate.js';
 import { DAY } from '../../../core/units.js';
 import { holdLock } from '../../support/processes.js';
 import { contextAt, scratch, writeFiles } from '../../support/root.js';

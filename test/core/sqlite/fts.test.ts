@@ -1,8 +1,8 @@
 import { sessionsPrune } from '../../../commands/sessions/prune.js';
 import { sessionsSlim } from '../../../commands/sessions/slim.js';
-import { keepingIndex } from '../../../core/sessions/index-writes.js';
-import { deferringMerges } from '../../../core/sessions/interim-merge.js';
-import { readSchema } from '../../../core/sessions/schema.js';
+import { keepingIndex } from '../../../core/history/space/index-writes.js';
+import { deferringMerges } from '../../../core/history/space/interim-merge.js';
+import { readSchema } from '../../../core/history/store/schema.js';
 import { levelsOf, withSetting } from '../../../core/sqlite/fts.js';
 import { indexMerger } from '../../../core/sqlite/merge.js';
 import { Writer } from '../../../core/sqlite/writer.js';

@@ -1,0 +1,28 @@
+/** The `free` rule: the free space that the user wants kept. The store's jobs go by it, so it needs no other rule. */
+
+import { attempt } from '../errors.js';
+import { readEntries } from '../home/rules-file.js';
+import type { Disk } from '../system/disk.js';
+import { HOUR, parseSize } from '../units.js';
+import { forecast } from './forecast.js';
+import type { Sample } from './history.js';
+
+/** Undefined if the value is neither a share nor a size. */
+export function parseFloor(value: string): { share: number; bytes: number } | undefined {
+  const percent = /^(\d+(?:\.\d+)?) ?%$/.exec(value)?.[1];
+  const [share, bytes] = percent ? [Number(percent) / 100, 0] : [0, /\d$/.test(value) ? 0 : parseSize(value, 'free')];
+  return share < 1 && share + bytes > 0 ? { share, bytes } : undefined;
+}
+
+/** The floor that `rules.yaml` sets for a disk, or 0. */
+export function readFloorBytes(root: string, { totalBytes }: Disk): number {
+  const floor = attempt(() => parseFloor(readEntries(root).find(({ name }) => name === 'free')?.value ?? ''));
+  return floor ? floor.bytes + floor.share * totalBytes : 0;
+}
+
+/** Whether the disk is under a floor, or will be within the hour. */
+export function reachesFloor(floorBytes: number, disk: Disk, samples: Sample[], now: number): boolean {
+  if (floorBytes === 0) return false;
+  const { bytesFullInMs = Number.POSITIVE_INFINITY } = forecast(samples, now);
+  return disk.freeBytes <= floorBytes || bytesFullInMs * (1 - floorBytes / disk.freeBytes) < HOUR;
+}

@@ -1,0 +1,215 @@
+import type { Profile } from '../home/profiles.js';
+import { readRules, ruleOf } from '../rules/rules.js';
+import { inChunks, sumOver } from '../sqlite/chunks.js';
+import { findHolders, nameHolders } from '../sqlite/holders.js';
+import { slackBytes } from '../sqlite/size.js';
+import { DAY, MiB } from '../units.js';
+import type { Work } from '../work.js';
+import { copyCostsRoom, copySizer } from './prune/estimate.js';
+import { type Survey, survey } from './prune/survey.js';
+import { firstOf, ORDERS } from './search/list.js';
+import { reachAt, readBulk } from './slim/bulk.js';
+import { copySampler } from './slim/slim.js';
+import { conversionOf } from './space/convert.js';
+import { deletedTextBytes } from './space/deleted-text.js';
+import { readConversations } from './store/chains.js';
+import { LARGE_BYTES } from './store/content.js';
+import { pruneHold, type Summary, summarize } from './store/conversations.js';
+import { trimmableBytes } from './store/results.js';
+import { autoSelection, keepsOtherChats, pruneRule, retentionOf } from './store/rule.js';
+import { hasColumn, hasLegacyIndex } from './store/schema.js';
+import { readStore, type Store } from './store/store.js';
+import { measureIndexes, sessionWeight } from './store/weights.js';
+
+/** A way to shrink the store, and about how much it would free. */
+export interface Remedy {
+  kind: 'optimize' | 'optimize-storage' | 'update-hermes' | 'prune' | 'prune-open' | 'slim';
+  bytes: number;
+  /** The age for `slim`. A prune is only ever advised at the user's own retention. */
+  days?: number;
+}
+
+/** What the messages and the other tables hold, in bytes as stored. */
+export interface Holdings {
+  /** Large messages with a picture or another attachment. */
+  pictureBytes: number;
+  toolBytes: number;
+  /** Messages that Hermes keeps, but no longer gives to the model. They overlap the two above. */
+  compactedBytes: number;
+  /** Every table but the messages and their search indexes, largest first, each with its own indexes. */
+  tables: { name: string; bytes: number }[];
+}
+
+export interface Stats {
+  /** What auto-prune would do, whether or not it is on. */
+  survey: Survey;
+  retentionDays: number;
+  /** If set, `retentionDays` is only Hermes's default. */
+  retentionProblem?: string;
+  /** `freeBytes` counts only the free pages that still take disk. */
+  parts: { historyBytes: number; indexBytes: number; freeBytes: number };
+  contents: Holdings;
+  largest: Summary[];
+  /** Absent if nothing would really help. */
+  advice?: Remedy;
+  neverEnded: number;
+  legacyIndex: boolean;
+  version: number;
+  concerns: string[];
+  /** The visible processes that are in the middle of a transaction, if any. */
+  pinnedBy: string;
+}
+
+const LARGEST = 10;
+const SLIM_AGES_DAYS = [90, 30, 14, 7];
+/** Less than this, in bytes or as a share of the store, is not worth advising. */
+const WORTHWHILE = { bytes: MiB, share: 0.05 };
+/** With all that the largest index layout adds to it, this much bulk is still not worthwhile. */
+const LEAST_BULK_BYTES = WORTHWHILE.bytes / 8;
+
+/** Undefined if there is no store. */
+export function readStats(work: Work, profile: Profile): Promise<Stats | undefined> {
+  const retention = retentionOf(work.settings, profile);
+  const mayPrune = !retention.problem && !keepsOtherChats(work.settings, profile);
+  return readStore(profile, async (store) => {
+    const { db, schema } = store;
+    const largest = firstOf(LARGEST, ORDERS.size);
+    const found = await survey(store, autoSelection(work.settings, retention.days, work.now()), work, {
+      summaries: false,
+      visit: (conversation) => largest.add(summarize(conversation)),
+    });
+    const { size, bytesPerWeight } = found;
+    const indexBytes = (await measureIndexes(store, work.signal)).bytes;
+    const freeBytes = Math.min(size.freeBytes, Math.max(0, slackBytes(size) - size.logBytes));
+    const contents = await readContents(store, work.signal);
+    const remedies = await weighRemedies(store, work, found, contents, mayPrune ? retention.days : undefined);
+    return {
+      survey: found,
+      retentionDays: retention.days,
+      retentionProblem: retention.problem,
+      parts: { historyBytes: Math.max(0, size.usedBytes - indexBytes), indexBytes, freeBytes },
+      contents,
+      largest: largest.sorted().map((each) => ({ ...each, bytes: Math.round(each.bytes * bytesPerWeight) })),
+      advice: bestRemedy(remedies, size.diskBytes),
+      neverEnded: await sumOver(db, 'sessions', 'ended_at IS NULL', work.signal),
+      legacyIndex: hasLegacyIndex(schema),
+      version: schema.version,
+      concerns: schema.concerns,
+      pinnedBy: nameHolders(findHolders(store.path).filter(({ busy }) => busy)),
+    };
+  });
+}
+
+/** Of remedies in order of least loss, the first that frees at least half as much as any. */
+function bestRemedy(remedies: Remedy[], storeBytes: number): Remedy | undefined {
+  const most = Math.max(...remedies.map(({ bytes }) => bytes));
+  const enough = Math.max(WORTHWHILE.bytes, WORTHWHILE.share * storeBytes, most / 2);
+  return remedies.find(({ bytes }) => bytes >= enough);
+}
+
+/** What a removal of history takes from the store, and what its copy in the trash takes from the same disk. */
+interface Gain {
+  weight: number;
+  copyBytes: number;
+}
+
+/** In order of least loss. What is past the user's retention counts as less of a loss than what is within it. */
+async function weighRemedies(
+  store: Store,
+  work: Work,
+  found: Survey,
+  contents: Holdings,
+  retentionDays?: number,
+): Promise<Remedy[]> {
+  const remedies: Remedy[] = [{ kind: 'optimize', bytes: slackBytes(found.size) + deletedTextBytes(store) }];
+  const { needed, hermesTooOld, gainBytes } = await conversionOf(store, work);
+  if (needed && !hermesTooOld) remedies.push({ kind: 'optimize-storage', bytes: gainBytes });
+  const inBytes = ({ weight, copyBytes }: Gain): number => Math.round(weight * found.bytesPerWeight - copyBytes);
+  if (retentionDays !== undefined) {
+    const cutoff = work.now() - retentionDays * DAY;
+    // Each of these reads every session again, so it is left out where the survey shows that it has nothing.
+    if (found.going.sessions > 0)
+      remedies.push({ kind: 'prune', bytes: inBytes(await prunable(store, work, cutoff, false)) });
+    if (found.kept.open) {
+      remedies.push({ kind: 'prune-open', bytes: inBytes(await prunable(store, work, cutoff, true)) });
+    }
+  }
+  // A shorter age than the user's own rule would go against it.
+  const slimRuleMs = ruleOf(readRules(work.settings.root), 'slim')?.ageMs ?? 0;
+  const hasBulk = contents.pictureBytes + contents.toolBytes > LEAST_BULK_BYTES;
+  for (const { days, ...gain } of hasBulk ? await slimmable(store, work) : []) {
+    if (days * DAY >= slimRuleMs) remedies.push({ kind: 'slim', days, bytes: inBytes(gain) });
+  }
+  // It loses nothing, but cannot be done from here, so it comes last.
+  if (needed && hermesTooOld && !bestRemedy(remedies, found.size.diskBytes)) {
+    remedies.push({ kind: 'update-hermes', bytes: gainBytes });
+  }
+  return remedies;
+}
+
+/** What a typed `sessions prune` would take, which is less than auto-prune's survey: it leaves archived ones. */
+async function prunable(store: Store, work: Work, cutoff: number, includeOpen: boolean): Promise<Gain> {
+  const selection = { filters: { 'older-than': cutoff }, sourceCutoffs: {}, includeArchived: false, includeOpen };
+  const rule = pruneRule(store, selection);
+  const copy = copySizer(store, work);
+  let weight = 0;
+  await readConversations(
+    store,
+    rule,
+    work,
+    (conversation) => {
+      copy.add(conversation);
+      if (!pruneHold(conversation)) weight += summarize(conversation).bytes;
+    },
+    `iif(${rule.sql} IS NULL, ${sessionWeight(store.schema)} + ${trimmableBytes(store.schema)}, 0)`,
+  );
+  return { weight, copyBytes: await copy.bytes() };
+}
+
+async function slimmable(store: Store, work: Work): Promise<(Gain & { days: number })[]> {
+  const now = work.now();
+  const ages = SLIM_AGES_DAYS.map((days) => ({ days, weight: 0, copy: copySampler(store) }));
+  const reach = reachAt(store, now - Math.min(...SLIM_AGES_DAYS) * DAY);
+  await readBulk(store, work, { search: { filters: {}, ids: [] }, reach }, ({ hold }, bulk) => {
+    if (hold) return;
+    for (const bulky of bulk) {
+      for (const age of ages.filter(({ days }) => bulky.writtenAt < now - days * DAY)) {
+        age.weight += bulky.weight;
+        age.copy.add(bulky);
+      }
+    }
+  });
+  const costsRoom = copyCostsRoom(work, store);
+  return ages.map(({ days, weight, copy }) => ({ days, weight, copyBytes: costsRoom ? copy.estimate() : 0 }));
+}
+
+async function readContents({ db, schema }: Store, signal: AbortSignal): Promise<Holdings> {
+  const inactive = hasColumn(schema, 'messages', 'active') ? 'active IS 0' : 'FALSE';
+  const sums = db
+    .prepare<object, [number, number, number]>(
+      `SELECT
+         total(CASE WHEN role = 'tool' OR octet_length(content) <= ${LARGE_BYTES} THEN 0
+                    WHEN substr(CAST(content AS BLOB), 1, 1) = x'00' THEN octet_length(content) END),
+         total(iif(role = 'tool', octet_length(content), 0)),
+         total(iif(${inactive}, octet_length(content), 0))
+       FROM messages WHERE rowid BETWEEN :first AND :last`,
+    )
+    .raw();
+  const contents: Holdings = { pictureBytes: 0, toolBytes: 0, compactedBytes: 0, tables: [] };
+  await inChunks(db, 'messages', signal, (range) => {
+    const [pictures, tools, compacted] = sums.get(range) as [number, number, number];
+    contents.pictureBytes += pictures;
+    contents.toolBytes += tools;
+    contents.compactedBytes += compacted;
+  });
+
+  const treesOf = db.prepare<[string], string>('SELECT name FROM sqlite_schema WHERE tbl_name = ? AND rootpage > 0');
+  const bytesOf = db.prepare<[string], number>('SELECT pgsize FROM dbstat WHERE name = ? AND aggregate = TRUE');
+  for (const name of schema.tables.keys()) {
+    if (/^(messages$|messages_fts|fts_v22_trash)/.test(name)) continue;
+    const trees = treesOf.pluck().all(name);
+    contents.tables.push({ name, bytes: trees.reduce((sum, tree) => sum + (bytesOf.pluck().get(tree) ?? 0), 0) });
+  }
+  contents.tables.sort((a, b) => b.bytes - a.bytes);
+  return contents;
+}

@@ -1,0 +1,96 @@
+import type { Profile } from '../../home/profiles.js';
+import { inChunks, sumOver } from '../../sqlite/chunks.js';
+import { DAY, SECOND } from '../../units.js';
+import type { Work } from '../../work.js';
+import { readConversations, UNWEIGHED } from './chains.js';
+import { PLAUSIBLE } from './filters.js';
+import { autoSelection, pruneRule, retentionOf } from './rule.js';
+import { hasColumn, type Schema } from './schema.js';
+import { assertUnderstood, readStore, type Store } from './store.js';
+
+/** What Hermes's own pruner, which `sessions.auto_prune` turns on, would do to a store. Plain JSON. */
+export interface HermesPruner {
+  /** Its rule takes what ours keeps, today or once such a session is old enough. */
+  takesMore: boolean;
+  /** It deletes the old first part of a conversation that is still in use. */
+  cutsChains: boolean;
+  /** A pin does not stop it. Also true of a Hermes that has no pins. */
+  ignoresPins: boolean;
+  /** It goes by when a session began, so it deletes a long one that ended yesterday. */
+  agesByStart: boolean;
+  /** How many sessions are pinned now. */
+  pinned: number;
+  /** How many sessions it would delete today that ours keeps. */
+  extraSessions: number;
+  /** When it last ran, in milliseconds. Absent if it never has. */
+  lastPrunedAt?: number;
+}
+
+/**
+ * Hermes's rule by schema. Up to 22 (release 0.19.0): ended, and begun before the cutoff. At 26: ended, and no message
+ * since the cutoff. Later, with the runtime ledger: our rule. Any other schema counts as the older, which takes more.
+ */
+export function hermesRule(
+  schema: Schema,
+): Pick<HermesPruner, 'takesMore' | 'cutsChains' | 'ignoresPins' | 'agesByStart'> {
+  const careful =
+    schema.version > 26 && schema.tables.has('session_admissions') && hasColumn(schema, 'sessions', 'pinned');
+  const agesByStart = !careful && (schema.version < 26 || !hasColumn(schema, 'sessions', 'last_activity_at'));
+  return { takesMore: !careful, cutsChains: !careful, ignoresPins: !careful, agesByStart };
+}
+
+/** It only reads. Undefined if there is no store. */
+export function readHermesPruner(work: Work, profile: Profile): Promise<HermesPruner | undefined> {
+  return readStore(profile, async (store) => {
+    assertUnderstood(store);
+    const { db, schema } = store;
+    const rule = hermesRule(schema);
+    const hasPins = hasColumn(schema, 'sessions', 'pinned');
+    return {
+      ...rule,
+      pinned: hasPins ? await sumOver(db, 'sessions', 'pinned IS TRUE', work.signal) : 0,
+      extraSessions: rule.takesMore ? await countExtra(store, work, rule.agesByStart) : 0,
+      lastPrunedAt: lastPrunedAt(store),
+    };
+  });
+}
+
+async function countExtra(store: Store, work: Work, agesByStart: boolean): Promise<number> {
+  const days = retentionOf(work.settings, store.profile).days;
+  const newestMessage = '(SELECT max(timestamp) FROM messages WHERE session_id = s.id)';
+  const old = store.db
+    .prepare<object, string>(
+      `SELECT id FROM sessions AS s
+       WHERE rowid BETWEEN :first AND :last AND ended_at IS NOT NULL
+         AND coalesce(${agesByStart ? 'NULL' : newestMessage}, started_at) < :cutoff`,
+    )
+    .pluck();
+  const cutoff = (work.now() - days * DAY) / SECOND;
+  const taken = new Set<string>();
+  await inChunks(store.db, 'sessions', work.signal, (range) => {
+    for (const id of old.all({ ...range, cutoff })) taken.add(id);
+  });
+
+  let extra = 0;
+  await readConversations(
+    store,
+    pruneRule(store, autoSelection(work.settings, days, work.now())),
+    work,
+    ({ hold, sessions }) => {
+      if (hold) extra += sessions.filter(({ id }) => taken.has(id)).length;
+    },
+    UNWEIGHED,
+  );
+  return extra;
+}
+
+function lastPrunedAt({ db, schema }: Store): number | undefined {
+  if (!schema.tables.has('state_meta')) return undefined;
+  const seconds = db
+    .prepare<[], number>(
+      `SELECT CAST(value AS REAL) AS seconds FROM state_meta WHERE key = 'last_auto_prune' AND seconds ${PLAUSIBLE}`,
+    )
+    .pluck()
+    .get();
+  return seconds ? Math.round(seconds * SECOND) : undefined;
+}

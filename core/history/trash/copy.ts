@@ -1,0 +1,342 @@
+/** Writes a job's trash file. No row changes until its copy is on the disk. */
+
+import { isUtf8 } from 'node:buffer';
+import { createHash, randomBytes } from 'node:crypto';
+import {
+  closeSync,
+  constants,
+  existsSync,
+  fdatasyncSync,
+  fsyncSync,
+  ftruncateSync,
+  mkdirSync,
+  openSync,
+  readSync,
+  renameSync,
+  unlinkSync,
+  writeFileSync,
+} from 'node:fs';
+import { dirname } from 'node:path';
+import { gzipSync } from 'node:zlib';
+import { codeOf, isDiskFull, Refusal } from '../../errors.js';
+import { pragmaNumber } from '../../sqlite/open.js';
+import { readDisk } from '../../system/disk.js';
+import { freeCopiesOf } from '../../system/garbage.js';
+import { sharesFilesystem } from '../../system/mounts.js';
+import { syncPath } from '../../system/save.js';
+import { KiB, MiB } from '../../units.js';
+import type { Maintenance } from '../space/maintenance.js';
+import { type Conversation, idsOf } from '../store/conversations.js';
+import { filesOf, type TranscriptFile, type Transcripts } from '../store/transcripts.js';
+import { type CopyKind, finishedPath, folderFor, JOB_ID, newFile, type TrashFile } from './files.js';
+import { type Piece, pack } from './format.js';
+import { emptyPiece, type Part, partReader, policyAdder, type Share } from './rows.js';
+
+/** A copy never takes the last of a disk, which the delete that follows needs for its log. */
+export const SPARE_BYTES = 2 * MiB;
+const FILE_CHUNK_BYTES = 512 * KiB;
+const SAMPLE_BYTES = 32 * KiB;
+const FILE_PART_BYTES = 2 * MiB;
+/** A file's change time comes from a coarser clock than ours. */
+const CLOCK_STEP_MS = 20;
+
+export class NoRoomForCopy extends Refusal {}
+
+/** What a job has put in the trash. */
+export interface Copy {
+  job: string;
+  bytes: number;
+  /** How much of that is on the store's own filesystem. */
+  besideStoreBytes: number;
+}
+
+/** Makes every commit so far survive a power cut. SQLite itself syncs its log only at a checkpoint. */
+export function syncStore({ writer }: Maintenance): void {
+  syncPath(`${writer.path}-wal`);
+  if (writer.db.open) fsyncSync(writer.fd);
+  syncPath(dirname(writer.path));
+}
+
+/** A folder, or the nearest one above it that exists. */
+export function nearestFolder(folder: string): string {
+  return existsSync(folder) ? folder : nearestFolder(dirname(folder));
+}
+
+/** What is remembered of the rows that were copied, and the store's `data_version` at that moment. */
+interface Copied {
+  version: number;
+  digest: string;
+  bytes: number;
+}
+
+interface OpenFile {
+  file: TrashFile;
+  fd: number;
+  besideStore: boolean;
+}
+
+export class Copier {
+  private readonly job: string;
+  private readonly read: (shares: Share[]) => Part;
+  private readonly addPolicies?: (part: Part) => Part;
+  private open?: OpenFile;
+  private length = 0;
+  private total = { bytes: 0, besideStoreBytes: 0 };
+  /** How many pieces each conversation has so far, while more are to come. */
+  private counts = new Map<string, number>();
+  /** When each file of the latest conversations was copied, by its name. */
+  private copiedAt = new Map<string, number>();
+
+  /** With `transcripts`, a conversation's files are copied too. */
+  constructor(
+    private readonly maintenance: Maintenance,
+    private readonly kind: CopyKind,
+    private readonly transcripts?: Transcripts,
+  ) {
+    const given = 'jobId' in maintenance.work ? String(maintenance.work.jobId) : '';
+    this.job = JOB_ID.test(given) ? given : randomBytes(4).toString('hex');
+    this.read = partReader(maintenance);
+    if (kind === 'prune') this.addPolicies = policyAdder(maintenance);
+  }
+
+  /**
+   * Copies and syncs some rows, which is slow and so is done without the write lock. Then it takes the lock and runs
+   * `write`. If the rows have changed in between, or `write` gives false, the copy is taken back and it gives false.
+   */
+  async change(shares: Share[], write: () => unknown): Promise<boolean> {
+    const { db, writer } = this.maintenance;
+    if (this.counts.size === 0) this.copiedAt.clear();
+    const [start, counts, copiedAt] = [this.length, new Map(this.counts), new Map(this.copiedAt)];
+    const takeBack = (): void => {
+      this.cut(start);
+      [this.counts, this.copiedAt] = [counts, copiedAt];
+    };
+    let copied: Copied;
+    try {
+      copied = this.copy(shares);
+    } catch (error) {
+      takeBack();
+      throw error;
+    }
+    freeCopiesOf(copied.bytes);
+    const same = (): boolean => {
+      if (pragmaNumber(db, 'data_version') === copied.version) return true;
+      const digest = digestOf(this.read(shares));
+      freeCopiesOf(copied.bytes);
+      return digest === copied.digest;
+    };
+    try {
+      const written = await writer.transaction(() => same() && write() !== false);
+      if (!written) takeBack();
+      return written;
+    } catch (error) {
+      // After any other error, it is not certain that nothing was committed.
+      if (codeOf(error) === 'SQLITE_FULL') takeBack();
+      throw error;
+    }
+  }
+
+  /** What this job's copies take now on the store's own filesystem. */
+  get besideStoreBytes(): number {
+    return this.total.besideStoreBytes + (this.open?.besideStore ? this.length : 0);
+  }
+
+  /** What is free for more copies. */
+  get roomBytes(): number {
+    const { work, profile } = this.maintenance;
+    return readDisk(nearestFolder(folderFor(work.settings, profile, this.kind))).freeBytes - SPARE_BYTES;
+  }
+
+  /** Whether this file was copied, as it is now, with the conversations of the last `change`. */
+  holds({ name, stat }: TranscriptFile): boolean {
+    return stat.ctimeMs < (this.copiedAt.get(name) ?? 0) - CLOCK_STEP_MS;
+  }
+
+  /** Lists conversations without their rows, so that after a kill their transcript files can still be found. */
+  listOnly(conversations: Conversation[]): void {
+    const start = this.length;
+    try {
+      this.append({ pieces: conversations.map((each) => ({ ...emptyPiece(each), last: true })), lines: Buffer.of() });
+      this.sync();
+    } catch {
+      // Files left behind are a smaller harm than a prune that a full disk stops.
+      this.cut(start);
+    }
+  }
+
+  /** Forgets all that it has copied. */
+  clear(): void {
+    if (this.length === 0) return;
+    syncStore(this.maintenance);
+    this.cut(0);
+  }
+
+  /** Ends the file, and leaves it to `recover`. A later `change` starts another. */
+  abandon(): void {
+    if (!this.open) return;
+    const { file, fd } = this.open;
+    closeSync(fd);
+    if (this.kind !== 'undo')
+      this.total = { bytes: this.total.bytes + this.length, besideStoreBytes: this.besideStoreBytes };
+    if (this.length === 0) unlinkSync(file.path);
+    [this.open, this.length] = [undefined, 0];
+    this.counts.clear();
+  }
+
+  /** Ends the file when no conversation is half done. Undefined if the job has put nothing in the trash. */
+  finish(): Copy | undefined {
+    if (this.kind === 'undo') this.clear();
+    const file = this.length > 0 ? this.open?.file : undefined;
+    this.abandon();
+    if (file) {
+      syncStore(this.maintenance);
+      renameSync(file.path, finishedPath(file));
+    }
+    return this.total.bytes > 0 ? { job: this.job, ...this.total } : undefined;
+  }
+
+  /** It keeps only a digest of the rows, so that a huge message does not stay in memory while it is changed. */
+  private copy(shares: Share[]): Copied {
+    const { db } = this.maintenance;
+    const [version, part] = db.transaction(() => [pragmaNumber(db, 'data_version'), this.read(shares)] as const)();
+    this.copyFiles(shares.filter(({ withSessions }) => withSessions));
+    this.append(this.addPolicies?.(part) ?? part);
+    this.sync();
+    return { version, digest: digestOf(part), bytes: part.lines.length };
+  }
+
+  /**
+   * Transcripts are copied with a conversation's last rows, and spilled files with its first: once no message names such
+   * a file, Hermes may delete it.
+   */
+  private copyFiles(shares: Share[]): void {
+    if (!this.transcripts) return;
+    const [now, unreadable] = [Date.now(), new Set<string>()];
+    let [pieces, chunks, length]: [Piece[], Buffer[], number] = [[], [], 0];
+    const flush = (): void => {
+      if (length > 0) this.append({ pieces, lines: Buffer.concat(chunks) });
+      [pieces, chunks, length] = [[], [], 0];
+    };
+    for (const { conversation, split, more } of shares) {
+      let piece: Piece | undefined;
+      for (const file of filesOf(this.transcripts, idsOf(conversation))) {
+        if (more ? !file.spilled : split && this.holds(file)) continue;
+        this.copiedAt.set(file.name, now);
+        for (const line of fileLines(file, unreadable)) {
+          if (!piece || piece !== pieces.at(-1)) {
+            piece = { ...emptyPiece(conversation), files: true, lines: [length, length] };
+            pieces.push(piece);
+          }
+          if (file.spilled) piece.spilled = true;
+          chunks.push(line);
+          length += line.length;
+          piece.lines[1] = length;
+          piece.bytes += line.length;
+          if (length >= FILE_PART_BYTES) flush();
+        }
+      }
+    }
+    flush();
+    for (const name of unreadable) this.copiedAt.delete(name);
+  }
+
+  private append({ pieces, lines }: Part): void {
+    for (const piece of pieces) {
+      const key = piece.ids[0] as string;
+      piece.number = this.counts.get(key) ?? 0;
+      if (piece.last) this.counts.delete(key);
+      else this.counts.set(key, piece.number + 1);
+    }
+    const packed = pack(pieces, lines);
+    this.explaining(() => {
+      this.open ??= this.create();
+      const { file, fd } = this.open;
+      if (readDisk(dirname(file.path)).freeBytes - packed.length < SPARE_BYTES) throw this.noRoom();
+      writeFileSync(fd, packed);
+    });
+    this.length += packed.length;
+  }
+
+  private create(): OpenFile {
+    const { work, profile } = this.maintenance;
+    const folder = folderFor(work.settings, profile, this.kind);
+    const existing = nearestFolder(folder);
+    mkdirSync(folder, { recursive: true, mode: 0o700 });
+    let file = newFile(folder, this.kind, this.job, work.now());
+    while (existsSync(file.path) || existsSync(finishedPath(file))) {
+      file = newFile(folder, this.kind, this.job, file.trashedAt + 1);
+    }
+    const fd = openSync(file.path, 'ax', 0o600);
+    // A synced file is still lost in a power cut unless its name, and each new folder's, is synced too.
+    for (let path = folder; path !== existing; path = dirname(path)) syncPath(path);
+    syncPath(existing);
+    return { file, fd, besideStore: sharesFilesystem(this.maintenance.path, folder) };
+  }
+
+  private sync(): void {
+    this.explaining(() => this.open && fdatasyncSync(this.open.fd));
+  }
+
+  private cut(length: number): void {
+    if (this.open) ftruncateSync(this.open.fd, length);
+    this.length = length;
+  }
+
+  private noRoom(): Refusal {
+    return new NoRoomForCopy(
+      this.kind === 'undo'
+        ? 'There is no room for the temporary copy that guards a large conversation while it is deleted.'
+        : 'There is no room for the copy in the trash.',
+    );
+  }
+
+  private explaining(write: () => void): void {
+    try {
+      write();
+    } catch (error) {
+      const code = codeOf(error);
+      if (isDiskFull(error)) throw this.noRoom();
+      if (!code) throw error;
+      const folder = this.kind === 'undo' ? 'keeper/undo' : "the trash's folder";
+      throw new Refusal(`Cannot write a copy in ${folder} (${code}).`);
+    }
+  }
+}
+
+const digestOf = ({ lines }: Part): string => createHash('sha256').update(lines).digest('hex');
+
+/** About what a file takes in the trash, going by how well its beginning compresses. */
+export function copyBytesOf(file: TranscriptFile): number {
+  const [sample] = fileLines(file, new Set(), SAMPLE_BYTES);
+  return sample ? Math.round(gzipSync(sample).length * Math.max(1, file.stat.size / SAMPLE_BYTES)) : 0;
+}
+
+/** A file as lines, a chunk to each. One that cannot be read to its end is added to `unreadable`. */
+function* fileLines(
+  { name, path, stat }: TranscriptFile,
+  unreadable: Set<string>,
+  chunkBytes = FILE_CHUNK_BYTES,
+): Generator<Buffer> {
+  let fd: number | undefined;
+  try {
+    fd = openSync(path, constants.O_RDONLY | constants.O_NOFOLLOW | constants.O_NONBLOCK);
+    const buffer = Buffer.allocUnsafe(Math.min(stat.size, chunkBytes));
+    let offset = 0;
+    do {
+      let chunk = buffer.subarray(0, readSync(fd, buffer, 0, Math.min(buffer.length, stat.size - offset), offset));
+      if (chunk.length === 0 && stat.size > 0) throw new Error('The file got shorter');
+      // A chunk may end inside a character, which is at most 4 bytes long.
+      const text = [0, 1, 2, 3].map((less) => chunk.subarray(0, Math.max(1, chunk.length - less))).find(isUtf8);
+      chunk = text ?? chunk;
+      const content = text ? { text: text.toString() } : { base64: chunk.toString('base64') };
+      yield Buffer.from(
+        `${JSON.stringify({ file: name, modifiedAt: stat.mtimeMs, size: stat.size, offset, ...content })}\n`,
+      );
+      offset += chunk.length;
+    } while (offset < stat.size);
+  } catch {
+    unreadable.add(name);
+  } finally {
+    if (fd !== undefined) closeSync(fd);
+  }
+}
