@@ -7,21 +7,35 @@ import type { Adapter, AdapterOptions, ConnectionState, Inbox } from './adapter.
 import { ApiError, type ApiProblem, type PlatformClient, type Receiver, unavailable } from './chat/platform.js';
 import { responderFor, Sender } from './chat/send.js';
 
-const CLIENTS = {
-  slack: () => import('./slack/client.js'),
-  discord: () => import('./discord/client.js'),
-  telegram: () => import('./telegram/client.js'),
-};
+/** Receives until the connection ends, and leaves nothing open. */
+type Listen = (receiver: Receiver) => Promise<void>;
+
+const CLIENTS: Record<Platform, (options: AdapterOptions, stopped: AbortSignal) => Promise<[PlatformClient, Listen]>> =
+  {
+    async slack(options, stopped) {
+      const client = new (await import('./slack/client.js')).Client(options, stopped);
+      // Bolt is needed only to receive.
+      return [client, async (receiver) => (await import('./slack/receive.js')).listen(client, receiver)];
+    },
+    async discord(options, stopped) {
+      const client = new (await import('./discord/client.js')).Client(options, stopped);
+      return [client, (await import('./discord/receive.js')).connector(client)];
+    },
+    async telegram(options, stopped) {
+      const client = new (await import('./telegram/client.js')).Client(options, stopped);
+      return [client, (await import('./telegram/receive.js')).poller(client, options.commands)];
+    },
+  };
 
 /** At this pace a connection that keeps dropping stays far below Discord's 1,000 logins a day. */
 const MAX_BACKOFF_MS = 5 * MINUTE;
 
 /** Imports this platform's SDK and no other: each one costs tens of megabytes. */
 export async function loadAdapter(platform: Platform, options: AdapterOptions): Promise<Adapter> {
-  const { Client } = await CLIENTS[platform]();
   const stopper = new AbortController();
   setMaxListeners(0, stopper.signal);
-  return adapterFor(new Client(options, stopper.signal), options, stopper);
+  const [client, listen] = await CLIENTS[platform](options, stopper.signal);
+  return adapterFor(client, listen, options, stopper);
 }
 
 /** Each SDK wraps a network error in one of its own. */
@@ -40,7 +54,12 @@ function networkDetail(error: unknown): string {
 }
 
 /** Everything that is the same on every platform: reconnecting, the three outcomes of a post, and secrecy. */
-function adapterFor(client: PlatformClient, options: AdapterOptions, stopper: AbortController): Adapter {
+function adapterFor(
+  client: PlatformClient,
+  listen: Listen,
+  options: AdapterOptions,
+  stopper: AbortController,
+): Adapter {
   const { log } = options;
   const { signal } = stopper;
   const sender = new Sender(explain, signal, log);
@@ -79,7 +98,7 @@ function adapterFor(client: PlatformClient, options: AdapterOptions, stopper: Ab
     let backoffMs = SECOND;
     while (!signal.aborted) {
       const began = Date.now();
-      const problem = await client.listen(receiver).then(() => unavailable(client.name, 'connection closed'), explain);
+      const problem = await listen(receiver).then(() => unavailable(client.name, 'connection closed'), explain);
       if (signal.aborted) return;
       // Platforms renew a healthy connection every few hours. That is no fault, and needs no wait.
       if (Date.now() - began > MAX_BACKOFF_MS && problem.status === 'unknown' && !problem.retryAfterMs) {

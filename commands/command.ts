@@ -1,6 +1,6 @@
-import type { History, Sample } from '../core/advisor/history.js';
+import type { History } from '../core/advisor/history.js';
 import type { Channel } from '../core/home/platforms.js';
-import type { RootSettings, Work } from '../core/work.js';
+import type { RootSettings, Sample, Work } from '../core/work.js';
 import type { Choice, Confirmation, Reply } from './reply.js';
 
 export type { Choice };
@@ -120,6 +120,11 @@ export interface Declaration {
 /** Slow but harmless: runs in a child process, and never waits behind a job. */
 export interface ReadCommand extends Declaration {
   kind: 'read';
+  load(): Promise<ReadHandler>;
+}
+
+/** A handler is loaded only in the child process that runs it, so it may import anything, SQLite too. */
+export interface ReadHandler {
   run(context: Context): Promise<Reply>;
 }
 
@@ -135,7 +140,7 @@ export interface Proposal<P> {
 }
 
 /** Changes the data root. Both halves run in a child process; `apply` holds the root's lock. */
-export interface JobCommand<P = unknown> extends Declaration {
+export interface JobCommand extends Declaration {
   kind: 'job';
   /** Whether the asker must see the plan, and confirm it, first. */
   confirms(input: Input): boolean;
@@ -145,6 +150,10 @@ export interface JobCommand<P = unknown> extends Declaration {
   goesByClock?: boolean;
   /** Whether an earlier job is cancelled as soon as this one is confirmed. */
   cancels?(job: JobRecord, input: Input, settings: RootSettings): boolean;
+  load(): Promise<JobHandler>;
+}
+
+export interface JobHandler<P = unknown> {
   plan(context: Context): Promise<Proposal<P>>;
   apply(plan: P, context: Context): Promise<Reply>;
 }
@@ -253,6 +262,13 @@ export interface DeliveryProblem {
   where: string;
   reason: string;
   fix?: string;
+}
+
+/** How the delivery of an alert went. */
+export interface Report {
+  /** The profiles whose lines were delivered somewhere. */
+  delivered: string[];
+  problems: DeliveryProblem[];
 }
 
 /** What an inline command may ask of its host. */

@@ -2,31 +2,14 @@ import { type Item, removals, totalBytes } from '../core/cleaner.js';
 import { applyOrphans, type OrphanPlan, planOrphans, unseenInstalls } from '../core/cleaners/installs/orphans.js';
 import { UsageError } from '../core/errors.js';
 import { lessHeld } from '../core/system/freed.js';
+import { measure } from '../core/system/measure.js';
 import { refuseIfReadOnly } from '../core/system/remove.js';
 import { count, formatBytes, parseDuration } from '../core/units.js';
-import { measure } from '../core/usage/measure.js';
 import { byReason, checkoutName, freedLine, largestFirst, listed, outcomeOf, unseenBlocks } from './cleaning.js';
-import type { Context, JobCommand } from './command.js';
+import type { Context, JobHandler } from './command.js';
 import { type Block, code, line, strong } from './reply.js';
 
-export const pmGc: JobCommand<OrphanPlan> = {
-  name: 'pm gc',
-  summary: 'Remove the dependency state of deleted checkouts',
-  options: [
-    {
-      name: 'unused-for',
-      value: 'AGE',
-      summary: 'Also remove state unused this long whose checkout cannot be seen',
-      terminalOnly: true,
-    },
-    { name: 'all', summary: 'Also list what is kept, and why' },
-  ],
-  scope: 'root',
-  role: 'admin',
-  kind: 'job',
-  needsNoRoom: true,
-  confirms: (input) => input.values['unused-for'] !== undefined,
-
+export const pmGc: JobHandler<OrphanPlan> = {
   async plan(context) {
     const since = unusedSince(context);
     refuseIfReadOnly(context.settings.root);

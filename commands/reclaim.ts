@@ -1,53 +1,20 @@
 import { resolve } from 'node:path';
 import { isLowOnInodes, isShort, scarcest } from '../core/advisor/warning.js';
 import type { Limits } from '../core/cleaner.js';
-import type { PrunableHistory } from '../core/cleaners/history.js';
+import { lookAtHistory } from '../core/cleaners/history.js';
 import { LEFTOVERS } from '../core/cleaners/leftovers.js';
 import { logLimit, MAX_TAIL_BYTES } from '../core/cleaners/logs.js';
-import {
-  applyReclaim,
-  hasWork,
-  type KindPlan,
-  planReclaim,
-  type ReclaimOptions,
-  type ReclaimPlan,
-} from '../core/cleaners/reclaim.js';
+import { applyReclaim, hasWork, planReclaim, type ReclaimOptions, type ReclaimPlan } from '../core/cleaners/reclaim.js';
 import { UsageError } from '../core/errors.js';
 import { type Disk, readDisk } from '../core/system/disk.js';
 import { isWithin } from '../core/system/paths.js';
 import { formatBytes, parseDuration, parseSize } from '../core/units.js';
 import { findLowerLimit, type LowerLimit } from '../core/usage/lower-limits.js';
-import type { Work } from '../core/work.js';
-import type { Context, JobCommand, Option } from './command.js';
+import type { Context, JobHandler, Option } from './command.js';
+import { LIMIT_OPTIONS, RECLAIM_OPTIONS } from './input/options.js';
 import { planReply, type Review, receiptReply } from './reclaim-reply.js';
 
-const LIMIT_OPTIONS: Option[] = [
-  { name: 'log-size', value: 'SIZE', summary: 'Cut logs larger than this (100MB, less on a small disk)' },
-  { name: 'log-tail', value: 'SIZE', summary: 'Keep this much of each log that is cut (5MB)' },
-  { name: 'older-than', value: 'AGE', summary: 'Clear what you include at this age, in place of its usual one' },
-];
-
-// Loaded late, because it brings SQLite with it.
-const lookAtHistory = async (pending: KindPlan[], work: Work): Promise<PrunableHistory> =>
-  (await import('../core/cleaners/history.js')).lookAtHistory(pending, work);
-
-export const reclaim: JobCommand<Review> = {
-  name: 'reclaim',
-  summary: 'Free what is safe to free, and offer the rest',
-  options: [
-    { name: 'target', value: 'SIZE', summary: 'Stop once this much would be freed, such as 2GB', filter: true },
-    { name: 'include', value: 'KIND', repeats: true, summary: 'Also clear this kind, such as logs or media, or all' },
-    { name: 'only', value: 'KIND', repeats: true, summary: 'Clear this kind and no other', filter: true },
-    { name: 'path', value: 'PATH', summary: 'Clear only at or under this path in the data root', filter: true },
-    ...LIMIT_OPTIONS.map((option) => ({ ...option, filter: true })),
-    { name: 'assume-idle', summary: 'Go ahead although a process that cannot be seen may be using it' },
-    { name: 'all', summary: 'Show every detail. It clears nothing more' },
-  ],
-  scope: 'root',
-  role: 'admin',
-  kind: 'job',
-  confirms: () => true,
-
+export const reclaim: JobHandler<Review> = {
   async plan(context) {
     const options = optionsOf(context);
     const plan = await planReclaim(LEFTOVERS, options, context);
@@ -62,11 +29,7 @@ export const reclaim: JobCommand<Review> = {
       diskIsShort: short,
       freeBytes: disk.freeBytes,
       limitArgs: argsFor(LIMIT_OPTIONS, context),
-      argv: [
-        'reclaim',
-        ...argsFor(reclaim.options ?? [], context),
-        ...(options.limits?.assumeIdle ? ['--assume-idle'] : []),
-      ],
+      argv: ['reclaim', ...argsFor(RECLAIM_OPTIONS, context), ...(options.limits?.assumeIdle ? ['--assume-idle'] : [])],
     };
     return { plan: active ? review : undefined, reply: planReply(review, context) };
   },

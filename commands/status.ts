@@ -1,11 +1,11 @@
 import { existsSync } from 'node:fs';
 import { forecast } from '../core/advisor/forecast.js';
-import { questionState } from '../core/advisor/question.js';
 import { isLowOnInodes, isShort, scarcest } from '../core/advisor/warning.js';
 import { messageOf } from '../core/errors.js';
 import { hasUnfinished, trashFolder } from '../core/history/trash/files.js';
 import { readPolicy } from '../core/home/policy.js';
 import { listProfiles, unreadableProfiles } from '../core/home/profiles.js';
+import { questionState } from '../core/rules/question.js';
 import { floorBytes, readRules } from '../core/rules/rules.js';
 import { type Disk, readDisk } from '../core/system/disk.js';
 import { sharesFilesystem } from '../core/system/mounts.js';

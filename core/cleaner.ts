@@ -1,4 +1,5 @@
 /** The shape that every cleaner shares: a plan that changes nothing, and a receipt for applying it. */
+import { measure } from './system/measure.js';
 import type { Work } from './work.js';
 
 export interface Item {
@@ -64,6 +65,29 @@ export interface Cleaner<P extends Plan = Plan> {
 
 export function removals<C extends Candidate>(plan: Plan<C>): C[] {
   return plan.candidates.filter((candidate) => candidate.verdict === 'remove');
+}
+
+/** Adds sizes to verdicts. A plan that nobody reads can leave its `unsized` removals at 0: the receipt counts them. */
+export async function sized<J extends Omit<Candidate, 'bytes'>>(
+  judged: J[],
+  work: Work,
+  unsized = false,
+): Promise<Plan<J & Candidate>> {
+  const withBytes = async (verdict: Candidate['verdict']): Promise<Plan<J & Candidate>> => {
+    const group = judged.filter((item) => item.verdict === verdict);
+    const { each, together } = await measure(
+      unsized && verdict === 'remove' ? [] : group.map((item) => item.name),
+      work.signal,
+    );
+    const candidates = group.map((item, index) => ({
+      ...item,
+      bytes: each[index]?.bytes ?? 0,
+      freeableBytes: each[index]?.freeableBytes,
+    }));
+    return { candidates, estimatedBytes: together.freeableBytes };
+  };
+  const [going, staying] = [await withBytes('remove'), await withBytes('keep')];
+  return { ...going, candidates: [...going.candidates, ...staying.candidates] };
 }
 
 export function totalBytes(items: { bytes: number }[]): number {

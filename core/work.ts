@@ -1,5 +1,3 @@
-import type { Sample } from './advisor/history.js';
-
 /** One host's data root, and the settings that say how to treat it. Plain JSON: it is handed to child processes. */
 export interface RootSettings {
   host: string;
@@ -25,6 +23,15 @@ export interface Progress {
   step: string;
   done?: number;
   total?: number;
+}
+
+/** One reading of the data filesystem. */
+export interface Sample {
+  at: number;
+  freeBytes: number;
+  freeInodes: number;
+  /** What the logs took, while a rule keeps them under a size. */
+  logBytes?: number;
 }
 
 /** What every long operation is given. */

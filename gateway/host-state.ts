@@ -17,14 +17,13 @@ import {
 } from '../commands/command.js';
 import type { Invocation } from '../commands/input/parse.js';
 import { gistOf } from '../commands/reply.js';
-import { rulesIn } from '../commands/rules/rules.js';
-import type { Sample } from '../core/advisor/history.js';
+import { rulesIn } from '../commands/rules/commands.js';
 import { believable, readSnooze, writeSnooze } from '../core/advisor/snooze.js';
 import { Refusal } from '../core/errors.js';
 import { listProfiles, type Profile, storePath } from '../core/home/profiles.js';
 import { readRules, ruleOf } from '../core/rules/rules.js';
 import { DAY, HOUR, MINUTE, SECOND } from '../core/units.js';
-import type { Progress } from '../core/work.js';
+import type { Progress, Sample } from '../core/work.js';
 import { Jobs } from './jobs/jobs.js';
 import { type Result, runInChild, type Target, type Task } from './jobs/spawn.js';
 import type { Journal } from './journal.js';

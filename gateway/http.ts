@@ -4,8 +4,7 @@ import { createServer } from 'node:http';
 import { isLow } from '../core/advisor/low-disk.js';
 import { codeOf, messageOf, UsageError } from '../core/errors.js';
 import { MINUTE } from '../core/units.js';
-import { registryFor } from './metrics.js';
-import type { Service } from './service.js';
+import { registryFor, type Watched } from './metrics.js';
 
 /** Nothing here asks for a password, so nothing is offered beyond this host. */
 const LOOPBACK = '127.0.0.1';
@@ -28,7 +27,7 @@ export interface Health {
 }
 
 /** Takes the port. Until what it gives is called, every request is told that the service is starting. */
-export async function listen(port: number): Promise<(service: Service) => void> {
+export async function listen(port: number): Promise<(service: Watched) => void> {
   let pageAt = async (_path: string): Promise<Page> => ({ status: 503, body: 'Starting.\n' });
   const server = createServer(async ({ url = '' }, response) => {
     const page = await pageAt(url.replace(/\?.*/, '')).catch(
@@ -57,7 +56,7 @@ export async function listen(port: number): Promise<(service: Service) => void> 
   };
 }
 
-export function healthCheck(service: Service, now: () => number): () => Promise<Health> {
+export function healthCheck(service: Watched, now: () => number): () => Promise<Health> {
   let excusedAt = now();
   return async () => {
     const { settings, watcher, redis, channels } = service;

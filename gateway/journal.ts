@@ -7,14 +7,15 @@ import type {
   DeliveryProblem,
   HostStatus,
   JobRecord,
+  Report,
   RuleRun,
   Trouble,
 } from '../commands/command.js';
 import type { Reply } from '../commands/reply.js';
-import type { Sample, Snapshot } from '../core/advisor/history.js';
+import type { Snapshot } from '../core/advisor/history.js';
 import type { WarningState } from '../core/advisor/warning.js';
 import { codeOf, messageOf } from '../core/errors.js';
-import type { Report } from './alerts/notifier.js';
+import type { Sample } from '../core/work.js';
 
 type Kind = keyof Entries;
 

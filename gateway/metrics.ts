@@ -5,13 +5,26 @@ import type { Disk } from '../core/system/disk.js';
 import { SECOND } from '../core/units.js';
 import type { Channels } from './alerts/channels.js';
 import type { LocalHost } from './host.js';
-import type { Service } from './service.js';
+import type { Journal } from './journal.js';
+import type { RedisLink } from './redis.js';
+import type { Settings } from './settings.js';
 import { VERSION } from './version.js';
+
+/** The parts of a running service that are watched from outside. */
+export interface Watched {
+  settings: Settings;
+  journal: Journal;
+  host?: LocalHost;
+  redis?: RedisLink;
+  channels?: Channels;
+  watcher?: { checkedAt: number };
+  disks(): { profile: string; disk: Disk }[] | undefined;
+}
 
 /** A value that is not known leaves its series out, rather than showing an old one or a zero. */
 type Reading = [value: number | boolean | undefined, labels?: Record<string, string>];
 
-export function registryFor(service: Service): Registry {
+export function registryFor(service: Watched): Registry {
   const { host, redis, journal, channels } = service;
   const registry = new Registry();
   const gauge = (name: string, help: string, labelNames: string[], read: () => Reading[]): void => {

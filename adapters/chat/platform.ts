@@ -42,8 +42,6 @@ export interface PlatformClient {
   readonly name: string;
   to(target: Recipient): Send;
   removeButtons?(target: Recipient, messageId: string): Promise<unknown>;
-  /** Receives until the connection ends, and leaves nothing open. */
-  listen(receiver: Receiver): Promise<void>;
   identify(): Promise<{ name: string; inviteUrl?: string }>;
   /** Undefined for an error that is not an answer from the platform. */
   explain(error: unknown): ApiProblem | undefined;

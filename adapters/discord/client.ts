@@ -28,7 +28,6 @@ import {
 import { proxiedFetch } from '../chat/proxy.js';
 import { entriesOf, type MenuItem, spell } from './commands.js';
 import { explain } from './errors.js';
-import { connector } from './receive.js';
 import { render } from './render.js';
 
 const MAX_NONCE_CHARS = 25;
@@ -52,7 +51,6 @@ const directRequest: RESTOptions['makeRequest'] = (url, init) =>
 export class Client implements PlatformClient {
   readonly name = 'Discord';
   readonly explain = explain;
-  readonly listen = connector(this);
   readonly entries: MenuItem[];
   readonly token: string;
   private readonly rest: REST;

@@ -25,7 +25,7 @@ import { GatewaySocket } from './socket.js';
 /** Discord resets the token of a bot that uses up its logins, as a service that keeps crashing would. */
 const SPARE_LOGINS = 50;
 
-/** Gives the client's `listen`. The gateway session is kept from one connection to the next. */
+/** Gives a function that receives until the connection ends. The gateway session is kept from one connection to the next. */
 export function connector(client: Client): (receiver: Receiver) => Promise<void> {
   const socket = new GatewaySocket(client);
   let registered: Promise<void> | undefined;

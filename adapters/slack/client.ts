@@ -4,15 +4,7 @@ import type { Reply } from '../../commands/reply.js';
 import { withDeadline } from '../../core/async.js';
 import type { AdapterOptions, Recipient } from '../adapter.js';
 import { clip } from '../chat/fit.js';
-import {
-  ApiError,
-  type PlatformClient,
-  type Receiver,
-  refused,
-  type Send,
-  spellingFor,
-  unavailable,
-} from '../chat/platform.js';
+import { ApiError, type PlatformClient, refused, type Send, spellingFor, unavailable } from '../chat/platform.js';
 import { type Fetch, proxiedFetch } from '../chat/proxy.js';
 import type { Spelling } from '../text.js';
 import { blameAppToken, explain, requireAppToken } from './errors.js';
@@ -74,11 +66,6 @@ export class Client implements PlatformClient {
       await web.apps.connections.open().catch(blameAppToken);
     }
     return { name: `@${user} in ${team}` };
-  }
-
-  async listen(receiver: Receiver): Promise<void> {
-    // Bolt is needed only to receive.
-    return (await import('./receive.js')).listen(this, receiver);
   }
 
   to(target: Recipient): Send {

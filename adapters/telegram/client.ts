@@ -9,7 +9,6 @@ import { type Fetch, proxiedFetch } from '../chat/proxy.js';
 import type { Spelling } from '../text.js';
 import { spell } from './commands.js';
 import { explain, isUnchanged, isUnknownTopic, movedTo } from './errors.js';
-import { poller } from './receive.js';
 import { render } from './render.js';
 
 const MAX_CAPTION_CHARS = 1024;
@@ -28,7 +27,6 @@ export class Client implements PlatformClient {
   readonly explain = explain;
   readonly api: Api;
   readonly spelling: Spelling;
-  readonly listen: PlatformClient['listen'];
   /** The new ids of groups that became supergroups. */
   private readonly moved = new Map<string, string>();
 
@@ -45,7 +43,6 @@ export class Client implements PlatformClient {
       return withDeadline(stopped, (signal) => call(method, payload, signal as never), pollMs + CALL_DEADLINE_MS);
     });
     this.spelling = spellingFor(options, (command) => spell(command, options.commands));
-    this.listen = poller(this, options.commands);
   }
 
   async identify(): Promise<{ name: string }> {

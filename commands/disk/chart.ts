@@ -2,10 +2,10 @@
 import { readFileSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { initWasm, Resvg } from '@resvg/resvg-wasm';
-import type { Sample } from '../../core/advisor/history.js';
 import { formatBytes, formatDuration, HOUR, KiB } from '../../core/units.js';
 import { OUTSIDE } from '../../core/usage/rows.js';
 import type { Usage } from '../../core/usage/survey.js';
+import type { Sample } from '../../core/work.js';
 import type { Reply } from '../reply.js';
 import { type Bar, barsOf, freeSpace, inAbout, percentFull, shorten } from './words.js';
 

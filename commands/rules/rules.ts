@@ -1,79 +1,20 @@
 /** `rules`, `rules set`, `rules remove` and `rules run`. */
-import { isDiskFull, Refusal, UsageError } from '../../core/errors.js';
+
+import { isDiskFull, Refusal } from '../../core/errors.js';
 import { listProfiles } from '../../core/home/profiles.js';
-import { readTrashRule, saveRule, splitRule, USUAL_TRASH_MS } from '../../core/home/rules-file.js';
-import { isNearFloor, parseRule, RULE_NAMES, type Rule, readRules, ruleOf } from '../../core/rules/rules.js';
+import { readTrashRule, saveRule, USUAL_TRASH_MS } from '../../core/home/rules-file.js';
+import { isNearFloor, parseRule, type Rule, readRules, ruleOf } from '../../core/rules/rules.js';
 import { readDisk } from '../../core/system/disk.js';
-import { DAY, formatBytes, formatDate, formatDuration } from '../../core/units.js';
-import { AUTO_PRUNE_JOB } from '../autoprune/status.js';
+import { DAY, formatBytes } from '../../core/units.js';
 import { freedLine } from '../cleaning.js';
 import { totalsOf } from '../combine.js';
-import type { Context, InlineCommand, Input, JobCommand, JobRecord, Proposal } from '../command.js';
-import { DRY_RUN } from '../input/options.js';
-import { didYouMean, splitWords } from '../input/words.js';
-import { isActive } from '../jobs.js';
+import type { Context, JobHandler, Proposal } from '../command.js';
 import { code, command, type Line, line, type Offer, type Reply, strong } from '../reply.js';
+import { checkName, nameIn, namesUnder, rulesTyped } from './names.js';
 import { applyStep, planStep, type Step, stepsFor } from './steps.js';
 import { forHowLong, isUndo, ruleInWords, spelled, standingCopyLine } from './words.js';
 
-const EXAMPLES = 'logs 100MB, dumps 3d, media on, sessions cron=7d, slim 30d, trash 30d, free 15% or summary weekly';
 const USUAL_TRASH = parseRule('trash', `${USUAL_TRASH_MS / DAY}d`) as Rule;
-
-export const rules: InlineCommand = {
-  name: 'rules',
-  summary: 'List the rules that keep the disk free, each with what it last freed',
-  kind: 'inline',
-  scope: 'root',
-  role: 'viewer',
-  async run({ settings, service }) {
-    const found = readRules(settings.root);
-    const listed = found.rules.map((rule) => ({
-      ...rule,
-      lastFreed: service.ruleRuns().get(rule.name)?.lastFreed ?? null,
-    }));
-    const lines = listed.map(({ lastFreed, ...rule }) => {
-      const freed = lastFreed ? ` Freed ${formatBytes(lastFreed.bytes)} on ${formatDate(lastFreed.at)}.` : '';
-      return line`${strong(spelled(rule))}: ${ruleInWords(rule)}.${freed}`;
-    });
-    const start = ['rules', 'set', 'logs', '100MB'];
-    const none = [line`There are no rules. To start: ${command(start.join(' '))}`];
-    return {
-      reply: {
-        blocks: [
-          ...found.problems,
-          ...(lines.length > 0 || found.problems.length > 0 ? lines : none),
-          ...(ruleOf(found, 'trash') ? [] : [standingCopyLine(settings)]),
-        ],
-        footer: [line`${command('help rules set')} shows what else a rule can do.`],
-        offers: listed.length > 0 ? [] : [{ label: 'Keep logs under 100 MB', argv: start }],
-        data: { rules: listed, problems: found.problems },
-      },
-    };
-  },
-};
-
-function checkName(name: string): void {
-  if (RULE_NAMES.includes(name.split(' ')[0] ?? '')) return;
-  throw new UsageError(`There is no rule "${name}".${didYouMean(name, RULE_NAMES) || ` Try ${EXAMPLES}.`}`);
-}
-
-/** The names and values in the words after `rules set`. */
-function rulesTyped(args: string[]): [name: string, value: string][] {
-  const [first = '', ...rest] = args.flatMap((word, index) => (index === 0 ? word.split(/[\s:=]+(.*)/s, 2) : word));
-  return splitRule(first, rest.join(' ').trim());
-}
-
-/**
- * Whether a job acts on one of these rules. When they are changed it is cancelled at once, or it would go on deleting
- * by the old rule while the change waits its turn.
- */
-function actsOn(names: string[], { title }: JobRecord, root: string): boolean {
-  if (title.startsWith(rulesRun.name)) return true;
-  const its = title.startsWith(rulesSet.name) ? rulesTyped(splitWords(title).slice(2)).map(([name]) => name) : [];
-  const takesHistory = title === AUTO_PRUNE_JOB || its.some((name) => /^(sessions|slim)/.test(name));
-  if (names.includes('trash') && takesHistory && !readTrashRule(root).copies) return true;
-  return names.some((name) => its.some((own) => own === name || own.startsWith(`${name} `)));
-}
 
 interface RulesPlan {
   steps: Step[];
@@ -81,22 +22,7 @@ interface RulesPlan {
   saves: { name: string; value: string; rule?: Rule }[];
 }
 
-export const rulesSet: JobCommand<RulesPlan> = {
-  name: 'rules set',
-  summary: 'Set a rule, after showing what it would take today',
-  argument: { name: 'RULE', summary: EXAMPLES, required: true, repeats: true },
-  kind: 'job',
-  scope: 'root',
-  role: 'admin',
-  usesHistory: true,
-  cancels: (job, { args }, { root }) =>
-    actsOn(
-      rulesTyped(args).map(([name]) => name),
-      job,
-      root,
-    ),
-  confirms: () => true,
-
+export const rulesSet: JobHandler<RulesPlan> = {
   async plan(context) {
     const { root } = context.settings;
     const given = rulesTyped(context.args).map(([name, value]) => {
@@ -144,68 +70,7 @@ export const rulesSet: JobCommand<RulesPlan> = {
   },
 };
 
-/** `sessions` by itself stands for the rule of every source. */
-function namesUnder(name: string, root: string): string[] {
-  const sources = readRules(root).rules.filter(({ type }) => name === 'sessions' && type === 'sessions');
-  return [name, ...sources.map((rule) => rule.name)];
-}
-
-function nameIn({ args }: Input): string {
-  const [[name = ''] = []] = splitRule(args[0] ?? '', args[1] ? `${args[1]}${args[1].includes('=') ? '' : '='}` : '');
-  checkName(name);
-  return name;
-}
-
-export const rulesRemove: InlineCommand = {
-  name: 'rules remove',
-  summary: 'Remove a rule',
-  argument: {
-    name: 'NAME',
-    summary: 'such as logs, sessions, or sessions cron for one source',
-    required: true,
-    repeats: true,
-  },
-  options: [DRY_RUN],
-  kind: 'inline',
-  scope: 'root',
-  role: 'admin',
-  changes: () => true,
-  stops: (input) => nameIn(input) !== 'trash',
-  // Copies that it kept for longer would then expire.
-  confirms: async (context) =>
-    nameIn(context) === 'trash' && readTrashRule(context.settings.root).keptForMs > USUAL_TRASH_MS,
-  async run(context) {
-    const { settings, service, flags, args } = context;
-    const name = nameIn(context);
-    if (args.length > (name.startsWith('sessions') ? 2 : 1)) throw new UsageError('Remove one rule at a time.');
-    const names = namesUnder(name, settings.root);
-    const usual = `Copies then stay in the trash for ${formatDuration(USUAL_TRASH_MS)}, and older ones expire.`;
-    const effect = name === 'trash' ? [usual] : [];
-    if (flags.includes('dry-run'))
-      return { reply: { blocks: [line`Remove the rule ${code(name)}?`, ...effect], data: { dryRun: true } } };
-
-    for (const job of service.listJobs())
-      if (isActive(job) && actsOn([name], job, settings.root)) service.cancelJob(job.id);
-    const removed = names.filter((each) => saveRule(settings.root, each, undefined));
-    const blocks =
-      removed.length > 0
-        ? [line`Removed the rule ${code(name)}.`, ...effect]
-        : [line`There is no rule for ${code(name)}. See ${command('rules')}.`];
-    return { reply: { blocks, data: { removed } } };
-  },
-};
-
-export const rulesRun: JobCommand<RulesPlan> = {
-  name: 'rules run',
-  summary: 'Apply the rules now, as the service does by itself',
-  argument: { name: 'NAME', summary: 'only this rule' },
-  kind: 'job',
-  scope: 'root',
-  role: 'admin',
-  usesHistory: true,
-  goesByClock: true,
-  confirms: () => true,
-
+export const rulesRun: JobHandler<RulesPlan> = {
   async plan(context): Promise<Proposal<RulesPlan>> {
     const { root } = context.settings;
     const found = readRules(root);
@@ -295,11 +160,6 @@ async function applyAll(planned: Step[], context: Context, stillHolds: (rule: Ru
     outcome: problems.length > 0 ? 'partial' : 'done',
     data,
   };
-}
-
-/** What each rule did, going by a reply of `rules set` or `rules run`. */
-export function rulesIn({ data }: Reply): { name: string; value: string; releasedBytes?: number; problem?: string }[] {
-  return (data as { rules?: Rule[] } | undefined)?.rules ?? [];
 }
 
 /** The total, and each rule's share of it. */

@@ -11,13 +11,12 @@ import { count, DAY, SECOND } from '../../core/units.js';
 import { FAILED_HEADING } from '../cleaning.js';
 import { totalsOf } from '../combine.js';
 import type { Context, JobCommand, Proposal } from '../command.js';
+import { reclaim } from '../declarations/files.js';
+import { sessionsPrune, sessionsSlim } from '../declarations/pruning.js';
 import { parse } from '../input/parse.js';
 import { joinWords } from '../input/words.js';
-import { reclaim } from '../reclaim.js';
 import type { Review } from '../reclaim-reply.js';
 import { failure, gistOf, type Reply, type Span, command as suggest } from '../reply.js';
-import { sessionsPrune } from '../sessions/prune.js';
-import { sessionsSlim } from '../sessions/slim.js';
 
 const COMMANDS: JobCommand[] = [reclaim, sessionsPrune, sessionsSlim];
 /** Least loss first. The floor stands for what loses nothing. */
@@ -82,7 +81,7 @@ function commandOf({ rule, argv, profile }: Step, context: Context): [JobCommand
 
 export async function planStep(step: Step, context: Context): Promise<Step> {
   const [command, own] = commandOf(step, context);
-  const { reply, plan } = await command.plan(own).catch((error): Proposal<unknown> => {
+  const { reply, plan } = await (await command.load()).plan(own).catch((error): Proposal<unknown> => {
     context.signal.throwIfAborted();
     return { reply: failure(error) };
   });
@@ -112,7 +111,7 @@ export async function applyStep(step: Step, context: Context, holds: () => boole
       if (wereEdited() && !holds()) withdrawal.abort();
     },
   });
-  const reply = await command.apply(step.plan, own).catch(failure);
+  const reply = await (await command.load()).apply(step.plan, own).catch(failure);
   const [bytes, withdrawn] = [Math.max(0, totalsOf([reply]).releasedBytes ?? 0), withdrawal.signal.aborted];
   return [{ ...step, bytes, withdrawn, problem: withdrawn ? undefined : problemIn(reply, step, context) }, reply];
 }

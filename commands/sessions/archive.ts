@@ -1,25 +1,17 @@
 import { UsageError } from '../../core/errors.js';
 import type { ArchivePlan, Mark, MarkPlan } from '../../core/history/marks.js';
+import { applyMark, archive, planArchive, planMark } from '../../core/history/marks.js';
 import { count } from '../../core/units.js';
-import type { Context, JobCommand, Proposal } from '../command.js';
+import type { Context, JobHandler, Proposal } from '../command.js';
 import { type Block, code, command, line, type Reply, type Span, strong } from '../reply.js';
-import { assertWindow, describeFilters, FILTER_OPTIONS, parseFilters } from './filters.js';
-import { ID_ARGUMENT, nameOf } from './names.js';
+import { assertWindow, describeFilters, parseFilters } from './filters.js';
+import { nameOf } from './names.js';
+import { noStore } from './words.js';
 
 const CAVEAT = 'Archiving deletes nothing and frees no space. Auto-prune still takes archived sessions.';
 
-export const sessionsArchive: JobCommand<ArchivePlan> = {
-  name: 'sessions archive',
-  summary: "Hide conversations from Hermes's lists; deletes nothing and frees no space",
-  options: [...FILTER_OPTIONS, { name: 'include-open', summary: 'Hide conversations that never ended too' }],
-  scope: 'profile',
-  role: 'admin',
-  kind: 'job',
-  confirms: () => true,
-
+export const sessionsArchive: JobHandler<ArchivePlan> = {
   async plan(context: Context): Promise<Proposal<ArchivePlan>> {
-    const { planArchive } = await import('../../core/history/marks.js');
-    const { noStore } = await import('./words.js');
     const filters = parseFilters(context, context.now());
     if (Object.keys(filters).length === 0) throw new UsageError('Say which to archive, such as --older-than 30d.');
     assertWindow(filters);
@@ -40,7 +32,6 @@ export const sessionsArchive: JobCommand<ArchivePlan> = {
   },
 
   async apply(plan: ArchivePlan, context: Context): Promise<Reply> {
-    const { archive } = await import('../../core/history/marks.js');
     const archived = await archive(context, context.profile, plan);
     const left = plan.conversations.length - archived;
     const cancelled = left > 0 && context.signal.aborted;
@@ -52,8 +43,14 @@ export const sessionsArchive: JobCommand<ArchivePlan> = {
   },
 };
 
-/** Each is undone by one command and loses nothing, so none asks first. */
-function markCommand(mark: Mark, summary: string, words: { done: string; already: string }): JobCommand<MarkPlan> {
+const WORDS: Record<Mark, { done: string; already: string }> = {
+  pin: { done: 'Pinned', already: 'Already pinned' },
+  unpin: { done: 'Unpinned', already: 'Not pinned' },
+  unarchive: { done: 'Unarchived', already: 'Not archived' },
+};
+
+export function marking(mark: Mark): JobHandler<MarkPlan> {
+  const words = WORDS[mark];
   const names = (conversations: MarkPlan['changing'], context: Context): Span[] =>
     conversations.length > 3
       ? [count(conversations.length, 'conversation')]
@@ -67,17 +64,7 @@ function markCommand(mark: Mark, summary: string, words: { done: string; already
       : [];
 
   return {
-    name: `sessions ${mark}`,
-    summary,
-    argument: { ...ID_ARGUMENT, required: true },
-    scope: 'profile',
-    role: 'admin',
-    kind: 'job',
-    confirms: () => false,
-
     async plan(context: Context): Promise<Proposal<MarkPlan>> {
-      const { planMark } = await import('../../core/history/marks.js');
-      const { noStore } = await import('./words.js');
       const plan = await planMark(context.profile, mark, context.args);
       if (!plan) return { reply: { ...noStore(context.profile), outcome: 'failed' } };
       const data = { estimatedBytes: 0, ids: idsOf(plan.changing), unchanged: idsOf(plan.already) };
@@ -90,7 +77,6 @@ function markCommand(mark: Mark, summary: string, words: { done: string; already
     },
 
     async apply(plan: MarkPlan, context: Context): Promise<Reply> {
-      const { applyMark } = await import('../../core/history/marks.js');
       const ids = await applyMark(context, context.profile, mark, idsOf(plan.changing));
       const done = plan.changing.filter(({ id }) => ids.includes(id));
       const gone = plan.changing.filter(({ id }) => !ids.includes(id));
@@ -102,18 +88,3 @@ function markCommand(mark: Mark, summary: string, words: { done: string; already
     },
   };
 }
-
-export const sessionsPin = markCommand('pin', 'Keep a conversation from being pruned, slimmed or archived', {
-  done: 'Pinned',
-  already: 'Already pinned',
-});
-
-export const sessionsUnpin = markCommand('unpin', 'Let a pinned conversation be pruned again', {
-  done: 'Unpinned',
-  already: 'Not pinned',
-});
-
-export const sessionsUnarchive = markCommand('unarchive', "Show an archived conversation in Hermes's lists again", {
-  done: 'Unarchived',
-  already: 'Not archived',
-});

@@ -1,8 +1,15 @@
 import type { PrunePlan } from '../../core/history/prune/prune.js';
+import { prune } from '../../core/history/prune/prune.js';
+import { autoSelection } from '../../core/history/store/rule.js';
+import { readStore } from '../../core/history/store/store.js';
 import type { Policy } from '../../core/home/policy.js';
+import { readPolicy } from '../../core/home/policy.js';
 import { MiB } from '../../core/units.js';
-import type { Context, JobCommand, Proposal } from '../command.js';
+import type { Context, JobHandler, Proposal } from '../command.js';
 import { code, command, line, type Reply } from '../reply.js';
+import { proposePrune, pruneReceipt } from './pruning.js';
+import { keepsCopy } from './trash.js';
+import { noStore } from './words.js';
 
 export interface AutoPrunePlan extends PrunePlan {
   retentionDays: number;
@@ -20,22 +27,8 @@ function objection(policy: Policy, plannedDays = Number.POSITIVE_INFINITY): stri
 }
 
 /** Not typed by anyone: the service schedules it, and runs it after `autoprune on`. */
-export const autoPruneJob: JobCommand<AutoPrunePlan> = {
-  name: 'auto-prune',
-  summary: 'Prune sessions past their retention, if auto-prune is on',
-  scope: 'profile',
-  role: 'admin',
-  kind: 'job',
-  confirms: () => false,
-
+export const autoPruneJob: JobHandler<AutoPrunePlan> = {
   async plan(context: Context): Promise<Proposal<AutoPrunePlan>> {
-    const { readPolicy } = await import('../../core/home/policy.js');
-    const { autoSelection } = await import('../../core/history/store/rule.js');
-    const { readStore } = await import('../../core/history/store/store.js');
-    const { proposePrune } = await import('./pruning.js');
-    const { keepsCopy } = await import('./trash.js');
-    const { noStore } = await import('./words.js');
-
     const policy = readPolicy(context.settings, context.profile);
     const [reason, { retentionDays }] = [objection(policy), policy];
     if (reason || retentionDays === undefined)
@@ -56,10 +49,6 @@ export const autoPruneJob: JobCommand<AutoPrunePlan> = {
   },
 
   async apply(plan: AutoPrunePlan, context: Context): Promise<Reply> {
-    const { readPolicy } = await import('../../core/home/policy.js');
-    const { prune } = await import('../../core/history/prune/prune.js');
-    const { pruneReceipt } = await import('./pruning.js');
-    const { keepsCopy } = await import('./trash.js');
     const { settings, profile } = context;
     const objects = (): string | undefined =>
       !plan.trash && keepsCopy(context)

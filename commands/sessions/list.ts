@@ -1,18 +1,22 @@
 import { resolve } from 'node:path';
 import { codeOf, UsageError } from '../../core/errors.js';
 import type { Exported } from '../../core/history/search/export.js';
+import { exportSessions } from '../../core/history/search/export.js';
 import type { Listed, ListRequest, Search } from '../../core/history/search/list.js';
+import { listConversations, searchTrash } from '../../core/history/search/list.js';
 import type { Hold } from '../../core/history/store/rule.js';
+import { retentionOf } from '../../core/history/store/rule.js';
 import { count, DAY, formatBytes, formatDate } from '../../core/units.js';
-import type { Context, ReadCommand } from '../command.js';
+import type { Context, ReadHandler } from '../command.js';
 import { joinWords } from '../input/words.js';
 import { type Block, code, command, type Line, line, type Reply, type Span, strong } from '../reply.js';
-import { assertWindow, describeFilters, FILTER_OPTIONS, parseCount, parseFilters } from './filters.js';
-import { conversationLine, ID_ARGUMENT, oneLine, visible } from './names.js';
+import { assertWindow, describeFilters, parseCount, parseFilters } from './filters.js';
+import { conversationLine, oneLine, SHOWN, visible } from './names.js';
+import { halfDoneLines } from './trash.js';
+import { noStore } from './words.js';
 
 /** The commands that show conversations and change nothing: `list` and `export`. */
 
-const SHOWN = 10;
 const SORTS = { size: 'largest', newest: 'newest', oldest: 'oldest' } as const;
 
 const KEPT: Record<Hold, string> = {
@@ -54,31 +58,10 @@ function moreLine(shown: number, total: number, order: keyof typeof SORTS): Line
     : [];
 }
 
-export const sessionsList: ReadCommand = {
-  name: 'sessions list',
-  summary: 'List conversations by size or age, and say why a prune keeps each',
-  argument: ID_ARGUMENT,
-  options: [
-    { name: 'sort', value: 'ORDER', summary: 'size (the default), newest or oldest' },
-    { name: 'limit', value: 'N', summary: `Show this many, in place of ${SHOWN}` },
-    { name: 'all', summary: 'Show every one' },
-    { name: 'trash', summary: 'List what is in the trash instead' },
-    { name: 'pinned', summary: 'Only pinned conversations' },
-    { name: 'archived', summary: 'Only archived conversations' },
-    ...FILTER_OPTIONS,
-  ],
-  scope: 'profile',
-  // Its filters would let anybody else find out what the titles say.
-  role: 'admin',
-  kind: 'read',
-
+export const sessionsList: ReadHandler = {
   async run(context: Context): Promise<Reply> {
     const [search, { order, limit }] = [parseSearch(context), parseOrder(context)];
     if (context.flags.includes('trash')) return listTheTrash(search, { order, limit }, context);
-    const { listConversations } = await import('../../core/history/search/list.js');
-    const { retentionOf } = await import('../../core/history/store/rule.js');
-    const { noStore } = await import('./words.js');
-    const { halfDoneLines } = await import('./trash.js');
     const { filters } = search;
     // The same age that a prune with these filters would use.
     const usualCutoff = context.now() - retentionOf(context.settings, context.profile).days * DAY;
@@ -120,7 +103,6 @@ async function listTheTrash(
   ];
   const other = given.find((name) => !TRASH_FILTERS.includes(name));
   if (other) throw new UsageError(`--${other} does not work with --trash. These do: --${TRASH_FILTERS.join(', --')}.`);
-  const { searchTrash } = await import('../../core/history/search/list.js');
   const found = searchTrash(context.settings, context.profile, { ...search, order, limit });
   const { conversations, total, totalBytes, problems } = found;
   const data = { ...found, conversations: conversations.map((each) => visible(each, context)) };
@@ -145,24 +127,8 @@ async function listTheTrash(
   return { blocks, footer: [...moreLine(conversations.length, total, order), restore], outcome, data };
 }
 
-export const sessionsExport: ReadCommand = {
-  name: 'sessions export',
-  summary: "Write conversations in Hermes's export format, to a file or standard output",
-  argument: ID_ARGUMENT,
-  options: [
-    { name: 'output', value: 'FILE', summary: 'Write to this new file, in place of standard output' },
-    { name: 'include-compacted', summary: 'Also the messages that Hermes has compacted or rewound' },
-    ...FILTER_OPTIONS,
-  ],
-  scope: 'profile',
-  role: 'admin',
-  kind: 'read',
-  terminalOnly: true,
-
+export const sessionsExport: ReadHandler = {
   async run(context: Context): Promise<Reply> {
-    const { exportSessions } = await import('../../core/history/search/export.js');
-    const { noStore } = await import('./words.js');
-    const { halfDoneLines } = await import('./trash.js');
     const search = parseSearch(context);
     const { output = '-' } = context.values;
     const file = output === '-' ? undefined : resolve(context.cwd ?? '', output);

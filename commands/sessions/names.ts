@@ -5,6 +5,9 @@ import { code, line, type Span } from '../reply.js';
 
 /** How a reply names a conversation. A title is the user's own text, so only a private reply shows it. */
 
+/** How many conversations a list shows, unless more are asked for. */
+export const SHOWN = 10;
+
 export const ID_ARGUMENT: Argument = { name: 'ID', summary: "a conversation's id, or the start of it", repeats: true };
 
 const TITLE_SHOWN = 40;

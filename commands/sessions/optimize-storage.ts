@@ -1,7 +1,10 @@
 import { Refusal } from '../../core/errors.js';
+import { findHermes, hermesArguments, planConversion, runConversion } from '../../core/history/space/convert.js';
+import { measureRemoval } from '../../core/system/freed.js';
 import { formatBytes } from '../../core/units.js';
-import type { Context, JobCommand, Proposal } from '../command.js';
+import type { Context, JobHandler, Proposal } from '../command.js';
 import { type Block, code, command, line, type Reply, strong } from '../reply.js';
+import { noStore } from './words.js';
 
 interface Plan {
   vacuum: boolean;
@@ -9,17 +12,8 @@ interface Plan {
 
 const THEN_OPTIMIZE = line`There is no room to rewrite the file, so run ${command('sessions optimize')} afterwards to get the space.`;
 
-export const sessionsOptimizeStorage: JobCommand<Plan> = {
-  name: 'sessions optimize-storage',
-  summary: 'Have Hermes move its search index to the compact layout; no history changes',
-  scope: 'profile',
-  role: 'admin',
-  kind: 'job',
-  confirms: () => true,
-
+export const sessionsOptimizeStorage: JobHandler<Plan> = {
   async plan(context: Context): Promise<Proposal<Plan>> {
-    const { findHermes, planConversion } = await import('../../core/history/space/convert.js');
-    const { noStore } = await import('./words.js');
     const found = await planConversion(context, context.profile);
     if (!found) return { reply: noStore(context.profile) };
     const { needed, gainBytes, vacuum, shortBytes, running } = found;
@@ -49,8 +43,6 @@ export const sessionsOptimizeStorage: JobCommand<Plan> = {
   },
 
   async apply({ vacuum }: Plan, context: Context): Promise<Reply> {
-    const { findHermes, planConversion, runConversion } = await import('../../core/history/space/convert.js');
-    const { measureRemoval } = await import('../../core/system/freed.js');
     const { profile, settings } = context;
     const [bin, now] = [findHermes(settings.hermesBin), await planConversion(context, profile)];
     if (!bin || !now?.needed || now.running || now.held || now.shortBytes > 0 || (vacuum && !now.vacuum)) {
@@ -73,6 +65,5 @@ export const sessionsOptimizeStorage: JobCommand<Plan> = {
 };
 
 async function byHand({ profile }: Context, vacuum: boolean): Promise<string> {
-  const { hermesArguments } = await import('../../core/history/space/convert.js');
   return ['hermes', ...hermesArguments(profile, vacuum)].join(' ');
 }

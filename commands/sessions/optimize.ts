@@ -3,25 +3,17 @@ import { optimizeStores, planStores, type StorePlan } from '../../core/history/s
 import type { SpaceReceipt } from '../../core/history/space/optimize.js';
 import type { Obstacle } from '../../core/history/space/outlook.js';
 import { formatBytes } from '../../core/units.js';
-import type { Context, JobCommand, Proposal } from '../command.js';
+import type { Context, JobHandler, Proposal } from '../command.js';
 import { line, type Reply, strong } from '../reply.js';
+import { noStore, promise, sizeLine, spaceLines } from './words.js';
 
 interface Plan {
   vacuum: boolean;
   stores: StorePlan;
 }
 
-export const sessionsOptimize: JobCommand<Plan> = {
-  name: 'sessions optimize',
-  summary: "Give the database's unused space back to the disk; no history changes",
-  options: [{ name: 'vacuum', summary: 'I have stopped Hermes: rewrite the file, which also shortens it' }],
-  scope: 'profile',
-  role: 'admin',
-  kind: 'job',
-  confirms: () => false,
-
+export const sessionsOptimize: JobHandler<Plan> = {
   async plan(context: Context): Promise<Proposal<Plan>> {
-    const { noStore, promise, sizeLine } = await import('./words.js');
     const vacuum = context.flags.includes('vacuum');
     const stores = await planStores(context, { profile: context.profile, vacuum });
     const found = stores.candidates[0]?.found;
@@ -39,7 +31,6 @@ export const sessionsOptimize: JobCommand<Plan> = {
   },
 
   async apply({ vacuum, stores }: Plan, context: Context): Promise<Reply> {
-    const { spaceLines } = await import('./words.js');
     const done = await optimizeStores(stores, context, { profile: context.profile, vacuum });
     const receipt = done.stores[0] as SpaceReceipt;
     const stopped = receipt.stopped ? [line`${strong('Stopped early.')} ${receipt.stopped}`] : [];

@@ -1,32 +1,18 @@
 import { Refusal } from '../../core/errors.js';
 import type { PrunePlan } from '../../core/history/prune/prune.js';
+import { prune } from '../../core/history/prune/prune.js';
+import { readStore } from '../../core/history/store/store.js';
+import { readPolicy } from '../../core/home/policy.js';
 import { count, DAY } from '../../core/units.js';
-import type { Context, JobCommand, Proposal } from '../command.js';
-import { COPY_OPTIONS } from '../input/options.js';
+import type { Context, JobHandler, Proposal } from '../command.js';
 import type { Reply } from '../reply.js';
-import { assertWindow, FILTER_OPTIONS, parseFilters } from './filters.js';
+import { assertWindow, parseFilters } from './filters.js';
+import { proposePrune, pruneReceipt } from './pruning.js';
+import { keepsCopy } from './trash.js';
+import { noStore } from './words.js';
 
-export const sessionsPrune: JobCommand<PrunePlan> = {
-  name: 'sessions prune',
-  summary: 'Move old conversations to the trash, and give the space back',
-  options: [
-    ...COPY_OPTIONS,
-    { name: 'include-open', summary: 'Take idle conversations that never ended too' },
-    { name: 'include-archived', summary: 'Take archived conversations too' },
-    ...FILTER_OPTIONS,
-  ],
-  scope: 'profile',
-  role: 'admin',
-  kind: 'job',
-  confirms: () => true,
-
+export const sessionsPrune: JobHandler<PrunePlan> = {
   async plan(context: Context): Promise<Proposal<PrunePlan>> {
-    const { readPolicy } = await import('../../core/home/policy.js');
-    const { readStore } = await import('../../core/history/store/store.js');
-    const { proposePrune } = await import('./pruning.js');
-    const { keepsCopy } = await import('./trash.js');
-    const { noStore } = await import('./words.js');
-
     const filters = parseFilters(context, context.now());
     assertWindow(filters);
     const { retentionDays, retentionProblem, vacuumAfterPrune } = readPolicy(context.settings, context.profile);
@@ -50,9 +36,6 @@ export const sessionsPrune: JobCommand<PrunePlan> = {
   },
 
   async apply(plan: PrunePlan, context: Context): Promise<Reply> {
-    const { prune } = await import('../../core/history/prune/prune.js');
-    const { pruneReceipt } = await import('./pruning.js');
-    const { keepsCopy } = await import('./trash.js');
     const chosen = { ...plan, trash: keepsCopy(context, plan) };
     return pruneReceipt(await prune(context, context.profile, chosen), chosen, context);
   },

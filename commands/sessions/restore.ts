@@ -1,14 +1,32 @@
 import { removals } from '../../core/cleaner.js';
 import { UsageError } from '../../core/errors.js';
 import { isFrom } from '../../core/history/store/conversations.js';
+import { hermesRule } from '../../core/history/store/hermes-pruner.js';
+import { assertUnderstood, readStore } from '../../core/history/store/store.js';
+import { planExpiry, trashCleaner } from '../../core/history/trash/cleaner.js';
 import { hasUnfinished, JOB_ID } from '../../core/history/trash/files.js';
 import type { Trashed } from '../../core/history/trash/list.js';
+import { assertRoom } from '../../core/history/trash/put-back.js';
+import { recoverStore } from '../../core/history/trash/recover.js';
 import type { Restored, Wanted } from '../../core/history/trash/restore.js';
+import {
+  describeAll,
+  dueEntries,
+  findInTrash,
+  findOrRefuse,
+  readOnlyAmong,
+  resolveIds,
+  restore,
+} from '../../core/history/trash/restore.js';
 import type { Policy } from '../../core/home/policy.js';
+import { readPolicy } from '../../core/home/policy.js';
+import { sessionAges } from '../../core/rules/rules.js';
 import { count, formatBytes } from '../../core/units.js';
-import type { Context, JobCommand, Proposal } from '../command.js';
+import type { Context, JobHandler, Proposal } from '../command.js';
 import { type Block, code, command, type Line, line, type Reply, type Span, strong } from '../reply.js';
 import { nameOf, visible } from './names.js';
+import { recoveryLines, waitLines } from './trash.js';
+import { noStore } from './words.js';
 
 interface Plan {
   wanted: Wanted;
@@ -16,25 +34,8 @@ interface Plan {
   ignoresPins: boolean;
 }
 
-export const sessionsRestore: JobCommand<Plan> = {
-  name: 'sessions restore',
-  summary: 'Bring conversations back from the trash',
-  argument: { name: 'ID', summary: "A conversation's id, or the start of it", repeats: true },
-  options: [{ name: 'job', value: 'ID', summary: 'Bring back all that this job took' }],
-  scope: 'profile',
-  role: 'admin',
-  kind: 'job',
-  confirms: () => false,
-
+export const sessionsRestore: JobHandler<Plan> = {
   async plan(context: Context): Promise<Proposal<Plan>> {
-    const { hermesRule } = await import('../../core/history/store/hermes-pruner.js');
-    const { assertUnderstood, readStore } = await import('../../core/history/store/store.js');
-    const { assertRoom } = await import('../../core/history/trash/put-back.js');
-    const { describeAll, dueEntries, findInTrash, findOrRefuse, readOnlyAmong, resolveIds } = await import(
-      '../../core/history/trash/restore.js'
-    );
-    const { noStore } = await import('./words.js');
-
     const { settings, profile, args } = context;
     const job = parseJob(context);
     const wanted: Wanted = job ? { job } : { ids: resolveIds(settings, profile, args) };
@@ -70,8 +71,6 @@ export const sessionsRestore: JobCommand<Plan> = {
   },
 
   async apply({ wanted, ignoresPins }: Plan, context: Context): Promise<Reply> {
-    const { restore } = await import('../../core/history/trash/restore.js');
-    const { recoveryLines, waitLines } = await import('./trash.js');
     const restored = await restore(context, context.profile, wanted);
     const { conversations, stopped, retitled, absent, readOnly, putBack, cutShort, filesRenamed } = restored;
     const problems = [...restored.problems, ...(stopped ? [`Stopped early. ${stopped} Run it again to finish.`] : [])];
@@ -143,7 +142,6 @@ function readOnlyNote(readOnly: string[], all: Trashed[]): Span[] {
 
 /** Whether what came back would go again. */
 async function pinLine({ pinned, conversations }: Restored, ignoresPins: boolean, context: Context): Promise<Line> {
-  const { readPolicy } = await import('../../core/home/policy.js');
   const [is, it] = conversations.length === 1 ? ['It is', 'it'] : ['They are', 'them'];
   let policy: Policy | undefined;
   try {
@@ -154,7 +152,6 @@ async function pinLine({ pinned, conversations }: Restored, ignoresPins: boolean
   const isSafe = pinned && !(ignoresPins && policy?.hermesPrunes !== false);
   if (isSafe) return `${is} pinned, so no prune${ignoresPins ? ' of ours' : ''} takes ${it} again.`;
   const cause = pinned ? `${is} pinned, but this Hermes's own prune ignores pins` : 'This Hermes has no pins';
-  const { sessionAges } = await import('../../core/rules/rules.js');
   const ages = sessionAges(context.settings.root);
   if (!pinned && conversations.some((each) => Object.keys(ages).some((name) => isFrom(each, name)))) {
     return line`${cause}, so your sessions rule will take ${it} again. See ${command('rules')}.`;
@@ -170,18 +167,8 @@ const NOTHING_EXPIRED = 'Nothing in the trash has expired.';
 const expires = ({ flags }: Context): boolean => !flags.includes('no-expiry');
 
 /** Not typed by anyone: the service runs it daily, and after a job was killed. */
-export const trashUpkeepJob: JobCommand<true> = {
-  name: 'trash-upkeep',
-  summary: 'Finish what an interrupted prune left, and remove expired copies from the trash',
-  options: [{ name: 'no-expiry', summary: 'Remove nothing from the trash, as when the clock may be wrong' }],
-  scope: 'profile',
-  role: 'admin',
-  kind: 'job',
-  confirms: () => false,
-  needsNoRoom: true,
-
+export const trashUpkeepJob: JobHandler<true> = {
   async plan(context: Context): Promise<Proposal<true>> {
-    const { planExpiry } = await import('../../core/history/trash/cleaner.js');
     const expiry = expires(context) ? await planExpiry(context) : NO_PLAN;
     const due = removals(expiry).length > 0 || hasUnfinished(context.settings, context.profile);
     const blocks = [due ? 'Tidy the trash.' : NOTHING_EXPIRED];
@@ -189,9 +176,6 @@ export const trashUpkeepJob: JobCommand<true> = {
   },
 
   async apply(_plan: true, context: Context): Promise<Reply> {
-    const { planExpiry, trashCleaner } = await import('../../core/history/trash/cleaner.js');
-    const { recoverStore } = await import('../../core/history/trash/recover.js');
-    const { recoveryLines } = await import('./trash.js');
     const {
       done,
       failed,

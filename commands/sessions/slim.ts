@@ -1,36 +1,31 @@
 import { UsageError } from '../../core/errors.js';
 import type { SlimPlan, SlimSurvey } from '../../core/history/slim/slim.js';
+import { planSlim, slim } from '../../core/history/slim/slim.js';
+import { readPolicy } from '../../core/home/policy.js';
 import { count, formatDate } from '../../core/units.js';
-import type { Context, JobCommand, Proposal } from '../command.js';
-import { COPY_OPTIONS } from '../input/options.js';
+import type { Context, JobHandler, Proposal } from '../command.js';
 import { type Block, line, type Reply, strong } from '../reply.js';
-import { assertWindow, describeFilters, FILTER_OPTIONS, parseFilters } from './filters.js';
-import { conversationLine, ID_ARGUMENT, visible } from './names.js';
+import { assertWindow, describeFilters, parseFilters } from './filters.js';
+import { conversationLine, visible } from './names.js';
+import {
+  concernLines,
+  copyLine,
+  forGoodParts,
+  keepsCopy,
+  noRoomForCopy,
+  recoveryLines,
+  trashChoices,
+  undoParts,
+  waitLines,
+  willWaitLines,
+} from './trash.js';
+import { noStore, promise, spaceLines } from './words.js';
 
-export const sessionsSlim: JobCommand<SlimPlan> = {
-  name: 'sessions slim',
-  summary: 'Replace old pictures and long tool output with a short note, and keep the chats',
-  argument: ID_ARGUMENT,
-  options: [
-    { name: 'older-than', value: 'AGE', summary: 'Messages from before this age or date, such as 30d', filter: true },
-    ...COPY_OPTIONS,
-    // The age is a message's here, so a filter on a conversation's last activity would only confuse.
-    ...FILTER_OPTIONS.filter(({ name }) => name !== 'older-than' && name !== 'newer-than'),
-  ],
-  scope: 'profile',
-  role: 'admin',
-  kind: 'job',
-  confirms: () => true,
-
+export const sessionsSlim: JobHandler<SlimPlan> = {
   async plan(context: Context): Promise<Proposal<SlimPlan>> {
     const { 'older-than': cutoff, ...filters } = parseFilters(context, context.now());
     if (cutoff === undefined) throw new UsageError('Say how old a message must be, such as --older-than 30d.');
     assertWindow(filters);
-    const { readPolicy } = await import('../../core/home/policy.js');
-    const { planSlim } = await import('../../core/history/slim/slim.js');
-    const { keepsCopy } = await import('./trash.js');
-    const { noStore } = await import('./words.js');
-
     const optimize = readPolicy(context.settings, context.profile).vacuumAfterPrune;
     const request = { filters, ids: context.args, cutoff, optimize, trash: keepsCopy(context) };
     const found = await planSlim(context, context.profile, request);
@@ -38,9 +33,6 @@ export const sessionsSlim: JobCommand<SlimPlan> = {
   },
 
   async apply(plan: SlimPlan, context: Context): Promise<Reply> {
-    const { slim } = await import('../../core/history/slim/slim.js');
-    const { forGoodParts, keepsCopy, recoveryLines, undoParts, waitLines } = await import('./trash.js');
-    const { spaceLines } = await import('./words.js');
     const receipt = await slim(context, context.profile, { ...plan, trash: keepsCopy(context, plan) });
     const { conversations, skipped, waitForStop, stopped } = receipt;
     const none = { blocks: [], offers: [] };
@@ -63,8 +55,6 @@ export const sessionsSlim: JobCommand<SlimPlan> = {
 };
 
 async function propose(found: SlimSurvey, context: Context): Promise<Proposal<SlimPlan>> {
-  const { concernLines, copyLine, noRoomForCopy, trashChoices, willWaitLines } = await import('./trash.js');
-  const { promise } = await import('./words.js');
   const { plan, summaries, kept, outlook, gainBytes, copy } = found;
   const filters = describeFilters(plan.filters, context.now());
   const which = [

@@ -1,10 +1,12 @@
-import type { Remedy, Stats } from '../../core/history/stats.js';
 import { sessionAges } from '../../core/rules/rules.js';
 import type { Size } from '../../core/sqlite/size.js';
 import { count, formatBytes, formatDuration, MiB } from '../../core/units.js';
-import type { Context, ReadCommand } from '../command.js';
+import type { Remedy, Stats } from '../../core/usage/store.js';
+import { readStats } from '../../core/usage/store.js';
+import type { Context, ReadHandler } from '../command.js';
 import { type Block, code, command, type Line, line, type Offer, type Reply, strong, type Table } from '../reply.js';
 import { conversationLine, oneLine, visible } from './names.js';
+import { keptLines, noStore, sizeLine, sourceTable } from './words.js';
 
 /** Hermes cuts its log back to this whenever it can. */
 const LARGE_LOG_BYTES = 64 * MiB;
@@ -12,17 +14,8 @@ const LARGEST_SHOWN = 3;
 /** A table, or the compacted messages, with less than this share of the store gets no row of its own. */
 const NAMED_SHARE = { usual: 0.05, all: 0.01 };
 
-export const sessionsStats: ReadCommand = {
-  name: 'sessions stats',
-  summary: 'Show what fills the session database, and the one command that would help',
-  options: [{ name: 'all', summary: 'Add the sizes by source, and what auto-prune would take and keep' }],
-  scope: 'profile',
-  role: 'viewer',
-  kind: 'read',
-
+export const sessionsStats: ReadHandler = {
   async run(context: Context): Promise<Reply> {
-    const { readStats } = await import('../../core/history/stats.js');
-    const { keptLines, noStore, sizeLine, sourceTable } = await import('./words.js');
     const stats = await readStats(context, context.profile);
     if (!stats) return noStore(context.profile);
     const { survey, retentionProblem } = stats;

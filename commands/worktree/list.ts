@@ -1,42 +1,20 @@
 /** `worktree list`, and the plan in words, which `worktree prune` shows too. */
+
 import { basename } from 'node:path';
 import { removals, totalBytes } from '../../core/cleaner.js';
+import { worktreesCleaner } from '../../core/cleaners/worktrees.js';
 import { isWithin } from '../../core/system/paths.js';
 import { count, formatBytes, formatDuration, parseDuration } from '../../core/units.js';
 import type { Tree, WorktreePlan } from '../../core/worktrees/plan.js';
 import { discreet } from '../cleaning.js';
-import type { Context, Declaration, ReadCommand } from '../command.js';
+import type { Context, ReadHandler } from '../command.js';
 import { joinWords } from '../input/words.js';
 import { type Block, code, command, type Line, line, type Offer, type Reply, type Span, strong } from '../reply.js';
 
 /** How much fits on a phone. `--all` lifts these. */
 const SHOWN = { trees: 3, reasons: 2, problems: 1 };
 
-/** `list` takes what `prune` takes, so that it can show the very plan. */
-export const SELECTION: Pick<Declaration, 'argument' | 'options'> = {
-  argument: { name: 'NAME', summary: 'Only these trees', repeats: true },
-  options: [
-    { name: 'keep', value: 'NAME', summary: 'Keep this tree', repeats: true, filter: true },
-    { name: 'older-than', value: 'AGE', summary: 'Keep trees active within this time (default 24h)', filter: true },
-    {
-      name: 'repo',
-      value: 'REPO',
-      summary: 'Only this repository: a known one, or any path in a terminal',
-      filter: true,
-    },
-    { name: 'assume-idle', summary: 'Go ahead although a process that cannot be seen may be in a tree' },
-    { name: 'all', summary: 'Show every tree and every detail' },
-  ],
-};
-
-export const worktreeList: ReadCommand = {
-  name: 'worktree list',
-  summary: 'Show each git worktree, and whether it can go',
-  ...SELECTION,
-  scope: 'root',
-  role: 'viewer',
-  kind: 'read',
-
+export const worktreeList: ReadHandler = {
   async run(context) {
     const plan = await planFor(context);
     const reply = planReply(plan, context);
@@ -61,7 +39,6 @@ export async function planFor(context: Context): Promise<WorktreePlan> {
     cwd: context.surface === 'terminal' ? context.cwd : undefined,
     assumeIdle: flags.includes('assume-idle'),
   };
-  const { worktreesCleaner } = await import('../../core/worktrees/cleaner.js');
   return worktreesCleaner.plan(context, {}, selection);
 }
 

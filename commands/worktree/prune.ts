@@ -1,25 +1,18 @@
 import { removals } from '../../core/cleaner.js';
+import { type WorktreeReceipt, worktreesCleaner } from '../../core/cleaners/worktrees.js';
 import { readDisk } from '../../core/system/disk.js';
 import { lessHeld } from '../../core/system/freed.js';
 import { count, formatBytes } from '../../core/units.js';
-import type { RemovedTree, WorktreeReceipt } from '../../core/worktrees/apply.js';
+import type { RemovedTree } from '../../core/worktrees/apply.js';
 import { archiveFolder } from '../../core/worktrees/archive.js';
 import type { WorktreePlan } from '../../core/worktrees/plan.js';
 import { byReason, outcomeOf } from '../cleaning.js';
-import type { Context, JobCommand } from '../command.js';
+import type { Context, JobHandler } from '../command.js';
 import { percentFull } from '../disk/words.js';
 import { type Block, code, command, type Line, line, strong } from '../reply.js';
-import { planFor, planReply, SELECTION } from './list.js';
+import { planFor, planReply } from './list.js';
 
-export const worktreePrune: JobCommand<WorktreePlan> = {
-  name: 'worktree prune',
-  summary: 'Remove finished git worktrees, saving anything that only they hold',
-  ...SELECTION,
-  scope: 'root',
-  role: 'admin',
-  kind: 'job',
-  confirms: () => true,
-
+export const worktreePrune: JobHandler<WorktreePlan> = {
   async plan(context) {
     const plan = await planFor(context);
     const trees = removals(plan).map(({ path, bytes }) => ({ name: path, bytes }));
@@ -30,7 +23,6 @@ export const worktreePrune: JobCommand<WorktreePlan> = {
   },
 
   async apply(plan, context) {
-    const { worktreesCleaner } = await import('../../core/worktrees/cleaner.js');
     const { detail, ...receipt } = await worktreesCleaner.apply(plan, context);
     const { done, skipped, failed, installs, releasedBytes } = detail;
     const { root } = context.settings;

@@ -4,8 +4,8 @@ import { attempt } from '../errors.js';
 import { readEntries } from '../home/rules-file.js';
 import type { Disk } from '../system/disk.js';
 import { HOUR, parseSize } from '../units.js';
+import type { Sample } from '../work.js';
 import { forecast } from './forecast.js';
-import type { Sample } from './history.js';
 
 /** Undefined if the value is neither a share nor a size. */
 export function parseFloor(value: string): { share: number; bytes: number } | undefined {

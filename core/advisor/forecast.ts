@@ -1,5 +1,5 @@
 import { DAY, HOUR, MINUTE } from '../units.js';
-import type { Sample } from './history.js';
+import type { Sample } from '../work.js';
 
 /** A field is absent when that resource is not filling, or the history is too short to tell. */
 export interface Forecast {

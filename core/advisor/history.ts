@@ -1,13 +1,5 @@
 import { DAY, HOUR, MINUTE, SECOND } from '../units.js';
-
-/** One reading of the data filesystem. */
-export interface Sample {
-  at: number;
-  freeBytes: number;
-  freeInodes: number;
-  /** What the logs took, while a rule keeps them under a size. */
-  logBytes?: number;
-}
+import type { Sample } from '../work.js';
 
 /** The size of each consumer at one moment, by the name that `disk` shows. */
 export interface Snapshot {

@@ -1,7 +1,7 @@
 import type { Disk } from '../system/disk.js';
 import { DAY, GiB, HOUR, MiB } from '../units.js';
+import type { Sample } from '../work.js';
 import { forecast } from './forecast.js';
-import type { Sample } from './history.js';
 import { lowZoneBytes } from './low-disk.js';
 
 type Level = 'ok' | 'warning' | 'critical';

@@ -6,7 +6,7 @@ import type { Entry } from '../system/folder.js';
 import { LinkCounter } from '../system/links.js';
 import { filesystemType, isSharedFilesystem } from '../system/mounts.js';
 import { isWithin } from '../system/paths.js';
-import { foldersInside, isConfined, listProcessUses, type ProcessUse, unseenProcess } from '../system/processes.js';
+import { foldersInside, listProcessUses, type ProcessUse, unseenUser } from '../system/processes.js';
 import { type Fence, fenceAround } from '../system/remove.js';
 import { onDisk, type PathEntry } from '../system/tree.js';
 import { visitTree } from '../system/walk.js';
@@ -76,13 +76,6 @@ function whyLocksFail({ settings: { root }, now }: Work): string | undefined {
   return isGatewayOutOfReach(root, now())
     ? 'Hermes is running where its locks do not reach, so stop it first'
     : undefined;
-}
-
-/** Why something at this path may be in use by a process that `uses` lacks. `owner` is the user that it belongs to. */
-export function unseenUser(path: string, uses: ProcessUse[], owner?: number): string | undefined {
-  // Only a container's own layer is out of the reach of the host, and of other containers.
-  const shared = isConfined() && filesystemType(path) !== 'overlay';
-  return shared ? "the host's processes cannot be seen" : unseenProcess(uses, owner);
 }
 
 const usedBy = (user?: string): string | undefined => user && `a running process (${user}) is using it`;

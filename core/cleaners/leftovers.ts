@@ -266,7 +266,7 @@ export const LEFTOVERS: Kind[] = [
     rule: 'its work is saved, and it was idle for 24 hours',
     leastAgeMs: DAY,
     paths: ['.worktrees/*', '*/**/.worktrees/*'],
-    load: async () => (await import('../worktrees/cleaner.js')).worktreesCleaner,
+    load: async () => (await import('./worktrees.js')).worktreesCleaner,
   }),
   own({
     name: 'optimize',

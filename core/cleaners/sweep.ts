@@ -4,7 +4,6 @@ import { type Candidate, type Plan, type Receipt, removals } from '../cleaner.js
 import { codeOf, messageOf } from '../errors.js';
 import { measureRelease } from '../system/freed.js';
 import { formatDuration } from '../units.js';
-import { measure } from '../usage/measure.js';
 import type { Work } from '../work.js';
 import { type Guard, guardAt } from './guard.js';
 
@@ -43,25 +42,6 @@ export function byAge(changedAt: number, ms: number, work: Work): Verdict {
 export function unlessHeld(verdict: Verdict, hold: () => string | undefined): Verdict {
   const reason = verdict.verdict === 'remove' && hold();
   return reason ? keep(reason) : verdict;
-}
-
-/** Adds sizes to verdicts. A plan that nobody reads can leave its `unsized` removals at 0: the receipt counts them. */
-export async function sized<J extends Judged>(judged: J[], work: Work, unsized = false): Promise<Plan<J & Candidate>> {
-  const withBytes = async (verdict: Verdict['verdict']): Promise<Plan<J & Candidate>> => {
-    const group = judged.filter((item) => item.verdict === verdict);
-    const { each, together } = await measure(
-      unsized && verdict === 'remove' ? [] : group.map((item) => item.name),
-      work.signal,
-    );
-    const candidates = group.map((item, index) => ({
-      ...item,
-      bytes: each[index]?.bytes ?? 0,
-      freeableBytes: each[index]?.freeableBytes,
-    }));
-    return { candidates, estimatedBytes: together.freeableBytes };
-  };
-  const [going, staying] = [await withBytes('remove'), await withBytes('keep')];
-  return { ...going, candidates: [...going.candidates, ...staying.candidates] };
 }
 
 /**

@@ -1,12 +1,12 @@
 /** What each rule means. A rule is the user's standing consent, so a line that is in any doubt holds none. */
 
 import { parseFloor, reachesFloor } from '../advisor/floor.js';
-import type { Sample } from '../advisor/history.js';
 import { LEFTOVERS } from '../cleaners/leftovers.js';
 import { messageOf, Refusal, UsageError } from '../errors.js';
 import { OFF, readEntries } from '../home/rules-file.js';
 import type { Disk } from '../system/disk.js';
 import { DAY, parseAge, parseSize } from '../units.js';
+import type { Sample } from '../work.js';
 
 /** A `sessions` rule is one for each source, named `sessions cron`. `value` is as the file has it. */
 export type Rule = { name: string; value: string } & (

@@ -4,6 +4,7 @@ import { uptime } from 'node:os';
 import { dirname, isAbsolute } from 'node:path';
 import { attempt, codeOf } from '../errors.js';
 import { MiB, SECOND } from '../units.js';
+import { filesystemType } from './mounts.js';
 
 export interface ProcessUse {
   pid: number;
@@ -184,4 +185,11 @@ export function ownDescriptor(path: string): number | undefined {
 /** The processes that `/proc` shows. It throws where there is none. */
 export function listPids(): string[] {
   return readdirSync('/proc').filter((entry) => /^\d+$/.test(entry));
+}
+
+/** Why something at this path may be in use by a process that `uses` lacks. `owner` is the user that it belongs to. */
+export function unseenUser(path: string, uses: ProcessUse[], owner?: number): string | undefined {
+  // Only a container's own layer is out of the reach of the host, and of other containers.
+  const shared = isConfined() && filesystemType(path) !== 'overlay';
+  return shared ? "the host's processes cannot be seen" : unseenProcess(uses, owner);
 }

@@ -7,12 +7,12 @@ import { DELETED_TEXT, type Plan, removals, totalBytes, totalItems } from '../cl
 import type { Kind } from '../cleaners/leftovers.js';
 import { trashFolder } from '../history/trash/files.js';
 import type { Disk } from '../system/disk.js';
+import { measure } from '../system/measure.js';
 import { sharesFilesystem } from '../system/mounts.js';
 import { isWithin } from '../system/paths.js';
 import type { Work } from '../work.js';
 import { type Homes, homeOf } from './homes.js';
 import { findLowerLimit } from './lower-limits.js';
-import { measure } from './measure.js';
 import { HISTORY, OUTSIDE, rowAt, rowOfKind, TRASH, WAL } from './rows.js';
 
 /** What clearing one kind would free. */

@@ -2,11 +2,12 @@
 import { existsSync, statSync } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { Sample, Snapshot } from '../advisor/history.js';
+import type { Snapshot } from '../advisor/history.js';
 import type { Disk } from '../system/disk.js';
 import { folderReader, fromRaw, isFolder, toRaw } from '../system/folder.js';
 import { type Visitor, walker } from '../system/walk.js';
 import { HOUR, KiB, MiB, SECOND } from '../units.js';
+import type { Sample } from '../work.js';
 import type { Spot } from './sizes.js';
 
 const MAX_WATCHED = 5;

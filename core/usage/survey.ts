@@ -1,14 +1,14 @@
 /** One look at a filesystem: what fills it, what grows, and what could be freed. */
 import { basename } from 'node:path';
 import { type Forecast, forecast } from '../advisor/forecast.js';
-import { type History, remember, type Sample, type Snapshot } from '../advisor/history.js';
+import { type History, remember, type Snapshot } from '../advisor/history.js';
 import { isShort, type Resource, scarcest } from '../advisor/warning.js';
 import { totalBytes } from '../cleaner.js';
 import { LEFTOVERS } from '../cleaners/leftovers.js';
 import { trashFolder } from '../history/trash/files.js';
 import { type Disk, readDisk } from '../system/disk.js';
 import { DAY, HOUR, SECOND } from '../units.js';
-import type { Work } from '../work.js';
+import type { Sample, Work } from '../work.js';
 import type { Advice } from './advice.js';
 import {
   findCulprit,

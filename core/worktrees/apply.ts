@@ -1,15 +1,11 @@
-import { dirname, join } from 'node:path';
-import { type Item, type Receipt, removals, totalBytes } from '../cleaner.js';
-import { applyOrphans, planOrphans } from '../cleaners/installs/orphans.js';
+import { type Item, removals } from '../cleaner.js';
 import { messageOf } from '../errors.js';
-import { measureRelease } from '../system/freed.js';
 import { shellWord } from '../system/paths.js';
 import type { Work } from '../work.js';
 import { recordRestore } from './archive.js';
 import { inOrderOfRemoval, type Tree, type WorktreePlan } from './plan.js';
 import { deleteMergedBranch } from './refs.js';
 import { Changed, removeTree, type Saved } from './remove.js';
-import { TREES_FOLDER } from './repository.js';
 
 export interface TreeItem extends Item {
   path: string;
@@ -26,15 +22,10 @@ export interface RemovedTree extends TreeItem, Saved {
   recordedIn?: string;
 }
 
-export interface WorktreeReceipt extends Receipt<TreeItem> {
-  done: RemovedTree[];
-  /** The dependency state of trees that are gone. Its bytes are in the totals too. */
-  installs: Receipt;
-  releasedBytes: number;
-}
-
-export async function applyWorktrees(plan: WorktreePlan, work: Work): Promise<WorktreeReceipt> {
-  const freed = measureRelease(work.settings.root, ...plan.repos);
+export async function removeTrees(
+  plan: WorktreePlan,
+  work: Work,
+): Promise<{ done: RemovedTree[]; skipped: TreeItem[]; failed: TreeItem[] }> {
   const planned = inOrderOfRemoval(removals(plan));
   const removed: [Tree, Saved][] = [];
   const left = { skipped: [] as TreeItem[], failed: [] as TreeItem[] };
@@ -60,10 +51,7 @@ export async function applyWorktrees(plan: WorktreePlan, work: Work): Promise<Wo
       recordedIn: recordRestore(restore, saved.reflogRefs, work),
     });
   }
-  const installs = await reclaimInstalls(plan.repos, work);
-  const ofTrees = done.reduce((sum, tree) => sum + tree.releasedBytes, 0);
-  const releasedBytes = ofTrees + (installs.releasedBytes ?? totalBytes(installs.done));
-  return { done, ...left, installs, ...(await freed(releasedBytes)) };
+  return { done, ...left };
 }
 
 const itemOf = ({ name, path, reason, bytes }: Tree): TreeItem => ({ name, path, reason, bytes });
@@ -87,22 +75,4 @@ function restoreCommand({ repo, path, branch }: Tree, { head, ref, archive }: Sa
     ...(branch && !branchDeleted ? [['git', '-C', path, 'switch', branch]] : []),
   ];
   return steps.map((step) => step.map(shellWord).join(' ')).join(' && ');
-}
-
-/** A failure here must not cost the user the receipt, which says where their work went. */
-async function reclaimInstalls(repos: string[], work: Work): Promise<Receipt> {
-  const nothing: Receipt = { done: [], skipped: [], failed: [], freedBytes: 0, releasedBytes: 0 };
-  if (work.signal.aborted) return nothing;
-  try {
-    const folders = repos.map((repo) => join(repo, TREES_FOLDER));
-    const orphans = await planOrphans(work);
-    const candidates = orphans.candidates.filter(
-      ({ checkout }) => checkout.state === 'deleted' && folders.includes(dirname(checkout.path ?? '')),
-    );
-    const receipt = await applyOrphans({ ...orphans, candidates }, work);
-    const held = candidates.filter(({ verdict }) => verdict === 'keep');
-    return { ...receipt, skipped: [...receipt.skipped, ...held] };
-  } catch (error) {
-    return { ...nothing, failed: [{ name: join(work.settings.root, 'installs'), reason: messageOf(error), bytes: 0 }] };
-  }
 }

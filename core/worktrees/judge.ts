@@ -1,5 +1,5 @@
 import { basename, dirname } from 'node:path';
-import { unseenUser } from '../cleaners/guard.js';
+import { unseenUser } from '../system/processes.js';
 import { formatDuration } from '../units.js';
 import type { Work } from '../work.js';
 import { type Idle, inspect, type Kept, kept, lookAround, unchecked } from './inspect.js';

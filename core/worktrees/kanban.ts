@@ -6,7 +6,7 @@ import { localPath } from '../home/root.js';
 import { openForReading, vet } from '../sqlite/open.js';
 import { isWithin } from '../system/paths.js';
 import type { RootSettings } from '../work.js';
-import type { Problem } from './known.js';
+import type { Problem } from './repository.js';
 
 export const TASK_ID = /^t_[0-9a-f]+$/;
 

@@ -6,13 +6,10 @@ import { localPath } from '../home/root.js';
 import type { RootSettings } from '../work.js';
 import { readKanban } from './kanban.js';
 import { repositoryOf } from './registration.js';
+import type { Problem } from './repository.js';
 import { TREES_FOLDER } from './repository.js';
 
 /** A registry or repository that could not be looked into. */
-export interface Problem {
-  path: string;
-  reason: string;
-}
 
 export interface Repositories {
   /** Absolute, with symlinks resolved. */

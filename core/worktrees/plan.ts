@@ -1,14 +1,14 @@
 import { lstatSync, readdirSync } from 'node:fs';
 import { basename, join } from 'node:path';
-import { type Candidate, type Plan, totalBytes } from '../cleaner.js';
-import { sized } from '../cleaners/sweep.js';
+import { type Candidate, type Plan, sized, totalBytes } from '../cleaner.js';
 import { messageOf, Refusal, UsageError, unlessMissing } from '../errors.js';
 import { seesAllProcesses } from '../system/processes.js';
 import { DAY } from '../units.js';
 import type { Work } from '../work.js';
 import { type Kept, kept, unchecked } from './inspect.js';
 import { type Criteria, judge, type Removable } from './judge.js';
-import { type Problem, pathsCalled, type Repositories, shortName } from './known.js';
+import { pathsCalled, type Repositories, shortName } from './known.js';
+import type { Problem } from './repository.js';
 import { openRepository, type Repository, TREES_FOLDER } from './repository.js';
 import { forecastRoom } from './room.js';
 import type { Standing } from './standing.js';

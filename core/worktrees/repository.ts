@@ -49,3 +49,8 @@ async function findTrunk(git: Git): Promise<Trunk | undefined> {
     }
   );
 }
+
+export interface Problem {
+  path: string;
+  reason: string;
+}

@@ -1,7 +1,8 @@
 /** Posts alerts and late receipts to the chat platforms, and says truthfully whether each arrived. */
+
 import { LRUCache } from 'lru-cache';
 import type { Delivery, Log, Recipient } from '../../adapters/adapter.js';
-import type { DeliveryProblem, Platform } from '../../commands/command.js';
+import type { DeliveryProblem, Platform, Report } from '../../commands/command.js';
 import { type Button, code, command, isTable, line, type Reply, strong } from '../../commands/reply.js';
 import { count } from '../../core/units.js';
 import { answerButtons, inRows, lastingButton } from '../buttons.js';
@@ -9,7 +10,7 @@ import type { Journal } from '../journal.js';
 import type { Connection } from '../platforms.js';
 import { fromHost, paged } from '../router.js';
 import { variableOf } from '../settings.js';
-import { type Alert, type Audience, type Report, replyOf } from './notifier.js';
+import { type Alert, type Audience, replyOf } from './notifier.js';
 
 const MAX_BUTTONS = 4;
 const POSTS_REMEMBERED = 2000;

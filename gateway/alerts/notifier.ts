@@ -1,5 +1,6 @@
 /** Messages that nobody asked for: said once, and tried again until they are delivered. */
-import { type Asker, type DeliveryProblem, PLATFORMS, type Platform } from '../../commands/command.js';
+import type { Report } from '../../commands/command.js';
+import { type Asker, PLATFORMS, type Platform } from '../../commands/command.js';
 import { withScope } from '../../commands/hints.js';
 import type { Block, Reply } from '../../commands/reply.js';
 import { type Channel, hermesPlatform } from '../../core/home/platforms.js';
@@ -28,12 +29,6 @@ export interface Alert {
   question?: { namesProfiles: boolean };
   /** Set on a receipt, which goes to its asker. */
   receipt?: { id: string; asker: Asker };
-}
-
-export interface Report {
-  /** The profiles whose lines were delivered somewhere. */
-  delivered: string[];
-  problems: DeliveryProblem[];
 }
 
 export interface Audience {

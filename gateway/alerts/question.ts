@@ -1,9 +1,9 @@
 /** Puts the auto-prune question to one audience: chat, the desktop, the console or `ask`. */
 import { estimateFor, type ProfileEstimate, questionLines, questionReply } from '../../commands/autoprune/question.js';
-import { questionState } from '../../core/advisor/question.js';
 import { readSnooze, SNOOZE_MS } from '../../core/advisor/snooze.js';
 import { hermesGateway } from '../../core/home/hermes-gateway.js';
 import { listProfiles, type Profile } from '../../core/home/profiles.js';
+import { questionState } from '../../core/rules/question.js';
 import type { Disk } from '../../core/system/disk.js';
 import type { LocalHost } from '../host.js';
 import { type Alert, homesOf, type Notifier } from './notifier.js';

@@ -2,12 +2,14 @@
  * A worker's alert on its way to chat, as a job on the gateway's queue. Both ends keep the attempt in their journals, so
  * that a report which is lost, with either process or with Redis, is given again and the post is not.
  */
+
 import { randomUUID } from 'node:crypto';
 import type { Job } from 'bullmq';
+import type { Report } from '../../commands/command.js';
 import { messageOf } from '../../core/errors.js';
 import { DAY, SECOND } from '../../core/units.js';
 import type { Channels } from '../alerts/channels.js';
-import type { Alert, Audience, Report } from '../alerts/notifier.js';
+import type { Alert, Audience } from '../alerts/notifier.js';
 import { acceptJob, sendJob } from '../jobs/bullmq.js';
 import type { RedisLink } from '../redis.js';
 import type { Service } from '../service.js';

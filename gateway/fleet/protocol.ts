@@ -1,9 +1,10 @@
 /** What crosses Redis between a gateway and its workers. Everything is validated where it arrives. */
 import { z } from 'zod/v3';
+import type { Report } from '../../commands/command.js';
 import { PLATFORMS, type Request } from '../../commands/command.js';
 import type { Reply } from '../../commands/reply.js';
 import { SECOND } from '../../core/units.js';
-import type { Alert, Report } from '../alerts/notifier.js';
+import type { Alert } from '../alerts/notifier.js';
 import { HOST_NAME } from '../settings.js';
 
 /** Raise it for any change that an older peer would misread. The heartbeat must stay readable by every release. */

@@ -65,7 +65,7 @@ async function run(task: Task): Promise<never> {
 async function perform(task: Task, target: Target, context: Context): Promise<Omit<Result, 'profile'>> {
   const command = [...COMMANDS, ...SCHEDULED, ...PROBES].find(({ name }) => name === task.command);
   if (command?.kind === 'probe') return { reply: { blocks: [] }, found: await command.look(context) };
-  if (command?.kind === 'read') return { reply: await command.run(context) };
+  if (command?.kind === 'read') return { reply: await (await command.load()).run(context) };
   if (command?.kind === 'job') return planAndApply(command, target, context, isConfirmed(task.request, task.input));
   throw new Refusal('hermes-keeper was updated while it ran. Restart it.');
 }
@@ -78,16 +78,17 @@ async function planAndApply(
 ): Promise<Omit<Result, 'profile'>> {
   const spend = (bytes: number): number =>
     command.needsNoRoom || context.flags.includes('dry-run') ? 0 : spendReserve(context.settings.root, bytes);
+  const handler = await command.load();
   let spent = spend(ROOM_TO_PLAN_BYTES);
   if (plan === undefined) {
-    const proposal = await command.plan(context);
+    const proposal = await handler.plan(context);
     sayWhatIsHeld(proposal.reply);
     if (!context.appliesAtOnce || proposal.plan === undefined || (proposal.warns && !confirmed)) return proposal;
     plan = proposal.plan;
   }
   signal.throwIfAborted();
   spent += spend(RESERVE_BYTES);
-  const receipt = await command.apply(plan, context);
+  const receipt = await handler.apply(plan, context);
   sayWhatIsHeld(receipt);
   const reply = withAlways(receipt, command.name, plan, context);
   if (spent > 0) reply.blocks.push(`The ${formatBytes(spent)} reserve was spent to make room.`);

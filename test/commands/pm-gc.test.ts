@@ -1,6 +1,7 @@
 import { execFileSync } from 'node:child_process';
 import { existsSync, linkSync } from 'node:fs';
 import { plainText, terminalSpelling } from '../../adapters/text.js';
+import { pmGc as declared } from '../../commands/declarations/files.js';
 import { pmGc } from '../../commands/pm-gc.js';
 import { DAY, MiB } from '../../core/units.js';
 import { addInstall, age } from '../support/installs.js';
@@ -50,7 +51,7 @@ test('--unused-for asks first, and names every checkout that goes on age alone',
   const checkouts = [...'abcdefgh'].map((name) => `${away}/${name}`);
   const installs = checkouts.map((checkout) => age(addInstall(root, checkout), 20 * DAY));
   const values = { 'unused-for': '14d' };
-  expect([pmGc.confirms({ values: {} }), pmGc.confirms({ values })]).toEqual([false, true]);
+  expect([declared.confirms({ values: {} }), declared.confirms({ values })]).toEqual([false, true]);
   const { proposed, text } = await run(root, { values });
   for (const checkout of checkouts) expect(proposed).toContain(checkout);
   expect(text).toMatch(/8 long unused/);

@@ -1,12 +1,14 @@
 /** Removes the environments that an install has moved on from, and builds that never finished. */
+
 import { lstatSync, readFileSync } from 'node:fs';
 import { basename, join } from 'node:path';
 import type { Candidate, Cleaner, Plan } from '../../cleaner.js';
+import { sized } from '../../cleaner.js';
 import { DAY } from '../../units.js';
 import type { Work } from '../../work.js';
 import { type Guard, guardAt } from '../guard.js';
 import { childrenOf, foldersIn, isPresent } from '../listing.js';
-import { byAge, type Judged, keep, orKeep, remove, sized, sweep, unlessHeld, type Verdict } from '../sweep.js';
+import { byAge, type Judged, keep, orKeep, remove, sweep, unlessHeld, type Verdict } from '../sweep.js';
 import { checkoutOf } from './checkout.js';
 import { leaseHold, lockHold, publicationHold, removeUnderLock } from './holds.js';
 import { ENVIRONMENTS, INSTALL_LOCK, PREPARE_LOCK, RUNTIMES } from './layout.js';

@@ -1,13 +1,15 @@
 /** Removes the dependency state of checkouts that are gone. */
+
 import { rmdirSync } from 'node:fs';
 import { basename, join } from 'node:path';
 import type { Candidate, Cleaner, Plan, Receipt } from '../../cleaner.js';
+import { sized } from '../../cleaner.js';
 import { codeOf } from '../../errors.js';
 import { formatDuration } from '../../units.js';
 import type { Work } from '../../work.js';
 import { type Guard, guardAt } from '../guard.js';
 import { childrenOf } from '../listing.js';
-import { keep, orKeep, remove, sized, sweep, unlessHeld, type Verdict } from '../sweep.js';
+import { keep, orKeep, remove, sweep, unlessHeld, type Verdict } from '../sweep.js';
 import { checkoutOf, type RecordedCheckout } from './checkout.js';
 import { leaseHold, lockHold, publicationHold, removeUnderLock } from './holds.js';
 import { generationsOf, INSTALL_LOCK, lastUse, listInstalls, PREPARE_LOCK, TEST_LOCK } from './layout.js';

@@ -1,12 +1,14 @@
 /** Removes downloads that Hermes gave up on. The files in `.locks/` always stay. */
+
 import { lstatSync } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
 import type { Cleaner } from '../../cleaner.js';
+import { sized } from '../../cleaner.js';
 import { HOUR } from '../../units.js';
 import type { Work } from '../../work.js';
 import { type Guard, guardAt } from '../guard.js';
 import { filesIn, isPresent } from '../listing.js';
-import { byAge, keep, orKeep, sized, sweep, unlessHeld, type Verdict } from '../sweep.js';
+import { byAge, keep, orKeep, sweep, unlessHeld, type Verdict } from '../sweep.js';
 import { lockHold, removeUnderLock } from './holds.js';
 
 const STALE_AFTER_MS = 6 * HOUR;

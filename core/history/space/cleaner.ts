@@ -1,4 +1,5 @@
-/** Returns the unused space in session stores. No history changes. SQLite is loaded only when it runs. */
+/** Returns the unused space in session stores. No history changes. */
+
 import {
   type Candidate,
   type Cleaner,
@@ -15,6 +16,7 @@ import { measureFreed } from '../../system/disk.js';
 import { MiB } from '../../units.js';
 import type { Work } from '../../work.js';
 import type { OptimizePlan, SpaceReceipt } from './optimize.js';
+import { optimize, planOptimize } from './optimize.js';
 import type { Obstacle } from './outlook.js';
 
 const WORTH_BYTES = MiB;
@@ -39,7 +41,6 @@ export type StorePlan = Plan<Candidate & { found?: OptimizePlan }>;
 
 /** Without `chosen`, it looks at every profile's store. */
 export async function planStores(work: Work, chosen?: Chosen): Promise<StorePlan> {
-  const { planOptimize } = await import('./optimize.js');
   const candidates: StorePlan['candidates'] = [];
   for (const profile of chosen ? [chosen.profile] : listProfiles(work.settings.root)) {
     const name = storePath(profile);
@@ -72,7 +73,6 @@ export async function optimizeStores(
   work: Work,
   chosen?: Chosen,
 ): Promise<Receipt & { stores: SpaceReceipt[] }> {
-  const { optimize } = await import('./optimize.js');
   const freed = measureFreed(work.settings.root);
   const [done, skipped, failed, stores]: [Item[], Item[], Item[], SpaceReceipt[]] = [[], [], [], []];
   for (const { name, reason, bytes } of removals(plan)) {

@@ -1,8 +1,8 @@
-import { messageOf } from '../../errors.js';
+import { attempt, messageOf } from '../../errors.js';
 import { DEFAULTS } from '../../home/config.js';
 import { readPolicy } from '../../home/policy.js';
 import type { Profile } from '../../home/profiles.js';
-import { sessionAges } from '../../rules/rules.js';
+import { OFF, readEntries } from '../../home/rules-file.js';
 import { DAY, HOUR, SECOND } from '../../units.js';
 import type { RootSettings } from '../../work.js';
 import { type Clause, type Filters, hasSource, lastActivity, matching } from './filters.js';
@@ -36,7 +36,9 @@ export function retentionOf(settings: RootSettings, profile: Profile): { days: n
 
 /** Whoever has said by rule which chats may go, and has not turned auto-prune on, wants the others kept. */
 export function keepsOtherChats(settings: RootSettings, profile: Profile): boolean {
-  return Object.keys(sessionAges(settings.root)).length > 0 && readPolicy(settings, profile).autoPrune !== 'on';
+  const entries = attempt(() => readEntries(settings.root)) ?? [];
+  const hasRule = entries.some(({ name, value }) => name.startsWith('sessions ') && !OFF.test(value));
+  return hasRule && readPolicy(settings, profile).autoPrune !== 'on';
 }
 
 /** What auto-prune takes. A source's own retention can only shorten its life. */

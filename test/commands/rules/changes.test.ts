@@ -1,6 +1,7 @@
 /** A rule that is changed between a plan and its confirmation, or while its job runs. */
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { rulesSet as declared } from '../../../commands/rules/commands.js';
 import { rulesRun, rulesSet } from '../../../commands/rules/rules.js';
 import { listTrash } from '../../../core/history/trash/list.js';
 import { saveRule } from '../../../core/home/rules-file.js';
@@ -50,5 +51,5 @@ test.each([
   ['sessions cron=70d', 'sessions prune --source cron', '', false],
 ])('"rules set %s" and the earlier job "%s", under %j: cancelled is %s', (typed, title, rules, cancelled) => {
   const settings = settingsAt(writeFiles(scratch(), { 'keeper/rules.yaml': rules }));
-  expect(rulesSet.cancels({ title }, { args: typed.split(' ') }, settings)).toBe(cancelled);
+  expect(declared.cancels({ title }, { args: typed.split(' ') }, settings)).toBe(cancelled);
 });

@@ -1,7 +1,7 @@
 import { existsSync, readdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { PassThrough } from 'node:stream';
-import { sessionsArchive, sessionsPin, sessionsUnarchive, sessionsUnpin } from '../../../commands/sessions/archive.js';
+import { marking, sessionsArchive } from '../../../commands/sessions/archive.js';
 import { sessionsExport, sessionsList } from '../../../commands/sessions/list.js';
 import { sessionsPrune } from '../../../commands/sessions/prune.js';
 import { exportSessions } from '../../../core/history/search/export.js';
@@ -12,6 +12,8 @@ import { fill, freeBytes, mountFilesystem } from '../../support/mount.js';
 import { describeWith } from '../../support/needs.js';
 import { contextAt } from '../../support/root.js';
 import { buildStore, chain, execute, query, runJob } from '../../support/store.js';
+
+const [sessionsPin, sessionsUnpin, sessionsUnarchive] = ['pin', 'unpin', 'unarchive'].map(marking);
 
 const sessions = [
   ...chain({ id: 'trip-1', age: 400, messages: 20 }, { id: 'trip-2', age: 100, title: 'Été à Paris' }),

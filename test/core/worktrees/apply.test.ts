@@ -10,7 +10,7 @@ import {
   writeFileSync,
 } from 'node:fs';
 import { join } from 'node:path';
-import { worktreesCleaner } from '../../../core/worktrees/cleaner.js';
+import { worktreesCleaner } from '../../../core/cleaners/worktrees.js';
 import { commit, git, poem, project } from '../../support/git.js';
 import { addInstall, age } from '../../support/installs.js';
 import { scratch, writeFiles } from '../../support/root.js';

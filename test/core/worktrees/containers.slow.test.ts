@@ -135,7 +135,7 @@ os.execvp(sys.argv[1], sys.argv[1:])`;
     const made = project();
     made.tree('task');
     const script = `
-      const { worktreesCleaner } = await import('./dist/core/worktrees/cleaner.js');
+      const { worktreesCleaner } = await import('./dist/core/cleaners/worktrees.js');
       const work = { ...${JSON.stringify(made.context)}, now: () => 4e12, progress() {}, signal: new AbortController().signal };
       for (const assumeIdle of [false, true])
         console.log((await worktreesCleaner.plan(work, { assumeIdle })).candidates[0].verdict);`;

@@ -1,4 +1,4 @@
-import { applyWorktrees } from '../../../core/worktrees/apply.js';
+import { worktreesCleaner } from '../../../core/cleaners/worktrees.js';
 import { chooseRepositories } from '../../../core/worktrees/known.js';
 import { planWorktrees } from '../../../core/worktrees/plan.js';
 import { onCleanup } from '../../support/cleanup.js';
@@ -12,7 +12,7 @@ export const plan = ({ context }, selection = {}) =>
 export async function prune(made, selection, between = () => {}) {
   const planned = JSON.parse(JSON.stringify(await plan(made, selection)));
   await between();
-  return applyWorktrees(planned, made.context);
+  return (await worktreesCleaner.apply(planned, made.context)).detail;
 }
 
 /** `keep: locked`, for the only tree. */

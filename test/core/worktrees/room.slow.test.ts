@@ -1,8 +1,8 @@
 import { execFileSync } from 'node:child_process';
 import { existsSync, mkdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { worktreesCleaner } from '../../../core/cleaners/worktrees.js';
 import { KiB, MiB } from '../../../core/units.js';
-import { worktreesCleaner } from '../../../core/worktrees/cleaner.js';
 import { onCleanup } from '../../support/cleanup.js';
 import { commit, git, project } from '../../support/git.js';
 import { fill, freeBytes, mountFilesystem } from '../../support/mount.js';

@@ -2,8 +2,8 @@
 import { sessionsPrune } from '../../../../commands/sessions/prune.js';
 import { sessionsSlim } from '../../../../commands/sessions/slim.js';
 import { estimatePrune } from '../../../../core/history/prune/estimate.js';
-import { readStats } from '../../../../core/history/stats.js';
 import { MiB } from '../../../../core/units.js';
+import { readStats } from '../../../../core/usage/store.js';
 import { output, rootWith } from '../../../support/bulk.js';
 import { runJob } from '../../../support/store.js';
 

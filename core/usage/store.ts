@@ -1,3 +1,18 @@
+import { copyCostsRoom, copySizer } from '../history/prune/estimate.js';
+import { type Survey, survey } from '../history/prune/survey.js';
+import { firstOf, ORDERS } from '../history/search/list.js';
+import { reachAt, readBulk } from '../history/slim/bulk.js';
+import { copySampler } from '../history/slim/slim.js';
+import { conversionOf } from '../history/space/convert.js';
+import { deletedTextBytes } from '../history/space/deleted-text.js';
+import { readConversations } from '../history/store/chains.js';
+import { LARGE_BYTES } from '../history/store/content.js';
+import { pruneHold, type Summary, summarize } from '../history/store/conversations.js';
+import { trimmableBytes } from '../history/store/results.js';
+import { autoSelection, keepsOtherChats, pruneRule, retentionOf } from '../history/store/rule.js';
+import { hasColumn, hasLegacyIndex } from '../history/store/schema.js';
+import { readStore, type Store } from '../history/store/store.js';
+import { measureIndexes, sessionWeight } from '../history/store/weights.js';
 import type { Profile } from '../home/profiles.js';
 import { readRules, ruleOf } from '../rules/rules.js';
 import { inChunks, sumOver } from '../sqlite/chunks.js';
@@ -5,21 +20,6 @@ import { findHolders, nameHolders } from '../sqlite/holders.js';
 import { slackBytes } from '../sqlite/size.js';
 import { DAY, MiB } from '../units.js';
 import type { Work } from '../work.js';
-import { copyCostsRoom, copySizer } from './prune/estimate.js';
-import { type Survey, survey } from './prune/survey.js';
-import { firstOf, ORDERS } from './search/list.js';
-import { reachAt, readBulk } from './slim/bulk.js';
-import { copySampler } from './slim/slim.js';
-import { conversionOf } from './space/convert.js';
-import { deletedTextBytes } from './space/deleted-text.js';
-import { readConversations } from './store/chains.js';
-import { LARGE_BYTES } from './store/content.js';
-import { pruneHold, type Summary, summarize } from './store/conversations.js';
-import { trimmableBytes } from './store/results.js';
-import { autoSelection, keepsOtherChats, pruneRule, retentionOf } from './store/rule.js';
-import { hasColumn, hasLegacyIndex } from './store/schema.js';
-import { readStore, type Store } from './store/store.js';
-import { measureIndexes, sessionWeight } from './store/weights.js';
 
 /** A way to shrink the store, and about how much it would free. */
 export interface Remedy {

@@ -1,8 +1,8 @@
 import { realpathSync } from 'node:fs';
 import { basename, dirname, join, resolve } from 'node:path';
-import type { Entry } from '../system/folder.js';
-import { LinkCounter } from '../system/links.js';
-import { walker } from '../system/walk.js';
+import type { Entry } from './folder.js';
+import { LinkCounter } from './links.js';
+import { walker } from './walk.js';
 
 export interface Footprint {
   /** Allocated bytes, with hard links counted once. */

@@ -2,7 +2,7 @@ import { execFileSync } from 'node:child_process';
 import { chmodSync, linkSync, mkdirSync, rmSync, symlinkSync, truncateSync, writeFileSync } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
 import fc from 'fast-check';
-import { measure } from '../../../core/usage/measure.js';
+import { measure } from '../../../core/system/measure.js';
 import { onCleanup } from '../../support/cleanup.js';
 import { describeWith } from '../../support/needs.js';
 import { scratch, writeFiles } from '../../support/root.js';
@@ -78,7 +78,7 @@ describeWith(['mount'], 'as root', () => {
     for (const [path, mode] of Object.entries({ '.': 0o755, closed: 0o700, listed: 0o744 }))
       chmodSync(join(root, path), mode);
     const script = `
-      const { measure } = await import('${new URL('../../../dist/core/usage/measure.js', import.meta.url)}');
+      const { measure } = await import('${new URL('../../../dist/core/system/measure.js', import.meta.url)}');
       await measure([]);
       process.setgid(65534);
       process.setuid(65534);

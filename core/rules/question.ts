@@ -1,10 +1,10 @@
 import { existsSync } from 'node:fs';
+import { isLow } from '../advisor/low-disk.js';
 import { readPolicy } from '../home/policy.js';
 import { type Profile, storePath } from '../home/profiles.js';
-import { sessionAges } from '../rules/rules.js';
 import type { Disk } from '../system/disk.js';
 import type { RootSettings } from '../work.js';
-import { isLow } from './low-disk.js';
+import { sessionAges } from './rules.js';
 
 export type QuestionState = 'due' | 'no-store' | 'not-low' | 'decided' | 'unreadable' | 'snoozed';
 

@@ -1,0 +1,92 @@
+/** The commands that show conversations, mark them and bring them back. */
+import type { Mark } from '../../core/history/marks.js';
+import type { JobCommand, ReadCommand } from '../command.js';
+import { FILTER_OPTIONS } from '../sessions/filters.js';
+import { ID_ARGUMENT, SHOWN } from '../sessions/names.js';
+
+export const sessionsStats: ReadCommand = {
+  name: 'sessions stats',
+  summary: 'Show what fills the session database, and the one command that would help',
+  options: [{ name: 'all', summary: 'Add the sizes by source, and what auto-prune would take and keep' }],
+  scope: 'profile',
+  role: 'viewer',
+  kind: 'read',
+  load: async () => (await import('../sessions/stats.js')).sessionsStats,
+};
+
+export const sessionsList: ReadCommand = {
+  name: 'sessions list',
+  summary: 'List conversations by size or age, and say why a prune keeps each',
+  argument: ID_ARGUMENT,
+  options: [
+    { name: 'sort', value: 'ORDER', summary: 'size (the default), newest or oldest' },
+    { name: 'limit', value: 'N', summary: `Show this many, in place of ${SHOWN}` },
+    { name: 'all', summary: 'Show every one' },
+    { name: 'trash', summary: 'List what is in the trash instead' },
+    { name: 'pinned', summary: 'Only pinned conversations' },
+    { name: 'archived', summary: 'Only archived conversations' },
+    ...FILTER_OPTIONS,
+  ],
+  scope: 'profile',
+  // Its filters would let anybody else find out what the titles say.
+  role: 'admin',
+  kind: 'read',
+  load: async () => (await import('../sessions/list.js')).sessionsList,
+};
+
+export const sessionsExport: ReadCommand = {
+  name: 'sessions export',
+  summary: "Write conversations in Hermes's export format, to a file or standard output",
+  argument: ID_ARGUMENT,
+  options: [
+    { name: 'output', value: 'FILE', summary: 'Write to this new file, in place of standard output' },
+    { name: 'include-compacted', summary: 'Also the messages that Hermes has compacted or rewound' },
+    ...FILTER_OPTIONS,
+  ],
+  scope: 'profile',
+  role: 'admin',
+  kind: 'read',
+  terminalOnly: true,
+  load: async () => (await import('../sessions/list.js')).sessionsExport,
+};
+
+export const sessionsArchive: JobCommand = {
+  name: 'sessions archive',
+  summary: "Hide conversations from Hermes's lists; deletes nothing and frees no space",
+  options: [...FILTER_OPTIONS, { name: 'include-open', summary: 'Hide conversations that never ended too' }],
+  scope: 'profile',
+  role: 'admin',
+  kind: 'job',
+  confirms: () => true,
+  load: async () => (await import('../sessions/archive.js')).sessionsArchive,
+};
+
+export const sessionsRestore: JobCommand = {
+  name: 'sessions restore',
+  summary: 'Bring conversations back from the trash',
+  argument: { name: 'ID', summary: "A conversation's id, or the start of it", repeats: true },
+  options: [{ name: 'job', value: 'ID', summary: 'Bring back all that this job took' }],
+  scope: 'profile',
+  role: 'admin',
+  kind: 'job',
+  confirms: () => false,
+  load: async () => (await import('../sessions/restore.js')).sessionsRestore,
+};
+
+/** Each is undone by one command and loses nothing, so none asks first. */
+function markCommand(mark: Mark, summary: string): JobCommand {
+  return {
+    name: `sessions ${mark}`,
+    summary,
+    argument: { ...ID_ARGUMENT, required: true },
+    scope: 'profile',
+    role: 'admin',
+    kind: 'job',
+    confirms: () => false,
+    load: async () => (await import('../sessions/archive.js')).marking(mark),
+  };
+}
+
+export const sessionsPin = markCommand('pin', 'Keep a conversation from being pruned, slimmed or archived');
+export const sessionsUnpin = markCommand('unpin', 'Let a pinned conversation be pruned again');
+export const sessionsUnarchive = markCommand('unarchive', "Show an archived conversation in Hermes's lists again");
