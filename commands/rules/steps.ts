@@ -2,8 +2,8 @@
 
 import { LEFTOVERS } from '../../core/cleaners/leftovers.js';
 import { hasWork } from '../../core/cleaners/reclaim.js';
-import type { PrunePlan } from '../../core/history/prune/prune.js';
-import type { SlimPlan } from '../../core/history/slim/slim.js';
+import type { PrunePlan } from '../../core/history/prune/plan.js';
+import type { SlimPlan } from '../../core/history/slim/plan.js';
 import { listProfiles, type Profile } from '../../core/home/profiles.js';
 import { rulesWatcher, USUAL_TRASH_MS } from '../../core/home/rules-file.js';
 import type { Rule } from '../../core/rules/rules.js';

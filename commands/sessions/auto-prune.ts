@@ -1,14 +1,13 @@
-import type { PrunePlan } from '../../core/history/prune/prune.js';
+import { keepsCopy } from '../../core/history/plan.js';
+import { type PrunePlan, planPrune } from '../../core/history/prune/plan.js';
 import { prune } from '../../core/history/prune/prune.js';
 import { autoSelection } from '../../core/history/store/rule.js';
-import { readStore } from '../../core/history/store/store.js';
 import type { Policy } from '../../core/home/policy.js';
 import { readPolicy } from '../../core/home/policy.js';
 import { MiB } from '../../core/units.js';
 import type { Context, JobHandler, Proposal } from '../command.js';
 import { code, command, line, type Reply } from '../reply.js';
-import { proposePrune, pruneReceipt } from './pruning.js';
-import { keepsCopy } from './trash.js';
+import { prunePlanReply, pruneReceipt } from './pruning.js';
 import { noStore } from './words.js';
 
 export interface AutoPrunePlan extends PrunePlan {
@@ -34,24 +33,22 @@ export const autoPruneJob: JobHandler<AutoPrunePlan> = {
     if (reason || retentionDays === undefined)
       return { reply: { blocks: [`Nothing was pruned. ${reason}`], data: NOTHING } };
 
-    const proposal = await readStore(context.profile, async (store): Promise<Proposal<AutoPrunePlan>> => {
-      const findings = [...store.schema.blockers, ...store.schema.concerns];
-      if (findings.length > 0) return { reply: paused(findings.join('; ')) };
-      const selection = autoSelection(context.settings, retentionDays, context.now());
-      const manner = { optimize: policy.vacuumAfterPrune, trash: keepsCopy(context) };
-      const { reply, plan, returnsBytes, hasWork } = await proposePrune(store, selection, manner, context);
-      if (plan && (hasWork || returnsBytes >= WORTH_RETURNING_BYTES))
-        return { reply, plan: { ...plan, retentionDays } };
-      const held = plan ? {} : { paused: 'there is no room for a copy in the trash' };
-      return { reply: { ...reply, ...held, data: { ...reply.data, ...NOTHING } } };
-    });
-    return proposal ?? { reply: { ...noStore(context.profile), data: NOTHING } };
+    const selection = autoSelection(context.settings, retentionDays, context.now());
+    const found = await planPrune(context, context.profile, { selection });
+    if (!found) return { reply: { ...noStore(context.profile), data: NOTHING } };
+    if (!found.plan) return { reply: paused(found.obstacle.findings.join('; ')) };
+    const reply = prunePlanReply(found, context);
+    const noRoom = found.obstacle?.kind === 'no-room-for-copy';
+    const isWorthIt = !noRoom && found.outlook.route !== 'none' && found.storeBytes >= WORTH_RETURNING_BYTES;
+    if (found.hasWork || isWorthIt) return { reply, plan: { ...found.plan, retentionDays } };
+    const held = noRoom ? { paused: 'there is no room for a copy in the trash' } : {};
+    return { reply: { ...reply, ...held, data: { ...reply.data, ...NOTHING } } };
   },
 
   async apply(plan: AutoPrunePlan, context: Context): Promise<Reply> {
     const { settings, profile } = context;
     const objects = (): string | undefined =>
-      !plan.trash && keepsCopy(context)
+      !plan.trash && keepsCopy(settings)
         ? 'The trash was turned on.'
         : objection(readPolicy(settings, profile), plan.retentionDays);
     return pruneReceipt(await prune(context, profile, plan, objects), plan, context);

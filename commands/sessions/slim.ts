@@ -1,7 +1,7 @@
 import { UsageError } from '../../core/errors.js';
-import type { SlimPlan, SlimSurvey } from '../../core/history/slim/slim.js';
-import { planSlim, slim } from '../../core/history/slim/slim.js';
-import { readPolicy } from '../../core/home/policy.js';
+import { keepsCopy } from '../../core/history/plan.js';
+import { planSlim, type SlimForecast, type SlimPlan } from '../../core/history/slim/plan.js';
+import { slim } from '../../core/history/slim/slim.js';
 import { count, formatDate } from '../../core/units.js';
 import type { Context, JobHandler, Proposal } from '../command.js';
 import { type Block, line, type Reply, strong } from '../reply.js';
@@ -10,9 +10,11 @@ import { conversationLine, visible } from './names.js';
 import {
   concernLines,
   copyLine,
+  copyWish,
   forGoodParts,
-  keepsCopy,
   noRoomForCopy,
+  notUnderstood,
+  planRequest,
   recoveryLines,
   trashChoices,
   undoParts,
@@ -26,14 +28,17 @@ export const sessionsSlim: JobHandler<SlimPlan> = {
     const { 'older-than': cutoff, ...filters } = parseFilters(context, context.now());
     if (cutoff === undefined) throw new UsageError('Say how old a message must be, such as --older-than 30d.');
     assertWindow(filters);
-    const optimize = readPolicy(context.settings, context.profile).vacuumAfterPrune;
-    const request = { filters, ids: context.args, cutoff, optimize, trash: keepsCopy(context) };
+    const request = { ...planRequest(context), filters, ids: context.args, cutoff };
     const found = await planSlim(context, context.profile, request);
-    return found ? propose(found, context) : { reply: noStore(context.profile) };
+    if (!found) return { reply: noStore(context.profile) };
+    if (!found.plan) throw notUnderstood(found, context);
+    const reply = planReply(found, context);
+    return found.hasWork ? { reply, plan: found.plan, choices: trashChoices(found.plan.trash, context) } : { reply };
   },
 
   async apply(plan: SlimPlan, context: Context): Promise<Reply> {
-    const receipt = await slim(context, context.profile, { ...plan, trash: keepsCopy(context, plan) });
+    const trash = keepsCopy(context.settings, copyWish(context), plan.trash);
+    const receipt = await slim(context, context.profile, { ...plan, trash });
     const { conversations, skipped, waitForStop, stopped } = receipt;
     const none = { blocks: [], offers: [] };
     const undo = conversations > 0 ? undoParts(receipt.trash, context) : none;
@@ -54,8 +59,8 @@ export const sessionsSlim: JobHandler<SlimPlan> = {
   },
 };
 
-async function propose(found: SlimSurvey, context: Context): Promise<Proposal<SlimPlan>> {
-  const { plan, summaries, kept, outlook, gainBytes, copy } = found;
+function planReply(found: SlimForecast, context: Context): Reply {
+  const { plan, summaries, kept, outlook, obstacle, copy } = found;
   const filters = describeFilters(plan.filters, context.now());
   const which = [
     ` (messages from before ${formatDate(plan.cutoff)}`,
@@ -64,40 +69,37 @@ async function propose(found: SlimSurvey, context: Context): Promise<Proposal<Sl
   ];
   const reasons = [kept.pinned > 0 && `${kept.pinned} pinned`, kept.busy > 0 && `${kept.busy} in the middle of a turn`];
   const leftLines = reasons.some(Boolean) ? [`Left as they are: ${reasons.filter(Boolean).join(', ')}.`] : [];
-  const { waiting = 0 } = plan;
+  const { waiting } = plan;
   leftLines.unshift(...willWaitLines(waiting));
-  const returnsBytes = summaries.length === 0 || outlook.route === 'none' ? 0 : gainBytes;
-  const copyCost = plan.trash && copy.besideStore ? plan.copyBytes : 0;
   const data = {
-    estimatedBytes: Math.max(0, returnsBytes - copyCost),
-    laterBytes: gainBytes - returnsBytes,
+    estimatedBytes: found.estimatedBytes,
+    laterBytes: found.laterBytes,
     pictures: found.pictures,
     outputs: found.outputs,
     kept,
     waitForStop: waiting,
     warnings: plan.concerns,
-    trashBytes: plan.copyBytes,
+    trashBytes: copy?.bytes,
     conversations: summaries.map((summary) => visible(summary, context)),
   };
   if (summaries.length === 0) {
     const blocks = [[waiting > 0 ? 'Nothing to slim now' : 'Nothing to slim', ...which], ...leftLines];
-    return { reply: { blocks, data, ...(waiting > 0 && context.appliesAtOnce && { outcome: 'failed' }) } };
+    return { blocks, data, ...(obstacle && context.appliesAtOnce && { outcome: 'failed' }) };
   }
-
-  if (plan.trash && copy.shortBytes > 0)
-    return { reply: noRoomForCopy(copy.shortBytes, outlook, sameSlim(context), data) };
+  if (obstacle?.kind === 'no-room-for-copy')
+    return noRoomForCopy(obstacle.shortBytes, outlook, sameSlim(context), data);
 
   const largest = summaries.reduce((a, b) => (b.bytes > a.bytes ? b : a));
   const blocks: Block[] = [
     [...line`Slim ${strong(count(summaries.length, 'conversation'))}`, ...which],
-    promise(outlook, gainBytes, 0, copyCost),
+    promise(outlook, found.storeBytes, 0, copy?.besideStoreBytes),
     `A note replaces ${whatGoes(found)}. What was said stays.`,
-    copyLine(plan.trash ? { bytes: plan.copyBytes, pictureBytes: copy.pictureBytes } : undefined, context),
-    ...concernLines(plan.concerns, context),
+    copyLine(copy, context),
+    ...concernLines(plan.concerns),
     ['Most from: ', ...conversationLine(largest, context)],
     ...leftLines,
   ];
-  return { reply: { blocks, data }, plan, choices: trashChoices(plan.trash, context) };
+  return { blocks, data };
 }
 
 function whatGoes({ pictures, outputs }: { pictures: number; outputs: number }): string {

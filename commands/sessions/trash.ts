@@ -1,12 +1,12 @@
 /** Whether a command fills the trash, and what it has to say about that. */
 import { Refusal, UsageError } from '../../core/errors.js';
+import type { CopyWish, NotUnderstood, PlanRequest } from '../../core/history/plan.js';
 import type { Outlook } from '../../core/history/space/outlook.js';
+import { unfamiliar } from '../../core/history/store/store.js';
 import type { Copy } from '../../core/history/trash/copy.js';
 import { halfDone } from '../../core/history/trash/list.js';
 import type { Recovery } from '../../core/history/trash/recover.js';
-import { readTrashRule } from '../../core/home/rules-file.js';
 import { count, formatBytes } from '../../core/units.js';
-import type { RootSettings } from '../../core/work.js';
 import type { Choice, Context, Input } from '../command.js';
 import { joinWords } from '../input/words.js';
 import { code, command, type Line, line, type Offer, type Reply, type Span, strong } from '../reply.js';
@@ -23,17 +23,16 @@ interface Parts {
 const TO_TRASH: Choice = { label: 'Move to trash', flags: ['trash'] };
 const FOR_GOOD: Choice = { label: 'Delete for good', flags: ['for-good'] };
 
-/**
- * Whether history is copied to the trash before it is removed. This decides it for every command, rule and surface.
- * It is asked again when a plan is applied: a copy that the plan promised is left out only for `--for-good`.
- */
-export function keepsCopy(
-  { flags, settings }: Input & { settings: RootSettings },
-  plan?: { trash?: boolean },
-): boolean {
-  const [toTrash, forGood] = [flags.includes('trash'), flags.includes('for-good')];
-  if (toTrash && forGood) throw new UsageError('--trash keeps a copy, and --for-good keeps none. Give only one.');
-  return !forGood && (toTrash || plan?.trash === true || readTrashRule(settings.root).copies);
+export function copyWish({ flags }: Input): CopyWish | undefined {
+  const wishes = (['trash', 'for-good'] as const).filter((wish) => flags.includes(wish));
+  if (wishes.length > 1) throw new UsageError('--trash keeps a copy, and --for-good keeps none. Give only one.');
+  return wishes[0];
+}
+
+/** With `--yes`, nobody reads a plan's warnings before it is applied. */
+export function planRequest(context: Context): PlanRequest {
+  const { unattended, appliesAtOnce, flags } = context;
+  return { copy: copyWish(context), reviewed: !unattended && !(appliesAtOnce && flags.includes('yes')) };
 }
 
 /** The ways to confirm a plan. There are two only if a copy is kept without being asked for. */
@@ -77,18 +76,22 @@ export function noRoomForCopy(shortBytes: number, outlook: Outlook, words: strin
     ],
     offers,
     outcome: 'failed',
-    data: { ...data, estimatedBytes: 0 },
+    data,
   };
 }
 
-/** For a plan that takes history from a store which is not fully understood. Only somebody who reads it may go on. */
-export function concernLines(concerns: string[], { flags, appliesAtOnce }: Context): Line[] {
-  if (concerns.length > 0 && appliesAtOnce && flags.includes('yes')) {
-    throw new Refusal(
-      `Nothing was removed, because Hermes's database has changed: ${concerns.join('; ')}. ` +
-        'Update hermes-keeper, or leave out --yes to read the plan and confirm it.',
-    );
-  }
+export function notUnderstood({ obstacle }: NotUnderstood, { profile }: Context): Refusal {
+  const { findings, reviewable } = obstacle;
+  return new Refusal(
+    reviewable
+      ? `Nothing was removed, because Hermes's database has changed: ${findings.join('; ')}. ` +
+          'Update hermes-keeper, or leave out --yes to read the plan and confirm it.'
+      : `${unfamiliar(profile, findings)} Update hermes-keeper, or use Hermes's own commands.`,
+  );
+}
+
+/** For a plan that takes history from a store which is not fully understood. */
+export function concernLines(concerns: string[]): Line[] {
   return concerns.map((concern) => line`${strong('Warning:')} ${code(concern)}, so the effect on Hermes is not known.`);
 }
 

@@ -120,7 +120,10 @@ const SOURCES_SHOWN = 8;
 export function sourceTable(sources: Survey['sources'], which: 'all' | 'going'): Block[] {
   // Sources are Hermes's words, and may be anything.
   const tallies = sources
-    .map((each): Tally & { name: string } => ({ name: each.source.replace(/\s+/g, ' ').slice(0, 14), ...each[which] }))
+    .map((each): Omit<Tally, 'conversations'> & { name: string } => ({
+      name: each.source.replace(/\s+/g, ' ').slice(0, 14),
+      ...each[which],
+    }))
     .filter(({ sessions }) => sessions > 0)
     .sort((a, b) => b.bytes - a.bytes);
   if (tallies.length > SOURCES_SHOWN) {

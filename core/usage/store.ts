@@ -2,7 +2,7 @@ import { copyCostsRoom, copySizer } from '../history/prune/estimate.js';
 import { type Survey, survey } from '../history/prune/survey.js';
 import { firstOf, ORDERS } from '../history/search/list.js';
 import { reachAt, readBulk } from '../history/slim/bulk.js';
-import { copySampler } from '../history/slim/slim.js';
+import { copySampler } from '../history/slim/plan.js';
 import { conversionOf } from '../history/space/convert.js';
 import { deletedTextBytes } from '../history/space/deleted-text.js';
 import { readConversations } from '../history/store/chains.js';

@@ -14,7 +14,7 @@ import { keepRoom, type Maintenance, mergeIndexes } from '../space/maintenance.j
 import { compact, type SpaceReceipt, withReceipt } from '../space/optimize.js';
 import { rechecker } from '../store/chains.js';
 import { type Conversation, idsOf, pruneHold } from '../store/conversations.js';
-import { pruneRule, type Selection } from '../store/rule.js';
+import { pruneRule } from '../store/rule.js';
 import { schemaWatcher } from '../store/schema.js';
 import { assertUnderstood, type Store, sessionFinder, unfamiliar } from '../store/store.js';
 import {
@@ -30,29 +30,12 @@ import { Copier, type Copy, NoRoomForCopy } from '../trash/copy.js';
 import { assertRoomForCopy, sizeForUndo } from '../trash/estimate.js';
 import { noRecovery, type Recovery, recover } from '../trash/recover.js';
 import { type Batch, type Budget, batchPicker, deleteBatch, finishedBy } from './batch.js';
+import type { PrunePlan } from './plan.js';
 import { deleteAndRebuild, isWorthRebuilding } from './rebuild.js';
 
-export interface PrunePlan {
-  selection: Selection;
-  /** The session ids of each conversation. Nothing else is ever removed. */
-  conversations: string[][];
-  /** Those of the sessions that had not ended. */
-  open?: string[];
-  /** What was unfamiliar about the store when the plan was shown. */
-  concerns: string[];
-  optimize: boolean;
-  /** The plan ends with a rewrite, which gives back all that is used on the way. */
-  rewrites?: boolean;
-  /** Whether a copy goes to the trash. */
-  trash?: boolean;
-  /** About what that copy would take. */
-  copyBytes?: number;
-  /** How many conversations it leaves out, because they wait for Hermes to stop. */
-  waiting?: number;
-}
-
-/** Counts of sessions, but for the files. */
 export interface Removals extends Recovery {
+  /** How many conversations were deleted or emptied. The next four count sessions. */
+  conversations: number;
   deleted: number;
   emptied: number;
   /** Planned, but back in use or changed when checked again. */
@@ -91,8 +74,16 @@ export async function prune(
   plan: PrunePlan,
   objection: Objection = () => undefined,
 ): Promise<Removals & SpaceReceipt> {
-  const waitForStop = plan.waiting ?? 0;
-  const removals: Removals = { deleted: 0, emptied: 0, skipped: 0, tooLarge: 0, waitForStop, ...noRecovery() };
+  const waitForStop = plan.waiting;
+  const removals: Removals = {
+    conversations: 0,
+    deleted: 0,
+    emptied: 0,
+    skipped: 0,
+    tooLarge: 0,
+    waitForStop,
+    ...noRecovery(),
+  };
   const findRoom = (store: Store): boolean => !objection() && removeFilesFirst(store, work, plan, removals);
   const outsideBytes = (): number => removals.fileBytes - (removals.trash?.besideStoreBytes ?? 0);
   const manner = { release: plan.optimize, rewrites: plan.rewrites, findRoom, outsideBytes };
@@ -191,7 +182,7 @@ class Deletion {
     try {
       // Otherwise the trash would get only the half that is left.
       if (plan.trash && removals.cutShort.length > 0) throw new NoRoomForCopy(removals.recoveryProblem);
-      if (plan.trash) assertRoomForCopy(maintenance, plan.copyBytes ?? 0);
+      if (plan.trash) assertRoomForCopy(maintenance, plan.copyBytes);
       this.transcripts.spills = await findSpills(maintenance, maintenance.work);
       await this.deleteAll(objection);
       copier.finish();
@@ -381,6 +372,7 @@ class Deletion {
     for (const conversation of finished) {
       // One that was emptied before is here only for its files.
       if (pruneHold(conversation)) continue;
+      removals.conversations++;
       removals[conversation.anchored ? 'emptied' : 'deleted'] += conversation.sessions.length;
     }
     const exists = sessionFinder(this.maintenance);

@@ -9,6 +9,7 @@ import { assertUnderstood, type Store } from '../store/store.js';
 import { measureTranscripts } from '../store/transcripts.js';
 
 export interface Tally {
+  conversations: number;
   sessions: number;
   /** An estimate of their share of the store, indexes included. */
   bytes: number;
@@ -24,7 +25,7 @@ export interface Survey {
   emptied: string[][];
   all: Tally;
   going: Tally;
-  /** How many of the sessions going would be emptied, not deleted. */
+  /** How many of the conversations going would be emptied, not deleted. */
   emptying: number;
   /** The sessions that stay, by reason. `linked` ones could go, but another of their conversation is held. */
   kept: Partial<Record<Hold, Tally>>;
@@ -39,7 +40,7 @@ export interface Survey {
   outlook: Outlook;
 }
 
-const none = (): Tally => ({ sessions: 0, bytes: 0 });
+const none = (): Tally => ({ conversations: 0, sessions: 0, bytes: 0 });
 
 export interface SurveyNeeds {
   /** False saves memory where nobody will read the plan. */
@@ -75,9 +76,16 @@ export async function survey(
     if (!hold && !waits) {
       conversations.push(idsOf(conversation));
       if (wanted.summaries !== false) summaries.push(summarize(conversation));
-      if (conversation.anchored) emptying += conversation.sessions.length;
+      if (conversation.anchored) emptying++;
     }
-    for (const session of conversation.sessions) {
+    // One of its sessions counts for the conversation: the one that keeps it, or else the one that Hermes lists.
+    const { sessions } = conversation;
+    const counted =
+      sessions.find((session) => session.hold === 'recent' || session.hold === 'filtered') ??
+      sessions.find((session) => session.hold) ??
+      sessions.find((session) => !session.compressed) ??
+      sessions[0];
+    for (const session of sessions) {
       const name = String(session.source);
       const source = sources.get(name) ?? { source: name, all: none(), going: none(), idleOpen: 0 };
       sources.set(name, source);
@@ -89,6 +97,7 @@ export async function survey(
         source.all,
         ...(reason ? [kept[reason] as Tally] : waits ? [] : [going, source.going]),
       ]) {
+        if (session === counted) tally.conversations++;
         tally.sessions++;
         tally.bytes += session.weight;
       }

@@ -2,6 +2,7 @@ import { freeCopiesOf } from '../../system/garbage.js';
 import { HOUR, SECOND } from '../../units.js';
 import type { Work } from '../../work.js';
 import { type Search, searchTest, withoutActivity } from '../search/list.js';
+import { largeFinder, readLarge, type WaitTest } from '../space/large-messages.js';
 import { readConversations, UNWEIGHED } from '../store/chains.js';
 import { LARGE_BYTES, type Slimmed, slimContent } from '../store/content.js';
 import { type Conversation, idsOf } from '../store/conversations.js';
@@ -135,4 +136,26 @@ export async function readBulk(
   }
   const rule = slimRule(store, search.filters);
   await readConversations(store, rule, work, (conversation) => visit(conversation, bulkOf(conversation)), weight);
+}
+
+/** Gives a function that finds the messages which Hermes shows as one with a message, that one included. */
+export function twinFinder({ db, schema }: Store): (id: number) => number[] {
+  if (!hasColumn(schema, 'messages', 'display_identity')) return () => [];
+  const twins = db
+    .prepare<[number], number>(
+      `SELECT twin.id FROM messages AS m JOIN messages AS twin USING (session_id, display_identity)
+       WHERE m.id = ? AND (twin.active = 1 OR twin.compacted = 1)`,
+    )
+    .pluck();
+  return (id) => twins.all(id);
+}
+
+/** Gives a function that says whether a conversation can be slimmed only once Hermes is stopped. */
+export function waitFinder(store: Store, reach: Reach, test: WaitTest): (sessionIds: string[]) => boolean {
+  const [largeIn, twins, { candidates, read }] = [largeFinder(store), twinFinder(store), bulkReader(store)];
+  return (sessionIds) => {
+    const large = largeIn(sessionIds);
+    const ids = large.size > 0 ? candidates(sessionIds, reach).filter((id) => large.has(id)) : [];
+    return ids.some((id) => test(readLarge(store, [id]), twins(id).length || 1) && read(id));
+  };
 }

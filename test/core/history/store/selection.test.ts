@@ -86,7 +86,7 @@ describe('conversations that never ended', () => {
     expect((await surveyOf({ sessions })).conversations).toEqual([]);
     const found = await surveyOf({ sessions }, { includeOpen: true });
     expect(found.conversations.flat().sort()).toEqual(['bot', 'chat-1', 'chat-2', 'run', 'unknown']);
-    expect(found.emptying).toBe(4);
+    expect(found.emptying).toBe(3);
   });
 
   test('stay if pinned, in a turn, lately active, or already empty', async () => {

@@ -1,0 +1,106 @@
+import { readPolicy } from '../../home/policy.js';
+import type { Profile } from '../../home/profiles.js';
+import type { Work } from '../../work.js';
+import {
+  type ChangePlan,
+  type Forecast,
+  forecast,
+  keepsCopy,
+  type NotUnderstood,
+  notUnderstood,
+  type PlanRequest,
+} from '../plan.js';
+import { type Conversation, pruneHold, type Summary, summarize } from '../store/conversations.js';
+import type { Selection } from '../store/rule.js';
+import { NEWEST_KNOWN_VERSION } from '../store/schema.js';
+import { loadTokenizer, readStore, type Store } from '../store/store.js';
+import { findTranscripts, hasFiles, measureSpills, transcriptBytes } from '../store/transcripts.js';
+import { copyBytesOf } from '../trash/copy.js';
+import { estimateCopy } from '../trash/estimate.js';
+import { hasUnfinished } from '../trash/files.js';
+import { type Survey, survey } from './survey.js';
+
+export interface PruneRequest extends PlanRequest {
+  selection: Selection;
+  /** Gives `survey.summaries`, which takes memory. */
+  listsAll?: boolean;
+}
+
+export interface PrunePlan extends ChangePlan {
+  selection: Selection;
+  /** Those of its sessions that had not ended. */
+  open: string[];
+}
+
+export interface PruneForecast extends Forecast<PrunePlan> {
+  survey: Survey;
+  largest?: Summary;
+  newest?: Summary;
+  /** How many of the plan's conversations have no messages left, and are in it only for their files. */
+  onlyFiles: number;
+  /** Why transcript files must stay, if they must. */
+  filesStay?: string;
+  /** An earlier job was interrupted. What it left half done is put back first. */
+  interrupted: boolean;
+  /** The store's schema version, if it is newer than any that this release knows. */
+  newerSchema?: number;
+}
+
+/** It only reads. Undefined if there is no store. */
+export function planPrune(
+  work: Work,
+  profile: Profile,
+  request: PruneRequest,
+): Promise<PruneForecast | NotUnderstood | undefined> {
+  return readStore<PruneForecast | NotUnderstood>(
+    profile,
+    (store) => notUnderstood(store.schema.blockers, store.schema.concerns, request) ?? planIn(store, work, request),
+  );
+}
+
+async function planIn(store: Store, work: Work, request: PruneRequest): Promise<PruneForecast> {
+  const { settings } = work;
+  const { profile, schema } = store;
+  const { selection, listsAll = false } = request;
+  const [optimize, trash] = [readPolicy(settings, profile).vacuumAfterPrune, keepsCopy(settings, request.copy)];
+  loadTokenizer(store);
+
+  const open: string[] = [];
+  let largest: Summary | undefined;
+  let newest: Summary | undefined;
+  const visit = (conversation: Conversation): void => {
+    if (!conversation.hold) for (const session of conversation.sessions) if (session.open) open.push(session.id);
+    if (pruneHold(conversation)) return;
+    const summary = summarize(conversation);
+    if (!largest || summary.bytes > largest.bytes) largest = summary;
+    if (!newest || (summary.lastActiveAt ?? 0) > (newest.lastActiveAt ?? 0)) newest = summary;
+  };
+  const found = await survey(store, selection, work, { summaries: listsAll, visit, findsWaiting: true });
+  for (const summary of new Set([largest, newest])) {
+    if (summary) summary.bytes = Math.round(summary.bytes * found.bytesPerWeight);
+  }
+
+  // Hermes's own clear, or a kill, can leave the files of a conversation that has no messages. With no such
+  // conversation, any other shows whether the folder may be touched.
+  const left = findTranscripts(settings, profile, found.emptied[0] ? found.emptied : found.conversations.slice(0, 1));
+  const onlyFiles = found.emptied.filter((ids) => hasFiles(left, ids));
+  const conversations = onlyFiles.length > 0 ? found.conversations.concat(onlyFiles) : found.conversations;
+  const ownBytes = onlyFiles.reduce((sum, ids) => sum + transcriptBytes(left, ids), found.transcriptBytes);
+  const spills = await measureSpills(store, work, found.conversations);
+  const copy = trash && conversations.length > 0 ? await estimateCopy(store, work, conversations, ownBytes) : undefined;
+  if (copy) for (const file of spills.files) copy.bytes += copyBytesOf(file);
+
+  const interrupted = hasUnfinished(settings, profile);
+  const draft = { selection, conversations, open, concerns: schema.concerns, optimize, trash, waiting: found.waiting };
+  const bytes = { storeBytes: found.storeGainBytes, fileBytes: ownBytes + spills.bytes };
+  return {
+    ...forecast(store, work, draft, { ...bytes, outlook: found.outlook, copy, interrupted }),
+    survey: found,
+    largest,
+    newest,
+    onlyFiles: onlyFiles.length,
+    filesStay: left.obstacle,
+    interrupted,
+    newerSchema: schema.version > NEWEST_KNOWN_VERSION ? schema.version : undefined,
+  };
+}
