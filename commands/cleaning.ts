@@ -6,7 +6,7 @@ import { readDisk } from '../core/system/disk.js';
 import { count, formatBytes } from '../core/units.js';
 import type { Context } from './command.js';
 import { percentFull } from './disk/words.js';
-import { type Block, code, command, isTable, type Line, line, type Outcome, strong } from './reply.js';
+import { type Block, code, command, type Ending, isTable, type Line, line, strong } from './reply.js';
 
 const MAX_LISTED = 5;
 /** Of a message's 80 words, the rest is for how to confirm it and where it comes from. */
@@ -103,7 +103,7 @@ export function unseenBlocks(unseen: Install[], context: Context, limit?: number
   ];
 }
 
-export function outcomeOf({ done, skipped, failed }: Receipt, signal: AbortSignal): Outcome {
+export function outcomeOf({ done, skipped, failed }: Receipt, signal: AbortSignal): Ending {
   if (failed.length > 0) return done.length > 0 ? 'partial' : 'failed';
   return signal.aborted && skipped.length > 0 ? 'partial' : 'done';
 }

@@ -1,28 +1,25 @@
 import { formatBytes } from '../core/units.js';
-import { type Block, type Confirmation, type Line, type Outcome, type Reply, strong } from './reply.js';
+import { type Block, type Confirmation, type Ending, type Line, type Reply, strong, type Totals } from './reply.js';
 
 export interface NamedReply {
   name: string;
   reply: Reply;
 }
 
-export function combinedOutcome(replies: Reply[]): Outcome {
+export function combinedEnding(replies: Reply[]): Ending {
   const outcomes = new Set(replies.map((reply) => reply.outcome ?? 'done'));
   if (outcomes.size === 1) return [...outcomes][0] ?? 'done';
   return outcomes.has('done') || outcomes.has('partial') ? 'partial' : 'failed';
 }
 
-const TOTALS = ['estimatedBytes', 'freedBytes', 'releasedBytes'] as const;
-type Totals = Partial<Record<(typeof TOTALS)[number], number>>;
-
-/** The sums of the figures that plans and receipts carry. */
-export function totalsOf(replies: Reply[]): Totals {
-  const totals: Totals = {};
-  for (const key of TOTALS) {
-    const figures = replies.flatMap(({ data }) => (data as Totals | undefined)?.[key] ?? []);
-    if (figures.length > 0) totals[key] = figures.reduce((sum, bytes) => sum + bytes);
+/** A figure that none of them has is left out. */
+export function sumOf(all: (Totals | undefined)[]): Totals {
+  const sums: Totals = {};
+  for (const key of ['estimatedBytes', 'freedBytes', 'releasedBytes'] as const) {
+    const figures = all.flatMap((totals) => totals?.[key] ?? []);
+    if (figures.length > 0) sums[key] = figures.reduce((sum, bytes) => sum + bytes);
   }
-  return totals;
+  return sums;
 }
 
 /** One confirmation for all the plans among these replies. */
@@ -38,11 +35,10 @@ export function combine(parts: NamedReply[], of: 'profile' | 'host'): Reply {
   if (only && parts.length === 1) return { ...only.reply, data: { [of]: only.name, ...only.reply.data } };
 
   const replies = parts.map(({ reply }) => reply);
-  const totals = totalsOf(replies);
-  const freed = totals.releasedBytes ?? totals.freedBytes;
+  const totals = sumOf(replies.map((reply) => reply.totals));
   const footer: Line[] = [
     ...(totals.estimatedBytes ? [`Estimate in all: ${formatBytes(totals.estimatedBytes)}.`] : []),
-    ...(freed === undefined ? [] : [`Freed in all: ${formatBytes(Math.max(0, freed))}.`]),
+    ...(totals.releasedBytes === undefined ? [] : [`Freed in all: ${formatBytes(Math.max(0, totals.releasedBytes))}.`]),
   ];
   return {
     blocks: parts.flatMap(({ name, reply }, index): Block[] => [
@@ -52,7 +48,8 @@ export function combine(parts: NamedReply[], of: 'profile' | 'host'): Reply {
       ...(reply.footer ?? []),
     ]),
     footer,
-    outcome: combinedOutcome(replies),
+    outcome: combinedEnding(replies),
+    totals,
     confirm: combinedConfirmation(replies),
     receiptFrom: replies.flatMap(({ receiptFrom = [] }) => receiptFrom),
     data: { ...totals, [`${of}s`]: parts.map(({ name, reply }) => ({ [of]: name, ...reply.data })) },

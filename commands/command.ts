@@ -1,4 +1,5 @@
 import type { History } from '../core/advisor/history.js';
+import type { Outcome } from '../core/cleaner.js';
 import type { Channel } from '../core/home/platforms.js';
 import type { RootSettings, Sample, Work } from '../core/work.js';
 import type { Choice, Confirmation, Reply } from './reply.js';
@@ -133,6 +134,8 @@ export interface Proposal<P> {
   reply: Reply;
   /** Plain JSON. Absent when there is nothing to do, and `reply` is then the whole answer. */
   plan?: P;
+  /** What applying it would free. */
+  estimatedBytes?: number;
   /** The ways to say yes, safest first, if there are several. `--yes` takes the first. */
   choices?: Choice[];
   /** It found a danger, so it is confirmed first even if the command does not usually ask. */
@@ -155,7 +158,12 @@ export interface JobCommand extends Declaration {
 
 export interface JobHandler<P = unknown> {
   plan(context: Context): Promise<Proposal<P>>;
-  apply(plan: P, context: Context): Promise<Reply>;
+  apply(plan: P, context: Context): Promise<Applied>;
+}
+
+/** A job's reply, and beside it what the job did. The child process hands the two on apart. */
+export interface Applied extends Reply {
+  did: Outcome;
 }
 
 export interface InlineContext extends Input {

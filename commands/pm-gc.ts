@@ -36,7 +36,7 @@ export const pmGc: JobHandler<OrphanPlan> = {
       ...kept,
     ];
     const footer = [closing('Would remove', going.length - unseen.length, unseen.length)];
-    return { plan, reply: { blocks, footer, data: plan } };
+    return { plan, estimatedBytes: plan.estimatedBytes, reply: { blocks, footer, data: plan } };
   },
 
   async apply(plan, context) {
@@ -54,6 +54,7 @@ export const pmGc: JobHandler<OrphanPlan> = {
       ],
       footer: [closing('Removed', done.size - unseen, unseen)],
       outcome: outcomeOf(receipt, context.signal),
+      did: receipt,
       data: {
         freedBytes: receipt.freedBytes,
         releasedBytes: receipt.releasedBytes,

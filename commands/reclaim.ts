@@ -31,7 +31,11 @@ export const reclaim: JobHandler<Review> = {
       limitArgs: argsFor(LIMIT_OPTIONS, context),
       argv: ['reclaim', ...argsFor(RECLAIM_OPTIONS, context), ...(options.limits?.assumeIdle ? ['--assume-idle'] : [])],
     };
-    return { plan: active ? review : undefined, reply: planReply(review, context) };
+    return {
+      plan: active ? review : undefined,
+      estimatedBytes: plan.estimatedBytes,
+      reply: planReply(review, context),
+    };
   },
 
   async apply(review, context) {
@@ -39,7 +43,7 @@ export const reclaim: JobHandler<Review> = {
     // A store that a full disk kept shut may open now.
     const again = review.history.unknown.length > 0 && !context.signal.aborted;
     const history = again ? await lookAtHistory([], context).catch(() => review.history) : review.history;
-    return receiptReply({ ...review, history }, receipt, context);
+    return { ...receiptReply({ ...review, history }, receipt, context), did: receipt };
   },
 };
 

@@ -51,7 +51,14 @@ export interface Confirmation {
 }
 
 /** Exit codes 0, 1, 2 and 3, in this order. */
-export type Outcome = 'done' | 'failed' | 'usage' | 'partial';
+export type Ending = 'done' | 'failed' | 'usage' | 'partial';
+
+/** The figures of a plan or a receipt, so that those of several profiles or hosts can be added up. */
+export interface Totals {
+  estimatedBytes?: number;
+  releasedBytes?: number;
+  freedBytes?: number;
+}
 
 export interface Reply {
   /** Most important first: chat cuts a long reply from the end. */
@@ -59,7 +66,8 @@ export interface Reply {
   /** The closing lines, which are never cut: a total, or where the reply comes from. */
   footer?: Line[];
   /** `done` if absent. */
-  outcome?: Outcome;
+  outcome?: Ending;
+  totals?: Totals;
   offers?: Offer[];
   /** Set when the reply is a plan that awaits confirmation. */
   confirm?: Confirmation;
@@ -74,7 +82,7 @@ export interface Reply {
   /** Rows of at most five. */
   buttons?: Button[][];
   image?: { pngBase64: string; alt: string };
-  /** What `--json` prints. A plan has `estimatedBytes`, a receipt `freedBytes`. */
+  /** What `--json` prints, and no code reads. A plan has `estimatedBytes`, a receipt `freedBytes`. */
   data?: object;
 }
 

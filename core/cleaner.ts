@@ -39,6 +39,16 @@ export interface Receipt<I extends Item = Item> {
   releasedBytes: number;
 }
 
+/** What a job did. Code reads this, and people read the job's reply. The two sizes are as in a Receipt. */
+export interface Outcome {
+  releasedBytes: number;
+  freedBytes: number;
+  /** Why it could not do all that it set out to do, in whole sentences. */
+  problem?: string;
+}
+
+export const NOTHING_FREED: Outcome = { releasedBytes: 0, freedBytes: 0 };
+
 /** What the user may override. Each cleaner has its own defaults. */
 export interface Limits {
   logBytes?: number;
@@ -51,6 +61,18 @@ export interface Limits {
   listsAll?: boolean;
   /** The user vouches that no process that cannot be seen is using what would go. */
   assumeIdle?: boolean;
+  /** Plan only for this profile. */
+  profile?: string;
+  /** Plan for none of these profiles. */
+  except?: string[];
+}
+
+/** Whether limits, or a rule, reach a profile. What belongs to no profile goes with `undefined`. */
+export function covers(
+  { profile, except = [] }: Pick<Limits, 'profile' | 'except'>,
+  name: string | undefined,
+): boolean {
+  return (profile === undefined || profile === name) && !except.some((other) => other === name);
 }
 
 /** Clears one kind of leftover, across all profiles. `cleaners/leftovers.ts` lists them. */

@@ -10,8 +10,6 @@ export interface RootSettings {
   hermesBin: string;
   /** Whether a database's free pages may be released without rewriting the file. */
   releaseInPlace: boolean;
-  /** Shorter lives under auto-prune, in milliseconds, by session source. */
-  sourceRetention: Record<string, number>;
   /** Repositories to look in for worktrees, beside those in Hermes's registry. */
   repos: string[];
   /** Where the trash is kept, if not in `<root>/keeper/trash`. */

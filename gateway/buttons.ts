@@ -28,7 +28,7 @@ export function isNamed(name: string, given: string): boolean {
 
 /*
  * A lasting button holds all it needs, so it works for any admin and after a restart. Its data stays in users' chats
- * for good, so keep reading these forms: `on:HOST:PROFILES`, `off:…`, `later:…`, `run:HOST:WORDS` and `reclaim:HOST:…`.
+ * for good, so keep reading these forms: `on:HOST:PROFILES`, `off:…`, `later:…` and `run:HOST:WORDS`.
  */
 
 /** With more profiles than a button has room for, a press asks which. */
@@ -110,7 +110,6 @@ export class Buttons {
     const [, action = '', first = '', second = ''] = /^([^:]*):?([^:]*):?(.*)$/s.exec(data) ?? [];
     const pressed = (argv: string[]): Request => ({ ...newRequest(argv, asker), pressed: true });
     const host = first ? ['--host', first] : [];
-    if (action === 'reclaim') return { request: pressed(['reclaim', ...host]) };
     if (action === 'run') return { request: pressed([...second.split(' '), ...host]) };
     if (Object.hasOwn(ANSWERS, action)) {
       const profile = second ? ['--profile', second] : [];

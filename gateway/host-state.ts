@@ -207,7 +207,7 @@ function clockOf(root: string, journal: Journal): Clock {
       .flatMap((path) => statSync(path, { throwIfNoEntry: false }) ?? [])
       .flatMap(({ size, mtimeMs }) => (size > 0 ? mtimeMs : []));
   const trust = (at = Date.now()): void => void journal.put('clock', '', at);
-  // Before its first run, the last sign of life must do: an earlier release's readings, or Hermes's own writes.
+  // Until a time has been trusted, the last sign of life must do: a reading of the disk, or Hermes's own writes.
   const lastTrusted = (): number =>
     journal.get('clock') ??
     journal.get('samples', 'default')?.at(-1)?.at ??

@@ -10,7 +10,7 @@ import { codeOf, messageOf, UsageError } from '../core/errors.js';
 import { readEnvFile, SETTINGS_FILE } from '../core/home/dotenv.js';
 import type { Channel } from '../core/home/platforms.js';
 import { type Env, expandPath, findHome, type Home } from '../core/home/root.js';
-import { DAY, MINUTE, parseAge, parseDuration } from '../core/units.js';
+import { DAY, MINUTE, parseDuration } from '../core/units.js';
 import type { RootSettings } from '../core/work.js';
 
 export interface PlatformSettings {
@@ -112,18 +112,6 @@ function userIds(platform: Platform): Kind<string[]> {
   return list(/[\s,;]+/).pipe(z.string().toUpperCase().regex(pattern, message).array());
 }
 
-function agesBySource(entries: string[]): Record<string, number> {
-  const ages = new Map<string, number>();
-  for (const entry of entries) {
-    const [, source, age] = /^([\w.-]+)\s*=(.+)$/.exec(entry.toLowerCase()) ?? [];
-    const ms = age ? parseAge(age, '') : 0;
-    if (!source || ms === 0) throw new Error(`takes ages above zero, such as cron=7d,subagent=7d, not "${entry}".`);
-    if (ages.has(source)) throw new Error('names a source twice.');
-    ages.set(source, ms);
-  }
-  return Object.fromEntries(ages);
-}
-
 function pathIn(env: Env): Kind<string> {
   return z
     .string()
@@ -197,10 +185,6 @@ export function schemaIn(env: Env) {
     KEEPER_DESKTOP: setting(onOrOff, 'Show the question and warnings as system notifications too', 'off'),
     KEEPER_AUTO_GC: setting(onOrOff, 'Run `pm gc` at start and every 6 hours', 'on'),
     KEEPER_RELEASE_IN_PLACE: setting(onOrOff, "Give a database's unused space back without rewriting the file", 'on'),
-    KEEPER_SOURCE_RETENTION: setting(
-      list().transform(checked(agesBySource)),
-      'Shorter lives under auto-prune, by source: `cron=7d,subagent=7d`. It never lengthens one',
-    ),
     KEEPER_REDIS_URL: setting(redisUrl, '`redis://` or `rediss://`, for the BullMQ queue and a fleet', 'no Redis'),
     KEEPER_REDIS_URL_FILE: inFile(redisUrl),
     KEEPER_DEFAULT_REDIS_URL: setting(redisUrl, 'Used if neither of those two is set. The Compose file sets it'),
@@ -318,7 +302,6 @@ export function checkVariables(env: Env): CheckedSettings {
     desktop: service.KEEPER_DESKTOP ?? false,
     autoGc: service.KEEPER_AUTO_GC ?? true,
     releaseInPlace: service.KEEPER_RELEASE_IN_PLACE ?? true,
-    sourceRetention: service.KEEPER_SOURCE_RETENTION ?? {},
     redisUrl: service.KEEPER_REDIS_URL ?? service.KEEPER_REDIS_URL_FILE ?? defaultRedisUrl,
     httpPort: service.KEEPER_HTTP_PORT,
     logLevel: service.KEEPER_LOG_LEVEL ?? 'info',

@@ -55,8 +55,7 @@ export function joinFleet(redis: RedisLink, host: LocalHost, log: Log, stopping:
   const timing = timingFor(host.settings.checkIntervalMs);
   const claim = new Claim(redis, fieldOf(host.name), timing.silenceMs, () => {
     const { version, disk, fullInMs } = host.status();
-    // A gateway of protocol 1 needs `calls` to read a heartbeat, and so to say that the versions differ.
-    return { protocol: PROTOCOL, version, disk, fullInMs, calls: [] };
+    return { protocol: PROTOCOL, version, disk, fullInMs };
   });
   const queue = new HostQueue(redis, host, timing, async () => {
     // A worker that was paused or cut off may have lost its name since its last beat.

@@ -1,10 +1,10 @@
 import { createInterface } from 'node:readline';
-import type { Outcome, Reply } from '../../commands/reply.js';
+import type { Ending, Reply } from '../../commands/reply.js';
 import type { Progress } from '../../core/work.js';
 import { harmless, plainText, terminalSpelling } from '../text.js';
 import { isError, render } from './render.js';
 
-export const EXIT_CODES: Record<Outcome, number> = { done: 0, failed: 1, usage: 2, partial: 3 };
+export const EXIT_CODES: Record<Ending, number> = { done: 0, failed: 1, usage: 2, partial: 3 };
 
 const BAR_CELLS = 20;
 const CLEAR_LINE = '\r\x1b[K';

@@ -3,7 +3,7 @@ import { UsageError } from '../../core/errors.js';
 import { prepareAutoPrune } from '../../core/home/config-edit.js';
 import { type Policy, readPolicy } from '../../core/home/policy.js';
 import { spendReserve } from '../../core/home/reserve.js';
-import { formatTime, MiB } from '../../core/units.js';
+import { count, formatTime, MiB } from '../../core/units.js';
 import type { InlineCommand, InlineContext, InlineResult, Input } from '../command.js';
 import { DRY_RUN } from '../input/options.js';
 import { didYouMean } from '../input/words.js';
@@ -11,7 +11,7 @@ import { hermesPrunerProbe } from '../probes.js';
 import { code, command, type Line, line, strong } from '../reply.js';
 import { standingCopyLine } from '../rules/words.js';
 import { estimateFor, questionLines } from './question.js';
-import { AUTO_PRUNE_JOB, activeAutoPrunes, retentionInWords, status, takenByHermes } from './status.js';
+import { AUTO_PRUNE_JOB, activeAutoPrunes, status, takenByHermes } from './status.js';
 
 /** Hermes's own spellings. */
 const SPELLINGS = {
@@ -100,7 +100,7 @@ async function turnOn(context: InlineContext, policy: Policy): Promise<InlineRes
   const plan =
     retentionDays === undefined
       ? `But ${retentionProblem}`
-      : `Ended chats idle over ${retentionInWords(retentionDays, settings)} go now, and then daily.`;
+      : `Ended chats idle over ${count(retentionDays, 'day')} go now, and then daily.`;
   return {
     reply: {
       blocks: [line`${strong('Auto-prune is on.')} ${plan}`, ...effects],

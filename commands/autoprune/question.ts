@@ -10,7 +10,6 @@ import type { RootSettings } from '../../core/work.js';
 import type { HostService } from '../command.js';
 import { estimateProbe } from '../probes.js';
 import { command, type Line, line, type Reply, strong } from '../reply.js';
-import { retentionInWords } from './status.js';
 
 /** What auto-prune would do for one profile. */
 export interface ProfileEstimate {
@@ -28,7 +27,7 @@ export async function estimateFor(
   let retention: string | undefined;
   try {
     const { retentionDays } = readPolicy(settings, profile);
-    if (retentionDays !== undefined) retention = retentionInWords(retentionDays, settings);
+    if (retentionDays !== undefined) retention = count(retentionDays, 'day');
     return { profile, retention, estimate: await service.probe(estimateProbe, profile) };
   } catch (error) {
     return { profile, retention, estimate: messageOf(error) };

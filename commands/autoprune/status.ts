@@ -8,8 +8,7 @@ import { type Profile, storePath } from '../../core/home/profiles.js';
 import { reserveBytes } from '../../core/home/reserve.js';
 import { sessionAges } from '../../core/rules/rules.js';
 import { readDisk } from '../../core/system/disk.js';
-import { count, DAY, formatBytes, formatDuration, formatTime, MINUTE, SECOND } from '../../core/units.js';
-import type { RootSettings } from '../../core/work.js';
+import { count, formatBytes, formatDuration, formatTime, MINUTE, SECOND } from '../../core/units.js';
 import type { HostService, InlineContext, JobRecord } from '../command.js';
 import { freeSpace } from '../disk/words.js';
 import { isActive } from '../jobs.js';
@@ -21,13 +20,6 @@ export const AUTO_PRUNE_JOB = 'auto-prune';
 
 export function activeAutoPrunes(jobs: JobRecord[], profile: string): JobRecord[] {
   return jobs.filter((job) => isActive(job) && job.title === AUTO_PRUNE_JOB && job.profiles.includes(profile));
-}
-
-/** `90 days (cron: 7 days)`. A source's own life counts only where it is the shorter. */
-export function retentionInWords(days: number, { sourceRetention }: RootSettings): string {
-  const shorter = Object.entries(sourceRetention).filter(([, ms]) => ms < days * DAY);
-  const sources = shorter.map(([source, ms]) => `${source}: ${formatDuration(ms)}`).join(', ');
-  return count(days, 'day') + (sources && ` (${sources})`);
 }
 
 /** What Hermes's own pruner deletes that ours keeps. */
@@ -90,7 +82,7 @@ export async function status({ settings, profile, service, now }: InlineContext)
         ? [line`It is paused until you check the server's date, and send ${command('clock confirm')}.`]
         : []),
       ...hermesLines(policy, pruner),
-      `Retention: ${retentionDays === undefined ? retentionProblem : `${retentionInWords(retentionDays, settings)}.`}`,
+      `Retention: ${retentionDays === undefined ? retentionProblem : `${count(retentionDays, 'day')}.`}`,
       standingCopyLine(settings),
       ...Object.entries(sessionAges(settings.root)).map(
         ([source, ms]) => `A rule prunes ${source} chats after ${formatDuration(ms)}.`,
@@ -114,7 +106,6 @@ export async function status({ settings, profile, service, now }: InlineContext)
       hermesPrunes: policy.hermesPrunes,
       origin: policy.origin,
       retentionDays: retentionDays ?? null,
-      sourceRetentionMs: settings.sourceRetention,
       disk: { ...disk, low: isLow(disk) },
       reserveBytes: reserve,
       snoozedUntil,

@@ -7,9 +7,9 @@ import { isNearFloor, parseRule, type Rule, readRules, ruleOf } from '../../core
 import { readDisk } from '../../core/system/disk.js';
 import { DAY, formatBytes } from '../../core/units.js';
 import { freedLine } from '../cleaning.js';
-import { totalsOf } from '../combine.js';
-import type { Context, JobHandler, Proposal } from '../command.js';
-import { code, command, type Line, line, type Offer, type Reply, strong } from '../reply.js';
+import { sumOf } from '../combine.js';
+import type { Applied, Context, JobHandler, Proposal } from '../command.js';
+import { code, command, type Line, line, type Offer, strong } from '../reply.js';
 import { checkName, nameIn, namesUnder, rulesTyped } from './names.js';
 import { applyStep, planStep, type Step, stepsFor } from './steps.js';
 import { forHowLong, isUndo, ruleInWords, spelled, standingCopyLine } from './words.js';
@@ -122,9 +122,9 @@ async function planAll(all: Rule[], context: Context): Promise<Step[]> {
   return planned;
 }
 
-async function applyAll(planned: Step[], context: Context, stillHolds: (rule: Rule) => boolean): Promise<Reply> {
+async function applyAll(planned: Step[], context: Context, stillHolds: (rule: Rule) => boolean): Promise<Applied> {
   const steps: Step[] = [];
-  const replies: Reply[] = [];
+  const replies: Applied[] = [];
   for (let step of planned) {
     if (context.signal.aborted || !stillHolds(step.rule))
       step = { ...step, plan: undefined, bytes: 0, problem: undefined };
@@ -137,7 +137,7 @@ async function applyAll(planned: Step[], context: Context, stillHolds: (rule: Ru
     steps.push(done);
     if (reply) replies.push(reply);
   }
-  const data = { ...dataOf(steps, 'releasedBytes'), freedBytes: totalsOf(replies).freedBytes ?? 0 };
+  const data = { ...dataOf(steps, 'releasedBytes'), freedBytes: sumOf(replies.map(({ did }) => did)).freedBytes ?? 0 };
   const problems = context.signal.aborted ? ['It was cancelled.'] : problemLines(steps);
   const undo = replies.flatMap(({ offers = [] }) => offers).find(isUndo);
   const wentForGood = !undo && steps.some(({ argv, plan, problem }) => argv[0] === 'sessions' && plan && !problem);
@@ -158,6 +158,7 @@ async function applyAll(planned: Step[], context: Context, stillHolds: (rule: Ru
     ],
     offers,
     outcome: problems.length > 0 ? 'partial' : 'done',
+    did: { releasedBytes: data.releasedBytes ?? 0, freedBytes: data.freedBytes },
     data,
   };
 }

@@ -1,5 +1,6 @@
 /** A rule is a command that someone has agreed to in advance. This turns rules into those commands, and runs them. */
 
+import { NOTHING_FREED } from '../../core/cleaner.js';
 import { LEFTOVERS } from '../../core/cleaners/leftovers.js';
 import { hasWork } from '../../core/cleaners/reclaim.js';
 import type { PrunePlan } from '../../core/history/prune/plan.js';
@@ -9,8 +10,7 @@ import { rulesWatcher, USUAL_TRASH_MS } from '../../core/home/rules-file.js';
 import type { Rule } from '../../core/rules/rules.js';
 import { count, DAY, SECOND } from '../../core/units.js';
 import { FAILED_HEADING } from '../cleaning.js';
-import { totalsOf } from '../combine.js';
-import type { Context, JobCommand, Proposal } from '../command.js';
+import type { Applied, Context, JobCommand, Proposal } from '../command.js';
 import { reclaim } from '../declarations/files.js';
 import { sessionsPrune, sessionsSlim } from '../declarations/pruning.js';
 import { parse } from '../input/parse.js';
@@ -81,7 +81,11 @@ function commandOf({ rule, argv, profile }: Step, context: Context): [JobCommand
 
 export async function planStep(step: Step, context: Context): Promise<Step> {
   const [command, own] = commandOf(step, context);
-  const { reply, plan } = await (await command.load()).plan(own).catch((error): Proposal<unknown> => {
+  const {
+    reply,
+    plan,
+    estimatedBytes = 0,
+  } = await (await command.load()).plan(own).catch((error): Proposal<unknown> => {
     context.signal.throwIfAborted();
     return { reply: failure(error) };
   });
@@ -97,11 +101,11 @@ export async function planStep(step: Step, context: Context): Promise<Step> {
           .map(({ summary, items }) => `${summary} (${items.toLocaleString('en-US')})`)
           .join(', ')
       : `${command === sessionsSlim ? 'old pictures and tool output from ' : ''}${count(found.conversations.length, 'conversation')}`;
-  return { ...step, plan, what, bytes: totalsOf([reply]).estimatedBytes ?? 0, problem: undefined };
+  return { ...step, plan, what, bytes: estimatedBytes, problem: undefined };
 }
 
 /** The rules may be edited at any moment. A job reports its progress before each batch, so `holds` is asked then. */
-export async function applyStep(step: Step, context: Context, holds: () => boolean): Promise<[Step, Reply]> {
+export async function applyStep(step: Step, context: Context, holds: () => boolean): Promise<[Step, Applied]> {
   const [withdrawal, wereEdited] = [new AbortController(), rulesWatcher(context.settings.root)];
   const [command, own] = commandOf(step, {
     ...context,
@@ -111,8 +115,10 @@ export async function applyStep(step: Step, context: Context, holds: () => boole
       if (wereEdited() && !holds()) withdrawal.abort();
     },
   });
-  const reply = await (await command.load()).apply(step.plan, own).catch(failure);
-  const [bytes, withdrawn] = [Math.max(0, totalsOf([reply]).releasedBytes ?? 0), withdrawal.signal.aborted];
+  const reply = await (await command.load())
+    .apply(step.plan, own)
+    .catch((error) => ({ ...failure(error), did: NOTHING_FREED }));
+  const [bytes, withdrawn] = [Math.max(0, reply.did.releasedBytes), withdrawal.signal.aborted];
   return [{ ...step, bytes, withdrawn, problem: withdrawn ? undefined : problemIn(reply, step, context) }, reply];
 }
 

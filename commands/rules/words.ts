@@ -8,7 +8,6 @@ import { readTrashRule } from '../../core/home/rules-file.js';
 import { parseRule, type Rule, readRules } from '../../core/rules/rules.js';
 import { count, DAY, formatBytes, formatDuration, HOUR, MiB } from '../../core/units.js';
 import type { RootSettings } from '../../core/work.js';
-import { totalsOf } from '../combine.js';
 import type { Context } from '../command.js';
 import { joinWords } from '../input/words.js';
 import type { Review } from '../reclaim-reply.js';
@@ -71,7 +70,7 @@ export function withAlways(receipt: Reply, name: string, plan: unknown, context:
   let argv: string[] | undefined;
   try {
     argv =
-      context.unattended || receipt.outcome === 'failed' || !totalsOf([receipt]).releasedBytes
+      context.unattended || receipt.outcome === 'failed' || !receipt.totals?.releasedBytes
         ? undefined
         : habitOf(name, plan, context);
   } catch {

@@ -1,9 +1,10 @@
+import { NOTHING_FREED } from '../../core/cleaner.js';
 import { UsageError } from '../../core/errors.js';
 import type { ArchivePlan, Mark, MarkPlan } from '../../core/history/marks.js';
 import { applyMark, archive, planArchive, planMark } from '../../core/history/marks.js';
 import { count } from '../../core/units.js';
-import type { Context, JobHandler, Proposal } from '../command.js';
-import { type Block, code, command, line, type Reply, type Span, strong } from '../reply.js';
+import type { Applied, Context, JobHandler, Proposal } from '../command.js';
+import { type Block, code, command, line, type Span, strong } from '../reply.js';
 import { assertWindow, describeFilters, parseFilters } from './filters.js';
 import { nameOf } from './names.js';
 import { noStore } from './words.js';
@@ -31,7 +32,7 @@ export const sessionsArchive: JobHandler<ArchivePlan> = {
     };
   },
 
-  async apply(plan: ArchivePlan, context: Context): Promise<Reply> {
+  async apply(plan: ArchivePlan, context: Context): Promise<Applied> {
     const archived = await archive(context, context.profile, plan);
     const left = plan.conversations.length - archived;
     const cancelled = left > 0 && context.signal.aborted;
@@ -39,7 +40,12 @@ export const sessionsArchive: JobHandler<ArchivePlan> = {
     if (archived > 0) blocks.push(line`${command('sessions list --archived')} shows them.`);
     if (left > 0)
       blocks.push(`Left ${left}, which ${cancelled ? 'it was cancelled before reaching' : 'changed after the plan'}.`);
-    return { blocks, outcome: cancelled ? 'partial' : 'done', data: { freedBytes: 0, archived, skipped: left } };
+    return {
+      blocks,
+      outcome: cancelled ? 'partial' : 'done',
+      did: NOTHING_FREED,
+      data: { freedBytes: 0, archived, skipped: left },
+    };
   },
 };
 
@@ -76,7 +82,7 @@ export function marking(mark: Mark): JobHandler<MarkPlan> {
       return { reply: { blocks: [[`This would ${mark} `, ...names(plan.changing, context), '.']], data }, plan };
     },
 
-    async apply(plan: MarkPlan, context: Context): Promise<Reply> {
+    async apply(plan: MarkPlan, context: Context): Promise<Applied> {
       const ids = await applyMark(context, context.profile, mark, idsOf(plan.changing));
       const done = plan.changing.filter(({ id }) => ids.includes(id));
       const gone = plan.changing.filter(({ id }) => !ids.includes(id));
@@ -84,7 +90,7 @@ export function marking(mark: Mark): JobHandler<MarkPlan> {
       if (done.length > 0) blocks.push([`${words.done} `, ...names(done, context), '.'], ...caveats(plan));
       if (gone.length > 0) blocks.push(['Deleted in the meantime: ', ...names(gone, context), '.']);
       const outcome = gone.length === 0 ? 'done' : ids.length > 0 ? 'partial' : 'failed';
-      return { blocks, outcome, data: { freedBytes: 0, ids, unchanged: idsOf(plan.already) } };
+      return { blocks, outcome, did: NOTHING_FREED, data: { freedBytes: 0, ids, unchanged: idsOf(plan.already) } };
     },
   };
 }

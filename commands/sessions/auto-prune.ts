@@ -5,7 +5,7 @@ import { autoSelection } from '../../core/history/store/rule.js';
 import type { Policy } from '../../core/home/policy.js';
 import { readPolicy } from '../../core/home/policy.js';
 import { MiB } from '../../core/units.js';
-import type { Context, JobHandler, Proposal } from '../command.js';
+import type { Applied, Context, JobHandler, Proposal } from '../command.js';
 import { code, command, line, type Reply } from '../reply.js';
 import { prunePlanReply, pruneReceipt } from './pruning.js';
 import { noStore } from './words.js';
@@ -33,7 +33,7 @@ export const autoPruneJob: JobHandler<AutoPrunePlan> = {
     if (reason || retentionDays === undefined)
       return { reply: { blocks: [`Nothing was pruned. ${reason}`], data: NOTHING } };
 
-    const selection = autoSelection(context.settings, retentionDays, context.now());
+    const selection = autoSelection(retentionDays, context.now());
     const found = await planPrune(context, context.profile, { selection });
     if (!found) return { reply: { ...noStore(context.profile), data: NOTHING } };
     if (!found.plan) return { reply: paused(found.obstacle.findings.join('; ')) };
@@ -45,7 +45,7 @@ export const autoPruneJob: JobHandler<AutoPrunePlan> = {
     return { reply: { ...reply, ...held, data: { ...reply.data, ...NOTHING } } };
   },
 
-  async apply(plan: AutoPrunePlan, context: Context): Promise<Reply> {
+  async apply(plan: AutoPrunePlan, context: Context): Promise<Applied> {
     const { settings, profile } = context;
     const objects = (): string | undefined =>
       !plan.trash && keepsCopy(settings)

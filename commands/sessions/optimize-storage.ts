@@ -2,8 +2,8 @@ import { Refusal } from '../../core/errors.js';
 import { findHermes, hermesArguments, planConversion, runConversion } from '../../core/history/space/convert.js';
 import { measureRemoval } from '../../core/system/freed.js';
 import { formatBytes } from '../../core/units.js';
-import type { Context, JobHandler, Proposal } from '../command.js';
-import { type Block, code, command, line, type Reply, strong } from '../reply.js';
+import type { Applied, Context, JobHandler, Proposal } from '../command.js';
+import { type Block, code, command, line, strong } from '../reply.js';
 import { noStore } from './words.js';
 
 interface Plan {
@@ -39,10 +39,14 @@ export const sessionsOptimizeStorage: JobHandler<Plan> = {
     }
     const blocks = [gain, ...first, ...(vacuum || shortBytes > 0 ? [] : [THEN_OPTIMIZE])];
     if (first.length > 0) return { reply: { blocks, data, outcome: 'failed' } };
-    return { reply: { blocks: [...blocks, 'Keep Hermes stopped until it is done.'], data }, plan: { vacuum } };
+    return {
+      reply: { blocks: [...blocks, 'Keep Hermes stopped until it is done.'], data },
+      plan: { vacuum },
+      estimatedBytes: data.estimatedBytes,
+    };
   },
 
-  async apply({ vacuum }: Plan, context: Context): Promise<Reply> {
+  async apply({ vacuum }: Plan, context: Context): Promise<Applied> {
     const { profile, settings } = context;
     const [bin, now] = [findHermes(settings.hermesBin), await planConversion(context, profile)];
     if (!bin || !now?.needed || now.running || now.held || now.shortBytes > 0 || (vacuum && !now.vacuum)) {
@@ -51,16 +55,17 @@ export const sessionsOptimizeStorage: JobHandler<Plan> = {
     const freed = measureRemoval(profile.home);
     let problem = await runConversion(context, profile, bin, vacuum);
     const freedBytes = await freed();
+    const did = { releasedBytes: Math.max(0, freedBytes), freedBytes };
     if (!problem && (await planConversion(context, profile))?.needed) problem = 'left the old layout in place';
     if (problem) {
       const blocks = [
         `Hermes ${problem}.`,
         line`To try again and see its output, run ${code(await byHand(context, vacuum))}`,
       ];
-      return { blocks, outcome: 'failed', data: { freedBytes } };
+      return { blocks, outcome: 'failed', did, data: { freedBytes } };
     }
     const done = line`The search index is now compact. Freed ${strong(formatBytes(Math.max(0, freedBytes)))}. Hermes can be started again.`;
-    return { blocks: vacuum ? [done] : [done, THEN_OPTIMIZE], data: { freedBytes } };
+    return { blocks: vacuum ? [done] : [done, THEN_OPTIMIZE], did, data: { freedBytes } };
   },
 };
 

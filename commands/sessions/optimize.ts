@@ -3,8 +3,8 @@ import { optimizeStores, planStores, type StorePlan } from '../../core/history/s
 import type { SpaceReceipt } from '../../core/history/space/optimize.js';
 import type { Obstacle } from '../../core/history/space/outlook.js';
 import { formatBytes } from '../../core/units.js';
-import type { Context, JobHandler, Proposal } from '../command.js';
-import { line, type Reply, strong } from '../reply.js';
+import type { Applied, Context, JobHandler, Proposal } from '../command.js';
+import { line, strong } from '../reply.js';
 import { noStore, promise, sizeLine, spaceLines } from './words.js';
 
 interface Plan {
@@ -25,18 +25,20 @@ export const sessionsOptimize: JobHandler<Plan> = {
     const blocks = [promise(outlook, slackBytes), 'No history changes.', sizeLine(size)];
     return {
       plan: { vacuum, stores },
+      estimatedBytes,
       warns: outlook.route === 'vacuum' && outlook.replicated,
       reply: { blocks, data: { estimatedBytes, laterBytes: slackBytes - estimatedBytes, ...found } },
     };
   },
 
-  async apply({ vacuum, stores }: Plan, context: Context): Promise<Reply> {
+  async apply({ vacuum, stores }: Plan, context: Context): Promise<Applied> {
     const done = await optimizeStores(stores, context, { profile: context.profile, vacuum });
     const receipt = done.stores[0] as SpaceReceipt;
     const stopped = receipt.stopped ? [line`${strong('Stopped early.')} ${receipt.stopped}`] : [];
     return {
       blocks: [...stopped, ...spaceLines(receipt), 'No history changed.'],
       outcome: receipt.stopped ? 'partial' : 'done',
+      did: receipt,
       data: receipt,
     };
   },

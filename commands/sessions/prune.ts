@@ -4,8 +4,7 @@ import { type PrunePlan, planPrune } from '../../core/history/prune/plan.js';
 import { prune } from '../../core/history/prune/prune.js';
 import { readPolicy } from '../../core/home/policy.js';
 import { count, DAY } from '../../core/units.js';
-import type { Context, JobHandler, Proposal } from '../command.js';
-import type { Reply } from '../reply.js';
+import type { Applied, Context, JobHandler, Proposal } from '../command.js';
 import { assertWindow, parseFilters } from './filters.js';
 import { prunePlanReply, pruneReceipt } from './pruning.js';
 import { copyWish, notUnderstood, planRequest, trashChoices } from './trash.js';
@@ -24,7 +23,6 @@ export const sessionsPrune: JobHandler<PrunePlan> = {
     }
     const selection = {
       filters,
-      sourceCutoffs: {},
       includeArchived: context.flags.includes('include-archived'),
       includeOpen: context.flags.includes('include-open'),
     };
@@ -35,10 +33,10 @@ export const sessionsPrune: JobHandler<PrunePlan> = {
     const { plan, hasWork } = found;
     const reply = prunePlanReply(found, context);
     const choices = plan.conversations.length > 0 ? trashChoices(plan.trash, context) : undefined;
-    return hasWork ? { reply, plan, choices } : { reply };
+    return hasWork ? { reply, plan, estimatedBytes: found.estimatedBytes, choices } : { reply };
   },
 
-  async apply(plan: PrunePlan, context: Context): Promise<Reply> {
+  async apply(plan: PrunePlan, context: Context): Promise<Applied> {
     const chosen = { ...plan, trash: keepsCopy(context.settings, copyWish(context), plan.trash) };
     return pruneReceipt(await prune(context, context.profile, chosen), chosen, context);
   },

@@ -5,7 +5,7 @@ import type { Removals } from '../../core/history/prune/prune.js';
 import type { Survey } from '../../core/history/prune/survey.js';
 import type { SpaceReceipt } from '../../core/history/space/optimize.js';
 import { count, DAY, formatBytes, MiB } from '../../core/units.js';
-import type { Context } from '../command.js';
+import type { Applied, Context } from '../command.js';
 import { type Block, code, command, type Line, line, type Reply, strong } from '../reply.js';
 import { describeFilters } from './filters.js';
 import { conversationLine, oneLine, visible } from './names.js';
@@ -111,7 +111,7 @@ function samePrune({ selection }: PrunePlan, context: Context): string[] {
   return argv;
 }
 
-export function pruneReceipt(receipt: Removals & SpaceReceipt, plan: PrunePlan, context: Context): Reply {
+export function pruneReceipt(receipt: Removals & SpaceReceipt, plan: PrunePlan, context: Context): Applied {
   const { deleted, emptied, skipped, tooLarge, cutShort, files, filesFailed, waitForStop, stopped } = receipt;
   const removed = deleted + emptied;
   const withFiles = files > 0 ? ` and ${count(files, 'transcript file')}` : '';
@@ -138,6 +138,7 @@ export function pruneReceipt(receipt: Removals & SpaceReceipt, plan: PrunePlan, 
     blocks: [...blocks, ...advice],
     offers: [...undo.offers, ...instead.offers],
     outcome,
+    did: receipt,
     data: { removed, ...receipt },
   };
 }

@@ -1,4 +1,4 @@
-import { removals } from '../../core/cleaner.js';
+import { NOTHING_FREED, removals } from '../../core/cleaner.js';
 import { UsageError } from '../../core/errors.js';
 import { isFrom } from '../../core/history/store/conversations.js';
 import { hermesRule } from '../../core/history/store/hermes-pruner.js';
@@ -22,7 +22,7 @@ import type { Policy } from '../../core/home/policy.js';
 import { readPolicy } from '../../core/home/policy.js';
 import { sessionAges } from '../../core/rules/rules.js';
 import { count, formatBytes } from '../../core/units.js';
-import type { Context, JobHandler, Proposal } from '../command.js';
+import type { Applied, Context, JobHandler, Proposal } from '../command.js';
 import { type Block, code, command, type Line, line, type Reply, type Span, strong } from '../reply.js';
 import { nameOf, visible } from './names.js';
 import { recoveryLines, waitLines } from './trash.js';
@@ -70,7 +70,7 @@ export const sessionsRestore: JobHandler<Plan> = {
     return { reply: { blocks: [...blocks, 'Start Hermes once, so that it makes one.'], outcome: 'failed', data } };
   },
 
-  async apply({ wanted, ignoresPins }: Plan, context: Context): Promise<Reply> {
+  async apply({ wanted, ignoresPins }: Plan, context: Context): Promise<Applied> {
     const restored = await restore(context, context.profile, wanted);
     const { conversations, stopped, retitled, absent, readOnly, putBack, cutShort, filesRenamed } = restored;
     const problems = [...restored.problems, ...(stopped ? [`Stopped early. ${stopped} Run it again to finish.`] : [])];
@@ -100,6 +100,7 @@ export const sessionsRestore: JobHandler<Plan> = {
     return {
       blocks: [...blocks, ...recoveryLines(restored)],
       outcome: !troubled ? 'done' : conversations.length + putBack.length > 0 ? 'partial' : 'failed',
+      did: NOTHING_FREED,
       data: {
         ...restored,
         restored: conversations.length,
@@ -175,7 +176,7 @@ export const trashUpkeepJob: JobHandler<true> = {
     return { reply: { blocks, data: { estimatedBytes: expiry.estimatedBytes } }, plan: due || undefined };
   },
 
-  async apply(_plan: true, context: Context): Promise<Reply> {
+  async apply(_plan: true, context: Context): Promise<Applied> {
     const {
       done,
       failed,
@@ -190,6 +191,7 @@ export const trashUpkeepJob: JobHandler<true> = {
     return {
       blocks: blocks.length > 0 ? blocks : [NOTHING_EXPIRED],
       outcome: failed.length > 0 || recovery.recoveryProblem ? 'partial' : 'done',
+      did: { freedBytes, releasedBytes },
       data: { ...recovery, expired: done.length, freedBytes, releasedBytes },
     };
   },

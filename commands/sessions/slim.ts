@@ -3,7 +3,7 @@ import { keepsCopy } from '../../core/history/plan.js';
 import { planSlim, type SlimForecast, type SlimPlan } from '../../core/history/slim/plan.js';
 import { slim } from '../../core/history/slim/slim.js';
 import { count, formatDate } from '../../core/units.js';
-import type { Context, JobHandler, Proposal } from '../command.js';
+import type { Applied, Context, JobHandler, Proposal } from '../command.js';
 import { type Block, line, type Reply, strong } from '../reply.js';
 import { assertWindow, describeFilters, parseFilters } from './filters.js';
 import { conversationLine, visible } from './names.js';
@@ -33,10 +33,11 @@ export const sessionsSlim: JobHandler<SlimPlan> = {
     if (!found) return { reply: noStore(context.profile) };
     if (!found.plan) throw notUnderstood(found, context);
     const reply = planReply(found, context);
-    return found.hasWork ? { reply, plan: found.plan, choices: trashChoices(found.plan.trash, context) } : { reply };
+    const { plan, estimatedBytes } = found;
+    return found.hasWork ? { reply, plan, estimatedBytes, choices: trashChoices(plan.trash, context) } : { reply };
   },
 
-  async apply(plan: SlimPlan, context: Context): Promise<Reply> {
+  async apply(plan: SlimPlan, context: Context): Promise<Applied> {
     const trash = keepsCopy(context.settings, copyWish(context), plan.trash);
     const receipt = await slim(context, context.profile, { ...plan, trash });
     const { conversations, skipped, waitForStop, stopped } = receipt;
@@ -54,6 +55,7 @@ export const sessionsSlim: JobHandler<SlimPlan> = {
       blocks: [...blocks, ...advice],
       offers: [...undo.offers, ...instead.offers],
       outcome: stopped === undefined && waitForStop === 0 ? 'done' : conversations > 0 ? 'partial' : 'failed',
+      did: receipt,
       data: receipt,
     };
   },

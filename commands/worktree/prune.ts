@@ -18,7 +18,7 @@ export const worktreePrune: JobHandler<WorktreePlan> = {
     const trees = removals(plan).map(({ path, bytes }) => ({ name: path, bytes }));
     plan.estimatedBytes = lessHeld(plan.estimatedBytes, trees);
     const reply = planReply(plan, context);
-    if (removals(plan).length > 0) return { plan, reply };
+    if (removals(plan).length > 0) return { plan, estimatedBytes: plan.estimatedBytes, reply };
     return { reply: { ...reply, data: { ...plan, freedBytes: 0, releasedBytes: 0 } } };
   },
 
@@ -39,6 +39,7 @@ export const worktreePrune: JobHandler<WorktreePlan> = {
       ],
       footer: savedPlaces(done, root),
       outcome: outcomeOf({ ...detail, failed: receipt.failed }, context.signal),
+      did: detail,
       data: detail,
     };
   },

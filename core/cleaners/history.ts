@@ -21,14 +21,12 @@ export interface PrunableHistory {
 export async function lookAtHistory(pending: KindPlan[], work: Work): Promise<PrunableHistory> {
   const history: PrunableHistory = { prunable: [], unknown: [] };
   const signal = AbortSignal.any([work.signal, AbortSignal.timeout(PATIENCE_MS)]);
-  // The shorter lives of some sources belong to auto-prune, not to the command that is pointed to.
-  const asPrune = { ...work, signal, settings: { ...work.settings, sourceRetention: {} } };
   for (const profile of listProfiles(work.settings.root)) {
     try {
       if (!hasStore(profile) || keepsOtherChats(work.settings, profile)) continue;
       const { retentionDays: days, retentionProblem } = readPolicy(work.settings, profile);
       if (days === undefined) throw new Error(retentionProblem);
-      const { prunable: sessions, bytes } = await estimatePrune(asPrune, profile, days);
+      const { prunable: sessions, bytes } = await estimatePrune({ ...work, signal }, profile, days);
       const beyond = Math.max(0, bytes - plannedFrom(pending, profile));
       if (sessions > 0) history.prunable.push({ profile: profile.name, sessions, days, bytes: beyond });
     } catch (error) {

@@ -6,7 +6,16 @@
 import { hash } from 'node:crypto';
 import { join } from 'node:path';
 import { setImmediate as nextTurn } from 'node:timers/promises';
-import { type Candidate, type Item, type Limits, type Plan, type Receipt, removals, totalItems } from '../cleaner.js';
+import {
+  type Candidate,
+  covers,
+  type Item,
+  type Limits,
+  type Plan,
+  type Receipt,
+  removals,
+  totalItems,
+} from '../cleaner.js';
 import { messageOf } from '../errors.js';
 import { listProfiles } from '../home/profiles.js';
 import { isFolder } from '../system/folder.js';
@@ -68,7 +77,7 @@ async function judgeAll(
   take: (judged: JudgedEntry) => Promise<void> | undefined,
 ): Promise<void> {
   const { work, limits, guard } = pass;
-  for (const profile of listProfiles(work.settings.root)) {
+  for (const profile of listProfiles(work.settings.root).filter(({ name }) => covers(limits, name))) {
     for (const place of places) {
       for (const folder of foldersOf(profile.home, place.folder)) {
         const list = (): Iterable<PathEntry> => listIn(folder, place);

@@ -74,7 +74,7 @@ export function readStats(work: Work, profile: Profile): Promise<Stats | undefin
   return readStore(profile, async (store) => {
     const { db, schema } = store;
     const largest = firstOf(LARGEST, ORDERS.size);
-    const found = await survey(store, autoSelection(work.settings, retention.days, work.now()), work, {
+    const found = await survey(store, autoSelection(retention.days, work.now()), work, {
       summaries: false,
       visit: (conversation) => largest.add(summarize(conversation)),
     });
@@ -149,7 +149,7 @@ async function weighRemedies(
 
 /** What a typed `sessions prune` would take, which is less than auto-prune's survey: it leaves archived ones. */
 async function prunable(store: Store, work: Work, cutoff: number, includeOpen: boolean): Promise<Gain> {
-  const selection = { filters: { 'older-than': cutoff }, sourceCutoffs: {}, includeArchived: false, includeOpen };
+  const selection = { filters: { 'older-than': cutoff }, includeArchived: false, includeOpen };
   const rule = pruneRule(store, selection);
   const copy = copySizer(store, work);
   let weight = 0;

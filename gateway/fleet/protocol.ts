@@ -8,7 +8,7 @@ import type { Alert } from '../alerts/notifier.js';
 import { HOST_NAME } from '../settings.js';
 
 /** Raise it for any change that an older peer would misread. The heartbeat must stay readable by every release. */
-export const PROTOCOL = 3;
+export const PROTOCOL = 4;
 
 export interface Timing {
   /** How often a name is claimed anew, and the roster read. */
@@ -43,6 +43,7 @@ export const reply: z.ZodType<Reply> = z.object({
   blocks: z.array(block),
   footer: z.array(line).optional(),
   outcome: z.enum(['done', 'failed', 'usage', 'partial']).optional(),
+  totals: z.record(z.enum(['estimatedBytes', 'releasedBytes', 'freedBytes']), z.number()).optional(),
   offers,
   confirm: z
     .object({ planId: z.string(), hosts: strings, choices: z.array(z.object({ label: z.string(), flags: strings })) })

@@ -83,16 +83,18 @@ async function planAndApply(
   if (plan === undefined) {
     const proposal = await handler.plan(context);
     sayWhatIsHeld(proposal.reply);
-    if (!context.appliesAtOnce || proposal.plan === undefined || (proposal.warns && !confirmed)) return proposal;
+    if (!context.appliesAtOnce || proposal.plan === undefined || (proposal.warns && !confirmed))
+      return { ...proposal, reply: { ...proposal.reply, totals: { estimatedBytes: proposal.estimatedBytes } } };
     plan = proposal.plan;
   }
   signal.throwIfAborted();
   spent += spend(RESERVE_BYTES);
-  const receipt = await handler.apply(plan, context);
+  const { did, ...receipt } = await handler.apply(plan, context);
+  const totals = { releasedBytes: did.releasedBytes, freedBytes: did.freedBytes };
   sayWhatIsHeld(receipt);
-  const reply = withAlways(receipt, command.name, plan, context);
+  const reply = withAlways({ ...receipt, totals }, command.name, plan, context);
   if (spent > 0) reply.blocks.push(`The ${formatBytes(spent)} reserve was spent to make room.`);
-  return { reply, applied: true };
+  return { reply, outcome: { ...totals, problem: did.problem } };
 }
 
 /** Explains why a plan or a receipt frees less than it removes. */

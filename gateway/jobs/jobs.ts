@@ -1,6 +1,6 @@
 /** A host's changing jobs: one at a time, in order. The journal shows them to other processes, and keeps their history. */
 import pLimit from 'p-limit';
-import { combinedOutcome, totalsOf } from '../../commands/combine.js';
+import { combinedEnding, sumOf } from '../../commands/combine.js';
 import type { JobRecord } from '../../commands/command.js';
 import { isActive } from '../../commands/jobs.js';
 import { code, line } from '../../commands/reply.js';
@@ -139,14 +139,13 @@ export class Jobs {
         blocks: [...last.reply.blocks, 'hermes-keeper was told to stop. Run this again to finish.'],
       };
 
-    const replies = results.map(({ reply }) => reply);
-    const outcome = combinedOutcome(replies);
-    const { freedBytes = 0, releasedBytes } = totalsOf(replies);
+    const ending = combinedEnding(results.map(({ reply }) => reply));
+    const { freedBytes = 0, releasedBytes } = sumOf(results.map(({ outcome }) => outcome));
     const cancelled = signal.aborted && !(signal.reason instanceof Refusal);
-    const state = cancelled ? 'cancelled' : outcome === 'usage' ? 'failed' : outcome;
+    const state = cancelled ? 'cancelled' : ending === 'usage' ? 'failed' : ending;
     Object.assign(entry, { state, step: undefined, freedBytes, releasedBytes });
     // A scheduled job that found nothing to do would only crowd the history.
-    this.close(entry, Boolean(entry.asker) || state === 'failed' || results.some(({ applied }) => applied));
+    this.close(entry, Boolean(entry.asker) || state === 'failed' || results.some(({ outcome }) => outcome));
     for (const observer of this.observers) observer(entry, results);
     return results;
   }

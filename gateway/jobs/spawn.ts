@@ -6,6 +6,7 @@ import { type ChildProcess, fork } from 'node:child_process';
 import type { Input, Proposal, Request } from '../../commands/command.js';
 import { CANCELLED, failure, type Reply } from '../../commands/reply.js';
 import type { History } from '../../core/advisor/history.js';
+import type { Outcome } from '../../core/cleaner.js';
 import { codeOf, messageOf, Refusal } from '../../core/errors.js';
 import type { Profile } from '../../core/home/profiles.js';
 import { formatDuration, MINUTE } from '../../core/units.js';
@@ -35,8 +36,8 @@ export interface Task {
 }
 
 export interface Result extends Target, Proposal<unknown> {
-  /** Whether a plan was applied, even in part. */
-  applied?: boolean;
+  /** Set if a plan was applied, even in part. */
+  outcome?: Outcome;
   /** What a probe found. */
   found?: unknown;
 }

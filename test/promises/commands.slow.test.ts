@@ -78,7 +78,6 @@ describeWith(['redis-server'], 'settings', () => {
       KEEPER_DESKTOP: '0',
       KEEPER_AUTO_GC: 'off',
       KEEPER_RELEASE_IN_PLACE: 'true',
-      KEEPER_SOURCE_RETENTION: 'cron=7d,subagent=7d',
       KEEPER_HOST: 'named',
       KEEPER_LOG_LEVEL: 'warn',
     };

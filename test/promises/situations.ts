@@ -72,8 +72,8 @@ export const SITUATIONS = {
     await play('autoprune later --dry-run', root);
     await play('autoprune later', root);
     await play('autoprune on --dry-run', root);
-    await play('autoprune on --yes', root, { KEEPER_SOURCE_RETENTION: 'cron=7d' });
-    await play('autoprune status', root, { KEEPER_SOURCE_RETENTION: 'cron=7d' });
+    await play('autoprune on --yes', root);
+    await play('autoprune status', root);
     await play('autoprune off --if-unanswered', root);
     await play('config get sessions.auto_prune', root);
     await play('autoprune off', root);

@@ -26,7 +26,6 @@ export function settingsAt(root, overrides = {}) {
     managedDir: join(root, 'no-managed-dir'),
     hermesBin: 'hermes-is-not-installed',
     releaseInPlace: true,
-    sourceRetention: {},
     repos: [],
     ...overrides,
   };

@@ -71,7 +71,7 @@ export async function estimatePrune(work: Work, profile: Profile, retentionDays:
   const found = await readStore(profile, async (store) => {
     loadTokenizer(store);
     const copy = copySizer(store, work);
-    const selection = autoSelection(work.settings, retentionDays, now);
+    const selection = autoSelection(retentionDays, now);
     const surveyed = await survey(store, selection, work, { summaries: false, visit: copy.add });
     return { ...surveyed, copyBytes: await copy.bytes(surveyed.transcriptBytes) };
   });

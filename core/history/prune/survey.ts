@@ -31,7 +31,7 @@ export interface Survey {
   kept: Partial<Record<Hold, Tally>>;
   /** How many conversations wait for Hermes to stop, if that was asked. They are neither going nor kept. */
   waiting: number;
-  sources: { source: string; all: Tally; going: Tally; idleOpen: number }[];
+  sources: { source: string; all: Tally; going: Tally }[];
   transcriptBytes: number;
   /** What would come back from the store itself: the sessions going, and the pages that are free already. */
   storeGainBytes: number;
@@ -87,11 +87,10 @@ export async function survey(
       sessions[0];
     for (const session of sessions) {
       const name = String(session.source);
-      const source = sources.get(name) ?? { source: name, all: none(), going: none(), idleOpen: 0 };
+      const source = sources.get(name) ?? { source: name, all: none(), going: none() };
       sources.set(name, source);
       const reason = hold && (session.hold ?? (hold === 'emptied' ? hold : 'linked'));
       if (reason) kept[reason] ??= none();
-      if (reason === 'open') source.idleOpen++;
       for (const tally of [
         all,
         source.all,

@@ -85,7 +85,7 @@ export function listConversations(work: Work, profile: Profile, request: ListReq
   return readStore(profile, async (store) => {
     assertUnderstood(store);
     const filters = withoutActivity(request.filters);
-    const selection = { filters: { ...filters, 'older-than': request.cutoff }, sourceCutoffs: {} };
+    const selection = { filters: { ...filters, 'older-than': request.cutoff } };
     const prune = pruneRule(store, { ...selection, includeArchived: false });
     // A pin or an archiving is shown on a recent conversation too, so that its owner can find it and undo it.
     const sql = `CASE

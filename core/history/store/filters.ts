@@ -57,7 +57,7 @@ export function shownSource(schema: Schema): string {
 }
 
 /** SQL: whether the session `s` is from the source that `name` gives. `local` stands for every local surface. */
-export function hasSource(schema: Schema, name: string): string {
+function hasSource(schema: Schema, name: string): string {
   return `${name} COLLATE NOCASE IN (s.source, ${shownSource(schema)})`;
 }
 

@@ -74,7 +74,7 @@ async function countExtra(store: Store, work: Work, agesByStart: boolean): Promi
   let extra = 0;
   await readConversations(
     store,
-    pruneRule(store, autoSelection(work.settings, days, work.now())),
+    pruneRule(store, autoSelection(days, work.now())),
     work,
     ({ hold, sessions }) => {
       if (hold) extra += sessions.filter(({ id }) => taken.has(id)).length;

@@ -5,7 +5,7 @@ import type { Profile } from '../../home/profiles.js';
 import { OFF, readEntries } from '../../home/rules-file.js';
 import { DAY, HOUR, SECOND } from '../../units.js';
 import type { RootSettings } from '../../work.js';
-import { type Clause, type Filters, hasSource, lastActivity, matching } from './filters.js';
+import { type Clause, type Filters, lastActivity, matching } from './filters.js';
 import { type Schema, sessionColumn } from './schema.js';
 import type { Store } from './store.js';
 
@@ -13,8 +13,6 @@ import type { Store } from './store.js';
 export interface Selection {
   /** `older-than` is the cutoff. */
   filters: Filters;
-  /** Later cutoffs for some sources, as moments in milliseconds. */
-  sourceCutoffs: Record<string, number>;
   includeArchived: boolean;
   /** Also those that never ended and are idle past the cutoff. See `isOpenChat` for which keep their rows. */
   includeOpen?: boolean;
@@ -41,11 +39,9 @@ export function keepsOtherChats(settings: RootSettings, profile: Profile): boole
   return hasRule && readPolicy(settings, profile).autoPrune !== 'on';
 }
 
-/** What auto-prune takes. A source's own retention can only shorten its life. */
-export function autoSelection(settings: RootSettings, retentionDays: number, now: number): Selection {
-  const cutoff = now - retentionDays * DAY;
-  const bySource = Object.entries(settings.sourceRetention).map(([source, ms]) => [source, Math.max(cutoff, now - ms)]);
-  return { filters: { 'older-than': cutoff }, sourceCutoffs: Object.fromEntries(bySource), includeArchived: true };
+/** What auto-prune takes. */
+export function autoSelection(retentionDays: number, now: number): Selection {
+  return { filters: { 'older-than': now - retentionDays * DAY }, includeArchived: true };
 }
 
 /**
@@ -96,25 +92,17 @@ export function pruneRule(store: Store, selection: Selection): Clause {
     // `--before` asks only when a session began. One that never ended must have been idle since then too.
     idleSince: (olderThan ?? others.before ?? Number.MAX_SAFE_INTEGER) / SECOND,
   };
-  // A local chat has two sources, its surface and `local`. The later cutoff is tested first.
-  const sourceCutoffs = Object.entries(selection.sourceCutoffs).sort(([, a], [, b]) => a - b);
-  const bySource = (usual: string): string =>
-    sourceCutoffs.reduce((rest, [source, moment], index) => {
-      Object.assign(values, { [`source${index}`]: source, [`cutoff${index}`]: moment / SECOND });
-      return `iif(${hasSource(schema, `:source${index}`)}, :cutoff${index}, ${rest})`;
-    }, usual);
-  const [cutoff, idleSince] = [bySource(':cutoff'), bySource(':idleSince')];
 
   const sql = `CASE
     WHEN (${filters.sql}) IS NOT TRUE THEN 'filtered'
-    WHEN (${lastActivity(store)} < ${cutoff}) IS NOT TRUE THEN 'recent'
+    WHEN (${lastActivity(store)} < :cutoff) IS NOT TRUE THEN 'recent'
     WHEN ${sessionColumn(schema, 'pinned')} THEN 'pinned'
     WHEN ${isMidTurn(schema)} THEN 'busy'
     WHEN s.ended_at IS NULL AND ${selection.includeOpen ? 'FALSE' : 'TRUE'} THEN 'open'
-    WHEN s.ended_at IS NULL AND (max(s.started_at, ${lastActivity(store)}) < ${idleSince}) IS NOT TRUE THEN 'recent'
+    WHEN s.ended_at IS NULL AND (max(s.started_at, ${lastActivity(store)}) < :idleSince) IS NOT TRUE THEN 'recent'
     WHEN ${mayBeMidTurn(store)} THEN 'busy'
     -- Hermes closed this one itself, and gives its user one more retention period to come back to it.
-    WHEN s.end_reason = 'startup_orphan_reap' AND s.ended_at >= ${cutoff} THEN 'recent'
+    WHEN s.end_reason = 'startup_orphan_reap' AND s.ended_at >= :cutoff THEN 'recent'
     WHEN ${selection.includeArchived ? 'FALSE' : sessionColumn(schema, 'archived')} THEN 'archived'
   END`;
   return { sql, values };

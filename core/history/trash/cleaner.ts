@@ -1,7 +1,7 @@
 /** Empties the trash, or removes the files in it that are past an age. */
 import { existsSync, lstatSync, readdirSync, realpathSync } from 'node:fs';
 import { join } from 'node:path';
-import { type Candidate, type Cleaner, type Plan, type Receipt, removals, totalBytes } from '../../cleaner.js';
+import { type Candidate, type Cleaner, covers, type Plan, type Receipt, removals, totalBytes } from '../../cleaner.js';
 import { messageOf, unlessMissing } from '../../errors.js';
 import { readTrashRule } from '../../home/rules-file.js';
 import { measureRelease } from '../../system/freed.js';
@@ -29,11 +29,11 @@ function realFolder(settings: RootSettings): string | undefined {
 }
 
 export const trashCleaner: Cleaner = {
-  async plan({ settings, now }, { olderThanMs = Number.NEGATIVE_INFINITY }): Promise<Plan> {
+  async plan({ settings, now }, { olderThanMs = Number.NEGATIVE_INFINITY, ...limits }): Promise<Plan> {
     const folder = realFolder(settings);
     const candidates = (folder ? allFiles(folder) : []).flatMap((file): Candidate[] => {
       const stat = lstatSync(file.path, { throwIfNoEntry: false });
-      if (!stat) return [];
+      if (!stat || !covers(limits, file.profile)) return [];
       const item = { name: file.path, bytes: stat.blocks * 512 };
       if (mustStay(file, settings)) {
         return [{ ...item, verdict: 'keep', reason: UNFINISHED }];

@@ -1,7 +1,6 @@
 import { readFileSync } from 'node:fs';
 import { autoPruneJob } from '../../../commands/sessions/auto-prune.js';
 import { estimatePrune } from '../../../core/history/prune/estimate.js';
-import { DAY } from '../../../core/units.js';
 import { holdLock } from '../../support/processes.js';
 import { contextAt, scratch, writeFiles } from '../../support/root.js';
 import { buildStore, execute, oldAndNew, query, runJob, sessionIds } from '../../support/store.js';
@@ -69,20 +68,6 @@ describe('consent', () => {
     expect(sessionIds(path).length).toBeGreaterThan(20);
     expect(query(path, 'SELECT DISTINCT count(*) FROM messages GROUP BY session_id')).toEqual([12]);
   });
-});
-
-test("a source's own retention shortens its life, and never lengthens it", async () => {
-  const sessions = [
-    { id: 'cron-8d', source: 'cron', age: 8 },
-    { id: 'cron-6d', source: 'cron', age: 6 },
-    { id: 'cli-8d', age: 8 },
-    { id: 'tool-100d', source: 'tool', age: 100 },
-  ];
-  const settings = { sourceRetention: { cron: 7 * DAY, tool: 365 * DAY } };
-  const { path, context } = setUp('auto_prune: true', { sessions }, { settings });
-  expect(await estimatePrune(context, context.profile, 90)).toMatchObject({ prunable: 2, total: 4 });
-  await runJob(autoPruneJob, context);
-  expect(sessionIds(path)).toEqual(['cli-8d', 'cron-6d']);
 });
 
 test.each([

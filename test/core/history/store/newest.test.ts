@@ -9,7 +9,6 @@ import { batchPicker } from '../../../../core/history/prune/batch.js';
 import { rechecker } from '../../../../core/history/store/chains.js';
 import { policyFinder } from '../../../../core/history/store/policies.js';
 import { readStore, type Store } from '../../../../core/history/store/store.js';
-import { DAY } from '../../../../core/units.js';
 import { rootWith, said } from '../../../support/bulk.js';
 import { NEWEST, policy } from '../../../support/newest.js';
 import { execute, integrityProblems, query, runJob, sessionIds } from '../../../support/store.js';
@@ -67,17 +66,6 @@ describe('a local chat', () => {
     const { path, ask } = rootWith({ sessions: [local('typed', 'cli', { open: true })] });
     await runJob(sessionsPrune, ask({ flags: ['include-open'], values: { source: 'cli' } }));
     expect([sessionIds(path), withMessages(path)]).toEqual([['typed'], []]);
-  });
-
-  test.each([
-    [{ cli: 7 * DAY }, ['typed']],
-    [{ local: 7 * DAY, cli: 60 * DAY }, ['desktop', 'typed']],
-    [{ cli: 7 * DAY, local: 60 * DAY }, ['typed']],
-  ])('has the shorter of the lives %j under auto-prune', async (sourceRetention, going) => {
-    const chats = [local('typed', 'cli', { age: 30 }), local('desktop', 'desktop', { age: 30 })];
-    const context = rootWith({ sessions: chats }, { 'config.yaml': 'sessions: {auto_prune: true}' }).ask();
-    const { plan } = await autoPruneJob.plan({ ...context, settings: { ...context.settings, sourceRetention } });
-    expect(plan.conversations.flat().sort()).toEqual(going);
   });
 });
 

@@ -11,9 +11,7 @@ async function going(sessions, sql = '') {
     sessions: sessions.map((session) => ({ messages: [{ content: 'hi' }], ...session })),
     sql,
   });
-  const found = await readStore(context.profile, (store) =>
-    survey(store, autoSelection(context.settings, 90, Date.now()), context),
-  );
+  const found = await readStore(context.profile, (store) => survey(store, autoSelection(90, Date.now()), context));
   return found.conversations.flat().sort();
 }
 

@@ -17,7 +17,7 @@ function setUp(store, files = {}) {
 function surveyOf(store, { filters = { 'older-than': Date.now() - 30 * DAY }, ...selection } = {}) {
   const context = setUp(store);
   return readStore(context.profile, (opened) =>
-    survey(opened, { filters, sourceCutoffs: {}, includeArchived: false, ...selection }, context),
+    survey(opened, { filters, includeArchived: false, ...selection }, context),
   );
 }
 
