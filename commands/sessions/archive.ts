@@ -9,7 +9,7 @@ import { assertWindow, describeFilters, parseFilters } from './filters.js';
 import { nameOf } from './names.js';
 import { noStore } from './words.js';
 
-const CAVEAT = 'Archiving deletes nothing and frees no space. Auto-prune still takes archived sessions.';
+const CAVEAT = 'Archiving deletes nothing and frees no space. Auto-prune still takes archived conversations.';
 
 export const sessionsArchive: JobHandler<ArchivePlan> = {
   async plan(context: Context): Promise<Proposal<ArchivePlan>> {
@@ -64,14 +64,12 @@ export function marking(mark: Mark): JobHandler<MarkPlan> {
   const idsOf = (conversations: MarkPlan['changing']): string[] => conversations.map(({ id }) => id);
   const caveats = ({ hermesIgnoresPins }: MarkPlan): Block[] =>
     mark === 'pin' && hermesIgnoresPins
-      ? [
-          line`This version of Hermes ignores pins when it prunes by itself. ${command('autoprune')} says whether it does.`,
-        ]
+      ? [line`Hermes's own auto-prune is on, and ignores pins. ${command('autoprune off')} stops it.`]
       : [];
 
   return {
     async plan(context: Context): Promise<Proposal<MarkPlan>> {
-      const plan = await planMark(context.profile, mark, context.args);
+      const plan = await planMark(context, context.profile, mark, context.args);
       if (!plan) return { reply: { ...noStore(context.profile), outcome: 'failed' } };
       const data = { estimatedBytes: 0, ids: idsOf(plan.changing), unchanged: idsOf(plan.already) };
       if (plan.changing.length === 0) {

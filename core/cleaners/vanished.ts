@@ -1,12 +1,14 @@
 /** Which conversations a copy of the store holds that are nowhere else. Updates and repairs have lost them before. */
 
-import { hasColumn, readSchema, sessionColumn } from '../history/store/schema.js';
+import { isPinned } from '../history/store/pins.js';
+import { hasColumn, readSchema } from '../history/store/schema.js';
 import { readStore } from '../history/store/store.js';
 import type { TrashFile } from '../history/trash/files.js';
 import { eachLine, lineReader } from '../history/trash/format.js';
 import { readEntries, trashFiles } from '../history/trash/list.js';
 import { tableOf } from '../history/trash/rows.js';
 import { readPolicy } from '../home/policy.js';
+import type { Profile } from '../home/profiles.js';
 import { inChunks } from '../sqlite/chunks.js';
 import { type Db, openImmutable } from '../sqlite/open.js';
 import { yieldIfDue } from '../system/tree.js';
@@ -30,7 +32,7 @@ interface Session {
 export async function onlyIn(copy: string, others: string[], { work, profile }: Folder): Promise<string | undefined> {
   const { retentionDays = Infinity } = readPolicy(work.settings, profile);
   const since = (work.now() - retentionDays * DAY) / SECOND;
-  let lacking = await readCopy(copy, (db) => wantedIn(db, since, work.signal));
+  let lacking = await readCopy(copy, (db) => wantedIn(db, profile, since, work.signal));
   const narrow = async (db: Db): Promise<void> => {
     lacking = await lackingIn(db, lacking, work.signal);
   };
@@ -51,7 +53,7 @@ export async function readCopy<T>(path: string, read: (db: Db) => Promise<T>): P
   }
 }
 
-async function wantedIn(db: Db, since: number, signal: AbortSignal): Promise<Session[]> {
+async function wantedIn(db: Db, profile: Profile, since: number, signal: AbortSignal): Promise<Session[]> {
   const schema = readSchema(db);
   if (!hasColumn(schema, 'messages', 'session_id')) return [];
   const select = db.prepare<object, Session>(
@@ -59,7 +61,7 @@ async function wantedIn(db: Db, since: number, signal: AbortSignal): Promise<Ses
      FROM sessions AS s CROSS JOIN messages AS m ON m.session_id = s.id
      WHERE s.rowid BETWEEN :first AND :last
      GROUP BY s.rowid
-     HAVING lastAt >= :since OR ${sessionColumn(schema, 'pinned')}`,
+     HAVING lastAt >= :since OR ${isPinned({ db, schema, profile })}`,
   );
   const sessions: Session[] = [];
   await inChunks(db, 'sessions', signal, (range) => sessions.push(...select.all({ ...range, since })));

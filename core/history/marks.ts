@@ -1,16 +1,18 @@
-import { Refusal } from '../errors.js';
+import { attempt, Refusal } from '../errors.js';
 import type { Profile } from '../home/profiles.js';
 import { LISTED } from '../sqlite/open.js';
 import type { Work } from '../work.js';
-import { maintain } from './space/maintenance.js';
+import { type Maintenance, maintain } from './space/maintenance.js';
 import { chainFinder, readConversations, rechecker, UNWEIGHED } from './store/chains.js';
 import { type Conversation, idsOf, type Summary } from './store/conversations.js';
 import { type Clause, type Filters, matching } from './store/filters.js';
 import { findSession } from './store/find.js';
-import { hermesRule } from './store/hermes-pruner.js';
+import { hermesRule, isArmed } from './store/hermes-pruner.js';
+import { addOwnPins, isPinned, readOwnPins, removeOwnPins } from './store/pins.js';
 import { isBotChat } from './store/rule.js';
 import { hasColumn, sessionColumn } from './store/schema.js';
 import { assertUnderstood, readStore, type Store } from './store/store.js';
+import { syncStore } from './trash/copy.js';
 
 /** The marks that a person puts on a conversation: archived and pinned. Each covers its whole chain. */
 
@@ -26,15 +28,19 @@ export interface ArchivePlan extends ArchiveRequest {
 
 const CONVERSATIONS_PER_BATCH = 200;
 
+function assertHasArchive({ schema }: Store): void {
+  if (!hasColumn(schema, 'sessions', 'archived')) throw new Refusal('This version of Hermes has no archive.');
+}
+
 /** A conversation is judged by where it has got to. Its compressed earlier parts follow, unless one is pinned. */
 function archiveRule(store: Store, { filters, includeOpen }: ArchiveRequest): Clause {
   assertUnderstood(store);
-  if (!hasColumn(store.schema, 'sessions', 'archived')) throw new Refusal('This version of Hermes has no archive.');
+  assertHasArchive(store);
   const { sql, values } = matching(store, filters);
   return {
     values,
     sql: `CASE
-      WHEN ${sessionColumn(store.schema, 'pinned')} THEN 'pinned'
+      WHEN ${isPinned(store)} THEN 'pinned'
       -- Hermes finds this one by its title, and leaves it out of its own bulk archiving.
       WHEN ${isBotChat(store.schema)} THEN 'filtered'
       WHEN s.end_reason = 'compression' THEN NULL
@@ -106,26 +112,25 @@ export interface MarkPlan {
   changing: Pick<Summary, 'id' | 'title'>[];
   /** Those that are marked so already. */
   already: Pick<Summary, 'id' | 'title'>[];
-  /** Whether this Hermes's own pruner would take a pinned conversation. */
+  /** Whether Hermes's own pruner is on, and would take a pinned conversation. */
   hermesIgnoresPins: boolean;
 }
 
 /** `typed` are ids or unique prefixes. Undefined if there is no store. */
-export function planMark(profile: Profile, mark: Mark, typed: string[]): Promise<MarkPlan | undefined> {
+export function planMark(work: Work, profile: Profile, mark: Mark, typed: string[]): Promise<MarkPlan | undefined> {
   return readStore(profile, (store) => {
     assertUnderstood(store);
     const { db, schema } = store;
     const { column, value } = MARKS[mark];
-    if (!hasColumn(schema, 'sessions', column)) {
-      const lacking = column === 'pinned' ? 'pins' : 'archive';
-      throw new Refusal(`This version of Hermes has no ${lacking}. Update Hermes first.`);
-    }
+    if (column === 'archived') assertHasArchive(store);
+    const isMarked = column === 'pinned' ? isPinned(store) : '(archived IS TRUE)';
     const chainOf = chainFinder(store);
     const parts = db.prepare<[string], { title: string | null; differs: number }>(
-      `SELECT CAST(${sessionColumn(schema, 'title')} AS TEXT) AS title, (${column} IS TRUE) <> ${value} AS differs
+      `SELECT CAST(${sessionColumn(schema, 'title')} AS TEXT) AS title, ${isMarked} <> ${value} AS differs
        FROM sessions AS s WHERE id ${LISTED} ORDER BY started_at DESC`,
     );
-    const plan: MarkPlan = { changing: [], already: [], hermesIgnoresPins: hermesRule(schema).ignoresPins };
+    const hermesIgnoresPins = hermesRule(schema).ignoresPins && (attempt(() => isArmed(work.settings, store)) ?? true);
+    const plan: MarkPlan = { changing: [], already: [], hermesIgnoresPins };
     const seen = new Set<string>();
     for (const id of typed.map((each) => findSession(store, each))) {
       if (seen.has(id)) continue;
@@ -140,10 +145,20 @@ export function planMark(profile: Profile, mark: Mark, typed: string[]): Promise
 }
 
 /** Marks each session's chain as it is now. Gives the ids that were still there. */
-export function applyMark(work: Work, profile: Profile, mark: Mark, ids: string[]): Promise<string[]> {
-  return maintain(work, profile, { release: false }, (store) => {
-    const has = (column: string): boolean => hasColumn(store.schema, 'sessions', column);
-    const { column, value } = MARKS[mark];
+export async function applyMark(work: Work, profile: Profile, mark: Mark, ids: string[]): Promise<string[]> {
+  const { column, value } = MARKS[mark];
+  // Our own list needs no write to the store, and so works with less room.
+  const listed = await readStore(profile, (store) => {
+    if (column !== 'pinned' || hasColumn(store.schema, 'sessions', column)) return undefined;
+    const chains = ids.map(chainFinder(store));
+    (value ? addOwnPins : removeOwnPins)(profile, chains.flat());
+    return ids.filter((_, index) => chains[index]?.length);
+  });
+  if (listed) return listed;
+
+  return maintain(work, profile, { release: false }, async (store) => {
+    if (column === 'pinned') await handOverPins(store);
+    const has = (name: string): boolean => hasColumn(store.schema, 'sessions', name);
     const changes = [`${column} = ${value}`];
     if (mark === 'pin' && has('hidden')) changes.push(`hidden = ${isBotChat(store.schema)} AND hidden IS NOT FALSE`);
     if (mark === 'unarchive' && has('auto_archived')) changes.push('auto_archived = 0');
@@ -151,4 +166,18 @@ export function applyMark(work: Work, profile: Profile, mark: Mark, ids: string[
     const chainOf = chainFinder(store);
     return store.writer.transaction(() => ids.filter((id) => update.run(JSON.stringify(chainOf(id))).changes > 0));
   });
+}
+
+/** Moves our own list into a store that has gained pins, where Hermes sees them too. */
+export async function handOverPins(store: Maintenance): Promise<void> {
+  const ids = [...readOwnPins(store.profile)];
+  if (ids.length === 0) return;
+  const pin = store.db.prepare(`UPDATE sessions SET pinned = 1 WHERE id ${LISTED}`);
+  const chainOf = chainFinder(store);
+  for (let done = 0; done < ids.length; done += CONVERSATIONS_PER_BATCH) {
+    const batch = ids.slice(done, done + CONVERSATIONS_PER_BATCH);
+    await store.writer.transaction(() => pin.run(JSON.stringify(batch.flatMap(chainOf))));
+  }
+  syncStore(store);
+  removeOwnPins(store.profile, ids);
 }

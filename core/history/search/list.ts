@@ -4,6 +4,7 @@ import { weighConversations } from '../store/chains.js';
 import { type Conversation, isFrom, pruneHold, type Summary, summarize } from '../store/conversations.js';
 import { contains, type Filters, matching } from '../store/filters.js';
 import { findSession, matchId } from '../store/find.js';
+import { isPinned } from '../store/pins.js';
 import { type Hold, pruneRule } from '../store/rule.js';
 import { sessionColumn } from '../store/schema.js';
 import { assertUnderstood, readStore, type Store } from '../store/store.js';
@@ -90,7 +91,7 @@ export function listConversations(work: Work, profile: Profile, request: ListReq
     // A pin or an archiving is shown on a recent conversation too, so that its owner can find it and undo it.
     const sql = `CASE
       WHEN (${matching(store, filters).sql}) IS NOT TRUE THEN 'filtered'
-      WHEN ${sessionColumn(store.schema, 'pinned')} THEN 'pinned'
+      WHEN ${isPinned(store)} THEN 'pinned'
       WHEN ${sessionColumn(store.schema, 'archived')} THEN 'archived'
       ELSE ${prune.sql}
     END`;

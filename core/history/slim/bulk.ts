@@ -7,8 +7,9 @@ import { readConversations, UNWEIGHED } from '../store/chains.js';
 import { LARGE_BYTES, type Slimmed, slimContent } from '../store/content.js';
 import { type Conversation, idsOf } from '../store/conversations.js';
 import { type Clause, type Filters, matching, PLAUSIBLE } from '../store/filters.js';
+import { isPinned } from '../store/pins.js';
 import { isMidTurn } from '../store/rule.js';
-import { hasColumn, type Schema, sessionColumn } from '../store/schema.js';
+import { hasColumn, type Schema } from '../store/schema.js';
 import { spillNamesIn } from '../store/spillover.js';
 import type { Store } from '../store/store.js';
 import { messageWeight } from '../store/weights.js';
@@ -53,7 +54,7 @@ export function slimRule(store: Store, filters: Filters): Clause {
     values,
     sql: `CASE
       WHEN (${sql}) IS NOT TRUE THEN 'filtered'
-      WHEN ${sessionColumn(store.schema, 'pinned')} THEN 'pinned'
+      WHEN ${isPinned(store)} THEN 'pinned'
       WHEN ${isMidTurn(store.schema)} OR ${awaitsAnswer(store.schema)} THEN 'busy'
     END`,
   };

@@ -1,9 +1,11 @@
+import { readPolicy } from '../../home/policy.js';
 import type { Profile } from '../../home/profiles.js';
-import { inChunks, sumOver } from '../../sqlite/chunks.js';
+import { inChunks } from '../../sqlite/chunks.js';
 import { DAY, SECOND } from '../../units.js';
-import type { Work } from '../../work.js';
+import type { RootSettings, Work } from '../../work.js';
 import { readConversations, UNWEIGHED } from './chains.js';
 import { PLAUSIBLE } from './filters.js';
+import { isPinned, readOwnPins } from './pins.js';
 import { autoSelection, pruneRule, retentionOf } from './rule.js';
 import { hasColumn, type Schema } from './schema.js';
 import { assertUnderstood, readStore, type Store } from './store.js';
@@ -39,20 +41,36 @@ export function hermesRule(
   return { takesMore: !careful, cutsChains: !careful, ignoresPins: !careful, agesByStart };
 }
 
+/** Whether Hermes prunes by itself. Some releases do with no key set, and only their mark in the store shows it. */
+export function isArmed(settings: RootSettings, store: Store): boolean {
+  const { hermesPrunes, origin } = readPolicy(settings, store.profile);
+  return hermesPrunes || (origin === 'default' && lastPrunedAt(store) !== undefined);
+}
+
 /** It only reads. Undefined if there is no store. */
 export function readHermesPruner(work: Work, profile: Profile): Promise<HermesPruner | undefined> {
   return readStore(profile, async (store) => {
     assertUnderstood(store);
-    const { db, schema } = store;
-    const rule = hermesRule(schema);
-    const hasPins = hasColumn(schema, 'sessions', 'pinned');
+    const rule = hermesRule(store.schema);
+    // No Hermes reads our own list.
+    if (readOwnPins(profile).size > 0) [rule.takesMore, rule.ignoresPins] = [true, true];
     return {
       ...rule,
-      pinned: hasPins ? await sumOver(db, 'sessions', 'pinned IS TRUE', work.signal) : 0,
-      extraSessions: rule.takesMore ? await countExtra(store, work, rule.agesByStart) : 0,
+      pinned: await countPinned(store, work),
+      extraSessions: rule.cutsChains ? await countExtra(store, work, rule.agesByStart) : 0,
       lastPrunedAt: lastPrunedAt(store),
     };
   });
+}
+
+async function countPinned(store: Store, { signal }: Work): Promise<number> {
+  const sql = `SELECT count(*) FROM sessions AS s WHERE rowid BETWEEN :first AND :last AND ${isPinned(store)}`;
+  const query = store.db.prepare<object, number>(sql).pluck();
+  let pinned = 0;
+  await inChunks(store.db, 'sessions', signal, (range) => {
+    pinned += query.get(range) ?? 0;
+  });
+  return pinned;
 }
 
 async function countExtra(store: Store, work: Work, agesByStart: boolean): Promise<number> {

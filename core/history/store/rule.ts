@@ -6,6 +6,7 @@ import { OFF, readEntries } from '../../home/rules-file.js';
 import { DAY, HOUR, SECOND } from '../../units.js';
 import type { RootSettings } from '../../work.js';
 import { type Clause, type Filters, lastActivity, matching } from './filters.js';
+import { isPinned } from './pins.js';
 import { type Schema, sessionColumn } from './schema.js';
 import type { Store } from './store.js';
 
@@ -96,7 +97,7 @@ export function pruneRule(store: Store, selection: Selection): Clause {
   const sql = `CASE
     WHEN (${filters.sql}) IS NOT TRUE THEN 'filtered'
     WHEN (${lastActivity(store)} < :cutoff) IS NOT TRUE THEN 'recent'
-    WHEN ${sessionColumn(schema, 'pinned')} THEN 'pinned'
+    WHEN ${isPinned(store)} THEN 'pinned'
     WHEN ${isMidTurn(schema)} THEN 'busy'
     WHEN s.ended_at IS NULL AND ${selection.includeOpen ? 'FALSE' : 'TRUE'} THEN 'open'
     WHEN s.ended_at IS NULL AND (max(s.started_at, ${lastActivity(store)}) < :idleSince) IS NOT TRUE THEN 'recent'

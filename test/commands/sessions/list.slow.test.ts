@@ -10,7 +10,7 @@ import { addMessages, output, parts, picture, rootWith, said } from '../../suppo
 import { keeper } from '../../support/cli.js';
 import { fill, freeBytes, mountFilesystem } from '../../support/mount.js';
 import { describeWith } from '../../support/needs.js';
-import { contextAt } from '../../support/root.js';
+import { contextAt, writeFiles } from '../../support/root.js';
 import { buildStore, chain, execute, query, runJob } from '../../support/store.js';
 
 const [sessionsPin, sessionsUnpin, sessionsUnarchive] = ['pin', 'unpin', 'unarchive'].map(marking);
@@ -247,10 +247,14 @@ describe('pins and the archive', () => {
     expect(await sessionsPin.apply(plan, ask())).toMatchObject({ outcome: 'failed', data: { ids: [] } });
   });
 
-  test('says when Hermes has no pins, or prunes in spite of them', async () => {
-    const pin = (version) => runJob(sessionsPin, rootWith({ sessions: [{ id: 'a' }], version }).ask({ args: ['a'] }));
-    await expect(pin(16)).rejects.toThrow('has no pins');
-    expect(said(await pin(26))).toContain('ignores pins');
+  test.each([
+    [16, true, true],
+    [16, false, false],
+    [33, true, false],
+  ])('at schema %i with auto_prune %s, a warning that Hermes ignores the pin is %s', async (version, armed, warns) => {
+    const context = rootWith({ sessions: [{ id: 'a' }], version }).ask({ args: ['a'] });
+    writeFiles(context.profile.home, { 'config.yaml': `sessions: { auto_prune: ${armed} }` });
+    expect(said(await runJob(sessionsPin, context)).includes('ignores pins')).toBe(warns);
   });
 
   test('Bot Chat stays hidden when pinned, and out of a bulk archive', async () => {
