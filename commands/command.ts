@@ -1,5 +1,6 @@
 import type { History } from '../core/advisor/history.js';
 import type { Outcome } from '../core/cleaner.js';
+import type { Memory } from '../core/health/findings.js';
 import type { Channel } from '../core/home/platforms.js';
 import type { RootSettings, Sample, Work } from '../core/work.js';
 import type { Choice, Confirmation, Reply } from './reply.js';
@@ -284,6 +285,8 @@ export interface HostService {
   readonly clock: Clock;
   /** Throws if it fails or takes too long. With `maxAgeMs`, an answer that recent will do. */
   probe<T>(probe: Probe<T>, profile: Profile, options?: ProbeOptions): Promise<T>;
+  /** Whether a service runs on this root, here or in another process, and what it last said of itself. */
+  liveness(): Memory['service'];
   /** Newest first, including those of other processes on this root. */
   listJobs(): JobRecord[];
   cancelJob(id: string): void;

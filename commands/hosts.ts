@@ -20,6 +20,18 @@ function describe({ name, stale, disk, fullInMs, version, lastContact, problem }
   return line`${strong(name)}: ${stale ? 'STALE' : space} (v${version}, seen ${seen} ago)${problem ? `: ${problem}` : ''}`;
 }
 
+function hostJson({ name, version, lastContact, stale, disk, fullInMs, problem }: HostStatus): object {
+  return {
+    name,
+    version,
+    lastContact,
+    stale,
+    disk: disk && { freeBytes: disk.freeBytes, totalBytes: disk.totalBytes },
+    fullInMs,
+    problem,
+  };
+}
+
 export const hosts: ServiceCommand = {
   name: 'hosts',
   summary: 'List the hosts, by time until full',
@@ -32,7 +44,7 @@ export const hosts: ServiceCommand = {
     return {
       blocks: all.length > 0 ? all.map((host) => describe(host, now())) : [NO_HOSTS],
       footer: all.length > 1 ? [`${count(all.length, 'host')}, ${stale || 'none'} stale.`] : [],
-      data: { hosts: all },
+      data: { hosts: all.map(hostJson) },
     };
   },
 };

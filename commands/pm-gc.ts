@@ -7,6 +7,7 @@ import { refuseIfReadOnly } from '../core/system/remove.js';
 import { count, formatBytes, parseDuration } from '../core/units.js';
 import { byReason, checkoutName, freedLine, largestFirst, listed, outcomeOf, unseenBlocks } from './cleaning.js';
 import type { Context, JobHandler } from './command.js';
+import { candidateJson, receiptJson } from './json.js';
 import { type Block, code, line, strong } from './reply.js';
 
 export const pmGc: JobHandler<OrphanPlan> = {
@@ -19,7 +20,11 @@ export const pmGc: JobHandler<OrphanPlan> = {
     if (going.length === 0) {
       const blocks = ['Nothing to remove.', ...kept];
       return {
-        reply: { blocks, footer: [closing('Removed', 0, 0)], data: { ...plan, freedBytes: 0, releasedBytes: 0 } },
+        reply: {
+          blocks,
+          footer: [closing('Removed', 0, 0)],
+          data: { ...planJson(plan), freedBytes: 0, releasedBytes: 0 },
+        },
       };
     }
     const unseen = going.filter(({ checkout }) => checkout.state === 'unseen');
@@ -36,7 +41,7 @@ export const pmGc: JobHandler<OrphanPlan> = {
       ...kept,
     ];
     const footer = [closing('Would remove', going.length - unseen.length, unseen.length)];
-    return { plan, estimatedBytes: plan.estimatedBytes, reply: { blocks, footer, data: plan } };
+    return { plan, estimatedBytes: plan.estimatedBytes, reply: { blocks, footer, data: planJson(plan) } };
   },
 
   async apply(plan, context) {
@@ -56,16 +61,20 @@ export const pmGc: JobHandler<OrphanPlan> = {
       outcome: outcomeOf(receipt, context.signal),
       did: receipt,
       data: {
-        freedBytes: receipt.freedBytes,
-        releasedBytes: receipt.releasedBytes,
+        ...receiptJson({ ...receipt, skipped, failed }),
+        // A plan that is applied unread has no sizes.
         done: receipt.done.map(({ name, reason }) => ({ name, reason })),
-        skipped,
-        failed,
-        kept: plan.candidates.filter(({ verdict }) => verdict === 'keep'),
       },
     };
   },
 };
+
+function planJson({ estimatedBytes, candidates }: OrphanPlan): object {
+  return {
+    estimatedBytes,
+    candidates: candidates.map((each) => ({ ...candidateJson(each), checkout: each.checkout.path })),
+  };
+}
 
 const UNSEEN_WARNING =
   'A checkout that cannot be seen from here may still exist in a container or on an unmounted disk. ' +

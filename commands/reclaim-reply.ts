@@ -2,7 +2,6 @@ import type { Resource } from '../core/advisor/warning.js';
 import { type Candidate, type Item, removals, totalBytes, totalItems } from '../core/cleaner.js';
 import type { PrunableHistory } from '../core/cleaners/history.js';
 import { type OrphanPlan, unseenInstalls } from '../core/cleaners/installs/orphans.js';
-import type { Leaves } from '../core/cleaners/leaves.js';
 import {
   hasWork,
   isOnlyCopy,
@@ -28,6 +27,7 @@ import {
 } from './cleaning.js';
 import type { Context } from './command.js';
 import { joinWords } from './input/words.js';
+import { candidateJson, receiptJson } from './json.js';
 import { type Block, code, command, type Line, line, type Offer, type Reply, strong } from './reply.js';
 import { savedPlaces } from './worktree/prune.js';
 
@@ -115,23 +115,23 @@ export function planReply(review: Review, context: Context): Reply {
     offers: [...offersOf(next), ...(more ? [{ label: 'Details', argv: more }] : [])],
     outcome: active.length === 0 && steps.some((step) => step.problem) ? 'partial' : 'done',
     data: {
-      ...review,
-      steps: steps.map((step) => ({
-        ...step,
-        plan: { ...step.plan, candidates: step.plan.candidates.map(withoutIds) },
-      })),
+      estimatedBytes,
+      steps: steps.map((step) => ({ ...kindJson(step), candidates: step.plan.candidates.map(candidateJson) })),
+      others: review.others.map(kindJson),
     },
   };
 }
 
-/** On a full disk it does not say that there is nothing to free, since pruning chats may still help. */
+/** On a full disk it does not say that there is nothing to free, since pruning conversations may still help. */
 function whyNoPlan({ values }: Context, hasOffer: boolean, diskIsShort: boolean): string {
   if (values.path) return 'This plan has nothing to clear at ';
   if (hasOffer) return 'None of it goes unless you ask';
   return diskIsShort ? 'Found no leftover file that can go' : 'Nothing to free';
 }
 
-const withoutIds = ({ ids: _, ...candidate }: Leaves): Item => candidate;
+function kindJson({ name, tier, items, estimatedBytes, warnings, problem }: KindTotal): object {
+  return { name, tier, items, estimatedBytes, warnings, problem };
+}
 
 export function receiptReply(review: Review, receipt: ReclaimReceipt, context: Context): Reply {
   const { releasedBytes, failed, skipped } = receipt;
@@ -170,7 +170,10 @@ export function receiptReply(review: Review, receipt: ReclaimReceipt, context: C
     footer,
     offers: offersOf(next),
     outcome: outcome === 'done' && review.steps.some((step) => step.problem) ? 'partial' : outcome,
-    data: receipt,
+    data: {
+      ...receiptJson(receipt),
+      steps: receipt.steps.map(({ name, removed, releasedBytes }) => ({ name, items: removed, releasedBytes })),
+    },
   };
 }
 
@@ -248,7 +251,7 @@ function nextSteps(review: Review, { settings }: Context): NextStep[] {
     gain: bytes,
     amount: formatBytes(bytes),
     costly: true,
-    label: `Review old chats (${formatBytes(bytes)})`,
+    label: `Review history (${formatBytes(bytes)})`,
     argv: ['sessions', 'prune', '--include-archived', ...(several ? ['--profile', profile] : [])],
   }));
   // Neither cutting a log nor pruning a store gives an inode back.

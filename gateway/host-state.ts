@@ -1,4 +1,5 @@
 /** What a host remembers and has running, as its inline commands and its watcher see it. */
+
 import { statSync } from 'node:fs';
 import { LRUCache } from 'lru-cache';
 import { AUTO_PRUNE_JOB, activeAutoPrunes } from '../commands/autoprune/status.js';
@@ -20,6 +21,7 @@ import { gistOf } from '../commands/reply.js';
 import { rulesIn } from '../commands/rules/commands.js';
 import { believable, readSnooze, writeSnooze } from '../core/advisor/snooze.js';
 import { Refusal } from '../core/errors.js';
+import { isServed, type Memory, type ServiceRecord } from '../core/health/findings.js';
 import { listProfiles, type Profile, storePath } from '../core/home/profiles.js';
 import { readRules, ruleOf } from '../core/rules/rules.js';
 import { DAY, HOUR, MINUTE, SECOND } from '../core/units.js';
@@ -39,6 +41,8 @@ const MAX_CLOCK_GAP_MS = 3 * DAY;
 export class HostState implements HostService {
   readonly jobs: Jobs;
   readonly clock: Clock;
+  /** Set if this process is the service. On a full disk that may have no state folder to lock, or to write in. */
+  ownService?: () => ServiceRecord;
   private readonly running = { reads: 0, probes: 0 };
   private readonly answers = new LRUCache<string, Promise<unknown>>({ max: 200 });
   private readonly stopping = new AbortController();
@@ -114,6 +118,11 @@ export class HostState implements HostService {
     const key = `${probe.name} ${profile.name}`;
     if (!this.answers.has(key)) this.answers.set(key, look(), { ttl: maxAgeMs });
     return this.answers.get(key, { allowStale: true }) as Promise<T>;
+  }
+
+  liveness(): Memory['service'] {
+    if (this.ownService) return { running: true, record: this.ownService() };
+    return { running: isServed(this.settings.stateDir), record: this.journal.get('service') };
   }
 
   listJobs(): JobRecord[] {

@@ -1,15 +1,14 @@
 /** `/healthz` and `/metrics`. This file, and prom-client with it, is loaded only when a port is set. */
+
 import { once } from 'node:events';
 import { createServer } from 'node:http';
-import { isLow } from '../core/advisor/low-disk.js';
+import { findingJson, findingsOf, inWords } from '../commands/findings.js';
 import { codeOf, messageOf, UsageError } from '../core/errors.js';
-import { MINUTE } from '../core/units.js';
+import { type Finding, isStalled } from '../core/health/findings.js';
 import { registryFor, type Watched } from './metrics.js';
 
 /** Nothing here asks for a password, so nothing is offered beyond this host. */
 const LOOPBACK = '127.0.0.1';
-/** Well above what one check may spend on its estimates and posts, each of which has a deadline. */
-const SLOWEST_CHECK_MS = 15 * MINUTE;
 
 interface Page {
   status: number;
@@ -59,22 +58,20 @@ export async function listen(port: number): Promise<(service: Watched) => void> 
 export function healthCheck(service: Watched, now: () => number): () => Promise<Health> {
   let excusedAt = now();
   return async () => {
-    const { settings, watcher, redis, channels } = service;
+    const { settings, watcher, host, redis } = service;
     const disks = service.disks();
     // With no root to read, no check can succeed.
     if (!disks?.length) excusedAt = now();
-    const stalled =
-      now() - Math.max(excusedAt, watcher?.checkedAt ?? 0) > 2 * settings.checkIntervalMs + SLOWEST_CHECK_MS;
-    const lost = (channels?.connections ?? []).filter(({ adapter }) =>
-      ['down', 'connecting'].includes(adapter.link().state),
+    const stalled = isStalled(now() - Math.max(excusedAt, watcher?.checkedAt ?? 0), settings.checkIntervalMs);
+    // Only this process knows these, and a gateway with no root has no other findings.
+    const own: Finding[] = [...service.record().outages];
+    if (stalled) own.push({ kind: 'stalled' });
+    if (!redis?.trouble && (await redis?.tryJob())) own.push({ kind: 'redis-refuses' });
+    const findings = host && disks ? await findingsOf(settings, host.state, now()) : [];
+    const details = [...findings, ...own.map((finding) => inWords(finding, now()))].map(
+      (each) => findingJson(each).detail,
     );
-    const problems = [
-      stalled && 'the disk checks have stopped',
-      !disks && 'the data root cannot be read',
-      disks?.some(({ disk }) => isLow(disk)) && 'the disk is low',
-      redis?.trouble ? 'Redis is not connected' : (await redis?.tryJob()) && 'Redis takes no job',
-      ...lost.map((connection) => `${connection.settings.platform} is not connected`),
-    ].flatMap((problem) => problem || []);
+    const problems = [...new Set([...(disks ? [] : ['The data root cannot be read.']), ...details])];
     return { status: stalled ? 'stalled' : problems.length > 0 ? 'degraded' : 'ok', problems };
   };
 }

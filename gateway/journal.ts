@@ -15,6 +15,7 @@ import type { Reply } from '../commands/reply.js';
 import type { Snapshot } from '../core/advisor/history.js';
 import type { WarningState } from '../core/advisor/warning.js';
 import { codeOf, messageOf } from '../core/errors.js';
+import type { ServiceRecord } from '../core/health/findings.js';
 import type { Sample } from '../core/work.js';
 
 type Kind = keyof Entries;
@@ -144,6 +145,7 @@ export interface Entries {
   'auto-prune': AutoPruneRun;
   /** By profile: a snooze that Hermes's file had no room for. */
   snooze: number;
+  service: ServiceRecord;
   /** When muted warnings resume. */
   mute: number;
   /** Those of the last alert. */

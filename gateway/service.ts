@@ -1,10 +1,13 @@
 /** What `serve` and `worker` have in common: the journal, this host and its watcher, HTTP, and a clean stop. */
+
 import { once } from 'node:events';
 import { mkdirSync } from 'node:fs';
+import { setTimeout as sleep } from 'node:timers/promises';
 import type { Log } from '../adapters/adapter.js';
 import { desktopNotifier } from '../adapters/desktop/notify.js';
-import { within } from '../core/async.js';
+import { type Repeating, repeat, within } from '../core/async.js';
 import { codeOf, messageOf, Refusal } from '../core/errors.js';
+import type { Outage, ServiceRecord } from '../core/health/findings.js';
 import { listProfiles } from '../core/home/profiles.js';
 import { type Disk, readDisk } from '../core/system/disk.js';
 import { type Lock, tryLock } from '../core/system/flock.js';
@@ -20,6 +23,7 @@ import type { Settings } from './settings.js';
 
 /** Under the 30 s that the shipped unit and compose file allow before they kill. */
 const STOP_WITHIN_MS = 25 * SECOND;
+const PULSE_MS = 5 * SECOND;
 
 export class Service {
   readonly log: Log;
@@ -33,6 +37,7 @@ export class Service {
   channels?: Channels;
   watcher?: Watcher;
   private lock?: Lock;
+  private pulse?: Repeating;
   private showHealth?: (service: Service) => void;
 
   constructor(readonly settings: Settings) {
@@ -53,10 +58,11 @@ export class Service {
   async open(withRoot: boolean): Promise<void> {
     const { settings, log, journal } = this;
     for (const warning of settings.warnings) log.warn(warning);
-    this.lock = lockStateDir(settings.stateDir, log);
+    this.lock = await lockStateDir(settings.stateDir, log);
     if (settings.redisUrl) this.redis = new (await import('./redis.js')).RedisLink(settings.redisUrl, log);
     await this.redis?.connected();
     if (withRoot) this.host = new LocalHost(settings, journal);
+    if (this.host) this.host.state.ownService = () => this.record();
     this.host?.state.jobs.recover();
     this.showHealth?.(this);
   }
@@ -64,6 +70,18 @@ export class Service {
   watch(chat: Audience): void {
     const { host, settings, log } = this;
     if (host) this.watcher = new Watcher(host, chat, settings.desktop ? desktop(log) : undefined, log);
+    // For `status` and `doctor` in other processes.
+    const note = async (): Promise<void> => this.journal.update('service', '', this.record());
+    if (host) this.pulse = repeat(Math.min(settings.checkIntervalMs, PULSE_MS), note);
+  }
+
+  record(): ServiceRecord {
+    const lost = (this.channels?.connections ?? []).filter(({ adapter }) =>
+      ['down', 'connecting'].includes(adapter.link().state),
+    );
+    const outages: Outage[] = lost.map(({ settings: { platform } }) => ({ kind: 'platform-down', platform }));
+    if (this.redis?.trouble) outages.unshift({ kind: 'redis-down' });
+    return { intervalMs: this.settings.checkIntervalMs, outages };
   }
 
   /** Each profile's filesystem, as it is now. Undefined if the root cannot be read, and empty without one. */
@@ -84,9 +102,10 @@ export class Service {
    */
   async stop(finish: (jobsEnded: Promise<unknown>) => Promise<void>): Promise<void> {
     this.log.info('Stopping.');
-    await within(STOP_WITHIN_MS, finish(Promise.all([this.watcher?.stop(), this.host?.state.stop()]))).catch((error) =>
-      this.log.warn(`Stopped without waiting further: ${messageOf(error)}`),
-    );
+    await within(
+      STOP_WITHIN_MS,
+      finish(Promise.all([this.watcher?.stop(), this.pulse?.stop(), this.host?.state.stop()])),
+    ).catch((error) => this.log.warn(`Stopped without waiting further: ${messageOf(error)}`));
     this.redis?.close();
     this.lock?.release();
   }
@@ -100,11 +119,12 @@ function desktop(log: Log): Audience {
 }
 
 /** Two services on one root would each post every alert. A disk too full for the folder must not stop the first. */
-function lockStateDir(stateDir: string, log: Log): Lock | undefined {
+async function lockStateDir(stateDir: string, log: Log): Promise<Lock | undefined> {
   let lock: Lock | undefined;
   try {
     mkdirSync(stateDir, { recursive: true, mode: 0o700 });
-    lock = tryLock(stateDir, 'directory');
+    // `status` takes the lock for an instant, to see whether a service has it.
+    lock = tryLock(stateDir, 'directory') ?? (await sleep(SECOND / 4).then(() => tryLock(stateDir, 'directory')));
   } catch (error) {
     log.warn(`${stateDir} cannot be used (${codeOf(error)}). The journal is kept in memory until it can.`);
     return undefined;

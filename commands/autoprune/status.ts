@@ -1,5 +1,5 @@
 import { existsSync } from 'node:fs';
-import { isLow } from '../../core/advisor/low-disk.js';
+import { isLowForHermes } from '../../core/advisor/low-disk.js';
 import { isShort } from '../../core/advisor/warning.js';
 import type { HermesPruner } from '../../core/history/store/hermes-pruner.js';
 import { hermesEnv } from '../../core/home/dotenv.js';
@@ -87,7 +87,7 @@ export async function status({ settings, profile, service, now }: InlineContext)
       ...Object.entries(sessionAges(settings.root)).map(
         ([source, ms]) => `A rule prunes ${source} chats after ${formatDuration(ms)}.`,
       ),
-      `Disk: ${freeSpace(disk)}${isLow(disk) && isShort(disk) ? ', which is low' : ''}.${reserve > 0 ? ` ${formatBytes(reserve)} in reserve.` : ''}`,
+      `Disk: ${freeSpace(disk)}${isLowForHermes(disk) && isShort(disk) ? ', which is low' : ''}.${reserve > 0 ? ` ${formatBytes(reserve)} in reserve.` : ''}`,
       ...(snoozedUntil ? [`Snooze: until ${formatTime(snoozedUntil)}.`] : []),
       `Last run: ${lastRun ? `${formatTime(lastRun.at)}, ${trouble[lastRun.outcome]}${lastRun.summary}` : 'never.'}`,
       ...(running
@@ -106,7 +106,7 @@ export async function status({ settings, profile, service, now }: InlineContext)
       hermesPrunes: policy.hermesPrunes,
       origin: policy.origin,
       retentionDays: retentionDays ?? null,
-      disk: { ...disk, low: isLow(disk) },
+      disk: { ...disk, low: isLowForHermes(disk) },
       reserveBytes: reserve,
       snoozedUntil,
       lastRun,

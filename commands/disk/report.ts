@@ -1,4 +1,5 @@
 /** The reply to `disk`, and the part of a summary that is about the disk. */
+
 import { realpathSync } from 'node:fs';
 import { basename } from 'node:path';
 import { isLowOnInodes, isShort } from '../../core/advisor/warning.js';
@@ -11,6 +12,7 @@ import { rowOfKind, WORKTREES } from '../../core/usage/rows.js';
 import { type DiskSurvey, type SurveyOptions, surveyDisk, type Usage } from '../../core/usage/survey.js';
 import type { Context } from '../command.js';
 import { type Block, code, command, type Line, line, type Offer, type Reply, strong, type Table } from '../reply.js';
+import { usageJson } from './json.js';
 import { adviceFor, amountOf, barsOf, blame, howFull, inAbout, nameOf, nextStep, shorten, since } from './words.js';
 
 const BAR_CELLS = 24;
@@ -60,7 +62,10 @@ export async function report(context: Context): Promise<Reply> {
   const next = step?.line ?? line`${command('reclaim')} ${canFree ? 'shows what can go' : 'found nothing to free'}.`;
   const advice = urgent && !step ? [] : [next, ...whyKept(usage)];
   const footer = reclaim ? [...advice, ...(all ? [] : [line`More: ${command('disk --all')}`])] : [];
-  const data = { ...usage, ...(others.length > 0 && { otherFilesystems: others }) };
+  const data = {
+    ...usageJson(usage),
+    otherFilesystems: others.map((other) => ({ profile: other.profile, ...usageJson(other.usage) })),
+  };
   const reply = { blocks, footer, offers, data };
   return context.surface === 'terminal' ? reply : withChart(reply, found);
 }
@@ -195,7 +200,7 @@ function deletedText({ reclaim }: Usage): Line[] {
   const stores = reclaim?.deletedText ?? [];
   if (stores.length === 0) return [];
   const stuck = stores.some(({ canGo }) => !canGo) ? line` ${command('sessions optimize')} says how to free it.` : [];
-  return [['The search index still holds the text of deleted chats.', ...stuck]];
+  return [['The search index still holds the text of deleted conversations.', ...stuck]];
 }
 
 /** What the figures leave out. Where that is the culprit, it has been said. */

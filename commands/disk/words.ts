@@ -116,8 +116,8 @@ export function nextStep(usage: Usage, ownProfile: string): { line: Span[]; offe
     const profile = /^profiles\/([^/]+)/.exec(culprit.path ?? '')?.[1] ?? 'default';
     const words = `sessions stats${profile === ownProfile ? '' : ` --profile ${profile}`}`;
     return {
-      line: line`${command(words)} shows which chats are large.`,
-      offer: { label: 'See large chats', argv: words.split(' ') },
+      line: line`${command(words)} shows which conversations are large.`,
+      offer: { label: 'See the largest', argv: words.split(' ') },
     };
   }
   if (!fix) return undefined;

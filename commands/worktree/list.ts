@@ -9,6 +9,7 @@ import type { Tree, WorktreePlan } from '../../core/worktrees/plan.js';
 import { discreet } from '../cleaning.js';
 import type { Context, ReadHandler } from '../command.js';
 import { joinWords } from '../input/words.js';
+import { candidateJson } from '../json.js';
 import { type Block, code, command, type Line, line, type Offer, type Reply, type Span, strong } from '../reply.js';
 
 /** How much fits on a phone. `--all` lifts these. */
@@ -87,7 +88,18 @@ export function planReply(plan: WorktreePlan, context: Context): Reply {
     ],
     footer,
     offers,
-    data: plan,
+    data: {
+      estimatedBytes: plan.estimatedBytes,
+      candidates: plan.candidates.map((tree) => ({
+        ...candidateJson(tree),
+        path: tree.path,
+        repo: tree.repo,
+        branch: tree.branch,
+        ageMs: tree.ageMs,
+        archiveBytes: tree.archiveBytes,
+      })),
+      problems: plan.problems.map(({ path, reason }) => ({ path, reason })),
+    },
   };
 }
 

@@ -9,6 +9,7 @@ import type { WorktreePlan } from '../../core/worktrees/plan.js';
 import { byReason, outcomeOf } from '../cleaning.js';
 import type { Context, JobHandler } from '../command.js';
 import { percentFull } from '../disk/words.js';
+import { itemJson, receiptJson } from '../json.js';
 import { type Block, code, command, type Line, line, strong } from '../reply.js';
 import { planFor, planReply } from './list.js';
 
@@ -19,7 +20,7 @@ export const worktreePrune: JobHandler<WorktreePlan> = {
     plan.estimatedBytes = lessHeld(plan.estimatedBytes, trees);
     const reply = planReply(plan, context);
     if (removals(plan).length > 0) return { plan, estimatedBytes: plan.estimatedBytes, reply };
-    return { reply: { ...reply, data: { ...plan, freedBytes: 0, releasedBytes: 0 } } };
+    return { reply: { ...reply, data: { ...reply.data, freedBytes: 0, releasedBytes: 0 } } };
   },
 
   async apply(plan, context) {
@@ -40,7 +41,15 @@ export const worktreePrune: JobHandler<WorktreePlan> = {
       footer: savedPlaces(done, root),
       outcome: outcomeOf({ ...detail, failed: receipt.failed }, context.signal),
       did: detail,
-      data: detail,
+      data: {
+        ...receiptJson(detail),
+        done: done.map((tree) => ({
+          ...itemJson(tree),
+          path: tree.path,
+          branchDeleted: tree.branchDeleted,
+          recordedIn: tree.recordedIn,
+        })),
+      },
     };
   },
 };

@@ -6,6 +6,7 @@ export function lowZoneBytes(totalBytes: number): number {
   return Math.max(2 * GiB, Math.min(totalBytes / 10, 20 * GiB));
 }
 
-export function isLow({ freeBytes, totalBytes }: Pick<Disk, 'freeBytes' | 'totalBytes'>): boolean {
+/** When Hermes would ask about pruning. What we tell people is low goes by `isLow` in `warning.ts`. */
+export function isLowForHermes({ freeBytes, totalBytes }: Pick<Disk, 'freeBytes' | 'totalBytes'>): boolean {
   return freeBytes < lowZoneBytes(totalBytes);
 }

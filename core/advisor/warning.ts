@@ -75,6 +75,11 @@ export function assess(state: WarningState, situation: Situation): { state: Warn
   return recovered && !muted ? { state: next, notice: { level: 'recovered', resource } } : { state: next };
 }
 
+/** The one meaning of "low": the disk is worth a warning, by its space, its inodes, its floor or its forecast. */
+export function isLow(situation: Situation): boolean {
+  return Object.values(suppliesOf(situation)).some((supply) => levelOf(supply) !== 'ok');
+}
+
 /** Whether there are few enough bytes free for a warning, whatever the forecast says. */
 export function isShort(disk: Disk): boolean {
   return disk.freeBytes < warningBytes(disk.totalBytes);

@@ -1,5 +1,5 @@
 import { existsSync } from 'node:fs';
-import { isLow } from '../advisor/low-disk.js';
+import { isLowForHermes } from '../advisor/low-disk.js';
 import { readPolicy } from '../home/policy.js';
 import { type Profile, storePath } from '../home/profiles.js';
 import type { Disk } from '../system/disk.js';
@@ -11,7 +11,7 @@ export type QuestionState = 'due' | 'no-store' | 'not-low' | 'decided' | 'unread
 /** Whether to ask, on every surface. It takes a stat and small file reads, and never opens the database. */
 export function questionState(settings: RootSettings, profile: Profile, disk: Disk, snoozed: boolean): QuestionState {
   if (!existsSync(storePath(profile))) return 'no-store';
-  if (!isLow(disk)) return 'not-low';
+  if (!isLowForHermes(disk)) return 'not-low';
   try {
     if (readPolicy(settings, profile).autoPrune !== 'unset') return 'decided';
     // Whoever has said which chats may go has said that the others stay.

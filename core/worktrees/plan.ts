@@ -2,7 +2,6 @@ import { lstatSync, readdirSync } from 'node:fs';
 import { basename, join } from 'node:path';
 import { type Candidate, type Plan, sized, totalBytes } from '../cleaner.js';
 import { messageOf, Refusal, UsageError, unlessMissing } from '../errors.js';
-import { seesAllProcesses } from '../system/processes.js';
 import { DAY } from '../units.js';
 import type { Work } from '../work.js';
 import { type Kept, kept, unchecked } from './inspect.js';
@@ -32,8 +31,6 @@ export interface WorktreePlan extends Plan<Tree> {
   rules: Criteria;
   repos: string[];
   problems: Problem[];
-  /** False in a container, or beside a process of this user's that cannot be inspected. */
-  seesAllProcesses: boolean;
   warnings?: string[];
 }
 
@@ -96,7 +93,6 @@ export async function planWorktrees(repos: Repositories, selection: TreeSelectio
     rules,
     repos: allPaths(repos),
     problems,
-    seesAllProcesses: seesAllProcesses(),
   };
 }
 

@@ -11,15 +11,16 @@ const USUAL_BLOCK_BYTES = 4096;
 /** False is certain. True is for the question's usual check to confirm. */
 export async function mayBeDue(): Promise<boolean> {
   if (!isatty(0) || !isatty(1)) return false;
-  const [{ expandPath, findHome }, { listProfiles }, { readEnvFile, SETTINGS_FILE }, { isLow }] = await Promise.all([
-    import('../../core/home/root.js'),
-    import('../../core/home/profiles.js'),
-    import('../../core/home/dotenv.js'),
-    import('../../core/advisor/low-disk.js'),
-  ]);
+  const [{ expandPath, findHome }, { listProfiles }, { readEnvFile, SETTINGS_FILE }, { isLowForHermes }] =
+    await Promise.all([
+      import('../../core/home/root.js'),
+      import('../../core/home/profiles.js'),
+      import('../../core/home/dotenv.js'),
+      import('../../core/advisor/low-disk.js'),
+    ]);
   const file = readEnvFile(expandPath(SETTINGS_FILE, process.env), process.env);
   for (const profile of listProfiles(findHome({ ...file, ...process.env }).root)) {
-    if (!isLow(await spaceAt(profile.home))) continue;
+    if (!isLowForHermes(await spaceAt(profile.home))) continue;
     const { readSnooze } = await import('../../core/advisor/snooze.js');
     if (readSnooze(profile) <= Date.now() && !(await isAnswered(profile.home))) return true;
   }

@@ -105,8 +105,8 @@ describe('beside a Hermes whose own pruner takes more', () => {
   test('status warns if it is armed, and its advice disarms it', async () => {
     const root = rootWith({ 'config.yaml': 'sessions:\n  auto_prune: true\n' }, pinned);
     const follow = async (words, pattern) => pattern.exec((await keeper(root, words.split(' '))).stdout)[1];
-    const look = await follow('status', /own pruner is on.*: hermes-keeper (.*)/);
-    const fix = await follow(look, /hermes-keeper (autoprune on)/);
+    const fix = await follow('status', /own pruner is on.*: hermes-keeper (.*)/);
+    expect(await follow('autoprune status', /hermes-keeper (autoprune on)/)).toBe(fix);
     expect((await keeper(root, fix.split(' '))).stdout).toContain('is turned off');
     expect(configOf(root)).toBe(OURS_ALONE);
   });

@@ -73,7 +73,7 @@ test('--only takes one kind alone, and --path one file of it', async () => {
   const waste = wastefulRoot(root);
   const left = plant(root, ['cache/images/a b.png', 'cache/images/c.png']);
   const { data } = await run(root, { path: 'cache/images/a b.png' }, [], { lists: { only: ['Media'] } });
-  expect(data.cleared).toEqual(['media']);
+  expect(data.steps).toMatchObject([{ name: 'media', items: 1 }]);
   const { text } = await run(root, { path: 'cache/typo' }, [], { lists: { only: ['media'] } });
   expect(text).toContain('nothing to clear at cache/typo');
   expect(left()).toEqual(['cache/images/c.png']);

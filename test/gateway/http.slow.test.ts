@@ -56,9 +56,9 @@ describeWith(['mount', 'redis-server', 'promtool'], '/healthz and /metrics', () 
     chat.drop();
     await redis.kill();
 
-    await until(async () => (await http.health()).problems.length === 3);
-    const problems = ['the disk is low', 'Redis is not connected', 'telegram is not connected'];
-    expect(await http.health()).toEqual({ code: 200, status: 'degraded', problems });
+    const problems = ['The disk is low.', 'Redis is not connected.', 'The bot is not connected to telegram.'];
+    await until(async () => (await http.health()).problems.filter((each) => problems.includes(each)).length === 3);
+    expect(await http.health()).toMatchObject({ code: 200, status: 'degraded' });
     const series = [
       'keeper_disk_free_bytes{profile="default"}',
       'keeper_redis_up',
@@ -73,9 +73,9 @@ describeWith(['mount', 'redis-server', 'promtool'], '/healthz and /metrics', () 
   ])('name a Redis that answers but %s', async (_, spoil) => {
     const [redis, http] = await Promise.all([startRedis(), monitor()]);
     await launch('serve', scratch(), { ...http.env, KEEPER_REDIS_URL: redis.url });
-    expect((await http.health()).problems).not.toContain('Redis takes no job');
+    expect((await http.health()).problems).not.toContain('Redis takes no job.');
     spoil(redis);
-    await until(async () => (await http.health()).problems.includes('Redis takes no job'));
+    await until(async () => (await http.health()).problems.includes('Redis takes no job.'));
   });
 
   test('on a worker, show no old figure for a root that has gone', async () => {
@@ -85,7 +85,7 @@ describeWith(['mount', 'redis-server', 'promtool'], '/healthz and /metrics', () 
     expect(await http.value('keeper_disk_free_bytes{profile="default"}')).toBeGreaterThan(0);
 
     renameSync(root, `${root}.away`);
-    expect(await http.health()).toEqual({ code: 200, status: 'degraded', problems: ['the data root cannot be read'] });
+    expect(await http.health()).toEqual({ code: 200, status: 'degraded', problems: ['The data root cannot be read.'] });
     expect(await http.value('keeper_root_readable')).toBe(0);
     expect(await http.value('keeper_disk_free_bytes{profile="default"}')).toBeUndefined();
   });
@@ -115,7 +115,10 @@ describe('the health check', () => {
   function service(disks, checkIntervalMs = MINUTE) {
     let now = 0;
     const watcher = { checkedAt: 0 };
-    const health = healthCheck({ settings: { checkIntervalMs }, watcher, disks }, () => now);
+    const health = healthCheck(
+      { settings: { checkIntervalMs }, watcher, disks, record: () => ({ outages: [] }) },
+      () => now,
+    );
     const statusAt = async (time) => {
       now = time;
       return (await health()).status;

@@ -38,6 +38,7 @@ describeWith(['mount'], 'the main messages', () => {
     };
     const journal = new Journal(join(root, 'keeper'));
     const host = new LocalHost(settings, journal);
+    host.state.ownService = () => ({ intervalMs: 60_000, outages: [] });
     const router = new Router(host, undefined, COMMANDS);
 
     function shown(name, reply, maxWords) {

@@ -1,5 +1,5 @@
 import { reachesFloor, readFloorBytes } from '../../advisor/floor.js';
-import { isLow } from '../../advisor/low-disk.js';
+import { isLowForHermes } from '../../advisor/low-disk.js';
 import { hermesGateway } from '../../home/hermes-gateway.js';
 import type { Profile } from '../../home/profiles.js';
 import { findHolders, nameHolders } from '../../sqlite/holders.js';
@@ -58,7 +58,7 @@ export function hermesPresence(
 
 /** A scheduled job rewrites a store for a small gain only if the disk, or the floor that a rule sets, needs it. */
 function spaceIsWanted({ unattended, settings: { root }, history, now }: Work, path: string): boolean {
-  if (!unattended || isLow(readDisk(path))) return true;
+  if (!unattended || isLowForHermes(readDisk(path))) return true;
   const disk = readDisk(root);
   return reachesFloor(readFloorBytes(root, disk), disk, history?.samples ?? [], now());
 }

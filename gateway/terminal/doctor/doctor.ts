@@ -16,7 +16,7 @@ import {
   type Settings,
   variableOf,
 } from '../../settings.js';
-import { attempt, type Finding, fail, ok, reportOf, warn } from './finding.js';
+import { attempt, type Check, fail, ok, reportOf, warn } from './check.js';
 import { checkRoot } from './root.js';
 
 const READABLE = 'Run doctor as a user who can read the data root.';
@@ -49,7 +49,7 @@ export async function run({ values, flags }: Input): Promise<number> {
 }
 
 /** Compiled against these releases, better-sqlite3 12 aborts the process during garbage collection. */
-export function checkNode(version: string): Finding {
+export function checkNode(version: string): Check {
   const [major, minor = 0] = version.split('.').map(Number);
   const aborts = 'SQLite can abort the program on Node 24.19 to 24.21';
   if (major !== 24 || minor < 19 || minor > 21) return ok('node', `${version}. ${aborts}, so avoid those.`);
@@ -57,7 +57,7 @@ export function checkNode(version: string): Finding {
   return warn('node', `This is ${version}, and ${aborts}.`, fix);
 }
 
-function judgeSettings({ settings, problems }: CheckedSettings): Finding[] {
+function judgeSettings({ settings, problems }: CheckedSettings): Check[] {
   const fixFor = ({ name }: BadSetting): string => {
     if (!settings) return 'Correct it: nothing else can be checked until the data root is known.';
     if (name === '--settings') return 'Make it a file that this user can read. The checks below go without it.';
@@ -71,7 +71,7 @@ function judgeSettings({ settings, problems }: CheckedSettings): Finding[] {
   return findings.length > 0 ? findings : [ok('settings', 'All valid.')];
 }
 
-async function examine(settings: Settings, testPost: boolean): Promise<Finding[]> {
+async function examine(settings: Settings, testPost: boolean): Promise<Check[]> {
   showProgress({ step: 'Checking' });
   const root = await attempt('data root', READABLE, () => checkRoot(settings));
   const services = await Promise.all([
@@ -82,7 +82,7 @@ async function examine(settings: Settings, testPost: boolean): Promise<Finding[]
 }
 
 /** Never connects, polls or registers anything, so it is safe beside a running bot. */
-async function checkPlatform(settings: Settings, own: PlatformSettings, testPost: boolean): Promise<Finding[]> {
+async function checkPlatform(settings: Settings, own: PlatformSettings, testPost: boolean): Promise<Check[]> {
   const { platform } = own;
   const options = adapterOptions(settings, own, SILENT);
   const adapter = await loadAdapter(platform, options);
@@ -101,7 +101,7 @@ async function checkPlatform(settings: Settings, own: PlatformSettings, testPost
   return findings;
 }
 
-function checkSharing(settings: Settings, own: PlatformSettings, receives: boolean): Finding {
+function checkSharing(settings: Settings, own: PlatformSettings, receives: boolean): Check {
   const check = `${own.platform} sharing`;
   const receive = variableOf(own.platform, 'RECEIVE');
   if (!sharesToken(settings, own))
@@ -119,7 +119,7 @@ function checkSharing(settings: Settings, own: PlatformSettings, receives: boole
   );
 }
 
-function checkSlashCommand(settings: Settings): Finding {
+function checkSlashCommand(settings: Settings): Check {
   const name = slashCommandOf(settings);
   if (name !== '/hermes' || !hermesUsesSlack(settings))
     return ok('slack command', `${name}, if the app was made from "hermes-keeper slack-manifest".`);
@@ -130,7 +130,7 @@ function checkSlashCommand(settings: Settings): Finding {
   );
 }
 
-function checkAdmins({ platform, admins, viewers }: PlatformSettings, receives: boolean): Finding {
+function checkAdmins({ platform, admins, viewers }: PlatformSettings, receives: boolean): Check {
   const check = `${platform} admins`;
   if (admins.length > 0 || !receives)
     return ok(check, `${count(admins.length, 'admin')}, ${count(viewers.length, 'viewer')}.`);
@@ -139,10 +139,10 @@ function checkAdmins({ platform, admins, viewers }: PlatformSettings, receives: 
 }
 
 /** With an adapter, each channel gets one test post. */
-async function checkHomes(settings: Settings, own: PlatformSettings, adapter?: Adapter): Promise<Finding[]> {
+async function checkHomes(settings: Settings, own: PlatformSettings, adapter?: Adapter): Promise<Check[]> {
   const check = `${own.platform} home channel`;
   const channels = new Map<string, { channel: Channel; names: string[] }>();
-  const findings: Finding[] = [];
+  const findings: Check[] = [];
   for (const profile of listProfiles(settings.root)) {
     const homeOn = ({ home, platform }: PlatformSettings): Channel | undefined =>
       home ?? hermesPlatform(settings, profile, platform).home;
@@ -181,7 +181,7 @@ async function checkHomes(settings: Settings, own: PlatformSettings, adapter?: A
   return findings;
 }
 
-async function checkRedis(url: string | undefined): Promise<Finding[]> {
+async function checkRedis(url: string | undefined): Promise<Check[]> {
   if (!url) return [ok('redis', 'Not set, so jobs use the built-in queue. Only a fleet needs it.')];
   const redis = new (await import('../../redis.js')).RedisLink(url, SILENT);
   const { host } = new URL(url);

@@ -1,19 +1,19 @@
 /** Doctor's checks of the data root: its owner, each profile, and what must be in reach outside it. */
+
 import { accessSync, constants, existsSync, statSync } from 'node:fs';
 import { dirname, join } from 'node:path';
+import { lookAtHermes } from '../../../commands/autoprune/status.js';
 import { freeSpace } from '../../../commands/disk/words.js';
+import { findingJson, findingsOf } from '../../../commands/findings.js';
 import { joinWords } from '../../../commands/input/words.js';
-import { isShort } from '../../../core/advisor/warning.js';
 import { checkoutOf } from '../../../core/cleaners/installs/checkout.js';
 import { listInstalls } from '../../../core/cleaners/installs/layout.js';
-import { codeOf, messageOf } from '../../../core/errors.js';
-import { type HermesPruner, readHermesPruner } from '../../../core/history/store/hermes-pruner.js';
+import { codeOf, messageOf, attempt as orNothing } from '../../../core/errors.js';
 import { NEWEST_KNOWN_VERSION } from '../../../core/history/store/schema.js';
 import { hasStore, loadTokenizer, readStore, type Store, unfamiliar } from '../../../core/history/store/store.js';
-import { configPath } from '../../../core/home/config.js';
 import { blockedPath } from '../../../core/home/owner.js';
-import { type Policy, readPolicy } from '../../../core/home/policy.js';
-import { listProfiles, type Profile, storePath, unreadableProfiles } from '../../../core/home/profiles.js';
+import { readPolicy } from '../../../core/home/policy.js';
+import { listProfiles, type Profile, storePath } from '../../../core/home/profiles.js';
 import { activeProfileName } from '../../../core/home/root.js';
 import { readDisk } from '../../../core/system/disk.js';
 import { filesystemType, isSharedFilesystem, SHARED_MOUNT_FIX } from '../../../core/system/mounts.js';
@@ -23,15 +23,17 @@ import type { RootSettings } from '../../../core/work.js';
 import { configuredPrograms, gitIn } from '../../../core/worktrees/git.js';
 import { knownRepositories } from '../../../core/worktrees/known.js';
 import { enterRoot, hasRoot, isRootless } from '../../enter-root.js';
+import { HostState } from '../../host-state.js';
+import { Journal } from '../../journal.js';
 import type { Settings } from '../../settings.js';
-import { attempt, type Finding, fail, ok, warn } from './finding.js';
+import { attempt, type Check, fail, ok, warn } from './check.js';
 
 /** What a run under sudo leaves behind as root's. */
 const WRITTEN_FILES = ['', 'config.yaml', 'state.db', 'state.db-wal', 'state.db-shm', 'keeper', 'keeper/journal.db'];
 const FOLDERS_SHOWN = 10;
 const READABLE = 'Let the owner of the data root read that path.';
 
-export async function checkRoot(settings: Settings): Promise<Finding[]> {
+export async function checkRoot(settings: Settings): Promise<Check[]> {
   if (isRootless(settings)) return [ok('data root', 'None here, so this host can only be the gateway of a fleet.')];
   if (!hasRoot(settings))
     return [
@@ -56,32 +58,34 @@ export async function checkRoot(settings: Settings): Promise<Finding[]> {
   if (entered.length > 0) return [found, ...entered];
 
   const profiles = listProfiles(settings.root);
-  const findings = [
+  const host = new HostState(settings, new Journal(settings.stateDir));
+  const checks = [
     found,
     ...(await attempt('owner', READABLE, () => [checkOwner(profiles)])),
     ...(await attempt('profiles', READABLE, () => [checkProfiles(settings, profiles)])),
-    ...unreadableProfiles(settings.root).map(({ path, reason }) =>
-      warn(
-        'profiles',
-        `${path} ${reason}, so it is not watched or cleaned.`,
-        "Mend it for the root's owner, or remove it.",
-      ),
-    ),
-    checkDisk(settings.root),
+    ok('disk', `${freeSpace(readDisk(settings.root))}.`),
+    ok('service', 'It is running.'),
     checkStateDir(settings.stateDir),
   ];
   for (const profile of profiles) {
     const named = (check: string): string => (profiles.length > 1 ? `${check} (${profile.name})` : check);
-    findings.push(
-      ...(await checkConfig(named('config'), settings, profile)),
+    checks.push(
+      ...describeConfig(named('config'), settings, profile),
       ...(await checkStore(named('schema'), profile)),
-      ...(await checkHermesPruner(named("Hermes's pruning"), settings, profile)),
+      ...(await describeHermesPruner(named("Hermes's pruning"), host, settings, profile)),
       ...(await attempt(named('filesystem'), READABLE, () => [
         checkFilesystem(named('filesystem'), settings, profile),
       ])),
     );
   }
-  return [...findings, await checkGit(), ...(await attempt('mounts', READABLE, () => checkMounts(settings)))];
+  checks.push(await checkGit(), ...(await attempt('mounts', READABLE, () => checkMounts(settings))));
+  const findings = await attempt('findings', READABLE, async () =>
+    (await findingsOf(settings, host, Date.now())).map(findingJson),
+  );
+  // No line says that a subject is well if there is a finding about it.
+  const stands = ({ check, status }: Check): boolean =>
+    status !== 'ok' || !findings.some((each) => each.check === check);
+  return [...checks.filter(stands), ...findings];
 }
 
 function obstacleToWriting(path: string): string | undefined {
@@ -93,7 +97,7 @@ function obstacleToWriting(path: string): string | undefined {
   }
 }
 
-function checkOwner(profiles: Profile[]): Finding {
+function checkOwner(profiles: Profile[]): Check {
   const uid = process.getuid?.();
   const paths = profiles.flatMap(({ home }) => WRITTEN_FILES.map((name) => join(home, name))).filter(existsSync);
   const blocked = paths.filter(obstacleToWriting);
@@ -105,7 +109,7 @@ function checkOwner(profiles: Profile[]): Finding {
   return fail('owner', `User ${uid} owns the root, but cannot write ${blocked.join(', ')}.`, fix);
 }
 
-function checkProfiles({ home }: Settings, profiles: Profile[]): Finding {
+function checkProfiles({ home }: Settings, profiles: Profile[]): Check {
   const names = profiles.map(({ name }) => name);
   const active = activeProfileName(home);
   if (names.includes(active.toLowerCase())) return ok('profiles', names.join(', '));
@@ -117,17 +121,7 @@ function checkProfiles({ home }: Settings, profiles: Profile[]): Finding {
   );
 }
 
-function checkDisk(root: string): Finding {
-  const disk = readDisk(root);
-  if (!isShort(disk)) return ok('disk', `${freeSpace(disk)}.`);
-  return warn(
-    'disk',
-    `${freeSpace(disk)}, which is low.`,
-    'Run "hermes-keeper disk" to see why, and "hermes-keeper reclaim" to free space.',
-  );
-}
-
-function checkStateDir(stateDir: string): Finding {
+function checkStateDir(stateDir: string): Check {
   const obstacle = obstacleToWriting(existsSync(stateDir) ? stateDir : dirname(stateDir));
   if (!obstacle) return ok('journal', `Kept in ${stateDir}.`);
   return warn(
@@ -137,27 +131,21 @@ function checkStateDir(stateDir: string): Finding {
   );
 }
 
-function checkConfig(check: string, settings: RootSettings, profile: Profile): Promise<Finding[]> {
-  return attempt(check, 'Mend that. Until then this profile is neither asked about nor pruned.', () => {
-    const { autoPrune, origin, autoPruneProblem, retentionDays = 0, retentionProblem } = readPolicy(settings, profile);
-    const path = configPath(profile);
-    const problems = [
-      ...(autoPruneProblem ? [fail(check, autoPruneProblem, 'Write true or false there, with no quotes.')] : []),
-      ...(retentionProblem ? [fail(check, retentionProblem, `Edit ${path}.`)] : []),
-    ];
-    if (problems.length > 0) return problems;
-    const setting = `${autoPrune === 'unset' ? 'not set' : autoPrune}${origin === 'managed' ? ' (managed)' : ''}`;
-    return [ok(check, `Auto-prune is ${setting}, and retention is ${count(retentionDays, 'day')}.`)];
-  });
+function describeConfig(check: string, settings: RootSettings, profile: Profile): Check[] {
+  const policy = orNothing(() => readPolicy(settings, profile));
+  if (!policy) return [];
+  const { autoPrune, origin, retentionDays = 0 } = policy;
+  const setting = `${autoPrune === 'unset' ? 'not set' : autoPrune}${origin === 'managed' ? ' (managed)' : ''}`;
+  return [ok(check, `Auto-prune is ${setting}, and retention is ${count(retentionDays, 'day')}.`)];
 }
 
-function checkStore(check: string, profile: Profile): Promise<Finding[]> {
-  const fix = 'Do as that says. Until then sessions cannot be pruned, though the other cleaners still work.';
+function checkStore(check: string, profile: Profile): Promise<Check[]> {
+  const fix = 'Do as that says. Until then conversations cannot be pruned, though the other cleaners still work.';
   const missing = warn(check, `There is no ${storePath(profile)}.`, 'If Hermes has been used here, check HERMES_HOME.');
   return attempt(check, fix, async () => [(await readStore(profile, (store) => judge(check, store))) ?? missing]);
 }
 
-function judge(check: string, store: Store): Finding {
+function judge(check: string, store: Store): Check {
   const { version, blockers, concerns } = store.schema;
   if (blockers.length > 0)
     return fail(check, unfamiliar(store.profile, blockers), "Update hermes-keeper, or use Hermes's own commands.");
@@ -171,36 +159,26 @@ function judge(check: string, store: Store): Finding {
   return warn(check, detail, 'Update hermes-keeper when you can.');
 }
 
-/** Some releases prune with no key set, and only the mark that they leave in the store shows it. */
-async function checkHermesPruner(check: string, settings: RootSettings, profile: Profile): Promise<Finding[]> {
-  let pruner: HermesPruner | undefined;
-  let policy: Policy;
-  try {
-    const work = { settings, now: Date.now, signal: new AbortController().signal, progress() {}, unattended: false };
-    pruner = await readHermesPruner(work, profile);
-    policy = readPolicy(settings, profile);
-  } catch {
-    // The checks of the config and the store have said why.
-    return [];
-  }
-  if (!pruner) return [];
+async function describeHermesPruner(
+  check: string,
+  host: HostState,
+  settings: RootSettings,
+  profile: Profile,
+): Promise<Check[]> {
+  const [pruner, policy] = [await lookAtHermes(host, profile), orNothing(() => readPolicy(settings, profile))];
+  // The checks of the config and the store say why.
+  if (!pruner || !policy) return [];
   const last = pruner.lastPrunedAt ? ` It last did on ${formatTime(pruner.lastPrunedAt)}.` : '';
-  const { autoPrune, hermesPrunes } = policy;
-  if (!hermesPrunes && ['on', 'off'].includes(autoPrune)) return [ok(check, `Hermes is told not to prune.${last}`)];
-  if (!hermesPrunes && !last) return [ok(check, 'Hermes has never pruned this store.')];
-
-  const detail = `Hermes itself is pruning${autoPrune === 'unset' ? ', with no key set' : ''}, and keeps no copy.${last}`;
-  if (autoPrune === 'on' && !pruner.takesMore) return [ok(check, detail)];
-  const more = pruner.takesMore ? ' This release can also delete conversations that hermes-keeper would keep.' : '';
-  const which = listProfiles(settings.root).length > 1 ? ` --profile ${profile.name}` : '';
-  const fix =
-    autoPrune === 'on'
-      ? `Run "hermes-keeper autoprune on${which}": hermes-keeper then prunes, and Hermes does not.`
-      : `To stop it, run "hermes-keeper autoprune off${which}".`;
-  return [warn(check, `${detail}${more}`, fix)];
+  if (policy.hermesPrunes) return [ok(check, `Hermes itself is pruning.${last}`)];
+  return [
+    ok(
+      check,
+      policy.autoPrune === 'unset' ? 'Hermes has never pruned this store.' : `Hermes is told not to prune.${last}`,
+    ),
+  ];
 }
 
-function checkFilesystem(check: string, settings: RootSettings, profile: Profile): Finding {
+function checkFilesystem(check: string, settings: RootSettings, profile: Profile): Check {
   const path = hasStore(profile) ? storePath(profile) : profile.home;
   const type = filesystemType(path);
   if (isSharedFilesystem(type)) {
@@ -216,7 +194,7 @@ function checkFilesystem(check: string, settings: RootSettings, profile: Profile
   );
 }
 
-async function checkGit(): Promise<Finding> {
+async function checkGit(): Promise<Check> {
   try {
     const git = gitIn('/');
     await configuredPrograms(git);
@@ -226,14 +204,14 @@ async function checkGit(): Promise<Finding> {
   }
 }
 
-function checkMounts(settings: RootSettings): Finding[] {
+function checkMounts(settings: RootSettings): Check[] {
   const { problems } = knownRepositories(settings);
   const unseen = listInstalls(settings.root)
     .map((install) => checkoutOf(install, settings))
     .flatMap(({ state, path }) => (path && (state === 'unseen' || state === 'denied') ? path : []));
   const unreadable = problems.filter(({ path }) => existsSync(path));
   const absent = problems.filter((problem) => !unreadable.includes(problem)).map(({ path }) => path);
-  const findings = unreadable.map(({ path, reason }) =>
+  const checks = unreadable.map(({ path, reason }) =>
     warn(
       'mounts',
       `${path} ${reason}, so its worktrees are kept.`,
@@ -249,7 +227,7 @@ function checkMounts(settings: RootSettings): Finding[] {
     const fix =
       `Mount these at the same paths, readable by this user: ${folders.slice(0, FOLDERS_SHOWN).join(', ')}${more}. ` +
       'If one lies in the data root under another path, add that path of the root to KEEPER_ROOT_ALIASES.';
-    findings.push(warn('mounts', `${what} cannot be seen from here, so their installs and worktrees are kept.`, fix));
+    checks.push(warn('mounts', `${what} cannot be seen from here, so their installs and worktrees are kept.`, fix));
   }
-  return findings.length > 0 ? findings : [ok('mounts', 'Every recorded checkout and repository can be judged.')];
+  return checks.length > 0 ? checks : [ok('mounts', 'Every recorded checkout and repository can be judged.')];
 }

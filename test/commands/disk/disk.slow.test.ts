@@ -156,7 +156,7 @@ describeWith(['mount'], 'disk', () => {
     deleteOld(store);
     execute(store, 'VACUUM');
     const { text, offers } = await ask(root);
-    expect(text).toContain('The search index still holds the text of deleted chats.');
+    expect(text).toContain('The search index still holds the text of deleted conversations.');
     expect(offers[0].argv).toEqual(['reclaim', '--only', 'optimize']);
   });
 

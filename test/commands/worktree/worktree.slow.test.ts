@@ -30,7 +30,8 @@ test('list shows age, size, verdict and reason, and is the plan that prune appli
   expect(text(reply)).toMatch(/Remove: merged into origin\/main\nclean +3 days +\d+ KiB/);
   expect(text(reply)).toMatch(/Remove: squashed .* archived first\nsquashed /);
   expect(text(reply)).toMatch(/Keep: uncommitted changes\ndirty /);
-  expect((await worktreePrune.plan(context)).plan).toEqual(reply.data);
+  expect((await worktreePrune.plan(context)).reply.data.estimatedBytes).toBe(reply.data.estimatedBytes);
+  expect(verdicts((await worktreePrune.plan(context)).plan)).toEqual(verdicts(reply.data));
 });
 
 test('names and --keep narrow the plan, in any letter case, and the offer repeats them', async () => {

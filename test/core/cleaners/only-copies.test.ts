@@ -1,9 +1,12 @@
 /** Files that look like leftovers, but are all that is left of a conversation or of a part of one. */
+
 import { copyFileSync, existsSync, mkdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { dirname } from 'node:path';
 import fc from 'fast-check';
 import { plainText, terminalSpelling } from '../../../adapters/text.js';
 import { reclaim } from '../../../commands/reclaim.js';
+import { isShort } from '../../../core/advisor/warning.js';
+import { readDisk } from '../../../core/system/disk.js';
 import { DAY, HOUR } from '../../../core/units.js';
 import { keeper } from '../../support/cli.js';
 import { age } from '../../support/installs.js';
@@ -294,7 +297,7 @@ test('emptying the trash is not offered on a roomy disk, and its plan and receip
   const root = dirname(buildStore(scratch(), { sessions: [{ id: 'old' }] }));
   await keeper(root, ['sessions', 'prune', '--yes']);
   const { reply } = await reclaim.plan(contextAt(root));
-  expect(JSON.stringify(reply.offers).includes('trash')).toBe(reply.data.diskIsShort);
+  expect(JSON.stringify(reply.offers).includes('trash')).toBe(isShort(readDisk(root)));
   const context = contextAt(root, { lists: { only: ['trash'] } });
   const proposal = await reclaim.plan(context);
   for (const each of [proposal.reply, await reclaim.apply(proposal.plan, context)])

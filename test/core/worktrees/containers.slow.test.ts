@@ -90,7 +90,6 @@ describeWith(['mount', 'setpriv'], 'a process that cannot be inspected', () => {
   test('in another group keeps the tree, until it ends', async () => {
     const { root, tree, user } = await treeInUse(...asUser(USER + 1));
     expect((await keeper(root, PRUNE, { cwd: '/' })).json()).toMatchObject({
-      seesAllProcesses: false,
       candidates: [{ verdict: 'keep', reason: `may be in use: sh (pid ${user.child.pid}) cannot be inspected` }],
     });
     await user.stop();
@@ -115,7 +114,9 @@ os.wait()
 os.setgid(1000), os.setuid(1000)
 os.execvp(sys.argv[1], sys.argv[1:])`;
     const { root, tree } = await treeInUse('python3', '-c', enter);
-    expect((await keeper(root, PRUNE, { cwd: '/' })).json().candidates).toMatchObject([{ unseen: true }]);
+    expect((await keeper(root, PRUNE, { cwd: '/' })).json().candidates).toMatchObject([
+      { verdict: 'keep', reason: expect.stringContaining('may be in use') },
+    ]);
     await keeper(root, [...PRUNE, '--assume-idle'], { cwd: '/' });
     expect(existsSync(tree)).toBe(false);
   });

@@ -90,7 +90,7 @@ test('judges each profile by itself', async () => {
   });
   buildStore(`${root}/profiles/b`, { sql: 'CREATE TABLE notes (id INTEGER REFERENCES messages (id))' });
   const { failed, said } = await doctor(root);
-  expect(failed).toEqual(['profiles', 'config (a)', 'schema (a)', 'config (b)']);
+  expect(failed).toEqual(['profiles', 'schema (a)', 'config (a)', 'config (b)']);
   expect(said).toMatch(/ok schema \(default\).*warn schema \(b\).*table notes/s);
 });
 
@@ -99,7 +99,7 @@ test('warns of an entry of profiles/ that it passed by, and checks the rest', as
   symlinkSync('loop', `${root}/profiles/loop`);
   const { code, said } = await doctor(root);
   expect(code).toBe(0);
-  expect(said).toMatch(/ok profiles: default, good.*\nwarn profiles: \S+profiles\/loop /);
+  expect(said).toMatch(/ok config \(good\).*\nwarn profiles: \S+profiles\/loop /s);
 });
 
 test('says when Hermes itself is pruning, also with no key set', async () => {
@@ -111,8 +111,8 @@ test('says when Hermes itself is pruning, also with no key set', async () => {
   const { said } = await doctor(root);
   expect(said).toContain("ok Hermes's pruning (default): Hermes has never pruned");
   expect(said).toContain("ok Hermes's pruning (newer): Hermes itself is pruning");
-  expect(said).toMatch(/warn Hermes's pruning \(older\).*also delete conversations.*autoprune on --profile older/);
-  expect(said).toMatch(/warn Hermes's pruning \(unasked\).*with no key set.*last did on 2025-10-/);
+  expect(said).toMatch(/warn Hermes's pruning \(older\).*also takes .*autoprune on --profile older/);
+  expect(said).toMatch(/warn Hermes's pruning \(unasked\).*with no key set: last on 2025-10-/);
 });
 
 test('with an admin, having no home channel is only a warning', async () => {
@@ -185,7 +185,10 @@ describeWith(['mount', 'bindfs'], 'on an awkward disk', () => {
   test('works with no byte free', async () => {
     const root = lowRoot({ megabytes: 16, old: 1, recent: 0 });
     fill(dirname(root));
-    expect(await doctor(root)).toMatchObject({ code: 0, said: expect.stringMatching(/warn disk: 0 B.*ok schema/s) });
+    expect(await doctor(root)).toMatchObject({
+      code: 0,
+      said: expect.stringMatching(/ok schema.*warn disk: The disk is low/s),
+    });
     expect(readdirSync(root)).not.toContain('keeper');
   });
 

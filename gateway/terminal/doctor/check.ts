@@ -3,18 +3,14 @@ import { messageOf } from '../../../core/errors.js';
 import { count } from '../../../core/units.js';
 
 /** `fail` means that something the user relies on will not work. `warn` means that it works, with a loss. */
-export type Finding = { check: string; detail: string } & ({ status: 'ok' } | { status: 'warn' | 'fail'; fix: string });
+export type Check = { check: string; detail: string } & ({ status: 'ok' } | { status: 'warn' | 'fail'; fix: string });
 
-export const ok = (check: string, detail: string): Finding => ({ check, status: 'ok', detail });
-export const warn = (check: string, detail: string, fix: string): Finding => ({ check, status: 'warn', detail, fix });
-export const fail = (check: string, detail: string, fix: string): Finding => ({ check, status: 'fail', detail, fix });
+export const ok = (check: string, detail: string): Check => ({ check, status: 'ok', detail });
+export const warn = (check: string, detail: string, fix: string): Check => ({ check, status: 'warn', detail, fix });
+export const fail = (check: string, detail: string, fix: string): Check => ({ check, status: 'fail', detail, fix });
 
 /** A check that throws is a failure of its own, and the others go on. */
-export async function attempt(
-  check: string,
-  fix: string,
-  look: () => Finding[] | Promise<Finding[]>,
-): Promise<Finding[]> {
+export async function attempt(check: string, fix: string, look: () => Check[] | Promise<Check[]>): Promise<Check[]> {
   try {
     return await look();
   } catch (error) {
@@ -24,7 +20,7 @@ export async function attempt(
 
 const MARKS = { ok: 'ok  ', warn: 'warn', fail: 'FAIL' };
 
-export function reportOf(findings: Finding[]): Reply {
+export function reportOf(findings: Check[]): Reply {
   const [failures = 0, warnings = 0] = ['fail', 'warn'].map(
     (wanted) => findings.filter(({ status }) => status === wanted).length,
   );
