@@ -10,6 +10,8 @@ export interface RootSettings {
   hermesBin: string;
   /** Whether a database's free pages may be released without rewriting the file. */
   releaseInPlace: boolean;
+  /** Whether the built-in rule `pm-gc` is on. */
+  autoGc: boolean;
   /** Repositories to look in for worktrees, beside those in Hermes's registry. */
   repos: string[];
   /** Where the trash is kept, if not in `<root>/keeper/trash`. */

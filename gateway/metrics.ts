@@ -1,8 +1,8 @@
 import { Counter, Gauge, Registry } from 'prom-client';
+import { readFloorBytes } from '../core/advisor/floor.js';
 import { forecast } from '../core/advisor/forecast.js';
 import { isLow } from '../core/advisor/warning.js';
 import type { ServiceRecord } from '../core/health/findings.js';
-import { floorBytes, readRules } from '../core/rules/rules.js';
 import type { Disk } from '../core/system/disk.js';
 import { SECOND } from '../core/units.js';
 import type { Channels } from './alerts/channels.js';
@@ -54,7 +54,7 @@ export function registryFor(service: Watched): Registry {
   perDisk('keeper_disk_free_bytes', 'Free space, as df shows it.', (disk) => disk.freeBytes);
   perDisk('keeper_disk_size_bytes', 'Size of the filesystem.', (disk) => disk.totalBytes);
   perDisk('keeper_disk_low', 'Whether the disk counts as low.', (disk, profile) => {
-    const floor = profile === 'default' ? floorBytes(readRules(service.settings.root), disk) : 0;
+    const floor = profile === 'default' ? readFloorBytes(service.settings.root, disk) : 0;
     return isLow({ disk, samples: journal.get('samples', profile) ?? [], now: Date.now(), floorBytes: floor });
   });
   perDisk('keeper_disk_full_in_seconds', 'Time until space or inodes run out, while they fall.', (_, profile) => {

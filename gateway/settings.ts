@@ -38,7 +38,6 @@ export interface Settings extends RootSettings {
   checkIntervalMs: number;
   diskWarnings: boolean;
   desktop: boolean;
-  autoGc: boolean;
   redisUrl?: string;
   httpPort?: number;
   logLevel: string;

@@ -1,9 +1,10 @@
 /** `rules`, `rules set`, `rules remove` and `rules run`. */
 
+import { reachesFloor, sizeOn } from '../../core/advisor/floor.js';
 import { isDiskFull, Refusal } from '../../core/errors.js';
 import { listProfiles } from '../../core/home/profiles.js';
 import { readTrashRule, saveRule, USUAL_TRASH_MS } from '../../core/home/rules-file.js';
-import { isNearFloor, parseRule, type Rule, readRules, ruleOf } from '../../core/rules/rules.js';
+import { parseRule, type Rule, readRules, ruleOf } from '../../core/rules/rules.js';
 import { readDisk } from '../../core/system/disk.js';
 import { DAY, formatBytes } from '../../core/units.js';
 import { freedLine } from '../cleaning.js';
@@ -14,7 +15,7 @@ import { checkName, nameIn, namesUnder, rulesTyped } from './names.js';
 import { applyStep, planStep, type Step, stepsFor } from './steps.js';
 import { forHowLong, isUndo, ruleInWords, spelled, standingCopyLine } from './words.js';
 
-const USUAL_TRASH = parseRule('trash', `${USUAL_TRASH_MS / DAY}d`) as Rule;
+const USUAL_TRASH = parseRule({ name: 'trash', value: `${USUAL_TRASH_MS / DAY}d` }) as Rule;
 
 interface RulesPlan {
   steps: Step[];
@@ -27,7 +28,7 @@ export const rulesSet: JobHandler<RulesPlan> = {
     const { root } = context.settings;
     const given = rulesTyped(context.args).map(([name, value]) => {
       checkName(name);
-      return { name, value, rule: parseRule(name, value) };
+      return { name, value, rule: parseRule({ name, value }) };
     });
     const saves = given.flatMap((save) =>
       save.rule ? save : namesUnder(save.name, root).map((name) => ({ ...save, name })),
@@ -105,7 +106,7 @@ export const rulesRun: JobHandler<RulesPlan> = {
 function standingRules(root: string): Rule[] {
   const found = readRules(root);
   const expires = Number.isFinite(readTrashRule(root).keptForMs);
-  const others = found.rules.filter(({ type }) => type !== 'trash');
+  const others = found.rules.filter(({ type, profile, except }) => type !== 'trash' && !profile && !except);
   return expires ? [...others, ruleOf(found, 'trash') ?? USUAL_TRASH] : others;
 }
 
@@ -115,8 +116,10 @@ function stands({ name, value }: Rule, { settings }: Context): boolean {
 
 async function planAll(all: Rule[], context: Context): Promise<Step[]> {
   const { settings, history, now } = context;
-  const nearFloor = isNearFloor({ rules: all, problems: [] }, readDisk(settings.root), history.samples, now());
-  const due = all.filter(({ type }) => type !== 'free' || nearFloor);
+  const disk = readDisk(settings.root);
+  const due = all.filter(
+    (rule) => rule.type !== 'free' || reachesFloor(sizeOn(disk, rule), disk, history.samples, now()),
+  );
   const planned: Step[] = [];
   for (const step of stepsFor(due, context)) planned.push(await planStep(step, context));
   return planned;

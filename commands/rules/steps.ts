@@ -68,7 +68,7 @@ function commandFor(rule: Rule): string[] | undefined {
       return ['sessions', 'slim', ...age];
     case 'sessions':
       return ['sessions', 'prune', '--source', rule.source, ...age, '--include-open', '--include-archived'];
-    case 'summary':
+    default:
       return undefined;
   }
 }

@@ -49,12 +49,15 @@ export function ruleInWords(rule: Rule): string {
       return `under ${rule.share ? rule.value : formatBytes(rule.bytes)} free, clear what loses nothing and run the rules at once`;
     case 'summary':
       return `post a ${rule.value} summary`;
+    default:
+      return 'keep a copy of removed conversations for ever';
   }
 }
 
 /** Such as ` for 30 days`. */
-export function forHowLong({ root }: RootSettings): string {
-  const { keptForMs } = readTrashRule(root);
+export function forHowLong({ root }: RootSettings, profile?: string): string {
+  const { keptForMs, forever } = readTrashRule(root, profile);
+  if (forever) return ' for ever';
   return Number.isFinite(keptForMs) ? ` for ${formatDuration(keptForMs)}` : '';
 }
 
@@ -101,7 +104,7 @@ function habitOf(
   const everyProfile = listProfiles(root).length === 1 || values.profile === 'all';
   const age = values['older-than']?.replace(/\s/g, '').toLowerCase();
   const rule = (ruleName: string, value: string): string[] | undefined => {
-    const isNew = parseRule(ruleName, value) && !readRules(root).rules.some((each) => each.name === ruleName);
+    const isNew = parseRule({ name: ruleName, value }) && !readRules(root).rules.some((each) => each.name === ruleName);
     return isNew ? ['rules', 'set', ...spelled({ name: ruleName, value }).split(' ')] : undefined;
   };
 

@@ -7,17 +7,29 @@ import { HOUR, parseSize } from '../units.js';
 import type { Sample } from '../work.js';
 import { forecast } from './forecast.js';
 
+export interface Floor {
+  share: number;
+  bytes: number;
+}
+
 /** Undefined if the value is neither a share nor a size. */
-export function parseFloor(value: string): { share: number; bytes: number } | undefined {
+export function parseFloor(value: string): Floor | undefined {
   const percent = /^(\d+(?:\.\d+)?) ?%$/.exec(value)?.[1];
   const [share, bytes] = percent ? [Number(percent) / 100, 0] : [0, /\d$/.test(value) ? 0 : parseSize(value, 'free')];
   return share < 1 && share + bytes > 0 ? { share, bytes } : undefined;
 }
 
-/** The floor that `rules.yaml` sets for a disk, or 0. */
-export function readFloorBytes(root: string, { totalBytes }: Disk): number {
-  const floor = attempt(() => parseFloor(readEntries(root).find(({ name }) => name === 'free')?.value ?? ''));
-  return floor ? floor.bytes + floor.share * totalBytes : 0;
+export function sizeOn({ totalBytes }: Disk, { bytes, share }: Floor): number {
+  return bytes + share * totalBytes;
+}
+
+/** The floor that `rules.yaml` sets for a disk, or 0. As with any rule, a line that is there twice sets none. */
+export function readFloorBytes(root: string, disk: Disk): number {
+  const floor = attempt(() => {
+    const [line, another] = readEntries(root).filter(({ name, profile }) => name === 'free' && !profile);
+    return line && !another ? parseFloor(line.value) : undefined;
+  });
+  return floor ? sizeOn(disk, floor) : 0;
 }
 
 /** Whether the disk is under a floor, or will be within the hour. */

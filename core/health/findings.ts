@@ -1,5 +1,6 @@
 /** What needs a person. `status`, `doctor` and `/healthz` all show this one list. It takes no more than small reads. */
 import { existsSync } from 'node:fs';
+import { readFloorBytes } from '../advisor/floor.js';
 import { isLow } from '../advisor/warning.js';
 import { attempt, messageOf } from '../errors.js';
 import type { HermesPruner } from '../history/store/hermes-pruner.js';
@@ -7,7 +8,7 @@ import { hasUnfinished, trashFolder } from '../history/trash/files.js';
 import { readPolicy } from '../home/policy.js';
 import { listProfiles, type Profile, unreadableProfiles } from '../home/profiles.js';
 import { questionState } from '../rules/question.js';
-import { floorBytes, readRules } from '../rules/rules.js';
+import { readRules } from '../rules/rules.js';
 import { type Disk, readDisk } from '../system/disk.js';
 import { tryLock } from '../system/flock.js';
 import { sharesFilesystem } from '../system/mounts.js';
@@ -69,7 +70,8 @@ export async function listFindings(settings: RootSettings, memory: Memory): Prom
     existsSync(trashFolder(settings)) ||
     profiles.some((profile) => attempt(() => readPolicy(settings, profile))?.autoPrune === 'on');
   if (goesByClock && clockDoubt !== undefined) findings.push({ kind: 'clock', trustedAt: clockDoubt });
-  if (isLow({ disk, samples, now, floorBytes: floorBytes(rules, disk) })) findings.push({ kind: 'low-disk', disk });
+  if (isLow({ disk, samples, now, floorBytes: readFloorBytes(settings.root, disk) }))
+    findings.push({ kind: 'low-disk', disk });
   for (const { name, home } of profiles) {
     const own = attempt(() => (sharesFilesystem(settings.root, home) ? undefined : readDisk(home)));
     if (own && isLow({ disk: own, samples: [], now })) findings.push({ kind: 'low-disk', disk: own, profile: name });

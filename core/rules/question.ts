@@ -14,8 +14,8 @@ export function questionState(settings: RootSettings, profile: Profile, disk: Di
   if (!isLowForHermes(disk)) return 'not-low';
   try {
     if (readPolicy(settings, profile).autoPrune !== 'unset') return 'decided';
-    // Whoever has said which chats may go has said that the others stay.
-    if (Object.keys(sessionAges(settings.root)).length > 0) return 'decided';
+    // Whoever has said which conversations may go has said that the others stay.
+    if (Object.keys(sessionAges(settings.root, profile.name)).length > 0) return 'decided';
   } catch {
     return 'unreadable';
   }

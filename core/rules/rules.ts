@@ -1,22 +1,36 @@
 /** What each rule means. A rule is the user's standing consent, so a line that is in any doubt holds none. */
 
-import { parseFloor, reachesFloor } from '../advisor/floor.js';
+import { type Floor, parseFloor } from '../advisor/floor.js';
+import { covers } from '../cleaner.js';
 import { LEFTOVERS } from '../cleaners/leftovers.js';
 import { messageOf, Refusal, UsageError } from '../errors.js';
-import { OFF, readEntries } from '../home/rules-file.js';
-import type { Disk } from '../system/disk.js';
+import {
+  FOREVER,
+  isProfile,
+  isSameRule,
+  isUnder,
+  OFF,
+  type RuleLine,
+  reachOf,
+  readEntries,
+} from '../home/rules-file.js';
 import { DAY, parseAge, parseSize } from '../units.js';
-import type { Sample } from '../work.js';
 
-/** A `sessions` rule is one for each source, named `sessions cron`. `value` is as the file has it. */
-export type Rule = { name: string; value: string } & (
-  | { type: 'logs'; bytes?: number }
-  | { type: 'files'; ageMs?: number }
-  | { type: 'sessions'; source: string; ageMs: number }
-  | { type: 'slim' | 'trash'; ageMs: number }
-  | { type: 'free'; bytes: number; share: number }
-  | { type: 'summary'; everyMs: number }
-);
+/** Plain JSON. A `sessions` rule is one for each source, named `sessions cron`. `value` is as the file has it. */
+export type Rule = RuleLine & {
+  /** The profiles in which a general rule gives way to their own. */
+  except?: string[];
+  /** It has no line in the file. See `standing.ts`. */
+  builtIn?: true;
+} & (
+    | { type: 'logs'; bytes?: number }
+    | { type: 'files'; ageMs?: number }
+    | { type: 'sessions'; source: string; ageMs: number }
+    | { type: 'slim' | 'trash' | 'auto-prune'; ageMs: number }
+    | ({ type: 'free' } & Floor)
+    | { type: 'summary'; everyMs: number }
+    | { type: 'trash forever' | 'pm-gc' | 'mend' | 'copy-ahead' }
+  );
 
 export interface Rules {
   rules: Rule[];
@@ -27,6 +41,8 @@ export interface Rules {
 export const RULE_NAMES = [
   ...new Set([...LEFTOVERS.map(({ name }) => name), 'sessions', 'slim', 'trash', 'free', 'summary']),
 ];
+/** These are about the whole data root, so no profile has its own. */
+const GENERAL_ONLY = ['installs', 'generations', 'downloads', 'worktrees', 'optimize', 'free', 'summary'];
 const SUMMARY_EVERY = new Map([
   ['daily', DAY],
   ['weekly', 7 * DAY],
@@ -41,8 +57,8 @@ const RECOMMENDED_RULES: { name: string; value: string; summary: string }[] = [
 ];
 
 /** Checks one rule. Undefined for one that is `off`. Throws a UsageError that says what it takes. */
-export function parseRule(name: string, value: string): Rule | undefined {
-  const rule = { name, value };
+export function parseRule({ name, value, profile }: RuleLine): Rule | undefined {
+  const rule = { name, value, profile };
   const refuse = (takes: string): never => {
     throw new UsageError(`${name} takes ${takes}, not "${value}".`);
   };
@@ -50,7 +66,10 @@ export function parseRule(name: string, value: string): Rule | undefined {
   const [first, source] = name.split(' ');
   if (!RULE_NAMES.includes(first ?? '') || (source && first !== 'sessions'))
     throw new UsageError(`There is no rule "${name}".`);
+  if (profile && GENERAL_ONLY.includes(name))
+    throw new UsageError(`${name} is for all profiles together, not for one.`);
   const off = OFF.test(value);
+  if (name === 'trash' && FOREVER.test(value)) return { ...rule, type: 'trash forever' };
   if (name === 'trash') return { ...rule, type: name, ageMs: off ? 0 : age() };
   if (off) return undefined;
   if (first === 'sessions') {
@@ -72,24 +91,45 @@ export function parseRule(name: string, value: string): Rule | undefined {
   return { ...rule, type: 'files', ageMs: on ? undefined : age() };
 }
 
-export function readRules(root: string): Rules {
-  const found: Rules = { rules: [], problems: [] };
+/** The user's rules. With `edits`, as they would be once those were saved. */
+export function readRules(root: string, edits: RuleLine[] = []): Rules {
+  let lines: (RuleLine & { line?: number })[];
   try {
-    const entries = readEntries(root);
-    for (const { name, value, line } of entries) {
-      try {
-        if (entries.filter((other) => other.name === name).length > 1)
-          throw new UsageError(`${name} is set more than once.`);
-        const rule = parseRule(name, value);
-        if (rule) found.rules.push(rule);
-      } catch (error) {
-        found.problems.push(`Line ${line} of rules.yaml is ignored: ${messageOf(error)}`);
-      }
-    }
+    lines = [...readEntries(root).filter((line) => !edits.some((edit) => isSameRule(edit, line))), ...edits];
   } catch (error) {
-    found.problems.push(`${messageOf(error)} No rule runs until that is fixed.`);
+    return { rules: [], problems: [`${messageOf(error)} No rule runs until that is fixed.`] };
+  }
+  const found: Rules = { rules: [], problems: [] };
+  const unreadable: RuleLine[] = [];
+  for (const line of lines) {
+    try {
+      if (lines.filter((other) => isSameRule(other, line)).length > 1)
+        throw new UsageError(`${line.name} is set more than once.`);
+      const rule = parseRule(line);
+      if (line.profile && !isProfile(root, line.profile)) found.problems.push(strayProblem(line));
+      else if (rule) found.rules.push(rule);
+    } catch (error) {
+      const effect = line.profile ? ` Until that is fixed, no general rule runs in profile ${line.profile}.` : '';
+      found.problems.push(`Line ${line.line} of rules.yaml is ignored: ${messageOf(error)}${effect}`);
+      unreadable.push(line);
+    }
+  }
+  for (const rule of found.rules.filter(({ profile }) => !profile)) {
+    // A profile's line that cannot be read may be meant to take the place of any rule.
+    const instead = GENERAL_ONLY.includes(rule.name)
+      ? []
+      : [...lines.filter(({ name }) => isUnder(rule.name, name)), ...unreadable];
+    const except = [...new Set(instead.flatMap((line) => reachOf(root, line)))];
+    if (except.length > 0) rule.except = except;
   }
   return found;
+}
+
+function strayProblem({ name, profile, line }: RuleLine & { line?: number }): string {
+  return (
+    `Line ${line} of rules.yaml is for the profile ${profile}, which is gone or was renamed. ` +
+    `Until you rename or remove that line, a general "${name}" rule runs only in the default profile.`
+  );
 }
 
 /** The recommended rules that the user has no line for. A rule that they set to `off` is their choice too. */
@@ -97,28 +137,21 @@ export function missingRecommended(root: string): typeof RECOMMENDED_RULES {
   // A line that cannot be read may be meant as one of them.
   const [problem] = readRules(root).problems;
   if (problem) throw new Refusal(`${problem} Correct that before you add the recommended rules.`);
-  const chosen = readEntries(root).map(({ name }) => name);
+  const chosen = readEntries(root).flatMap(({ name, profile }) => (profile ? [] : name));
   return RECOMMENDED_RULES.filter(({ name }) => !chosen.includes(name));
 }
 
-export function ruleOf<T extends Rule['type']>({ rules }: Rules, type: T): (Rule & { type: T }) | undefined {
-  return rules.find((rule): rule is Rule & { type: T } => rule.type === type);
+/** The rule of a type that holds in a profile or, with none named, the general one. */
+export function ruleOf<T extends Rule['type']>(
+  { rules }: Rules,
+  type: T,
+  profile?: string,
+): (Rule & { type: T }) | undefined {
+  return rules.find((rule): rule is Rule & { type: T } => rule.type === type && covers(rule, profile));
 }
 
-/** By source: the age at which a `sessions` rule prunes it. */
-export function sessionAges(root: string): Record<string, number> {
-  return Object.fromEntries(
-    readRules(root).rules.flatMap((rule) => (rule.type === 'sessions' ? [[rule.source, rule.ageMs]] : [])),
-  );
-}
-
-/** The free space that the `free` rule asks for, or 0. */
-export function floorBytes(rules: Rules, { totalBytes }: Disk): number {
-  const floor = ruleOf(rules, 'free');
-  return floor ? floor.bytes + floor.share * totalBytes : 0;
-}
-
-/** Whether the disk is under its floor, or will be within the hour. */
-export function isNearFloor(rules: Rules, disk: Disk, samples: Sample[], now: number): boolean {
-  return reachesFloor(floorBytes(rules, disk), disk, samples, now);
+/** By source: the age at which a `sessions` rule prunes it in a profile. */
+export function sessionAges(root: string, profile?: string): Record<string, number> {
+  const own = readRules(root).rules.filter((rule) => covers(rule, profile));
+  return Object.fromEntries(own.flatMap((rule) => (rule.type === 'sessions' ? [[rule.source, rule.ageMs]] : [])));
 }

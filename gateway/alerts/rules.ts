@@ -5,9 +5,10 @@ import { newRequest } from '../../commands/command.js';
 import { summaryProbe } from '../../commands/probes.js';
 import { code, command, type Line, line, type Reply, strong } from '../../commands/reply.js';
 import { spelled } from '../../commands/rules/words.js';
+import { reachesFloor, readFloorBytes } from '../../core/advisor/floor.js';
 import { within } from '../../core/async.js';
 import { logsOver } from '../../core/cleaners/logs.js';
-import { isNearFloor, type Rules, ruleOf } from '../../core/rules/rules.js';
+import { type Rules, ruleOf } from '../../core/rules/rules.js';
 import { readDisk } from '../../core/system/disk.js';
 import { DAY, formatBytes, formatDuration, MINUTE } from '../../core/units.js';
 import { type LocalHost, NOBODY } from '../host.js';
@@ -34,7 +35,8 @@ export class RuleWatch {
     const { root } = this.host.settings;
     const logs = ruleOf(rules, 'logs');
     const large = (): string[] => (logs ? logsOver(root, logs.bytes).map(({ path }) => relative(root, path)) : []);
-    const atFloor = (): boolean => isNearFloor(rules, readDisk(root), this.host.state.samples(), Date.now());
+    const atFloor = (): boolean =>
+      reachesFloor(readFloorBytes(root, readDisk(root)), readDisk(root), this.host.state.samples(), Date.now());
     const before = large();
     const triggers: [name: string, holds: () => boolean, argv: string[]][] = [
       ['floor', atFloor, ['rules', 'run']],

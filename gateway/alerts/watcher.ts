@@ -4,6 +4,7 @@ import type { Log } from '../../adapters/adapter.js';
 import { warningReply } from '../../commands/disk/alert.js';
 import { warningProbe } from '../../commands/probes.js';
 import type { Reply } from '../../commands/reply.js';
+import { readFloorBytes } from '../../core/advisor/floor.js';
 import { remember } from '../../core/advisor/history.js';
 import { assess, type Notice, QUIET } from '../../core/advisor/warning.js';
 import { type Repeating, repeat } from '../../core/async.js';
@@ -13,7 +14,7 @@ import { messageOf } from '../../core/errors.js';
 import { listProfiles, type Profile } from '../../core/home/profiles.js';
 import { buildReserve } from '../../core/home/reserve.js';
 import { keepRoomForRules } from '../../core/home/rules-file.js';
-import { floorBytes, type Rules, readRules, ruleOf } from '../../core/rules/rules.js';
+import { type Rules, readRules, ruleOf } from '../../core/rules/rules.js';
 import { type Disk, readDisk } from '../../core/system/disk.js';
 import { sharesFilesystem } from '../../core/system/mounts.js';
 import { formatBytes, MINUTE, SECOND } from '../../core/units.js';
@@ -138,7 +139,7 @@ export class Watcher {
         logBytes,
       });
       journal.put('samples', profile.name, samples);
-      found.push({ profiles: [profile], disk, samples, floorBytes: isRoot ? floorBytes(rules, disk) : 0 });
+      found.push({ profiles: [profile], disk, samples, floorBytes: isRoot ? readFloorBytes(settings.root, disk) : 0 });
     }
     return found;
   }

@@ -79,7 +79,7 @@ test.each([
   expect(readTrashRule(rootWith(text))).toEqual({ copies: true, keptForMs: Number.POSITIVE_INFINITY });
 });
 
-test.each(['logs: 1MB\n  dumps: [', 'version: 2\nlogs: 1MB', '- logs', 'sessions: {cron: 7d}\nsessions: {cli: 9d}'])(
+test.each(['logs: 1MB\n  dumps: [', 'version: 3\nlogs: 1MB', '- logs', 'sessions: {cron: 7d}\nsessions: {cli: 9d}'])(
   '%j holds no rule, and is not overwritten',
   (text) => {
     const root = rootWith(text);
