@@ -41,6 +41,8 @@ export const sessionsExport: ReadCommand = {
   options: [
     { name: 'output', value: 'FILE', summary: 'Write to this new file, in place of standard output' },
     { name: 'include-compacted', summary: 'Also the messages that Hermes has compacted or rewound' },
+    { name: 'trash', summary: 'Export what is in the trash instead' },
+    { name: 'archived', summary: 'Only archived conversations' },
     ...FILTER_OPTIONS,
   ],
   scope: 'profile',

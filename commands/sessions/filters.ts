@@ -66,7 +66,7 @@ export function parseCount(text: string, option: string): number {
 export function assertWindow(filters: Filters, advice = 'Widen the window.'): void {
   for (const what of ['messages', 'tokens', 'cost', 'tool-calls'] as const) {
     if (Number(filters[`min-${what}`]) > Number(filters[`max-${what}`])) {
-      throw new UsageError(`--min-${what} is above --max-${what}, so no session can match.`);
+      throw new UsageError(`--min-${what} is above --max-${what}, so no conversation can match.`);
     }
   }
   for (const [from, to] of [
@@ -77,7 +77,7 @@ export function assertWindow(filters: Filters, advice = 'Widen the window.'): vo
     const [start, end] = [filters[from], filters[to]];
     if (start === undefined || end === undefined || start < end) continue;
     throw new UsageError(
-      `No session can be both ${TIMES[from]} ${formatTime(start)} and ${TIMES[to]} ${formatTime(end)}. ${advice}`,
+      `No conversation can be both ${TIMES[from]} ${formatTime(start)} and ${TIMES[to]} ${formatTime(end)}. ${advice}`,
     );
   }
 }

@@ -35,3 +35,9 @@ export function conversationLine(summary: Summary, context: Pick<Context, 'priva
 export function visible<S extends Pick<Summary, 'title'>>(summary: S, context: Pick<Context, 'private'>): S {
   return context.private ? summary : { ...summary, title: null };
 }
+
+/** What `--json` says of a conversation. */
+export function conversationJson(summary: Summary, context: Pick<Context, 'private'>): object {
+  const { id, title, source, local = false, lastActiveAt, bytes, sessions } = summary;
+  return { id, title: context.private ? title : null, source, local, lastActiveAt, bytes, sessions };
+}

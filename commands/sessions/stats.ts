@@ -1,11 +1,12 @@
+import type { Tally } from '../../core/history/prune/survey.js';
 import { sessionAges } from '../../core/rules/rules.js';
 import type { Size } from '../../core/sqlite/size.js';
 import { count, formatBytes, formatDuration, MiB } from '../../core/units.js';
-import type { Remedy, Stats } from '../../core/usage/store.js';
+import type { Prunable, Remedy, Stats } from '../../core/usage/store.js';
 import { readStats } from '../../core/usage/store.js';
 import type { Context, ReadHandler } from '../command.js';
 import { type Block, code, command, type Line, line, type Offer, type Reply, strong, type Table } from '../reply.js';
-import { conversationLine, oneLine, visible } from './names.js';
+import { conversationJson, conversationLine, oneLine } from './names.js';
 import { keptLines, noStore, sizeLine, sourceTable } from './words.js';
 
 /** Hermes cuts its log back to this whenever it can. */
@@ -16,15 +17,15 @@ const NAMED_SHARE = { usual: 0.05, all: 0.01 };
 
 export const sessionsStats: ReadHandler = {
   async run(context: Context): Promise<Reply> {
-    const stats = await readStats(context, context.profile);
-    if (!stats) return noStore(context.profile);
-    const { survey, retentionProblem } = stats;
     const all = context.flags.includes('all');
+    const stats = await readStats(context, context.profile, all);
+    if (!stats) return noStore(context.profile);
+    const { survey, autoPrune, retentionProblem } = stats;
     const largest = stats.largest.slice(0, all ? undefined : LARGEST_SHOWN);
     const next = nextStep(stats);
 
     const blocks: Block[] = [
-      line`${count(survey.all.sessions, 'session')} in ${strong(formatBytes(survey.size.diskBytes))}.`,
+      line`${count(survey.all.conversations, 'conversation')} in ${strong(formatBytes(survey.size.diskBytes))}.`,
       next.words,
       ...(retentionProblem ? [retentionProblem] : []),
       ...ruleLines(context),
@@ -34,20 +35,46 @@ export const sessionsStats: ReadHandler = {
     ];
     if (all) {
       blocks.push(...sourceTable(survey.sources, 'all').flatMap((table) => ['', table]), '', sizeLine(survey.size));
-      blocks.push(`${count(stats.neverEnded, 'session')} never ended.`);
-      if (!retentionProblem) blocks.push(autoPruneLine(stats), ...keptLines(survey));
+      blocks.push(`${count(stats.neverEnded, 'conversation')} never ended.`);
+      if (autoPrune) blocks.push(autoPruneLine(autoPrune, stats.retentionDays), ...keptLines(survey));
     } else {
       blocks.push(line`More: ${command('sessions stats --all')}`);
     }
     const details: Offer[] = all ? [] : [{ label: 'Details', argv: ['sessions', 'stats', '--all'] }];
-    const { conversations: _ids, summaries: _summaries, emptied: _emptied, ...figures } = survey;
-    return {
-      blocks,
-      offers: [...(next.offer ? [next.offer] : []), ...details],
-      data: { ...stats, survey: figures, largest: stats.largest.map((each) => visible(each, context)) },
-    };
+    return { blocks, offers: [...(next.offer ? [next.offer] : []), ...details], data: statsJson(stats, context) };
   },
 };
+
+function statsJson(stats: Stats, context: Context): object {
+  const { survey, parts, contents, advice, autoPrune } = stats;
+  const tally = ({ conversations, sessions, bytes }: Tally): object => ({
+    conversations,
+    sessions,
+    bytes: Math.round(bytes),
+  });
+  return {
+    conversations: survey.all.conversations,
+    sessions: survey.all.sessions,
+    neverEnded: stats.neverEnded,
+    diskBytes: survey.size.diskBytes,
+    logBytes: survey.size.logBytes,
+    parts: { historyBytes: parts.historyBytes, indexBytes: parts.indexBytes, freeBytes: parts.freeBytes },
+    contents: {
+      pictureBytes: contents.pictureBytes,
+      toolBytes: contents.toolBytes,
+      compactedBytes: contents.compactedBytes,
+      tables: contents.tables.map(({ name, bytes }) => ({ name, bytes })),
+    },
+    sources: survey.sources.map(({ source, all }) => ({ source, ...tally(all) })),
+    largest: stats.largest.map((each) => conversationJson(each, context)),
+    advice: advice ? { kind: advice.kind, bytes: advice.bytes, days: advice.days } : null,
+    retentionDays: stats.retentionDays,
+    autoPrune: autoPrune && { conversations: autoPrune.conversations, bytes: autoPrune.bytes },
+    schemaVersion: stats.version,
+    legacyIndex: stats.legacyIndex,
+    problems: [...(stats.retentionProblem ? [stats.retentionProblem] : []), ...stats.concerns],
+  };
+}
 
 /** The rows add up to the store, but for the last, which is a part of the messages above it. */
 function contentsTable({ parts, contents, survey }: Stats, namedShare: number): Table {
@@ -57,7 +84,7 @@ function contentsTable({ parts, contents, survey }: Stats, namedShare: number): 
   const sizes: [string, number][] = [
     ['Pictures', pictureBytes],
     ['Tool output', toolBytes],
-    ['Chat and the rest', parts.historyBytes - pictureBytes - toolBytes - namedBytes],
+    ['Text and the rest', parts.historyBytes - pictureBytes - toolBytes - namedBytes],
     ['Search index', parts.indexBytes],
     ...named.map(({ name, bytes }): [string, number] => [`Table ${oneLine(name, 20)}`, bytes]),
     ['Unused space', parts.freeBytes],
@@ -75,7 +102,7 @@ function nextStep({ advice, survey, pinnedBy, retentionDays }: Stats): { words: 
       words: line`${log} It cannot shrink while ${code(pinnedBy)} keeps a transaction open. Restart that, then run ${command('sessions optimize')}.`,
     };
   }
-  if (!advice) return { words: 'No command would free much here without losing chats that you keep.' };
+  if (!advice) return { words: 'No command would free much here without losing conversations that you keep.' };
   const { kind, days } = advice;
   const bytes = formatBytes(advice.bytes);
   if (kind === 'update-hermes') {
@@ -87,7 +114,11 @@ function nextStep({ advice, survey, pinnedBy, retentionDays }: Stats): { words: 
     'optimize-storage': ['Shrink the index', 'sessions optimize-storage', 'of search index, and loses nothing'],
     prune: ['Prune', 'sessions prune', `in conversations ${past}`],
     'prune-open': ['Prune', 'sessions prune --include-open', `in conversations idle ${past}, ended or not`],
-    slim: ['Slim', `sessions slim --older-than ${days}d`, 'of old pictures and tool output, and keeps the chats'],
+    slim: [
+      'Slim',
+      `sessions slim --older-than ${days}d`,
+      'of old pictures and tool output, and keeps the conversations',
+    ],
   };
   const [label, typed, does] = remedies[kind];
   return {
@@ -98,7 +129,7 @@ function nextStep({ advice, survey, pinnedBy, retentionDays }: Stats): { words: 
 
 function ruleLines({ settings }: Context): Line[] {
   const ages = Object.entries(sessionAges(settings.root)).map(
-    ([source, ms]) => `${source} chats after ${formatDuration(ms)}`,
+    ([source, ms]) => `${source} conversations after ${formatDuration(ms)}`,
   );
   return ages.length > 0 ? [`Your rules prune ${ages.join(', ')}.`] : [];
 }
@@ -107,7 +138,7 @@ function hasLargeLog({ logBytes, fileBytes }: Size): boolean {
   return logBytes > Math.min(LARGE_LOG_BYTES, Math.max(8 * MiB, fileBytes));
 }
 
-function autoPruneLine({ survey: { going, transcriptBytes }, retentionDays }: Stats): Line {
-  const takes = `${count(going.sessions, 'session')}, about ${formatBytes(going.bytes + transcriptBytes)}`;
-  return `With a retention of ${count(retentionDays, 'day')}, auto-prune would take ${going.sessions > 0 ? takes : 'nothing'}.`;
+function autoPruneLine({ conversations, bytes }: Prunable, retentionDays: number): Line {
+  const takes = conversations > 0 ? `${count(conversations, 'conversation')}, about ${formatBytes(bytes)}` : 'nothing';
+  return `With a retention of ${count(retentionDays, 'day')}, auto-prune would take ${takes}.`;
 }

@@ -1,21 +1,21 @@
-import { copyCostsRoom, copySizer } from '../history/prune/estimate.js';
+import { Refusal } from '../errors.js';
+import { copyCostsRoom } from '../history/prune/estimate.js';
+import { planPrune } from '../history/prune/plan.js';
 import { type Survey, survey } from '../history/prune/survey.js';
 import { firstOf, ORDERS } from '../history/search/list.js';
 import { reachAt, readBulk } from '../history/slim/bulk.js';
 import { copySampler } from '../history/slim/plan.js';
 import { conversionOf } from '../history/space/convert.js';
 import { deletedTextBytes } from '../history/space/deleted-text.js';
-import { readConversations } from '../history/store/chains.js';
 import { LARGE_BYTES } from '../history/store/content.js';
-import { pruneHold, type Summary, summarize } from '../history/store/conversations.js';
-import { trimmableBytes } from '../history/store/results.js';
-import { autoSelection, keepsOtherChats, pruneRule, retentionOf } from '../history/store/rule.js';
+import { type Summary, summarize } from '../history/store/conversations.js';
+import { autoSelection, keepsOtherChats, retentionOf, type Selection } from '../history/store/rule.js';
 import { hasColumn, hasLegacyIndex } from '../history/store/schema.js';
 import { readStore, type Store } from '../history/store/store.js';
-import { measureIndexes, sessionWeight } from '../history/store/weights.js';
+import { measureIndexes } from '../history/store/weights.js';
 import type { Profile } from '../home/profiles.js';
 import { readRules, ruleOf } from '../rules/rules.js';
-import { inChunks, sumOver } from '../sqlite/chunks.js';
+import { inChunks } from '../sqlite/chunks.js';
 import { findHolders, nameHolders } from '../sqlite/holders.js';
 import { slackBytes } from '../sqlite/size.js';
 import { DAY, MiB } from '../units.js';
@@ -41,8 +41,10 @@ export interface Holdings {
 }
 
 export interface Stats {
-  /** What auto-prune would do, whether or not it is on. */
+  /** The store, as auto-prune's rule sees it. */
   survey: Survey;
+  /** What auto-prune would take, whether or not it is on. Only the details have it. */
+  autoPrune?: Prunable;
   retentionDays: number;
   /** If set, `retentionDays` is only Hermes's default. */
   retentionProblem?: string;
@@ -68,15 +70,20 @@ const WORTHWHILE = { bytes: MiB, share: 0.05 };
 const LEAST_BULK_BYTES = WORTHWHILE.bytes / 8;
 
 /** Undefined if there is no store. */
-export function readStats(work: Work, profile: Profile): Promise<Stats | undefined> {
+export function readStats(work: Work, profile: Profile, details: boolean): Promise<Stats | undefined> {
   const retention = retentionOf(work.settings, profile);
   const mayPrune = !retention.problem && !keepsOtherChats(work.settings, profile);
   return readStore(profile, async (store) => {
-    const { db, schema } = store;
+    const { schema } = store;
     const largest = firstOf(LARGEST, ORDERS.size);
-    const found = await survey(store, autoSelection(retention.days, work.now()), work, {
+    const selection = autoSelection(retention.days, work.now());
+    let neverEnded = 0;
+    const found = await survey(store, selection, work, {
       summaries: false,
-      visit: (conversation) => largest.add(summarize(conversation)),
+      visit(conversation) {
+        largest.add(summarize(conversation));
+        if (conversation.sessions.some(({ open }) => open)) neverEnded++;
+      },
     });
     const { size, bytesPerWeight } = found;
     const indexBytes = (await measureIndexes(store, work.signal)).bytes;
@@ -85,13 +92,14 @@ export function readStats(work: Work, profile: Profile): Promise<Stats | undefin
     const remedies = await weighRemedies(store, work, found, contents, mayPrune ? retention.days : undefined);
     return {
       survey: found,
+      autoPrune: details && !retention.problem ? await prunable(work, profile, selection) : undefined,
       retentionDays: retention.days,
       retentionProblem: retention.problem,
       parts: { historyBytes: Math.max(0, size.usedBytes - indexBytes), indexBytes, freeBytes },
       contents,
       largest: largest.sorted().map((each) => ({ ...each, bytes: Math.round(each.bytes * bytesPerWeight) })),
       advice: bestRemedy(remedies, size.diskBytes),
-      neverEnded: await sumOver(db, 'sessions', 'ended_at IS NULL', work.signal),
+      neverEnded,
       legacyIndex: hasLegacyIndex(schema),
       version: schema.version,
       concerns: schema.concerns,
@@ -107,7 +115,7 @@ function bestRemedy(remedies: Remedy[], storeBytes: number): Remedy | undefined 
   return remedies.find(({ bytes }) => bytes >= enough);
 }
 
-/** What a removal of history takes from the store, and what its copy in the trash takes from the same disk. */
+/** What a slimming takes from the store, and what its copy in the trash takes from the same disk. */
 interface Gain {
   weight: number;
   copyBytes: number;
@@ -126,13 +134,15 @@ async function weighRemedies(
   if (needed && !hermesTooOld) remedies.push({ kind: 'optimize-storage', bytes: gainBytes });
   const inBytes = ({ weight, copyBytes }: Gain): number => Math.round(weight * found.bytesPerWeight - copyBytes);
   if (retentionDays !== undefined) {
-    const cutoff = work.now() - retentionDays * DAY;
+    // A typed prune takes less than auto-prune: it leaves the archived ones.
+    const typed = { filters: { 'older-than': work.now() - retentionDays * DAY }, includeArchived: false };
+    const gain = async (includeOpen: boolean): Promise<number> => {
+      const { bytes, copyBytes } = await prunable(work, store.profile, { ...typed, includeOpen });
+      return bytes - copyBytes;
+    };
     // Each of these reads every session again, so it is left out where the survey shows that it has nothing.
-    if (found.going.sessions > 0)
-      remedies.push({ kind: 'prune', bytes: inBytes(await prunable(store, work, cutoff, false)) });
-    if (found.kept.open) {
-      remedies.push({ kind: 'prune-open', bytes: inBytes(await prunable(store, work, cutoff, true)) });
-    }
+    if (found.going.sessions > 0) remedies.push({ kind: 'prune', bytes: await gain(false) });
+    if (found.kept.open) remedies.push({ kind: 'prune-open', bytes: await gain(true) });
   }
   // A shorter age than the user's own rule would go against it.
   const slimRuleMs = ruleOf(readRules(work.settings.root), 'slim')?.ageMs ?? 0;
@@ -147,23 +157,25 @@ async function weighRemedies(
   return remedies;
 }
 
-/** What a typed `sessions prune` would take, which is less than auto-prune's survey: it leaves archived ones. */
-async function prunable(store: Store, work: Work, cutoff: number, includeOpen: boolean): Promise<Gain> {
-  const selection = { filters: { 'older-than': cutoff }, includeArchived: false, includeOpen };
-  const rule = pruneRule(store, selection);
-  const copy = copySizer(store, work);
-  let weight = 0;
-  await readConversations(
-    store,
-    rule,
-    work,
-    (conversation) => {
-      copy.add(conversation);
-      if (!pruneHold(conversation)) weight += summarize(conversation).bytes;
-    },
-    `iif(${rule.sql} IS NULL, ${sessionWeight(store.schema)} + ${trimmableBytes(store.schema)}, 0)`,
-  );
-  return { weight, copyBytes: await copy.bytes() };
+/** What a prune takes from the store and the files beside it, and what its copy takes of the same disk. */
+export interface Prunable {
+  conversations: number;
+  bytes: number;
+  copyBytes: number;
+}
+
+/** By the prune's own plan, so that the two agree. A prune that would be refused takes nothing. */
+async function prunable(work: Work, profile: Profile, selection: Selection): Promise<Prunable> {
+  const planned = await planPrune(work, profile, { selection, reviewed: true }).catch((error) => {
+    if (!(error instanceof Refusal)) throw error;
+  });
+  if (!planned?.plan) return { conversations: 0, bytes: 0, copyBytes: 0 };
+  const { conversations, bytes } = planned.survey.going;
+  return {
+    conversations,
+    bytes: Math.round(bytes + planned.fileBytes),
+    copyBytes: planned.copy?.besideStoreBytes ?? 0,
+  };
 }
 
 async function slimmable(store: Store, work: Work): Promise<(Gain & { days: number })[]> {

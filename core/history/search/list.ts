@@ -1,14 +1,16 @@
-import type { Profile } from '../../home/profiles.js';
-import type { RootSettings, Work } from '../../work.js';
-import { weighConversations } from '../store/chains.js';
-import { type Conversation, isFrom, pruneHold, type Summary, summarize } from '../store/conversations.js';
-import { contains, type Filters, matching } from '../store/filters.js';
+/** Picks conversations by their ids and by Hermes's filters, from the store or from the trash. */
+import type { Work } from '../../work.js';
+import { readConversations, UNWEIGHED, weighConversations } from '../store/chains.js';
+import { type Conversation, idsOf, pruneHold, type Summary, summarize } from '../store/conversations.js';
+import { activeWithin, type Filters, matching, withoutActivity } from '../store/filters.js';
 import { findSession, matchId } from '../store/find.js';
 import { isPinned } from '../store/pins.js';
 import { type Hold, pruneRule } from '../store/rule.js';
 import { sessionColumn } from '../store/schema.js';
-import { assertUnderstood, readStore, type Store } from '../store/store.js';
-import { listTrash, type Trashed } from '../trash/list.js';
+import type { Store } from '../store/store.js';
+import type { Found, History } from './history.js';
+import { rowReader } from './rows.js';
+import { foundTest, type Marked, trashedConversations } from './trashed.js';
 
 /** Which conversations somebody wants to see, save or slim. */
 export interface Search {
@@ -31,16 +33,6 @@ export function searchTest(store: Store, { filters, ids }: Search): (conversatio
   };
 }
 
-function activeWithin({ 'older-than': olderThan, 'newer-than': newerThan }: Filters, last: number | null): boolean {
-  if (last === null) return olderThan === undefined && newerThan === undefined;
-  return last < (olderThan ?? Number.POSITIVE_INFINITY) && last >= (newerThan ?? 0);
-}
-
-/** The filters that `searchTest` leaves to a rule. */
-export function withoutActivity({ 'older-than': _older, 'newer-than': _newer, ...others }: Filters): Filters {
-  return others;
-}
-
 export const ORDERS = {
   size: (a: Summary, b: Summary): number => b.bytes - a.bytes,
   newest: (a: Summary, b: Summary): number => (b.lastActiveAt ?? 0) - (a.lastActiveAt ?? 0),
@@ -60,59 +52,62 @@ export function firstOf<T>(limit: number, order: (a: T, b: T) => number): { add(
   return { add, sorted };
 }
 
-export interface Listed extends Summary {
-  /** Why `sessions prune` would leave it, or null if it would not. */
-  kept: Hold | null;
+export interface Query extends Search {
+  place: 'store' | 'trash';
+  /** Only those with one of these marks. None means any. */
+  marks: Marked[];
+  /** Asks for each one's size in the store, and for what a prune with this cutoff would do. That takes longer. */
+  prune?: { cutoff?: number };
 }
 
-export interface ListRequest extends Search {
-  order: keyof typeof ORDERS;
-  limit: number;
-  /** The cutoff of the prune that `kept` is about. */
-  cutoff?: number;
-  /** Only those kept for one of these reasons. None means any. */
-  keptAs: Hold[];
+export interface Listed extends Found {
+  /** Why that prune would leave it, or null if it would not. */
+  kept?: Hold | null;
 }
 
-export interface Listing {
-  conversations: Listed[];
-  /** Of all that match, listed or not. */
-  total: number;
-  totalBytes: number;
+/** Shows `visit` each conversation that a query picks. Gives what their `bytes` must then be multiplied by. */
+export async function eachConversation(
+  history: History,
+  work: Work,
+  query: Query,
+  visit: (conversation: Listed) => void,
+): Promise<number> {
+  if (query.place === 'store') return history.store ? eachInStore(history.store, work, query, visit) : 1;
+  const all = trashedConversations(history);
+  const everyId = query.ids.length > 0 ? all.flatMap(({ ids }) => ids) : [];
+  const named = query.ids.map((typed) => matchId(typed, everyId, 'in the trash'));
+  const passes = foundTest(rowReader(history), query.filters, query.marks);
+  for (const found of all) {
+    if ((named.length === 0 || named.some((id) => found.ids.includes(id))) && passes(found)) visit(found);
+  }
+  return 1;
 }
 
-/** It only reads. Undefined if there is no store. */
-export function listConversations(work: Work, profile: Profile, request: ListRequest): Promise<Listing | undefined> {
-  return readStore(profile, async (store) => {
-    assertUnderstood(store);
-    const filters = withoutActivity(request.filters);
-    const selection = { filters: { ...filters, 'older-than': request.cutoff } };
-    const prune = pruneRule(store, { ...selection, includeArchived: false });
-    // A pin or an archiving is shown on a recent conversation too, so that its owner can find it and undo it.
-    const sql = `CASE
-      WHEN (${matching(store, filters).sql}) IS NOT TRUE THEN 'filtered'
-      WHEN ${isPinned(store)} THEN 'pinned'
-      WHEN ${sessionColumn(store.schema, 'archived')} THEN 'archived'
-      ELSE ${prune.sql}
-    END`;
+async function eachInStore(store: Store, work: Work, query: Query, visit: (found: Listed) => void): Promise<number> {
+  const filters = withoutActivity(query.filters);
+  const passing = matching(store, filters);
+  const hasMark = (mark: Marked): string => (mark === 'pinned' ? isPinned(store) : sessionColumn(store.schema, mark));
+  const filtered = `(${passing.sql} AND (${query.marks.map(hasMark).join(' OR ') || 'TRUE'})) IS NOT TRUE`;
+  const matches = searchTest(store, query);
+  const pick = (conversation: Conversation): void => {
+    if (!matches(conversation)) return;
+    const kept = query.prune && whyKept(conversation);
+    visit({ ...summarize(conversation), ids: idsOf(conversation), copies: [], kept });
+  };
+  if (!query.prune) {
+    await readConversations(store, { ...passing, sql: `iif(${filtered}, 'filtered', NULL)` }, work, pick, UNWEIGHED);
+    return 1;
+  }
 
-    const matches = searchTest(store, request);
-    const listed = firstOf<Listed>(request.limit, ORDERS[request.order]);
-    let [total, matchingWeight] = [0, 0];
-    const scale = await weighConversations(store, { sql, values: prune.values }, work, (conversation) => {
-      const summary = summarize(conversation);
-      const kept = whyKept(conversation);
-      if (!matches(conversation) || (request.keptAs.length > 0 && !request.keptAs.some((hold) => hold === kept)))
-        return;
-      total++;
-      matchingWeight += summary.bytes;
-      listed.add({ ...summary, kept });
-    });
-
-    const conversations = listed.sorted();
-    for (const conversation of conversations) conversation.bytes = Math.round(conversation.bytes * scale);
-    return { conversations, total, totalBytes: Math.round(matchingWeight * scale) };
-  });
+  const prune = pruneRule(store, { filters: { ...filters, 'older-than': query.prune.cutoff }, includeArchived: false });
+  // A pin or an archiving is shown on a recent conversation too, so that its owner can find it and undo it.
+  const sql = `CASE
+    WHEN ${filtered} THEN 'filtered'
+    WHEN ${hasMark('pinned')} THEN 'pinned'
+    WHEN ${hasMark('archived')} THEN 'archived'
+    ELSE ${prune.sql}
+  END`;
+  return weighConversations(store, { sql, values: prune.values }, work, pick);
 }
 
 /** Its parts may be held for different reasons. Those that a person chose come first. */
@@ -123,28 +118,27 @@ function whyKept(conversation: Conversation): Hold | null {
   return chosen ?? pruneHold(conversation) ?? null;
 }
 
-/** Of the filters it heeds only the last activity, the source and the title. `problems` names the files it cannot read. */
-export function searchTrash(
-  settings: RootSettings,
-  profile: Profile,
-  { filters, ids, order, limit }: Search & Pick<ListRequest, 'order' | 'limit'>,
-): { conversations: Trashed[]; total: number; totalBytes: number; problems: string[] } {
-  const { conversations: all, problems } = listTrash(settings, profile);
-  const named = ids.map((typed) =>
-    matchId(
-      typed,
-      all.flatMap((each) => each.ids),
-      'in the trash',
-    ),
-  );
-  const { source, title } = filters;
-  const found = all.filter(
-    (each) =>
-      (named.length === 0 || named.some((id) => each.ids.includes(id))) &&
-      (source === undefined || isFrom(each, String(source))) &&
-      (title === undefined || contains(each.title, title)) &&
-      activeWithin(filters, each.lastActiveAt),
-  );
-  const totalBytes = found.reduce((sum, { bytes }) => sum + bytes, 0);
-  return { conversations: found.sort(ORDERS[order]).slice(0, limit), total: found.length, totalBytes, problems };
+export interface Page {
+  order: keyof typeof ORDERS;
+  limit: number;
+}
+
+export interface Listing {
+  conversations: Listed[];
+  /** Of all that match, listed or not. */
+  total: number;
+  totalBytes: number;
+}
+
+export async function listConversations(history: History, work: Work, query: Query, page: Page): Promise<Listing> {
+  const first = firstOf<Listed>(page.limit, ORDERS[page.order]);
+  let [total, weight] = [0, 0];
+  const scale = await eachConversation(history, work, query, (conversation) => {
+    total++;
+    weight += conversation.bytes;
+    first.add(conversation);
+  });
+  const conversations = first.sorted();
+  for (const conversation of conversations) conversation.bytes = Math.round(conversation.bytes * scale);
+  return { conversations, total, totalBytes: Math.round(weight * scale) };
 }

@@ -1,12 +1,12 @@
 import { freeCopiesOf } from '../../system/garbage.js';
 import { HOUR, SECOND } from '../../units.js';
 import type { Work } from '../../work.js';
-import { type Search, searchTest, withoutActivity } from '../search/list.js';
+import { type Search, searchTest } from '../search/list.js';
 import { largeFinder, readLarge, type WaitTest } from '../space/large-messages.js';
 import { readConversations, UNWEIGHED } from '../store/chains.js';
 import { LARGE_BYTES, type Slimmed, slimContent } from '../store/content.js';
 import { type Conversation, idsOf } from '../store/conversations.js';
-import { type Clause, type Filters, matching, PLAUSIBLE } from '../store/filters.js';
+import { type Clause, type Filters, matching, PLAUSIBLE, withoutActivity } from '../store/filters.js';
 import { isPinned } from '../store/pins.js';
 import { isMidTurn } from '../store/rule.js';
 import { hasColumn, type Schema } from '../store/schema.js';

@@ -34,11 +34,16 @@ const TESTS = {
   'max-tool-calls': ['tool_call_count', 'ifnull(#, 0) <= ?'],
 } as const;
 
+/** Every column of `sessions` that a filter reads, but for those on the source and the last activity. */
+export const FILTERED_COLUMNS = [
+  ...new Set(['started_at', 'output_tokens', 'estimated_cost_usd', ...Object.values(TESTS).map(([column]) => column)]),
+];
+
 /** Hermes ignores a time that is not a number in this range. Text sorts above every number, so it is left out too. */
 export const PLAUSIBLE = 'BETWEEN 0 AND 4200000000';
 
 /** The later of the session's heartbeat and its newest message; its start only if it has neither. */
-export function lastActivity({ schema }: Store): string {
+export function lastActivity({ schema }: Pick<Store, 'schema'>): string {
   const plausible = (column: string): string => `iif(${column} ${PLAUSIBLE}, ${column}, NULL)`;
   const heartbeat = plausible(sessionColumn(schema, 'last_activity_at'));
   const newest = `(SELECT max(timestamp) FROM messages WHERE session_id = s.id AND timestamp ${PLAUSIBLE})`;
@@ -62,7 +67,7 @@ function hasSource(schema: Schema, name: string): string {
 }
 
 /** True for a session that passes every filter, and false or NULL for any other. */
-export function matching(store: Store, filters: Filters): Clause {
+export function matching(store: Pick<Store, 'db' | 'schema'>, filters: Filters): Clause {
   const tests = ['TRUE'];
   const values: Clause['values'] = {};
   const add = (test: string, value: string | number): void => {
@@ -91,6 +96,20 @@ export function matching(store: Store, filters: Filters): Clause {
   // LIKE would read % and _ as wildcards, and ignores case only in ASCII.
   store.db.function('contains', { deterministic: true }, (text, part) => Number(contains(text, part)));
   return { sql: tests.join(' AND '), values };
+}
+
+/** The filters that one session can answer. A conversation's last activity is that of its newest session. */
+export function withoutActivity({ 'older-than': _older, 'newer-than': _newer, ...others }: Filters): Filters {
+  return others;
+}
+
+/** Whether a conversation that was last active at this moment passes the filters on activity. */
+export function activeWithin(
+  { 'older-than': olderThan, 'newer-than': newerThan }: Filters,
+  last: number | null,
+): boolean {
+  if (last === null) return olderThan === undefined && newerThan === undefined;
+  return last < (olderThan ?? Number.POSITIVE_INFINITY) && last >= (newerThan ?? 0);
 }
 
 export function contains(text: unknown, part: unknown): boolean {

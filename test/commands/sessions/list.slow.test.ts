@@ -5,6 +5,7 @@ import { marking, sessionsArchive } from '../../../commands/sessions/archive.js'
 import { sessionsExport, sessionsList } from '../../../commands/sessions/list.js';
 import { sessionsPrune } from '../../../commands/sessions/prune.js';
 import { exportSessions } from '../../../core/history/search/export.js';
+import { readHistory } from '../../../core/history/search/history.js';
 import { KiB, MiB } from '../../../core/units.js';
 import { addMessages, output, parts, picture, rootWith, said } from '../../support/bulk.js';
 import { keeper } from '../../support/cli.js';
@@ -118,7 +119,7 @@ describe('sessions list', () => {
     [{ values: { sort: 'colour' } }, 'size, newest or oldest'],
     [{ values: { limit: '0' } }, 'at least 1'],
     [{ values: { 'min-cost': '0,5' } }, 'takes dollars'],
-    [{ values: { 'min-tokens': '5', 'max-tokens': '4' } }, 'no session can match'],
+    [{ values: { 'min-tokens': '5', 'max-tokens': '4' } }, 'no conversation can match'],
     [{ args: ['trip'] }, '2 ids start with'],
     [{ args: ['%'] }, 'No conversation'],
   ])('%j is a usage error', async (input, message) => {
@@ -195,7 +196,16 @@ describe('sessions export', () => {
     }));
     const last = addMessages(path, rows).at(-1);
     const [to, context] = [new PassThrough(), ask()];
-    const running = exportSessions(context, context.profile, { filters: {}, ids: [], includeCompacted: false, to });
+    const running = readHistory(context, context.profile, false, (history) =>
+      exportSessions(history, context, {
+        filters: {},
+        ids: [],
+        marks: [],
+        place: 'store',
+        includeCompacted: false,
+        to,
+      }),
+    );
     await new Promise((resolve) => to.once('readable', resolve));
     // In rollback mode this would time out if a read were open.
     execute(path, `DELETE FROM messages WHERE id = ${last}`);

@@ -127,12 +127,12 @@ test('Move to trash lists the originals, and Undo brings them back', async () =>
   expect((await trash({ args: ['ru'] })).data.conversations).toMatchObject([{ id: 'run', kind: 'slim' }]);
   expect((await trash({ values: { source: 'cron', 'newer-than': '7d' } })).data.total).toBe(0);
   expect(JSON.stringify(await trash({ private: false }))).not.toContain('Tax');
-  await expect(trash({ values: { model: 'x' } })).rejects.toThrow('does not work with --trash');
+  expect((await trash({ values: { model: 'x' } })).data.total).toBe(0);
 
   expect(offers[0]).toMatchObject({ label: 'Undo' });
   await runJob(sessionsRestore, ask({ values: { job: offers[0].argv.at(-1) } }));
   expect(messagesIn(path)).toEqual(before);
-  expect(said(await trash())).toBe('Nothing in the trash.');
+  expect(said(await trash())).toBe('No conversations in the trash.');
 });
 
 test('a conversation that was slimmed and then pruned comes back whole', async () => {

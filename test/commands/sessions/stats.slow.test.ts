@@ -1,11 +1,11 @@
-import { chmodSync, statSync } from 'node:fs';
+import { chmodSync, statSync, utimesSync } from 'node:fs';
 import { join } from 'node:path';
 import { sessionsOptimize } from '../../../commands/sessions/optimize.js';
 import { sessionsOptimizeStorage } from '../../../commands/sessions/optimize-storage.js';
 import { sessionsStats } from '../../../commands/sessions/stats.js';
 import { KiB, MiB } from '../../../core/units.js';
 import { addMessages, output, parts, picture, rootWith, said } from '../../support/bulk.js';
-import { execute, oldAndNew, query, runJob } from '../../support/store.js';
+import { chain, daysAgo, execute, oldAndNew, query, runJob } from '../../support/store.js';
 import { pinSnapshot, startOwner } from '../../support/store-owner.js';
 
 const statsOf = (store, files = {}, input = {}) => sessionsStats.run(rootWith(store, files).ask(input));
@@ -17,8 +17,8 @@ test('splits the store into history and index, and by source', async () => {
   const [indexBytes] = query(path, "SELECT sum(pgsize) FROM dbstat WHERE name GLOB 'messages_fts*'");
   expect(reply.data.parts.indexBytes / indexBytes).toBeGreaterThan(0.8);
   expect(Object.values(reply.data.parts).reduce((a, b) => a + b) / statSync(path).size).toBeCloseTo(1, 1);
-  expect(reply.data.survey.sources).toMatchObject([{ source: 'cli', all: { sessions: 20 } }, { source: 'cron' }]);
-  expect(said(reply)).toContain('auto-prune would take 11 sessions');
+  expect(reply.data.sources).toMatchObject([{ source: 'cli', conversations: 20 }, { source: 'cron' }]);
+  expect(said(reply)).toContain('auto-prune would take 11 conversations');
 });
 
 test('measures pictures, tool output, compacted rows and other tables, and names the largest conversation', async () => {
@@ -43,6 +43,19 @@ test('measures pictures, tool output, compacted rows and other tables, and names
   expect(JSON.stringify(await sessionsStats.run(ask({ private: false })))).not.toContain('Holiday');
 });
 
+test('counts a chain once, and the spilled files that its prune would free', async () => {
+  const messages = [{ role: 'tool', content: 'The rest is in cache/spillover/call_1.txt' }];
+  const { root, ask } = rootWith(
+    { sessions: chain({ id: 'a', messages }, { id: 'b' }) },
+    { 'cache/spillover/call_1.txt': 'x'.repeat(3 * MiB) },
+  );
+  utimesSync(join(root, 'cache/spillover/call_1.txt'), daysAgo(200), daysAgo(200));
+  const reply = await sessionsStats.run(ask({ flags: ['all'] }));
+  expect(said(reply)).toMatch(
+    /^1 conversation in .*sessions prune frees about (2\.9|3).*take 1 conversation, about 3/s,
+  );
+});
+
 describe('advises', () => {
   const old = (columns = {}) => oldAndNew(20, 0).map((session) => ({ ...session, ...columns }));
 
@@ -65,7 +78,7 @@ describe('advises', () => {
   test.each([
     ['sessions: {retention_days: 365}', /No command/],
     ['sessions: {retention_days: -1}', /nothing is pruned/],
-    ['a: [', /20 sessions.*not valid YAML/s],
+    ['a: [', /20 conversations.*not valid YAML/s],
   ])('no prune against the config %s', async (config, words) => {
     const reply = await statsOf({ sessions: old() }, { 'config.yaml': config });
     expect(said(reply)).toMatch(words);

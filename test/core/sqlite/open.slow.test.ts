@@ -91,7 +91,7 @@ test('a transaction killed in rollback mode is undone before reading', async () 
   await owner.run("db.executescript('PRAGMA cache_size = 1; BEGIN; DELETE FROM messages; DELETE FROM sessions')");
   await owner.stop();
   expect(existsSync(`${path}-journal`)).toBe(true);
-  expect((await sessionsStats.run(context)).data.survey.all.sessions).toBe(6);
+  expect((await sessionsStats.run(context)).data.sessions).toBe(6);
 });
 
 describeWith(['mount'], 'mounts', () => {

@@ -149,7 +149,7 @@ describeWith(['mount', 'mkfs.xfs'], 'on a full disk', () => {
     await owner.stop();
     execFileSync('rm', [`${path}-shm`]);
     fill(root);
-    expect((await sessionsStats.run(context)).data.survey.going.sessions).toBe(49);
+    expect((await sessionsStats.run({ ...context, flags: ['all'] })).data.autoPrune.conversations).toBe(49);
   });
 });
 

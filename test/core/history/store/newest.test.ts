@@ -47,8 +47,8 @@ describe('a local chat', () => {
     const { ask } = rootWith(store);
     const listed = (await sessionsList.run(ask())).data.conversations;
     expect(listed.map(({ source }) => source).sort()).toEqual(['cli', 'cli', 'desktop', 'local', 'telegram']);
-    const { sources } = (await sessionsStats.run(ask())).data.survey;
-    expect(sources.find(({ source }) => source === 'cli').all.sessions).toBe(3);
+    const { sources } = (await sessionsStats.run(ask())).data;
+    expect(sources.find(({ source }) => source === 'cli').sessions).toBe(3);
     expect(said((await sessionsPrune.plan(ask())).reply)).toContain('Sources: 3 cli');
   });
 

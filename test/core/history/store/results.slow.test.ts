@@ -120,7 +120,7 @@ describe.each([
   test('is listed, advised and planned at what its prune frees', async () => {
     const { path, ask } = rootWith(store);
     const [listed] = (await sessionsList.run(ask())).data.conversations.filter(({ id }) => id === 'a');
-    const { advice, survey } = (await sessionsStats.run(ask())).data;
+    const { advice, autoPrune } = (await sessionsStats.run(ask({ flags: ['all'] }))).data;
     const { reply, plan } = await sessionsPrune.plan(ask());
     const pages = (): number => query(path, 'PRAGMA page_count')[0];
     const before = pages();
@@ -129,7 +129,7 @@ describe.each([
     expect(results(path).slice(0, 8)).toEqual(turns.map(() => TRIMMED));
     expect(advice.kind).toBe('prune');
     const planned = reply.data.conversations[0].bytes;
-    for (const bytes of [listed.bytes, advice.bytes + trash.bytes, survey.going.bytes, planned]) {
+    for (const bytes of [listed.bytes, advice.bytes + trash.bytes, autoPrune.bytes, planned]) {
       expect(bytes / ((before - pages()) * 4096)).toBeCloseTo(1, 1);
     }
   });
