@@ -131,9 +131,9 @@ async function compareHalf(layout) {
     'One transaction, optimize and VACUUM',
     `${seconds(median(rounds.map((round) => round.baseline.ms)))}, ${formatBytes(baseline.returnedBytes)} returned, ${formatBytes(baseline.scratchBytes)} of scratch`,
   );
-  for (const [what, { returnedBytes, outlook }] of Object.entries({ alone, stopped, 'from 30 MiB free': tight })) {
+  for (const [what, { returnedBytes, route }] of Object.entries({ alone, stopped, 'from 30 MiB free': tight })) {
     const share = returnedBytes / baseline.returnedBytes;
-    report(`Space returned ${what} (${outlook.route}), against VACUUM`, percent(share), '95% or more', share >= 0.95);
+    report(`Space returned ${what} (${route}), against VACUUM`, percent(share), '95% or more', share >= 0.95);
   }
   const error = alone.estimatedBytes / alone.returnedBytes - 1;
   report('Scratch space', formatBytes(alone.scratchBytes), '16 MB or less', alone.scratchBytes <= 16e6);

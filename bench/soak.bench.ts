@@ -49,7 +49,7 @@ export default async function () {
     await ask(chat, 'pm gc', 'Removed 1 install');
     await ask(chat, 'sessions prune', /Nothing to prune|Prune /);
     chat.press('Move to trash');
-    await chat.next(/Pruned \d+ session/);
+    await chat.next(/Pruned \d+ conversation/);
     await sleep(2000);
     readings.push(reading(service.child.pid));
   }

@@ -22,7 +22,7 @@ export const sessionsPrune: JobCommand = {
 
 export const sessionsSlim: JobCommand = {
   name: 'sessions slim',
-  summary: 'Replace old pictures and long tool output with a short note, and keep the chats',
+  summary: 'Replace old pictures and long tool output with a short note, and keep the rest',
   argument: ID_ARGUMENT,
   options: [
     { name: 'older-than', value: 'AGE', summary: 'Messages from before this age or date, such as 30d', filter: true },

@@ -17,7 +17,7 @@ export const sessionsOptimizeStorage: JobHandler<Plan> = {
     const found = await planConversion(context, context.profile);
     if (!found) return { reply: noStore(context.profile) };
     const { needed, gainBytes, vacuum, shortBytes, running } = found;
-    const data = { estimatedBytes: vacuum && !found.held ? gainBytes : 0, ...found };
+    const data = { estimatedBytes: vacuum && !found.held ? gainBytes : 0, needed, gainBytes, shortBytes };
     if (!needed)
       return { reply: { blocks: ['The search index already has the compact layout. Nothing to do.'], data } };
 

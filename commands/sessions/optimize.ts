@@ -5,7 +5,7 @@ import type { Obstacle } from '../../core/history/space/outlook.js';
 import { formatBytes } from '../../core/units.js';
 import type { Applied, Context, JobHandler, Proposal } from '../command.js';
 import { line, strong } from '../reply.js';
-import { noStore, promise, sizeLine, spaceLines } from './words.js';
+import { noStore, outcomeOf, promise, sizeLine, spaceData, spaceLines } from './words.js';
 
 interface Plan {
   vacuum: boolean;
@@ -23,11 +23,13 @@ export const sessionsOptimize: JobHandler<Plan> = {
 
     const estimatedBytes = outlook.route === 'none' ? 0 : slackBytes;
     const blocks = [promise(outlook, slackBytes), 'No history changes.', sizeLine(size)];
+    const laterBytes = slackBytes - estimatedBytes;
+    const data = { estimatedBytes, laterBytes, storeBytes: size.diskBytes, route: outlook.route };
     return {
       plan: { vacuum, stores },
       estimatedBytes,
       warns: outlook.route === 'vacuum' && outlook.replicated,
-      reply: { blocks, data: { estimatedBytes, laterBytes: slackBytes - estimatedBytes, ...found } },
+      reply: { blocks, data },
     };
   },
 
@@ -38,8 +40,8 @@ export const sessionsOptimize: JobHandler<Plan> = {
     return {
       blocks: [...stopped, ...spaceLines(receipt), 'No history changed.'],
       outcome: receipt.stopped ? 'partial' : 'done',
-      did: receipt,
-      data: receipt,
+      did: outcomeOf(receipt),
+      data: spaceData(receipt),
     };
   },
 };

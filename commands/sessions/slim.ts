@@ -6,22 +6,20 @@ import { count, formatDate } from '../../core/units.js';
 import type { Applied, Context, JobHandler, Proposal } from '../command.js';
 import { type Block, line, type Reply, strong } from '../reply.js';
 import { assertWindow, describeFilters, parseFilters } from './filters.js';
-import { conversationLine, visible } from './names.js';
+import { conversationLine } from './names.js';
 import {
+  changeReceipt,
   concernLines,
   copyLine,
   copyWish,
-  forGoodParts,
+  forecastData,
   noRoomForCopy,
   notUnderstood,
   planRequest,
-  recoveryLines,
   trashChoices,
-  undoParts,
-  waitLines,
   willWaitLines,
 } from './trash.js';
-import { noStore, promise, spaceLines } from './words.js';
+import { noStore, promise } from './words.js';
 
 export const sessionsSlim: JobHandler<SlimPlan> = {
   async plan(context: Context): Promise<Proposal<SlimPlan>> {
@@ -40,24 +38,10 @@ export const sessionsSlim: JobHandler<SlimPlan> = {
   async apply(plan: SlimPlan, context: Context): Promise<Applied> {
     const trash = keepsCopy(context.settings, copyWish(context), plan.trash);
     const receipt = await slim(context, context.profile, { ...plan, trash });
-    const { conversations, skipped, waitForStop, stopped } = receipt;
-    const none = { blocks: [], offers: [] };
-    const undo = conversations > 0 ? undoParts(receipt.trash, context) : none;
-    const instead = receipt.trashFull ? forGoodParts(sameSlim(context)) : none;
-    const [freed = '', ...advice] = spaceLines(receipt);
-
+    const { conversations, pictures, outputs } = receipt;
     const what = conversations > 0 ? `: ${whatGoes(receipt)}` : '';
-    const blocks: Block[] = [line`Slimmed ${strong(count(conversations, 'conversation'))}${what}.`];
-    if (stopped) blocks.push(line`${strong('Stopped early.')} ${stopped}`, ...instead.blocks);
-    blocks.push(...waitLines(waitForStop), freed, ...undo.blocks, ...recoveryLines(receipt));
-    if (skipped > 0) blocks.push(`Left ${count(skipped, 'conversation')} that changed after the plan.`);
-    return {
-      blocks: [...blocks, ...advice],
-      offers: [...undo.offers, ...instead.offers],
-      outcome: stopped === undefined && waitForStop === 0 ? 'done' : conversations > 0 ? 'partial' : 'failed',
-      did: receipt,
-      data: receipt,
-    };
+    const headline = line`Slimmed ${strong(count(conversations, 'conversation'))}${what}.`;
+    return changeReceipt(receipt, { headline, words: sameSlim(context), data: { pictures, outputs } }, context);
   },
 };
 
@@ -74,15 +58,10 @@ function planReply(found: SlimForecast, context: Context): Reply {
   const { waiting } = plan;
   leftLines.unshift(...willWaitLines(waiting));
   const data = {
-    estimatedBytes: found.estimatedBytes,
-    laterBytes: found.laterBytes,
+    ...forecastData(found, summaries, context),
     pictures: found.pictures,
     outputs: found.outputs,
-    kept,
-    waitForStop: waiting,
-    warnings: plan.concerns,
-    trashBytes: copy?.bytes,
-    conversations: summaries.map((summary) => visible(summary, context)),
+    kept: { pinned: kept.pinned, busy: kept.busy },
   };
   if (summaries.length === 0) {
     const blocks = [[waiting > 0 ? 'Nothing to slim now' : 'Nothing to slim', ...which], ...leftLines];

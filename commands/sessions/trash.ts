@@ -1,24 +1,19 @@
-/** Whether a command fills the trash, and what it has to say about that. */
+/** What a prune and a slim both say: of the copy in the trash, of what stands in the way, and of what they did. */
 import { Refusal, UsageError } from '../../core/errors.js';
-import type { CopyWish, NotUnderstood, PlanRequest } from '../../core/history/plan.js';
+import type { Changed } from '../../core/history/apply.js';
+import type { CopyWish, Forecast, NotUnderstood, PlanRequest } from '../../core/history/plan.js';
 import type { Outlook } from '../../core/history/space/outlook.js';
+import type { Summary } from '../../core/history/store/conversations.js';
 import { unfamiliar } from '../../core/history/store/store.js';
-import type { Copy } from '../../core/history/trash/copy.js';
 import { halfDone } from '../../core/history/trash/list.js';
 import type { Recovery } from '../../core/history/trash/recover.js';
 import { count, formatBytes } from '../../core/units.js';
-import type { Choice, Context, Input } from '../command.js';
+import type { Applied, Choice, Context, Input } from '../command.js';
 import { joinWords } from '../input/words.js';
 import { code, command, type Line, line, type Offer, type Reply, type Span, strong } from '../reply.js';
 import { forHowLong } from '../rules/words.js';
-import { oneLine } from './names.js';
-import { whyNoRoom } from './words.js';
-
-/** Some lines of a reply, and their buttons. */
-interface Parts {
-  blocks: Line[];
-  offers: Offer[];
-}
+import { oneLine, visible } from './names.js';
+import { outcomeOf, spaceData, spaceLines, whyNoRoom } from './words.js';
 
 const TO_TRASH: Choice = { label: 'Move to trash', flags: ['trash'] };
 const FOR_GOOD: Choice = { label: 'Delete for good', flags: ['for-good'] };
@@ -48,36 +43,80 @@ export function copyLine(copy: { bytes: number; pictureBytes: number } | undefin
   return `The trash keeps a copy (about ${formatBytes(copy.bytes)}${pictures})${forHowLong(settings)}.`;
 }
 
-/** A receipt's line about its copy, with its Undo button, or that there is none. */
-export function undoParts(copy: Copy | undefined, { settings }: Context): Parts {
-  if (!copy) return { blocks: ['No copy was kept.'], offers: [] };
-  const argv = ['sessions', 'restore', '--job', copy.job];
-  const keeps = `The trash keeps a copy (${formatBytes(copy.bytes)})${forHowLong(settings)}.`;
-  return { blocks: [line`${keeps} Undo: ${command(argv.join(' '))}`], offers: [{ label: 'Undo', argv }] };
+/** The `--json` keys of both plans. */
+export function forecastData(found: Forecast, named: Summary[], context: Context): object {
+  return {
+    estimatedBytes: found.estimatedBytes,
+    laterBytes: found.laterBytes,
+    trashBytes: found.copy?.bytes,
+    route: found.outlook.route,
+    waitForStop: found.plan.waiting,
+    warnings: found.plan.concerns,
+    conversations: named.map((summary) => {
+      const { id, title, source, local, lastActiveAt, bytes, sessions } = visible(summary, context);
+      return { id, title, source, local, lastActiveAt, bytes, sessions };
+    }),
+  };
 }
 
 /** Offers a command again with no copy. Its plan is shown before anything goes. */
-export function forGoodParts(words: string[]): Parts {
+function forGood(words: string[]): [Line, Offer] {
   const argv = [...words, '--for-good'];
-  return {
-    blocks: [line`To delete for good instead: ${command(joinWords(argv))}`],
-    offers: [{ label: FOR_GOOD.label, argv }],
-  };
+  return [line`To delete for good instead: ${command(joinWords(argv))}`, { label: FOR_GOOD.label, argv }];
 }
 
 /** In place of a plan whose copy has no room. `words` are those of its command. */
 export function noRoomForCopy(shortBytes: number, outlook: Outlook, words: string[], data: object): Reply {
-  const { blocks, offers } = forGoodParts(words);
-  return {
-    blocks: [
-      `Nothing was removed: the copy in the trash needs ${formatBytes(shortBytes)} more room.`,
-      ...whyNoRoom(outlook),
-      ...blocks,
-    ],
-    offers,
-    outcome: 'failed',
-    data,
+  const [instead, offer] = forGood(words);
+  const cause = `Nothing was removed: the copy in the trash needs ${formatBytes(shortBytes)} more room.`;
+  return { blocks: [cause, ...whyNoRoom(outlook), instead], offers: [offer], outcome: 'failed', data };
+}
+
+/** What only one of the two commands says in its receipt. `words` are those of the command. */
+interface OwnPart {
+  headline: Line;
+  notes?: Line[];
+  words: string[];
+  data: object;
+}
+
+export function changeReceipt(changed: Changed, own: OwnPart, context: Context): Applied {
+  const { conversations, files, trash, trashFull, stopped, skipped, tooLarge, waitForStop } = changed;
+  const [freed = '', ...advice] = spaceLines(changed);
+  const blocks: Line[] = [own.headline];
+  const offers: Offer[] = [];
+  if (stopped) blocks.push(line`${strong('Stopped early.')} ${stopped}`);
+  if (trashFull) {
+    const [instead, offer] = forGood(own.words);
+    blocks.push(instead);
+    offers.push(offer);
+  }
+  blocks.push(...waitLines(waitForStop), freed);
+  if (conversations + files > 0 && trash) {
+    const argv = ['sessions', 'restore', '--job', trash.job];
+    const keeps = `The trash keeps a copy (${formatBytes(trash.bytes)})${forHowLong(context.settings)}.`;
+    blocks.push(line`${keeps} Undo: ${command(argv.join(' '))}`);
+    offers.unshift({ label: 'Undo', argv });
+  } else if (conversations + files > 0) blocks.push('No copy was kept.');
+  blocks.push(...recoveryLines(changed), ...(own.notes ?? []));
+  if (skipped > 0) blocks.push(`Left ${count(skipped, 'conversation')} that changed after the plan.`);
+  if (tooLarge > 0) {
+    blocks.push(
+      `Left ${count(tooLarge, 'large conversation')}, which can be deleted safely only with more free space.`,
+    );
+  }
+  const data = {
+    ...spaceData(changed),
+    conversations,
+    skipped,
+    waitForStop,
+    trash: trash && { job: trash.job, bytes: trash.bytes },
+    trashFull,
+    putBack: changed.putBack,
+    cutShort: changed.cutShort,
+    ...own.data,
   };
+  return { blocks: [...blocks, ...advice], offers, outcome: changed.state, did: outcomeOf(changed), data };
 }
 
 export function notUnderstood({ obstacle }: NotUnderstood, { profile }: Context): Refusal {

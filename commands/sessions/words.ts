@@ -1,5 +1,5 @@
-import { totalBytes } from '../../core/cleaner.js';
-import type { Survey, Tally } from '../../core/history/prune/survey.js';
+import { type Outcome, totalBytes } from '../../core/cleaner.js';
+import type { Survey } from '../../core/history/prune/survey.js';
 import type { SpaceReceipt } from '../../core/history/space/optimize.js';
 import type { Obstacle, Outlook } from '../../core/history/space/outlook.js';
 import type { Hold } from '../../core/history/store/rule.js';
@@ -15,7 +15,7 @@ export const number = (n: number): string => n.toLocaleString('en-US');
 
 export function noStore(profile: Profile): Reply {
   return {
-    blocks: [line`There are no sessions here: ${code(storePath(profile))} does not exist.`],
+    blocks: [line`There are no conversations here: ${code(storePath(profile))} does not exist.`],
     data: { estimatedBytes: 0 },
   };
 }
@@ -95,18 +95,36 @@ export function spaceLines({ releasedBytes, disk, after, outlook }: SpaceReceipt
   return lines;
 }
 
+/** The `--json` keys of every receipt for a change to the store. */
+export function spaceData(receipt: SpaceReceipt): object {
+  return {
+    releasedBytes: receipt.releasedBytes,
+    freedBytes: receipt.freedBytes,
+    storeBytes: receipt.after.diskBytes,
+    route: receipt.outlook?.route,
+    stopped: receipt.stopped,
+  };
+}
+
+export function outcomeOf({ releasedBytes, freedBytes, stopped }: SpaceReceipt): Outcome {
+  return { releasedBytes, freedBytes, problem: stopped };
+}
+
 const HOLDS: [Hold, string][] = [
   ['open', 'never ended'],
   ['pinned', 'pinned'],
   ['archived', 'archived'],
   ['busy', 'in the middle of a turn'],
-  ['linked', 'in a conversation that is kept'],
+  ['linked', 'linked to others that stay'],
   ['emptied', 'already emptied'],
 ];
 
-/** Why old sessions stay. It suggests no shorter age: that would go against the age that the user chose. */
+/** Why old conversations stay. It suggests no shorter age: that would go against the age that the user chose. */
 export function keptLines({ kept, all }: Survey): Line[] {
-  const reasons = HOLDS.flatMap(([hold, words]) => (kept[hold] ? `${number(kept[hold].sessions)} ${words}` : []));
+  const reasons = HOLDS.flatMap(([hold, words]) => {
+    const conversations = kept[hold]?.conversations;
+    return conversations ? [`${number(conversations)} ${words}`] : [];
+  });
   const lines: Line[] = reasons.length > 0 ? [`Old but kept: ${reasons.join(', ')}.`] : [];
   if (kept.recent && kept.recent.bytes > 0.8 * all.bytes) {
     lines.push(`${Math.floor((100 * kept.recent.bytes) / all.bytes)}% of the history is too recent.`);
@@ -120,17 +138,17 @@ const SOURCES_SHOWN = 8;
 export function sourceTable(sources: Survey['sources'], which: 'all' | 'going'): Block[] {
   // Sources are Hermes's words, and may be anything.
   const tallies = sources
-    .map((each): Omit<Tally, 'conversations'> & { name: string } => ({
-      name: each.source.replace(/\s+/g, ' ').slice(0, 14),
-      ...each[which],
-    }))
-    .filter(({ sessions }) => sessions > 0)
+    .filter((each) => each[which].sessions > 0)
+    .map((each) => {
+      const { conversations, bytes } = each[which];
+      return { name: each.source.replace(/\s+/g, ' ').slice(0, 14), conversations, bytes };
+    })
     .sort((a, b) => b.bytes - a.bytes);
   if (tallies.length > SOURCES_SHOWN) {
     const rest = tallies.splice(SOURCES_SHOWN - 1);
-    const sessions = rest.reduce((sum, each) => sum + each.sessions, 0);
-    tallies.push({ name: count(rest.length, 'other'), sessions, bytes: totalBytes(rest) });
+    const conversations = rest.reduce((sum, each) => sum + each.conversations, 0);
+    tallies.push({ name: count(rest.length, 'other'), conversations, bytes: totalBytes(rest) });
   }
-  const rows = tallies.map(({ name, sessions, bytes }) => [name, number(sessions), formatBytes(bytes)]);
-  return rows.length > 0 ? [{ rows: [['Source', 'Sessions', 'About'], ...rows], right: [1, 2] }] : [];
+  const rows = tallies.map(({ name, conversations, bytes }) => [name, number(conversations), formatBytes(bytes)]);
+  return rows.length > 0 ? [{ rows: [['Source', 'Count', 'About'], ...rows], right: [1, 2] }] : [];
 }

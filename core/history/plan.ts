@@ -3,6 +3,7 @@ import { reserveBytes } from '../home/reserve.js';
 import { readTrashRule } from '../home/rules-file.js';
 import type { RootSettings, Work } from '../work.js';
 import { assertAffordable, mayReleaseInPlace, type Outlook } from './space/outlook.js';
+import type { Schema } from './store/schema.js';
 import type { Store } from './store/store.js';
 import { type CopyEstimate, shortfall, trashIsBeside } from './trash/estimate.js';
 
@@ -67,7 +68,10 @@ export interface Forecast<P extends ChangePlan = ChangePlan> {
   outlook: Outlook;
 }
 
-export function notUnderstood(blockers: string[], concerns: string[], request: PlanRequest): NotUnderstood | undefined {
+/** What is unfamiliar about a store: `blockers` stop any change, and `concerns` one that no person has reviewed. */
+export type Unfamiliar = Pick<Schema, 'blockers' | 'concerns'>;
+
+export function notUnderstood({ blockers, concerns }: Unfamiliar, request: PlanRequest): NotUnderstood | undefined {
   const findings = request.reviewed ? blockers : [...blockers, ...concerns];
   if (findings.length === 0) return undefined;
   return { obstacle: { kind: 'not-understood', findings, reviewable: blockers.length === 0 } };

@@ -20,7 +20,7 @@ const left = (home) => sessionIds(join(home, 'state.db'));
 test('on creates the config, prunes, ends the snooze, and reads back', async () => {
   const root = rootWith({ '.auto_prune_prompt.json': `{"snoozed_until": ${Date.now() / 1000 + 3600}}` });
   const { code, stdout } = await keeper(root, ['autoprune', 'ON']);
-  expect(stdout).toMatch(/Auto-prune is on.*Hermes will also prune.*Pruned 1 session/s);
+  expect(stdout).toMatch(/Auto-prune is on.*Hermes will also prune.*Pruned 1 conversation/s);
   expect([code, configOf(root), left(root), existsSync(snoozeFile(root))]).toEqual([
     0,
     'sessions:\n  auto_prune: true\n',

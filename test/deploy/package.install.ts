@@ -16,7 +16,7 @@ const INSTALL_MS = 600_000;
 async function expectToWork(bin) {
   const [root, cwd] = [scratch(), scratch()];
   const demo = start(bin, ['demo'], { cwd, env: envFor(root) });
-  expect([await demo.exited, demo.output]).toEqual([[0, null], expect.stringMatching(/Pruned \d+ sessions/)]);
+  expect([await demo.exited, demo.output]).toEqual([[0, null], expect.stringMatching(/Pruned \d+ conversations/)]);
 
   const [redis, http, ...chats] = await Promise.all([
     startRedis(),

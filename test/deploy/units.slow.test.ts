@@ -82,7 +82,7 @@ describeWith(['mount', 'setpriv', 'strace', 'systemd-analyze', 'redis-server'], 
     const service = start('setpriv', [...confinedTo(serve.CapabilityBoundingSet), ...traced], { env });
     await until(() => service.output.includes('is connected'), 100_000);
     for (const [command, button, receipt] of [
-      ['sessions prune', 'Move to trash', /(Pruned|Moved) 60 sessions/],
+      ['sessions prune', 'Move to trash', /(Pruned|Moved) 60 conversations/],
       ['worktree prune', 'Confirm', 'Removed 1'],
     ]) {
       const before = chat.messages.length;

@@ -41,14 +41,14 @@ describe.each(['slack', 'discord', 'telegram'])('on %s', (platform) => {
   test("a plan's button is its asker's, and works once", async () => {
     const [chat, root] = [await standIn(platform), decidedRoot()];
     await serveOn(chat, root, { ...QUIET, [variable('ADMINS')]: `${chat.admin}, ${chat.stranger}` });
-    const [confirm] = (await ask(chat, 'sessions prune', /1 of 2|1 session/)).buttons;
+    const [confirm] = (await ask(chat, 'sessions prune', /1 of 2/)).buttons;
     chat.press(confirm, { user: chat.stranger });
     await chat.next('Only the person who sent');
     expect(left(root)).toEqual(BOTH);
     chat.press(confirm);
     chat.press(confirm);
     await until(() =>
-      ['has been used', 'Pruned 1 session'].every((said) => chat.messages.some(({ text }) => text.includes(said))),
+      ['has been used', 'Pruned 1 conversation'].every((said) => chat.messages.some(({ text }) => text.includes(said))),
     );
     const history = await ask(chat, 'jobs history', `${platform}:${chat.admin}`);
     expect(history.text.match(/sessions prune/g)).toEqual(['sessions prune']);
@@ -150,14 +150,14 @@ describe('on any platform', () => {
     const { buttons } = await ask(chat, 'sessions prune', /1 of 2/);
     expect(buttons.map(({ label }) => label).slice(0, 3)).toEqual(['Move to trash', 'Delete for good', 'Cancel']);
     chat.press('Move to trash');
-    await chat.next('Pruned 1 session');
+    await chat.next('Pruned 1 conversation');
     chat.press('Undo');
     await chat.next(/Restored/);
     expect(left(root)).toEqual(BOTH);
 
     await ask(chat, 'sessions prune --older-than 0', 'Prune 1 of 2');
     chat.press('Delete for good');
-    expect((await chat.next('Pruned 1 session')).buttons.map(({ label }) => label)).not.toContain('Undo');
+    expect((await chat.next('Pruned 1 conversation')).buttons.map(({ label }) => label)).not.toContain('Undo');
   });
 
   test('a title goes only to an admin who alone sees the reply', async () => {
@@ -178,7 +178,7 @@ describe('on any platform', () => {
   test('a cancelled plan cannot be confirmed', async () => {
     const root = decidedRoot();
     await serveOn(chat, root, QUIET);
-    const [confirm, , cancel] = (await ask(chat, 'sessions prune', /1 of 2|1 session/)).buttons;
+    const [confirm, , cancel] = (await ask(chat, 'sessions prune', /1 of 2/)).buttons;
     chat.press(cancel);
     await chat.next('Nothing was changed');
     chat.press(confirm);
@@ -229,7 +229,7 @@ test('a press that is refused as stale does not use the button up', async () => 
   await chat.next('stale');
   expect(left(root)).toEqual(BOTH);
   chat.press(confirm);
-  await chat.next('Pruned 1 session');
+  await chat.next('Pruned 1 conversation');
 });
 
 test('a redelivered event runs once', async () => {

@@ -38,7 +38,7 @@ describeWith(['mount', 'redis-server'], 'a service in trouble', () => {
       await chat.next('Turn on auto-prune');
       await until(() => service.output.includes('Scheduled pm gc'));
       await ask(chat, 'autoprune status', 'MiB in reserve');
-      await ask(chat, 'autoprune on', 'Pruned 60 sessions');
+      await ask(chat, 'autoprune on', 'Pruned 60 conversations');
       expect(configOf(root)).toBe('model: test\nsessions:\n  auto_prune: true\n');
       expect(freeBytes(root)).toBeGreaterThan(RESERVE + (3 << 20));
       expect(integrityProblems(join(root, 'state.db'))).toEqual([]);
@@ -128,13 +128,13 @@ describeWith(['mount', 'redis-server'], 'a service in trouble', () => {
     await until(() => service.output.includes('cannot be checked'));
     expect(existsSync(root)).toBe(false);
     renameSync(`${root}-away`, root);
-    await ask(chat, 'autoprune on', 'Pruned 20 sessions');
+    await ask(chat, 'autoprune on', 'Pruned 20 conversations');
   });
 
   test('a damaged journal stops neither a reply nor a job', async () => {
     const root = writeFiles(lowRoot(), { 'keeper/journal.db': 'rubbish'.repeat(999) });
     await serveOn(chat, root, QUIET);
-    await ask(chat, 'autoprune on', 'Pruned 20 sessions');
+    await ask(chat, 'autoprune on', 'Pruned 20 conversations');
     await ask(chat, 'jobs history', 'auto-prune');
     expect(readdirSync(join(root, 'keeper'))).toContain('journal.db.damaged');
   });
@@ -178,7 +178,7 @@ describeWith(['mount', 'redis-server'], 'a service in trouble', () => {
     }
     await redis.kill();
     chat.press('Move to trash');
-    await chat.next('Pruned 1 session');
+    await chat.next('Pruned 1 conversation');
     for (const each of chats) {
       each.outage(true);
       each.drop();

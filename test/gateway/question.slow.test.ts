@@ -190,7 +190,7 @@ describeWith(['mount'], 'the low-disk question', () => {
     expect(configOf(root)).not.toContain('auto_prune');
     expect(stored(root)).toBe(25);
     chat.press('Confirm');
-    await chat.next('Pruned 20 sessions');
+    await chat.next('Pruned 20 conversations');
     await until(() => questions(chat)[0].buttons.length === 0);
   });
 

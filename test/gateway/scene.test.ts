@@ -36,7 +36,7 @@ describeWith(['tmpfs', 'redis-server'], 'from a nearly full disk to a receipt, t
     const before = freeBytes(root);
     await ask(chat, 'autoprune on', 'Auto-prune is on');
     expect(configOf(root)).toBe('# mine\nmodel: test\nsessions:\n  auto_prune: true\n');
-    const receipt = await chat.next('Pruned 60 sessions');
+    const receipt = await chat.next('Pruned 60 conversations');
     expect(receipt.buttons).toMatchObject([{ label: 'Undo' }]);
     expect(receipt.text).not.toContain('Redis');
     await until(() =>

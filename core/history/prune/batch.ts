@@ -1,4 +1,7 @@
+/** Picks the rows of whole conversations for a batch, and deletes them. */
 import { LISTED, quote } from '../../sqlite/open.js';
+import { KiB, MiB } from '../../units.js';
+import { type Batch, type Budget, type Change, NO_LIMIT } from '../change.js';
 import { keepingIndex } from '../space/index-writes.js';
 import { LARGE_MESSAGE_BYTES } from '../space/large-messages.js';
 import { type Conversation, idsOf } from '../store/conversations.js';
@@ -10,28 +13,16 @@ import { messageCost } from '../store/weights.js';
 import { promptColumns, storedBytes } from '../trash/rows.js';
 
 /** What one transaction takes from one conversation. */
-interface Rows {
+interface Rows extends Budget {
   messageIds: number[];
   /** The results in the ledger that it trims, by their keys in `state_meta`. */
   resultKeys: string[];
-}
-
-/** One transaction's worth of a prune. */
-export interface Batch {
-  taken: (Rows & { conversation: Conversation })[];
-  /** Planned conversations that may no longer go. */
-  skipped: string[][];
-  cost: number;
-  /** It takes only some results and older messages of one conversation, which is too big for one batch. */
+  /** They are only its results and older messages, because it is too big for the budget. */
   partial: boolean;
+  hasLarge: boolean;
 }
 
-/** `cost` bounds the time under the lock, and `bytes` the size of a copy. */
-export interface Budget {
-  cost: number;
-  bytes: number;
-}
-
+export const BATCH_COST = { least: 64 * KiB, most: 32 * MiB };
 /** What checking and deleting a session costs beside its messages. */
 const SESSION_COST = 4000;
 /** About what the names and short values of a message take in a copy, before it is zipped. */
@@ -39,11 +30,8 @@ const ROW_BYTES = 600;
 /** A policy or a result is in no index, but it is parsed again under the lock. */
 const COST_PER_RECORD_BYTE = 0.1;
 
-/** Gives a function that fills a batch from planned conversations, judging each again. Call it in a transaction. */
-export function batchPicker(
-  store: Store,
-  recheck: (ids: string[]) => Conversation | undefined,
-): (planned: Iterable<string[]>, budget: Budget) => Batch {
+/** A conversation is skipped if `recheck` does not give it, or gives it with a hold. */
+export function batchPicker(store: Store, recheck: (ids: string[]) => Conversation | undefined): Change['pick'] {
   const { db, schema } = store;
   const oldestFirst = db
     .prepare<[string], [number, number, number]>(
@@ -60,61 +48,64 @@ export function batchPicker(
   const resultsOf = resultFinder(store);
 
   /** Each session's newest message dates it, so those go last: cut short by a kill, it still matches the same rule. */
-  const take = (ids: string[], policyBytes: number, budget: Budget): Budget & Rows & { partial: boolean } => {
-    const rows: Rows = { messageIds: [], resultKeys: [] };
+  const take = (ids: string[], policyBytes: number, budget: Budget, taken: ReadonlySet<number | string>): Rows => {
+    const rows: Rows = { messageIds: [], resultKeys: [], cost: 0, bytes: 0, partial: true, hasLarge: false };
     const last: number[] = [];
-    let [cost, bytes] = [0, 0];
     const largeLast = { cost: 0, bytes: 0 };
     const isFull = (): boolean =>
-      (cost > budget.cost || bytes > budget.bytes) && rows.messageIds.length + rows.resultKeys.length > 0;
-    for (const [key, itsBytes] of resultsOf(ids)) {
-      if (isFull()) return { ...rows, cost, bytes, partial: true };
+      (rows.cost > budget.cost || rows.bytes > budget.bytes) && rows.messageIds.length + rows.resultKeys.length > 0;
+    for (const [key, bytes] of resultsOf(ids)) {
+      if (taken.has(key)) continue;
+      if (isFull()) return rows;
       rows.resultKeys.push(key);
-      cost += ROW_BYTES + itsBytes * COST_PER_RECORD_BYTE;
-      bytes += ROW_BYTES + itsBytes;
+      rows.cost += ROW_BYTES + bytes * COST_PER_RECORD_BYTE;
+      rows.bytes += ROW_BYTES + bytes;
     }
     for (const id of ids) {
       const newestId = newest.get(id);
-      for (const [messageId, itsCost, itsBytes] of oldestFirst.iterate(id)) {
-        if (messageId !== newestId && isFull()) return { ...rows, cost, bytes, partial: true };
-        (messageId === newestId ? last : rows.messageIds).push(messageId);
-        if (messageId === newestId && itsBytes > LARGE_MESSAGE_BYTES) {
-          largeLast.cost += itsCost;
-          largeLast.bytes += itsBytes + ROW_BYTES;
-        } else {
-          cost += itsCost;
-          bytes += itsBytes + ROW_BYTES;
-        }
+      for (const [messageId, cost, bytes] of oldestFirst.iterate(id)) {
+        if (taken.has(messageId)) continue;
+        const [isNewest, isLarge] = [messageId === newestId, bytes > LARGE_MESSAGE_BYTES];
+        if (!isNewest && isFull()) return rows;
+        (isNewest ? last : rows.messageIds).push(messageId);
+        const sum = isNewest && isLarge ? largeLast : rows;
+        sum.cost += cost;
+        sum.bytes += bytes + ROW_BYTES;
+        rows.hasLarge ||= isLarge;
       }
     }
-    if (largeLast.bytes > 0 && isFull()) return { ...rows, cost, bytes, partial: true };
+    if (largeLast.bytes > 0 && isFull()) return rows;
     const own = ids.length * SESSION_COST;
     return {
+      ...rows,
       messageIds: rows.messageIds.concat(last),
-      resultKeys: rows.resultKeys,
-      cost: cost + largeLast.cost + own + policyBytes * COST_PER_RECORD_BYTE,
-      bytes: bytes + largeLast.bytes + own + policyBytes,
+      cost: rows.cost + largeLast.cost + own + policyBytes * COST_PER_RECORD_BYTE,
+      bytes: rows.bytes + largeLast.bytes + own + policyBytes,
       partial: false,
     };
   };
 
-  return (planned, budget) => {
-    const batch: Batch = { taken: [], skipped: [], cost: 0, partial: false };
+  return (upcoming, budget, taken) => {
+    const batch: Batch = { shares: [], passed: 0, skipped: 0, partial: false, cost: 0 };
     let batchBytes = 0;
-    for (const ids of planned) {
+    for (const ids of upcoming) {
       const conversation = recheck(ids);
       if (!conversation || conversation.hold) {
-        batch.skipped.push(ids);
+        batch.skipped++;
         batch.cost += ids.length * SESSION_COST;
       } else {
         const left = { cost: budget.cost - batch.cost, bytes: budget.bytes - batchBytes };
-        const { cost, bytes, partial, ...rows } = take(ids, conversation.policyBytes ?? 0, left);
-        // A conversation is split only if it does not fit in a batch of its own.
-        if (partial) return batch.cost === 0 ? { ...batch, taken: [{ conversation, ...rows }], cost, partial } : batch;
-        batch.taken.push({ conversation, ...rows });
+        const { cost, bytes, partial, hasLarge, ...rows } = take(ids, conversation.policyBytes ?? 0, left, taken);
+        // One that must be split, or whose large message may take long, starts a batch of its own.
+        if (batch.passed > 0 && (partial || (hasLarge && budget !== NO_LIMIT))) break;
+        const isBegun = taken.size > 0;
+        const place = { split: isBegun || partial, more: partial, withSessions: !isBegun || !partial };
+        batch.shares.push({ conversation, ...rows, ...place });
         batch.cost += cost;
         batchBytes += bytes;
+        if (partial) return { ...batch, partial };
       }
+      batch.passed++;
       if (batch.cost >= budget.cost || batchBytes >= budget.bytes) break;
     }
     return batch;
@@ -122,19 +113,19 @@ export function batchPicker(
 }
 
 /** The conversations that a batch finishes. */
-export function finishedBy({ taken, partial }: Batch): Conversation[] {
-  return partial ? [] : taken.map(({ conversation }) => conversation);
+export function finishedBy({ shares, partial }: Batch): Conversation[] {
+  return partial ? [] : shares.map(({ conversation }) => conversation);
 }
 
 export function deleteBatch(store: Store, batch: Batch): void {
   const { db, schema } = store;
   // Messages go before their session, which the trigram index's trigger looks up.
-  const ids = batch.taken.flatMap(({ messageIds }) => messageIds);
+  const ids = batch.shares.flatMap(({ messageIds }) => messageIds);
   // One statement, which SQLite runs in rowid order: FTS5 writes a new segment at each statement and each step back.
   keepingIndex(store, ids, () => db.prepare(`DELETE FROM messages WHERE id ${LISTED}`).run(JSON.stringify(ids)));
   trimResults(
     store,
-    batch.taken.flatMap(({ resultKeys }) => resultKeys),
+    batch.shares.flatMap(({ resultKeys = [] }) => resultKeys),
   );
 
   const emptied = finishedBy(batch)

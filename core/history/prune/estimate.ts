@@ -10,7 +10,7 @@ import { estimateCopy, trashIsBeside } from '../trash/estimate.js';
 import { survey } from './survey.js';
 
 export interface Estimate {
-  /** Sessions that auto-prune would delete or empty, out of `total`. */
+  /** Conversations that auto-prune would delete or empty, out of `total`. */
   prunable: number;
   total: number;
   cutoff: number;
@@ -20,7 +20,7 @@ export interface Estimate {
   storeBytes: number;
   /** False where the space comes back only with a later `sessions optimize`. */
   returnsNow: boolean;
-  /** Sessions that are old enough, but stay because they were never ended. */
+  /** Conversations that are old enough, but stay because they were never ended. */
   neverEnded: number;
 }
 
@@ -78,12 +78,12 @@ export async function estimatePrune(work: Work, profile: Profile, retentionDays:
   const outlook = found?.outlook;
   const blocked = outlook?.route === 'none' && outlook.obstacle.kind !== 'no-need';
   return {
-    prunable: found?.going.sessions ?? 0,
-    total: found?.all.sessions ?? 0,
+    prunable: found?.going.conversations ?? 0,
+    total: found?.all.conversations ?? 0,
     cutoff: now - retentionDays * DAY,
     bytes: found ? Math.max(0, found.storeGainBytes + found.transcriptBytes - found.copyBytes) : 0,
     storeBytes: found?.size.diskBytes ?? 0,
     returnsNow: !blocked && readPolicy(work.settings, profile).vacuumAfterPrune,
-    neverEnded: found?.kept.open?.sessions ?? 0,
+    neverEnded: found?.kept.open?.conversations ?? 0,
   };
 }

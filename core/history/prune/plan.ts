@@ -54,7 +54,7 @@ export function planPrune(
 ): Promise<PruneForecast | NotUnderstood | undefined> {
   return readStore<PruneForecast | NotUnderstood>(
     profile,
-    (store) => notUnderstood(store.schema.blockers, store.schema.concerns, request) ?? planIn(store, work, request),
+    (store) => notUnderstood(store.schema, request) ?? planIn(store, work, request),
   );
 }
 

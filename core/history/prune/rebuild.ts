@@ -8,10 +8,12 @@ import { sizeOf } from '../../sqlite/size.js';
 import { vacuumRoomBytes } from '../../sqlite/vacuum.js';
 import { readDisk } from '../../system/disk.js';
 import { GiB, MiB } from '../../units.js';
+import type { Batch } from '../change.js';
 import type { Maintenance } from '../space/maintenance.js';
 import { hermesPresence } from '../space/outlook.js';
 import type { Store } from '../store/store.js';
-import { type Batch, deleteBatch } from './batch.js';
+import { Outdated } from '../trash/copy.js';
+import { deleteBatch } from './batch.js';
 
 /** The two ways cost about the same when three tenths of the text goes. */
 const LEAST_SHARE_GOING = 0.4;
@@ -50,36 +52,18 @@ export function isWorthRebuilding(maintenance: Maintenance, conversations: strin
   return !keptNul && (share ?? 0) >= LEAST_SHARE_GOING && (1 - (share ?? 0)) * size.usedBytes <= MOST.keptBytes;
 }
 
-class GivenUp extends Error {}
-
-/**
- * Deletes a batch and rebuilds the indexes in one transaction, if `isUnchanged` still holds under the lock.
- * False means that nothing has changed, and that the deleting is still to be done in the usual way.
- */
-export async function deleteAndRebuild(
-  maintenance: Maintenance,
-  batch: Batch,
-  isUnchanged: () => boolean,
-): Promise<boolean> {
+/** Call it under the write lock. If it throws `Outdated`, the deleting is still to be done in the usual way. */
+export function deleteAndRebuild(maintenance: Maintenance, batch: Batch): void {
   const { db, writer, schema, work } = maintenance;
-  try {
-    await writer.transaction(() => {
-      if (writer.hasCompany || !isUnchanged()) throw new GivenUp();
-      for (const { name } of schema.indexes) db.exec(`DROP TRIGGER ${quote(`${name}_delete`)}`);
-      // With no triggers, deleting need take no care of the indexes.
-      deleteBatch({ ...maintenance, schema: { ...schema, indexes: [] } }, batch);
-      for (const [done, { name, trigger }] of schema.indexes.entries()) {
-        work.progress({ step: 'Rebuilding search indexes', done, total: schema.indexes.length });
-        rebuild(maintenance, name);
-        db.exec(trigger);
-      }
-    });
-  } catch (error) {
-    if (error instanceof GivenUp) return false;
-    throw error;
+  if (writer.hasCompany) throw new Outdated();
+  for (const { name } of schema.indexes) db.exec(`DROP TRIGGER ${quote(`${name}_delete`)}`);
+  // With no triggers, deleting need take no care of the indexes.
+  deleteBatch({ ...maintenance, schema: { ...schema, indexes: [] } }, batch);
+  for (const [done, { name, trigger }] of schema.indexes.entries()) {
+    work.progress({ step: 'Rebuilding search indexes', done, total: schema.indexes.length });
+    rebuild(maintenance, name);
+    db.exec(trigger);
   }
-  maintenance.rebuilt = true;
-  return true;
 }
 
 /**
@@ -94,7 +78,7 @@ function rebuild({ db, schema }: Store, index: string): void {
   withSetting(db, [{ name: index }], ['hashsize', REBUILD_BUFFER_BYTES], () =>
     db.exec(`INSERT INTO ${quote(index)} (${quote(index)}) VALUES ('rebuild')`),
   );
-  if (tokenCounts(db, index, '') !== expected) throw new GivenUp();
+  if (tokenCounts(db, index, '') !== expected) throw new Outdated();
 }
 
 function tokenCounts(db: Db, index: string, where: string): unknown {

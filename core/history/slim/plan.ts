@@ -12,6 +12,7 @@ import {
   type NotUnderstood,
   notUnderstood,
   type PlanRequest,
+  type Unfamiliar,
 } from '../plan.js';
 import type { Search } from '../search/list.js';
 import { waitForecast } from '../space/large-messages.js';
@@ -44,7 +45,7 @@ const KNOWN_UPDATE_TRIGGERS =
   /^messages_(fts(_trigram|_cjk)?|transcript_revision|display_(revision|visibility|identity))_update$/;
 
 /** What is unfamiliar about a store, for a slim. A search index that would point at text which is gone is a blocker. */
-export function slimFindings({ db, schema }: Store): { blockers: string[]; concerns: string[] } {
+export function slimFindings({ db, schema }: Store): Unfamiliar {
   const triggers = db
     .prepare<[], { name: string; sql: string }>(
       "SELECT name, sql FROM sqlite_schema WHERE type = 'trigger' AND lower(tbl_name) = 'messages'",
@@ -71,8 +72,8 @@ export function planSlim(
   request: SlimRequest,
 ): Promise<SlimForecast | NotUnderstood | undefined> {
   return readStore<SlimForecast | NotUnderstood>(profile, (store) => {
-    const { blockers, concerns } = slimFindings(store);
-    return notUnderstood(blockers, concerns, request) ?? planIn(store, work, request, concerns);
+    const findings = slimFindings(store);
+    return notUnderstood(findings, request) ?? planIn(store, work, request, findings.concerns);
   });
 }
 

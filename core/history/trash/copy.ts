@@ -26,8 +26,8 @@ import { sharesFilesystem } from '../../system/mounts.js';
 import { syncPath } from '../../system/save.js';
 import { KiB, MiB } from '../../units.js';
 import type { Maintenance } from '../space/maintenance.js';
-import { type Conversation, idsOf } from '../store/conversations.js';
-import { filesOf, type TranscriptFile, type Transcripts } from '../store/transcripts.js';
+import { idsOf } from '../store/conversations.js';
+import { filesOf, hasFiles, type TranscriptFile, type Transcripts } from '../store/transcripts.js';
 import { type CopyKind, finishedPath, folderFor, JOB_ID, newFile, type TrashFile } from './files.js';
 import { type Piece, pack } from './format.js';
 import { emptyPiece, type Part, partReader, policyAdder, type Share } from './rows.js';
@@ -41,6 +41,9 @@ const FILE_PART_BYTES = 2 * MiB;
 const CLOCK_STEP_MS = 20;
 
 export class NoRoomForCopy extends Refusal {}
+
+/** Thrown under the write lock when what was read before it no longer holds. The transaction is undone. */
+export class Outdated extends Error {}
 
 /** What a job has put in the trash. */
 export interface Copy {
@@ -87,7 +90,7 @@ export class Copier {
   /** When each file of the latest conversations was copied, by its name. */
   private copiedAt = new Map<string, number>();
 
-  /** With `transcripts`, a conversation's files are copied too. */
+  /** With `transcripts`, a conversation's files are copied too, or listed if the copy is temporary. */
   constructor(
     private readonly maintenance: Maintenance,
     private readonly kind: CopyKind,
@@ -101,39 +104,39 @@ export class Copier {
 
   /**
    * Copies and syncs some rows, which is slow and so is done without the write lock. Then it takes the lock and runs
-   * `write`. If the rows have changed in between, or `write` gives false, the copy is taken back and it gives false.
+   * `write`, if there is one. It throws `Outdated` if the rows are no longer as they were copied. When it throws,
+   * the copy is taken back, unless the transaction may have been committed.
    */
-  async change(shares: Share[], write: () => unknown): Promise<boolean> {
+  async change(shares: Share[], write?: () => void): Promise<void> {
     const { db, writer } = this.maintenance;
     if (this.counts.size === 0) this.copiedAt.clear();
     const [start, counts, copiedAt] = [this.length, new Map(this.counts), new Map(this.copiedAt)];
-    const takeBack = (): void => {
-      this.cut(start);
-      [this.counts, this.copiedAt] = [counts, copiedAt];
-    };
-    let copied: Copied;
+    let isCommitting = false;
     try {
-      copied = this.copy(shares);
+      // A conversation that goes in one transaction is never half deleted, so it needs no temporary copy.
+      const copied = this.kind !== 'undo' || shares.some(({ split }) => split) ? this.copy(shares) : this.list(shares);
+      freeCopiesOf(copied?.bytes ?? 0);
+      if (!write) return;
+      await writer.transaction(() => {
+        if (copied && pragmaNumber(db, 'data_version') !== copied.version) {
+          if (digestOf(this.read(shares)) !== copied.digest) throw new Outdated();
+          freeCopiesOf(copied.bytes);
+        }
+        write();
+        isCommitting = true;
+      });
     } catch (error) {
-      takeBack();
+      if (!isCommitting || codeOf(error) === 'SQLITE_FULL') {
+        this.cut(start);
+        [this.counts, this.copiedAt] = [counts, copiedAt];
+      }
       throw error;
     }
-    freeCopiesOf(copied.bytes);
-    const same = (): boolean => {
-      if (pragmaNumber(db, 'data_version') === copied.version) return true;
-      const digest = digestOf(this.read(shares));
-      freeCopiesOf(copied.bytes);
-      return digest === copied.digest;
-    };
-    try {
-      const written = await writer.transaction(() => same() && write() !== false);
-      if (!written) takeBack();
-      return written;
-    } catch (error) {
-      // After any other error, it is not certain that nothing was committed.
-      if (codeOf(error) === 'SQLITE_FULL') takeBack();
-      throw error;
-    }
+  }
+
+  /** What this job has put in the trash so far. */
+  get bytes(): number {
+    return this.total.bytes + (this.kind === 'undo' ? 0 : this.length);
   }
 
   /** What this job's copies take now on the store's own filesystem. */
@@ -147,26 +150,14 @@ export class Copier {
     return readDisk(nearestFolder(folderFor(work.settings, profile, this.kind))).freeBytes - SPARE_BYTES;
   }
 
-  /** Whether this file was copied, as it is now, with the conversations of the last `change`. */
-  holds({ name, stat }: TranscriptFile): boolean {
-    return stat.ctimeMs < (this.copiedAt.get(name) ?? 0) - CLOCK_STEP_MS;
+  /** Whether this file may go: it was copied as it is now, in the last `change`, or no copy is to be kept. */
+  covers({ name, stat }: TranscriptFile): boolean {
+    return this.kind === 'undo' || stat.ctimeMs < (this.copiedAt.get(name) ?? 0) - CLOCK_STEP_MS;
   }
 
-  /** Lists conversations without their rows, so that after a kill their transcript files can still be found. */
-  listOnly(conversations: Conversation[]): void {
-    const start = this.length;
-    try {
-      this.append({ pieces: conversations.map((each) => ({ ...emptyPiece(each), last: true })), lines: Buffer.of() });
-      this.sync();
-    } catch {
-      // Files left behind are a smaller harm than a prune that a full disk stops.
-      this.cut(start);
-    }
-  }
-
-  /** Forgets all that it has copied. */
-  clear(): void {
-    if (this.length === 0) return;
+  /** Empties a temporary copy. Call it when no conversation is half done. */
+  dropTemporary(): void {
+    if (this.kind !== 'undo' || this.length === 0) return;
     syncStore(this.maintenance);
     this.cut(0);
   }
@@ -176,8 +167,7 @@ export class Copier {
     if (!this.open) return;
     const { file, fd } = this.open;
     closeSync(fd);
-    if (this.kind !== 'undo')
-      this.total = { bytes: this.total.bytes + this.length, besideStoreBytes: this.besideStoreBytes };
+    if (this.kind !== 'undo') this.total = { bytes: this.bytes, besideStoreBytes: this.besideStoreBytes };
     if (this.length === 0) unlinkSync(file.path);
     [this.open, this.length] = [undefined, 0];
     this.counts.clear();
@@ -185,7 +175,7 @@ export class Copier {
 
   /** Ends the file when no conversation is half done. Undefined if the job has put nothing in the trash. */
   finish(): Copy | undefined {
-    if (this.kind === 'undo') this.clear();
+    this.dropTemporary();
     const file = this.length > 0 ? this.open?.file : undefined;
     this.abandon();
     if (file) {
@@ -193,6 +183,22 @@ export class Copier {
       renameSync(file.path, finishedPath(file));
     }
     return this.total.bytes > 0 ? { job: this.job, ...this.total } : undefined;
+  }
+
+  /** Lists the conversations that have files, without their rows, so that after a kill those files can be found. */
+  private list(shares: Share[]): undefined {
+    const { transcripts, length } = this;
+    const pieces = shares
+      .filter(({ conversation }) => transcripts && hasFiles(transcripts, idsOf(conversation)))
+      .map(({ conversation }): Piece => ({ ...emptyPiece(conversation), last: true }));
+    if (pieces.length === 0) return;
+    try {
+      this.append({ pieces, lines: Buffer.of() });
+      this.sync();
+    } catch {
+      // Files left behind are a smaller harm than a prune that a full disk stops.
+      this.cut(length);
+    }
   }
 
   /** It keeps only a digest of the rows, so that a huge message does not stay in memory while it is changed. */
@@ -210,7 +216,7 @@ export class Copier {
    * a file, Hermes may delete it.
    */
   private copyFiles(shares: Share[]): void {
-    if (!this.transcripts) return;
+    if (!this.transcripts || this.kind === 'undo') return;
     const [now, unreadable] = [Date.now(), new Set<string>()];
     let [pieces, chunks, length]: [Piece[], Buffer[], number] = [[], [], 0];
     const flush = (): void => {
@@ -220,7 +226,7 @@ export class Copier {
     for (const { conversation, split, more } of shares) {
       let piece: Piece | undefined;
       for (const file of filesOf(this.transcripts, idsOf(conversation))) {
-        if (more ? !file.spilled : split && this.holds(file)) continue;
+        if (more ? !file.spilled : split && this.covers(file)) continue;
         this.copiedAt.set(file.name, now);
         for (const line of fileLines(file, unreadable)) {
           if (!piece || piece !== pieces.at(-1)) {

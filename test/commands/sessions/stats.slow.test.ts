@@ -112,7 +112,8 @@ test('names the reader that pins a log many times the size of the database', asy
   await owner.run(`for _ in range(100): db.execute("REPLACE INTO state_meta VALUES ('k', randomblob(100000))")`);
   expect(said(await sessionsStats.run(ask()))).toContain(`(pid ${reader.child.pid})`);
   await reader.stop();
-  expect((await runJob(sessionsOptimize, ask())).data.after.logBytes).toBeLessThan(MiB);
+  await runJob(sessionsOptimize, ask());
+  expect(statSync(`${path}-wal`).size).toBeLessThan(MiB);
 });
 
 describe('optimize-storage says to update Hermes', () => {

@@ -33,7 +33,7 @@ describeWith(['redis-server', 'mount'], 'a worker’s question', () => {
     chat.press('On');
     await chat.next('Turn auto-prune on?');
     chat.press('Confirm');
-    await chat.next(/Pruned 2 sessions.*Host beta/s);
+    await chat.next(/Pruned 2 conversations.*Host beta/s);
     expect(configOf(beta.root)).toContain('auto_prune: true');
     expect(configOf(alpha.root)).toContain('auto_prune: false');
   });

@@ -20,13 +20,13 @@ describeWith(['redis-server'], 'commands across a fleet', () => {
     const [, beta] = workers;
 
     const plan = await ask(chat, 'sessions prune --host Beta', 'Host beta');
-    expect(plan.text).toContain('3 of 4 sessions');
+    expect(plan.text).toContain('3 of 4 conversations');
     expect(sessionCounts(workers)).toEqual([3, 4, 5]);
     const lock = await holdLock(beta.root);
     chat.press('Delete for good');
     await chat.next(`beta: ${HELD}`);
     await lock.stop();
-    expect((await chat.next('Pruned 3 sessions')).text).toContain('Host beta');
+    expect((await chat.next('Pruned 3 conversations')).text).toContain('Host beta');
     expect(sessionCounts(workers)).toEqual([3, 1, 5]);
     expect(workers.map(({ root }) => jobsAt(root))).toEqual([[], ['sessions prune --for-good: done'], []]);
   });
@@ -90,7 +90,7 @@ describeWith(['redis-server'], 'commands across a fleet', () => {
     await ask(chat, 'autoprune on --host all', 'covers 1 host: alpha.');
     writeFiles(beta.root, { 'config.yaml': 'sessions: {auto_prune: false, retention_days: 0}' });
     chat.press('Confirm');
-    await chat.next('Pruned 3 sessions');
+    await chat.next('Pruned 3 conversations');
     expect(sessionCounts([alpha, beta])).toEqual([1, 4]);
   });
 

@@ -195,7 +195,7 @@ describeWith(['redis-server'], 'a command for a host that is away', () => {
 
   test('a plan dies with its worker', async () => {
     const { chat, alpha } = await pair();
-    await ask(chat, 'sessions prune --host alpha', /3 of 4 sessions.*Host alpha/s);
+    await ask(chat, 'sessions prune --host alpha', /3 of 4 conversations.*Host alpha/s);
     await alpha.stop('SIGTERM');
     await alpha.start();
     chat.press('Delete for good');

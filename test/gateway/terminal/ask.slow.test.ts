@@ -20,7 +20,7 @@ describeWith(['mount', 'tmux'], 'ask', () => {
 
   test('y turns auto-prune on, and prunes', async () => {
     const root = small();
-    expect(await answer(root, ['Y', 'Enter'])).toContain('Pruned 3 sessions');
+    expect(await answer(root, ['Y', 'Enter'])).toContain('Pruned 3 conversations');
     expect(sessionIds(`${root}/state.db`)).toEqual(['new-0']);
   });
 

@@ -53,7 +53,7 @@ describeWith(['mount', 'tmux'], 'the console, which start opens when there is no
     terminal.enter('hermes-keeper sessions prune');
     await terminal.shows(/Go ahead\? \[y\/N\]$/);
     terminal.enter('y');
-    await terminal.shows(/Pruned 3 sessions.*keeper>$/s);
+    await terminal.shows(/Pruned 3 conversations.*keeper>$/s);
     expect(sessionIds(`${root}/state.db`)).toEqual(['new-0']);
   });
 

@@ -86,7 +86,8 @@ test('a batch is filled by the work of deleting, in which text that no index hol
         pick(
           sessions.map(({ id }) => [id]),
           { cost: 200_000, bytes: 4_000_000 },
-        ).taken.length,
+          new Set(),
+        ).shares.length,
     );
   });
   expect(taken).toEqual([10, 1]);
@@ -110,7 +111,7 @@ describe('after the plan', () => {
     });
     const { plan } = await sessionsPrune.plan(context);
     execute(path, sql);
-    expect((await sessionsPrune.apply(plan, context)).data).toMatchObject({ deleted: 1, skipped: 2 });
+    expect((await sessionsPrune.apply(plan, context)).data).toMatchObject({ deleted: 1, skipped: 1 });
     expect(withMessages(path)).toEqual(['new', 'root', 'tip']);
   });
 
@@ -180,7 +181,7 @@ describe('a conversation too big for one batch', () => {
       });
       const { messages } = rowsOf(path);
       const reply = await runJob(sessionsPrune, { ...context, flags });
-      expect(reply).toMatchObject({ outcome: 'done', data: { putBack: ['tip'], skipped: 2, deleted: 2 } });
+      expect(reply).toMatchObject({ outcome: 'done', data: { putBack: ['tip'], skipped: 1, deleted: 2 } });
       expect(rowsOf(path).messages).toEqual(messages.slice(0, 303));
       expect(query(path, 'SELECT message_count + pinned FROM sessions ORDER BY id')).toEqual([3, 300]);
       expect(integrityProblems(path)).toEqual([]);

@@ -71,7 +71,7 @@ describeWith(['mount', 'mkfs.xfs'], 'beside a live owner', () => {
     writeFileSync(stopFile, '');
     await reading;
 
-    expect(reply).toMatchObject({ outcome: 'done', data: { outlook: { route: 'in-place' } } });
+    expect(reply).toMatchObject({ outcome: 'done', data: { route: 'in-place' } });
     expect(statSync(path).size).toBeGreaterThanOrEqual(size);
     expect(statSync(path).blocks * 512).toBeLessThan(0.7 * size);
     await check();

@@ -89,7 +89,7 @@ describeWith(['mount', 'mkfs.btrfs'], 'where no space comes back', () => {
     const before = settledFreeBytes(root);
     expect(await runJob(sessionsPrune, ask())).toMatchObject({
       outcome: 'done',
-      data: { outlook: { route: 'vacuum' } },
+      data: { route: 'vacuum' },
     });
     expect(sessionIds(path)).toEqual(['new-0']);
     expect(settledFreeBytes(root)).toBeGreaterThan(before);

@@ -185,7 +185,7 @@ describeWith(['mount', 'mkfs.btrfs'], 'the way space comes back', () => {
     const { path, size, context } = setUp(mountFilesystem('tmpfs', 64));
     execute(path, 'CREATE TABLE _litestream_seq (id INTEGER PRIMARY KEY, seq INTEGER)');
     expect(said((await sessionsPrune.plan(context)).reply)).toContain('Litestream');
-    expect((await runJob(sessionsPrune, context)).data.outlook.route).toBe('in-place');
+    expect((await runJob(sessionsPrune, context)).data.route).toBe('in-place');
     expect(statSync(path).size).toBeGreaterThanOrEqual(size);
     const asked = { ...context, flags: ['vacuum'] };
     const { reply, warns } = await sessionsOptimize.plan(asked);
@@ -222,7 +222,7 @@ describeWith(['mount', 'mkfs.btrfs'], 'the way space comes back', () => {
   ])('%s rules out a rewrite, though nothing holds the store', async (_, files, isLive) => {
     const { path, size, context } = setUp(writeFiles(mountFilesystem('tmpfs', 64), files));
     if (isLive) await holdLock(join(context.settings.root, 'gateway.lock'));
-    expect((await runJob(sessionsPrune, context)).data.outlook.route).toBe('in-place');
+    expect((await runJob(sessionsPrune, context)).data.route).toBe('in-place');
     expect(statSync(path).size).toBeGreaterThanOrEqual(size);
   });
 
@@ -232,7 +232,7 @@ describeWith(['mount', 'mkfs.btrfs'], 'the way space comes back', () => {
     const owner = await startOwner(path);
     await expect(runJob(sessionsOptimize, context)).rejects.toThrow(`(pid ${owner.child.pid}). Stop Hermes`);
     await owner.stop();
-    expect((await runJob(sessionsOptimize, context)).data.outlook.route).toBe('vacuum');
+    expect((await runJob(sessionsOptimize, context)).data.route).toBe('vacuum');
     fill(root, 5 * MiB);
     await expect(runJob(sessionsOptimize, context)).rejects.toThrow('more free space');
   });
