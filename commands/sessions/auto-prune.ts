@@ -51,7 +51,7 @@ export const autoPruneJob: JobHandler<AutoPrunePlan> = {
       !plan.trash && keepsCopy(settings)
         ? 'The trash was turned on.'
         : objection(readPolicy(settings, profile), plan.retentionDays);
-    return pruneReceipt(await prune(context, profile, plan, objects), plan, context);
+    return pruneReceipt(await prune(context, profile, plan, { objection: objects }), plan, context);
   },
 };
 

@@ -105,11 +105,6 @@ export function pruneReceipt(pruned: Pruned, plan: PrunePlan, context: Context):
   const headline = line`Pruned ${strong(count(conversations, 'conversation'))}${withFiles}.`;
   const notes: Line[] = [];
   if (stayListed > 0) notes.push(`${number(stayListed)} of them stay listed, with no messages.`);
-  if (filesFailed > 0) {
-    notes.push(
-      `Left ${count(filesFailed, 'transcript file')} that changed meanwhile, or that this user cannot remove.`,
-    );
-  }
   const data = { removed: deleted + emptied, deleted, emptied, tooLarge, files, filesFailed };
   return changeReceipt(pruned, { headline, notes, words: samePrune(plan, context), data }, context);
 }

@@ -1,7 +1,13 @@
 /** What a prune and a slim both say: of the copy in the trash, of what stands in the way, and of what they did. */
 import { Refusal, UsageError } from '../../core/errors.js';
-import type { Changed } from '../../core/history/apply.js';
-import type { CopyWish, Forecast, NotUnderstood, PlanRequest } from '../../core/history/plan.js';
+import { type Changed, leftUndone } from '../../core/history/apply.js';
+import {
+  type CopyWish,
+  type Forecast,
+  type NotUnderstood,
+  obstacleProblem,
+  type PlanRequest,
+} from '../../core/history/plan.js';
 import type { Outlook } from '../../core/history/space/outlook.js';
 import type { Summary } from '../../core/history/store/conversations.js';
 import { unfamiliar } from '../../core/history/store/store.js';
@@ -68,7 +74,7 @@ function forGood(words: string[]): [Line, Offer] {
 /** In place of a plan whose copy has no room. `words` are those of its command. */
 export function noRoomForCopy(shortBytes: number, outlook: Outlook, words: string[], data: object): Reply {
   const [instead, offer] = forGood(words);
-  const cause = `Nothing was removed: the copy in the trash needs ${formatBytes(shortBytes)} more room.`;
+  const cause = obstacleProblem({ kind: 'no-room-for-copy', shortBytes });
   return { blocks: [cause, ...whyNoRoom(outlook), instead], offers: [offer], outcome: 'failed', data };
 }
 
@@ -81,7 +87,7 @@ interface OwnPart {
 }
 
 export function changeReceipt(changed: Changed, own: OwnPart, context: Context): Applied {
-  const { conversations, files, trash, trashFull, stopped, skipped, tooLarge, waitForStop } = changed;
+  const { conversations, files, trash, trashFull, stopped, skipped, waitForStop } = changed;
   const [freed = '', ...advice] = spaceLines(changed);
   const blocks: Line[] = [own.headline];
   const offers: Offer[] = [];
@@ -91,7 +97,8 @@ export function changeReceipt(changed: Changed, own: OwnPart, context: Context):
     blocks.push(instead);
     offers.push(offer);
   }
-  blocks.push(...waitLines(waitForStop), freed);
+  // `recoveryLines` names those that are half deleted.
+  blocks.push(...leftUndone({ ...changed, cutShort: [] }), freed);
   if (conversations + files > 0 && trash) {
     const argv = ['sessions', 'restore', '--job', trash.job];
     const keeps = `The trash keeps a copy (${formatBytes(trash.bytes)})${forHowLong(context.settings)}.`;
@@ -100,11 +107,6 @@ export function changeReceipt(changed: Changed, own: OwnPart, context: Context):
   } else if (conversations + files > 0) blocks.push('No copy was kept.');
   blocks.push(...recoveryLines(changed), ...(own.notes ?? []));
   if (skipped > 0) blocks.push(`Left ${count(skipped, 'conversation')} that changed after the plan.`);
-  if (tooLarge > 0) {
-    blocks.push(
-      `Left ${count(tooLarge, 'large conversation')}, which can be deleted safely only with more free space.`,
-    );
-  }
   const data = {
     ...spaceData(changed),
     conversations,
@@ -116,15 +118,20 @@ export function changeReceipt(changed: Changed, own: OwnPart, context: Context):
     cutShort: changed.cutShort,
     ...own.data,
   };
-  return { blocks: [...blocks, ...advice], offers, outcome: changed.state, did: outcomeOf(changed), data };
+  return {
+    blocks: [...blocks, ...advice],
+    offers,
+    outcome: changed.state,
+    did: { ...outcomeOf(changed), problem: changed.problem },
+    data,
+  };
 }
 
 export function notUnderstood({ obstacle }: NotUnderstood, { profile }: Context): Refusal {
   const { findings, reviewable } = obstacle;
   return new Refusal(
     reviewable
-      ? `Nothing was removed, because Hermes's database has changed: ${findings.join('; ')}. ` +
-          'Update hermes-keeper, or leave out --yes to read the plan and confirm it.'
+      ? `${obstacleProblem(obstacle)} Update hermes-keeper, or leave out --yes to read the plan and confirm it.`
       : `${unfamiliar(profile, findings)} Update hermes-keeper, or use Hermes's own commands.`,
   );
 }
@@ -136,11 +143,10 @@ export function concernLines(concerns: string[]): Line[] {
 
 /** For the conversations that a plan leaves out. */
 export function willWaitLines(waiting: number): string[] {
-  if (waiting === 0) return [];
-  return [`Left out until Hermes is stopped: ${count(waiting, 'conversation')} with a very large message.`];
+  return waiting > 0 ? [obstacleProblem({ kind: 'waits-for-hermes', conversations: waiting })] : [];
 }
 
-/** For the conversations that a prune, a slim or a restore left for later. */
+/** For the conversations that a restore left for later. */
 export function waitLines(waiting: number): string[] {
   if (waiting === 0) return [];
   const cause = 'a message so large that Hermes would be locked out';

@@ -1,6 +1,8 @@
 /** Applies a plan that changes history: checks the store, mends what an earlier job left, runs the loop, and measures. */
+import type { Outcome } from '../cleaner.js';
 import { Refusal } from '../errors.js';
 import type { Profile } from '../home/profiles.js';
+import { count } from '../units.js';
 import type { Work } from '../work.js';
 import type { Batch, Change, Objection, Tally } from './change.js';
 import { Loop } from './loop.js';
@@ -12,9 +14,15 @@ import { NoRoomForCopy } from './trash/copy.js';
 import { assertRoomForCopy } from './trash/estimate.js';
 import { noRecovery, recover } from './trash/recover.js';
 
-export interface Job<B extends Batch> {
-  plan: ChangePlan;
+/** What the caller of a prune or a slim may add to it. */
+export interface Hooks {
   objection?: Objection;
+  /** Runs once the loop has ended without an error, before the space is given back. */
+  finish?(maintenance: Maintenance, tally: Tally): void | Promise<void>;
+}
+
+export interface Job<B extends Batch> extends Hooks {
+  plan: ChangePlan;
   /** What is unfamiliar about the store now. Anything that the plan did not show stops the job. */
   inspect(store: Store): Unfamiliar;
   /** As in `Preparation`, for a disk that is too full to write to. */
@@ -23,7 +31,7 @@ export interface Job<B extends Batch> {
   begin(maintenance: Maintenance, tally: Tally): Change<B> | Promise<Change<B>>;
 }
 
-export interface Changed extends Tally, SpaceReceipt {
+export interface Changed extends Tally, SpaceReceipt, Outcome {
   /** `partial` and `failed` both leave something that needs a person. `failed` changed nothing. */
   state: 'done' | 'partial' | 'failed';
 }
@@ -57,11 +65,26 @@ export async function applyChange<B extends Batch>(work: Work, profile: Profile,
     }
     // There may be room now for what could not be put back before.
     if (tally.cutShort.length > 0) await recover(maintenance, tally);
+    await job.finish?.(maintenance, tally);
     return compact(maintenance, plan.optimize);
   });
 
-  const { conversations, files, filesFailed, tooLarge, waitForStop, cutShort } = tally;
-  const troubled = space.stopped !== undefined || filesFailed + tooLarge + waitForStop + cutShort.length > 0;
-  const state = !troubled ? 'done' : conversations + files + cutShort.length > 0 ? 'partial' : 'failed';
-  return { ...tally, ...space, state };
+  const problem = [space.stopped ?? [], leftUndone(tally)].flat().join(' ') || undefined;
+  const changedAny = tally.conversations + tally.files + tally.cutShort.length > 0;
+  return { ...tally, ...space, problem, state: !problem ? 'done' : changedAny ? 'partial' : 'failed' };
+}
+
+/** What a job left that needs a person, a sentence for each cause. */
+export function leftUndone({ waitForStop, tooLarge, filesFailed, cutShort }: Tally): string[] {
+  const causes: [number, string, string][] = [
+    [
+      waitForStop,
+      'conversation',
+      ' with a message so large that Hermes would be locked out. Stop Hermes, then run this again',
+    ],
+    [tooLarge, 'large conversation', ', which can be deleted safely only with more free space'],
+    [filesFailed, 'transcript file', ' that changed meanwhile, or that this user cannot remove'],
+    [cutShort.length, 'conversation', ' half deleted, with the rest in a copy that the next job puts back'],
+  ];
+  return causes.filter(([n]) => n > 0).map(([n, noun, why]) => `Left ${count(n, noun)}${why}.`);
 }

@@ -1,6 +1,7 @@
 /** What the plans of a prune and a slim share: whether a copy is kept, what comes back, and what stands in the way. */
 import { reserveBytes } from '../home/reserve.js';
 import { readTrashRule } from '../home/rules-file.js';
+import { count, formatBytes } from '../units.js';
 import type { RootSettings, Work } from '../work.js';
 import { assertAffordable, mayReleaseInPlace, type Outlook } from './space/outlook.js';
 import type { Schema } from './store/schema.js';
@@ -75,6 +76,18 @@ export function notUnderstood({ blockers, concerns }: Unfamiliar, request: PlanR
   const findings = request.reviewed ? blockers : [...blockers, ...concerns];
   if (findings.length === 0) return undefined;
   return { obstacle: { kind: 'not-understood', findings, reviewable: blockers.length === 0 } };
+}
+
+/** An obstacle as a whole sentence, for an Outcome's `problem`. */
+export function obstacleProblem(obstacle: NonNullable<(Forecast | NotUnderstood)['obstacle']>): string {
+  switch (obstacle.kind) {
+    case 'not-understood':
+      return `Nothing was removed, because Hermes's database has changed: ${obstacle.findings.join('; ')}.`;
+    case 'no-room-for-copy':
+      return `Nothing was removed: the copy in the trash needs ${formatBytes(obstacle.shortBytes)} more room.`;
+    case 'waits-for-hermes':
+      return `Left out until Hermes is stopped: ${count(obstacle.conversations, 'conversation')} with a very large message.`;
+  }
 }
 
 /** What a survey of the store found. `outlook` is for a job that gives the space back. */

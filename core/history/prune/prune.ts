@@ -3,8 +3,8 @@ import type { Profile } from '../../home/profiles.js';
 import { LEAST_ROOM_BYTES, WORKING_ROOM_BYTES } from '../../sqlite/refusals.js';
 import { readDisk } from '../../system/disk.js';
 import type { Work } from '../../work.js';
-import { applyChange, type Changed } from '../apply.js';
-import type { Change, Objection, Tally } from '../change.js';
+import { applyChange, type Changed, type Hooks } from '../apply.js';
+import type { Change, Tally } from '../change.js';
 import { mustWait, readLarge } from '../space/large-messages.js';
 import type { Maintenance } from '../space/maintenance.js';
 import { rechecker } from '../store/chains.js';
@@ -25,11 +25,11 @@ interface Counts {
 
 export type Pruned = Changed & Counts;
 
-export async function prune(work: Work, profile: Profile, plan: PrunePlan, objection?: Objection): Promise<Pruned> {
+export async function prune(work: Work, profile: Profile, plan: PrunePlan, hooks: Hooks = {}): Promise<Pruned> {
   const counts: Counts = { stayListed: 0, sessions: { deleted: 0, emptied: 0 } };
   const changed = await applyChange(work, profile, {
+    ...hooks,
     plan,
-    objection,
     inspect: ({ schema }) => schema,
     findRoom: (store, tally) => removeFilesFirst(store, work, plan, tally),
     begin: (maintenance, tally) => deletion(maintenance, plan, tally, counts),

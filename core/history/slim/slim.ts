@@ -7,8 +7,8 @@ import type { Profile } from '../../home/profiles.js';
 import { LISTED } from '../../sqlite/open.js';
 import { KiB, MiB } from '../../units.js';
 import type { Work } from '../../work.js';
-import { applyChange, assertAsPlanned, type Changed } from '../apply.js';
-import type { Batch, Change, Objection, Tally } from '../change.js';
+import { applyChange, assertAsPlanned, type Changed, type Hooks } from '../apply.js';
+import type { Batch, Change, Tally } from '../change.js';
 import { keepingIndex } from '../space/index-writes.js';
 import { mustWait } from '../space/large-messages.js';
 import { type Maintenance, mergeIndexes } from '../space/maintenance.js';
@@ -37,11 +37,11 @@ interface SlimBatch extends Batch {
 /** A batch costs the bytes of its messages. */
 const BATCH_COST = { least: 32 * KiB, most: 4 * MiB };
 
-export async function slim(work: Work, profile: Profile, plan: SlimPlan, objection?: Objection): Promise<Slimmed> {
+export async function slim(work: Work, profile: Profile, plan: SlimPlan, hooks: Hooks = {}): Promise<Slimmed> {
   const counts: Counts = { pictures: 0, outputs: 0 };
   const changed = await applyChange(work, profile, {
+    ...hooks,
     plan,
-    objection,
     inspect: slimFindings,
     begin: (maintenance, tally) => slimming(maintenance, plan, tally, counts),
   });
