@@ -7,10 +7,12 @@ import { ID_ARGUMENT } from '../sessions/names.js';
 export const sessionsPrune: JobCommand = {
   name: 'sessions prune',
   summary: 'Move old conversations to the trash, and give the space back',
+  argument: { ...ID_ARGUMENT, summary: 'only these conversations, whatever their age: an id, or the start of it' },
   options: [
     ...COPY_OPTIONS,
     { name: 'include-open', summary: 'Take idle conversations that never ended too' },
     { name: 'include-archived', summary: 'Take archived conversations too' },
+    { name: 'archived', summary: 'Only archived conversations', filter: true },
     ...FILTER_OPTIONS,
   ],
   scope: 'profile',

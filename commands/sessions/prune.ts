@@ -2,6 +2,7 @@ import { Refusal } from '../../core/errors.js';
 import { keepsCopy } from '../../core/history/plan.js';
 import { type PrunePlan, planPrune } from '../../core/history/prune/plan.js';
 import { prune } from '../../core/history/prune/prune.js';
+import type { Selection } from '../../core/history/store/rule.js';
 import { readPolicy } from '../../core/home/policy.js';
 import { count, DAY } from '../../core/units.js';
 import type { Applied, Context, JobHandler, Proposal } from '../command.js';
@@ -12,22 +13,10 @@ import { noStore } from './words.js';
 
 export const sessionsPrune: JobHandler<PrunePlan> = {
   async plan(context: Context): Promise<Proposal<PrunePlan>> {
-    const filters = parseFilters(context, context.now());
-    assertWindow(filters);
-    const { retentionDays, retentionProblem } = readPolicy(context.settings, context.profile);
-    // In Hermes any filter drops the default age, so that `--source cli` takes yesterday's chats too.
-    if (filters['older-than'] === undefined && filters.before === undefined) {
-      if (retentionDays === undefined) throw new Refusal(`${retentionProblem} Or give --older-than.`);
-      filters['older-than'] = context.now() - retentionDays * DAY;
-      assertWindow(filters, `The default age is ${count(retentionDays, 'day')}: give --older-than to change it.`);
-    }
-    const selection = {
-      filters,
-      includeArchived: context.flags.includes('include-archived'),
-      includeOpen: context.flags.includes('include-open'),
-    };
+    const selection = selectionOf(context);
     const listsAll = !context.appliesAtOnce && context.flags.includes('json');
-    const found = await planPrune(context, context.profile, { ...planRequest(context), selection, listsAll });
+    const request = { ...planRequest(context), selection, ids: context.args, listsAll };
+    const found = await planPrune(context, context.profile, request);
     if (!found) return { reply: noStore(context.profile) };
     if (!found.plan) throw notUnderstood(found, context);
     const { plan, hasWork } = found;
@@ -41,3 +30,19 @@ export const sessionsPrune: JobHandler<PrunePlan> = {
     return pruneReceipt(await prune(context, context.profile, chosen), chosen, context);
   },
 };
+
+function selectionOf(context: Context): Selection {
+  const { args, flags } = context;
+  const filters = parseFilters(context, context.now());
+  assertWindow(filters);
+  // In Hermes any filter drops the default age, so that `--source cli` takes yesterday's conversations too.
+  if (args.length === 0 && filters['older-than'] === undefined && filters.before === undefined) {
+    const { retentionDays, retentionProblem } = readPolicy(context.settings, context.profile);
+    if (retentionDays === undefined) throw new Refusal(`${retentionProblem} Or give --older-than.`);
+    filters['older-than'] = context.now() - retentionDays * DAY;
+    assertWindow(filters, `The default age is ${count(retentionDays, 'day')}: give --older-than to change it.`);
+  }
+  const onlyArchived = flags.includes('archived');
+  const includeArchived = onlyArchived || flags.includes('include-archived');
+  return { filters, includeArchived, includeOpen: flags.includes('include-open'), onlyArchived };
+}

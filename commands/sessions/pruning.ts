@@ -1,20 +1,25 @@
 /** The plan and the receipt that `sessions prune` and auto-prune share. */
 
-import type { PruneForecast, PrunePlan } from '../../core/history/prune/plan.js';
+import type { Held, PruneForecast, PrunePlan } from '../../core/history/prune/plan.js';
 import type { Pruned } from '../../core/history/prune/prune.js';
 import type { Survey } from '../../core/history/prune/survey.js';
+import type { Hold } from '../../core/history/store/rule.js';
 import { count, DAY, formatBytes, MiB } from '../../core/units.js';
 import type { Applied, Context } from '../command.js';
-import { type Block, code, command, type Line, line, type Reply, strong } from '../reply.js';
+import { joinWords } from '../input/words.js';
+import { type Block, code, command, type Line, line, type Reply, type Span, strong } from '../reply.js';
 import { describeFilters } from './filters.js';
-import { conversationLine, oneLine } from './names.js';
+import { conversationLine, nameOf, oneLine } from './names.js';
 import { changeReceipt, concernLines, copyLine, forecastData, noRoomForCopy, willWaitLines } from './trash.js';
-import { keptLines, number, promise } from './words.js';
+import { keptLines, number, promise, withIds } from './words.js';
 
 const SOURCES_NAMED = 3;
+/** How many of the conversations that were given by id get a line each. */
+const IDS_NAMED = 5;
 
 export function prunePlanReply(found: PruneForecast, context: Context): Reply {
   const { plan, survey, obstacle, outlook, copy, onlyFiles } = found;
+  const byId = plan.selection.named !== undefined;
   const named = [...new Set([found.largest, found.newest])].filter((each) => each !== undefined);
   const { going, all } = survey;
   const kept = Object.entries(survey.kept).filter(([, { conversations }]) => conversations > 0);
@@ -24,19 +29,21 @@ export function prunePlanReply(found: PruneForecast, context: Context): Reply {
     total: all.conversations,
     sessions: going.sessions,
     kept: Object.fromEntries(kept.map(([hold, { conversations }]) => [hold, conversations])),
+    held: heldData(plan),
   };
   if (obstacle?.kind === 'no-room-for-copy') {
     return noRoomForCopy(obstacle.shortBytes, outlook, samePrune(plan, context), data);
   }
 
   const total = count(all.conversations, 'conversation');
-  const which = [' (', ...describeFilters(plan.selection.filters, context.now()), ').'];
+  const which = whichOnes(plan, context);
   const blocks: Block[] = [];
   if (going.conversations > 0) {
     blocks.push([...line`Prune ${strong(number(going.conversations))} of ${total}`, ...which]);
   } else if (onlyFiles > 0) {
     blocks.push(`Remove the transcript files of ${count(onlyFiles, 'conversation')} with no messages left.`);
-  } else {
+  } else if (byId) blocks.push('Nothing to prune.');
+  else {
     blocks.push([`Nothing to prune${plan.waiting > 0 ? ' now' : ''} among ${total}`, ...which]);
     if (found.storeBytes >= MiB) {
       blocks.push(line`${command('sessions optimize')} can return ${formatBytes(found.storeBytes)} of unused space.`);
@@ -46,16 +53,63 @@ export function prunePlanReply(found: PruneForecast, context: Context): Reply {
     blocks.push(promise(outlook, found.storeBytes, found.fileBytes, copy?.besideStoreBytes), copyLine(copy, context));
     blocks.push(...concernLines(plan.concerns));
     if (found.newerSchema) blocks.push(`Its schema (${found.newerSchema}) is newer than any that this release knows.`);
-    blocks.push(...whatGoes(found, context));
+    blocks.push(...(byId ? namedLines : whatGoes)(found, context), ...emptyingLines(survey));
     if (found.filesStay) blocks.push(`Transcript files stay in their folder, because ${found.filesStay}.`);
   }
   if (found.interrupted) blocks.push('An earlier job was interrupted. Anything it left half done is put back first.');
-  blocks.push(...willWaitLines(plan.waiting), ...keptLines(survey), ...widerLines(survey));
-  return { blocks, data, ...(obstacle && context.appliesAtOnce && { outcome: 'failed' }) };
+  blocks.push(...willWaitLines(plan.waiting));
+  blocks.push(...(byId ? heldLines(found.held, context) : [...keptLines(survey), ...widerLines(survey)]));
+  const isRefused = obstacle !== undefined || (!found.hasWork && isHeldBack(plan));
+  return { blocks, data, ...(isRefused && context.appliesAtOnce && { outcome: 'failed' }) };
 }
 
+/** Ends a sentence with what was selected, such as: (archived, last active before 2026-03-31). */
+function whichOnes({ selection }: PrunePlan, context: Context): Span[] {
+  const filters = describeFilters(selection.filters, context.now());
+  if (selection.onlyArchived) filters.unshift(filters.length > 0 ? 'archived, ' : 'archived');
+  return filters.length > 0 ? [' (', ...filters, ').'] : ['.'];
+}
+
+function namedLines({ survey: { summaries } }: PruneForecast, context: Context): Line[] {
+  const lines: Line[] = summaries.slice(0, IDS_NAMED).map((summary) => conversationLine(summary, context));
+  return summaries.length > IDS_NAMED ? [...lines, `And ${number(summaries.length - IDS_NAMED)} more.`] : lines;
+}
+
+const WHY_HELD: Partial<Record<Hold, string>> = {
+  pinned: 'it is pinned',
+  busy: 'it is in the middle of a turn. Try again when Hermes has answered',
+  recent: 'it has just gone on. Try again when Hermes has answered',
+  filtered: 'it does not match the filters',
+  emptied: 'it has no messages left, and Hermes still refers to it',
+};
+
+/** Why each conversation that was given by id stays. */
+function heldLines(held: (Held & { title?: string | null })[], context: Context): Line[] {
+  const lines = held.slice(0, IDS_NAMED).map(({ id, title = null, hold }): Line => {
+    const why = line`${nameOf({ id, title }, context)} stays: ${WHY_HELD[hold] ?? 'it is linked to others that stay'}.`;
+    return hold === 'pinned'
+      ? [...why, ...line` To let it go: ${command(joinWords(withIds(['sessions', 'unpin'], [id])))}`]
+      : why;
+  });
+  return held.length > IDS_NAMED
+    ? [...lines, `${number(held.length - IDS_NAMED)} more of those you named stay.`]
+    : lines;
+}
+
+/** Whether a conversation that was given by id keeps its messages. */
+const isHeldBack = ({ held }: PrunePlan): boolean => held.some(({ hold }) => hold !== 'emptied');
+
+const heldData = ({ held }: PrunePlan): object[] => held.map(({ id, hold }) => ({ id, reason: hold }));
+
+function emptyingLines({ emptying }: Survey): string[] {
+  if (emptying === 0) return [];
+  return [`${stayListed(emptying)}, with no messages: Hermes still refers to ${emptying === 1 ? 'it' : 'them'}.`];
+}
+
+const stayListed = (n: number): string => `${number(n)} ${n === 1 ? 'stays' : 'stay'} listed`;
+
 function whatGoes({ survey, largest, newest }: PruneForecast, context: Context): Line[] {
-  const { sources, emptying } = survey;
+  const { sources } = survey;
   const lines: Line[] = [];
   if (largest)
     lines.push([largest === newest ? 'Largest and newest: ' : 'Largest: ', ...conversationLine(largest, context)]);
@@ -71,7 +125,6 @@ function whatGoes({ survey, largest, newest }: PruneForecast, context: Context):
     const others = going.slice(SOURCES_NAMED).reduce((sum, each) => sum + each.going.conversations, 0);
     lines.push(['Sources: ', ...named.slice(1), others > 0 ? `, ${number(others)} other.` : '.']);
   }
-  if (emptying > 0) lines.push(`${number(emptying)} stay listed, with no messages: Hermes still refers to them.`);
   return lines;
 }
 
@@ -94,17 +147,21 @@ function samePrune({ selection }: PrunePlan, context: Context): string[] {
     argv.push('--older-than', `${Number(((context.now() - cutoff) / DAY).toFixed(2))}d`);
   }
   if (selection.includeOpen) argv.push('--include-open');
-  if (selection.includeArchived) argv.push('--include-archived');
-  return argv;
+  if (selection.includeArchived && !selection.onlyArchived) argv.push('--include-archived');
+  return withIds(argv, selection.named?.ids ?? []);
 }
 
 export function pruneReceipt(pruned: Pruned, plan: PrunePlan, context: Context): Applied {
-  const { conversations, stayListed, tooLarge, files, filesFailed } = pruned;
+  const { conversations, tooLarge, files, filesFailed } = pruned;
   const { deleted, emptied } = pruned.sessions;
   const withFiles = files > 0 ? ` and ${count(files, 'transcript file')}` : '';
   const headline = line`Pruned ${strong(count(conversations, 'conversation'))}${withFiles}.`;
-  const notes: Line[] = [];
-  if (stayListed > 0) notes.push(`${number(stayListed)} of them stay listed, with no messages.`);
-  const data = { removed: deleted + emptied, deleted, emptied, tooLarge, files, filesFailed };
-  return changeReceipt(pruned, { headline, notes, words: samePrune(plan, context), data }, context);
+  const notes = heldLines(plan.held, context);
+  if (pruned.stayListed > 0) notes.unshift(`${stayListed(pruned.stayListed)}, with no messages.`);
+  const data = { removed: deleted + emptied, deleted, emptied, tooLarge, files, filesFailed, held: heldData(plan) };
+  const receipt = changeReceipt(pruned, { headline, notes, words: samePrune(plan, context), data }, context);
+  // Whoever names a conversation counts on it being gone.
+  const leftNamed = plan.selection.named && (isHeldBack(plan) || pruned.skipped > 0);
+  if (!leftNamed || receipt.outcome !== 'done') return receipt;
+  return { ...receipt, outcome: conversations > 0 ? 'partial' : 'failed' };
 }

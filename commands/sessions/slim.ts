@@ -19,7 +19,7 @@ import {
   trashChoices,
   willWaitLines,
 } from './trash.js';
-import { noStore, promise } from './words.js';
+import { noStore, promise, withIds } from './words.js';
 
 export const sessionsSlim: JobHandler<SlimPlan> = {
   async plan(context: Context): Promise<Proposal<SlimPlan>> {
@@ -90,5 +90,5 @@ function whatGoes({ pictures, outputs }: { pictures: number; outputs: number }):
 
 /** The words of this command. Its filters are added as they are to any suggestion. */
 function sameSlim({ args, values }: Context): string[] {
-  return ['sessions', 'slim', ...args, '--older-than', values['older-than'] ?? ''];
+  return withIds(['sessions', 'slim', '--older-than', values['older-than'] ?? ''], args);
 }

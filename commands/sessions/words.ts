@@ -13,6 +13,11 @@ import { type Block, code, command, type Line, line, type Reply, type Span, stro
 
 export const number = (n: number): string => n.toLocaleString('en-US');
 
+/** Ends the words of a command with ids. After `--`, one that starts with a dash is not read as an option. */
+export function withIds(words: string[], ids: string[]): string[] {
+  return [...words, ...(ids.some((id) => /^\p{Pd}/u.test(id)) ? ['--'] : []), ...ids];
+}
+
 export function noStore(profile: Profile): Reply {
   return {
     blocks: [line`There are no conversations here: ${code(storePath(profile))} does not exist.`],

@@ -11,17 +11,20 @@ import {
   type PlanRequest,
 } from '../plan.js';
 import { type Conversation, pruneHold, type Summary, summarize } from '../store/conversations.js';
-import type { Selection } from '../store/rule.js';
+import type { Hold, Selection } from '../store/rule.js';
 import { NEWEST_KNOWN_VERSION } from '../store/schema.js';
 import { loadTokenizer, readStore, type Store } from '../store/store.js';
 import { findTranscripts, hasFiles, measureSpills, transcriptBytes } from '../store/transcripts.js';
 import { copyBytesOf } from '../trash/copy.js';
 import { estimateCopy } from '../trash/estimate.js';
 import { hasUnfinished } from '../trash/files.js';
+import { findNamed } from './named.js';
 import { type Survey, survey } from './survey.js';
 
 export interface PruneRequest extends PlanRequest {
   selection: Selection;
+  /** Ids or their beginnings, as typed. If there are any, they become `selection.named`. */
+  ids?: string[];
   /** Gives `survey.summaries`, which takes memory. */
   listsAll?: boolean;
 }
@@ -30,12 +33,21 @@ export interface PrunePlan extends ChangePlan {
   selection: Selection;
   /** Those of its sessions that had not ended. */
   open: string[];
+  /** The conversations that were named, and that it leaves. */
+  held: Held[];
+}
+
+export interface Held {
+  id: string;
+  hold: Hold;
 }
 
 export interface PruneForecast extends Forecast<PrunePlan> {
   survey: Survey;
   largest?: Summary;
   newest?: Summary;
+  /** The same as `plan.held`, with their titles. */
+  held: (Summary & Held)[];
   /** How many of the plan's conversations have no messages left, and are in it only for their files. */
   onlyFiles: number;
   /** Why transcript files must stay, if they must. */
@@ -61,21 +73,29 @@ export function planPrune(
 async function planIn(store: Store, work: Work, request: PruneRequest): Promise<PruneForecast> {
   const { settings } = work;
   const { profile, schema } = store;
-  const { selection, listsAll = false } = request;
+  const { ids = [], listsAll = false } = request;
+  const selection = ids.length > 0 ? { ...request.selection, named: findNamed(store, ids) } : request.selection;
   const [optimize, trash] = [readPolicy(settings, profile).vacuumAfterPrune, keepsCopy(settings, request.copy)];
   loadTokenizer(store);
 
   const open: string[] = [];
+  const [named, held] = [new Set(selection.named?.ids), [] as PruneForecast['held']];
   let largest: Summary | undefined;
   let newest: Summary | undefined;
   const visit = (conversation: Conversation): void => {
     if (!conversation.hold) for (const session of conversation.sessions) if (session.open) open.push(session.id);
-    if (pruneHold(conversation)) return;
+    const hold = pruneHold(conversation);
+    if (hold && conversation.sessions.some(({ id }) => named.has(id))) held.push({ ...summarize(conversation), hold });
+    if (hold) return;
     const summary = summarize(conversation);
     if (!largest || summary.bytes > largest.bytes) largest = summary;
     if (!newest || (summary.lastActiveAt ?? 0) > (newest.lastActiveAt ?? 0)) newest = summary;
   };
-  const found = await survey(store, selection, work, { summaries: listsAll, visit, findsWaiting: true });
+  const found = await survey(store, selection, work, {
+    summaries: listsAll || named.size > 0,
+    visit,
+    findsWaiting: true,
+  });
   for (const summary of new Set([largest, newest])) {
     if (summary) summary.bytes = Math.round(summary.bytes * found.bytesPerWeight);
   }
@@ -91,13 +111,23 @@ async function planIn(store: Store, work: Work, request: PruneRequest): Promise<
   if (copy) for (const file of spills.files) copy.bytes += copyBytesOf(file);
 
   const interrupted = hasUnfinished(settings, profile);
-  const draft = { selection, conversations, open, concerns: schema.concerns, optimize, trash, waiting: found.waiting };
+  const draft = {
+    selection,
+    conversations,
+    open,
+    held: held.map(({ id, hold }) => ({ id, hold })),
+    concerns: schema.concerns,
+    optimize,
+    trash,
+    waiting: found.waiting,
+  };
   const bytes = { storeBytes: found.storeGainBytes, fileBytes: ownBytes + spills.bytes };
   return {
     ...forecast(store, work, draft, { ...bytes, outlook: found.outlook, copy, interrupted }),
     survey: found,
     largest,
     newest,
+    held,
     onlyFiles: onlyFiles.length,
     filesStay: left.obstacle,
     interrupted,

@@ -14,6 +14,7 @@ import { type Store, sessionFinder } from '../store/store.js';
 import { findSpills, findTranscripts, removeTranscripts, transcriptBytes } from '../store/transcripts.js';
 import { NoRoomForCopy } from '../trash/copy.js';
 import { BATCH_COST, batchPicker, deleteBatch, finishedBy } from './batch.js';
+import { namedJudge } from './named.js';
 import type { PrunePlan } from './plan.js';
 import { deleteAndRebuild, isWorthRebuilding } from './rebuild.js';
 
@@ -74,10 +75,11 @@ async function deletion(maintenance: Maintenance, plan: PrunePlan, tally: Tally,
  */
 function planChecker(store: Store, plan: PrunePlan, work: Work): (ids: string[]) => Conversation | undefined {
   const recheck = rechecker(store, pruneRule(store, plan.selection), work);
-  const wereOpen = new Set(plan.open);
+  const [wereOpen, judge] = [new Set(plan.open), namedJudge(plan.selection)];
   return (ids) => {
     const conversation = recheck(ids);
-    return conversation?.sessions.some(({ id, open }) => open && !wereOpen.has(id)) ? undefined : conversation;
+    if (!conversation || conversation.sessions.some(({ id, open }) => open && !wereOpen.has(id))) return undefined;
+    return judge(conversation);
   };
 }
 

@@ -7,6 +7,7 @@ import { type Conversation, idsOf, pruneHold, type Summary, summarize } from '..
 import { type Hold, pruneRule, type Selection } from '../store/rule.js';
 import { assertUnderstood, type Store } from '../store/store.js';
 import { measureTranscripts } from '../store/transcripts.js';
+import { namedJudge } from './named.js';
 
 export interface Tally {
   conversations: number;
@@ -67,7 +68,9 @@ export async function survey(
   const hasToWait = (conversation: Conversation): boolean =>
     summarize(conversation).bytes > LARGE_MESSAGE_BYTES &&
     mustWait(readLarge(store, [...largeIn(idsOf(conversation)).keys()]));
-  const scale = await weighConversations(store, pruneRule(store, selection), work, (conversation) => {
+  const judge = namedJudge(selection);
+  const scale = await weighConversations(store, pruneRule(store, selection), work, (read) => {
+    const conversation = judge(read);
     const hold = pruneHold(conversation);
     const waits = !hold && wanted.findsWaiting && hasToWait(conversation);
     if (waits) waiting++;

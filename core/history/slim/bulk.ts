@@ -1,15 +1,14 @@
 import { freeCopiesOf } from '../../system/garbage.js';
-import { HOUR, SECOND } from '../../units.js';
+import { SECOND } from '../../units.js';
 import type { Work } from '../../work.js';
 import { type Search, searchTest } from '../search/list.js';
 import { largeFinder, readLarge, type WaitTest } from '../space/large-messages.js';
 import { readConversations, UNWEIGHED } from '../store/chains.js';
 import { LARGE_BYTES, type Slimmed, slimContent } from '../store/content.js';
 import { type Conversation, idsOf } from '../store/conversations.js';
-import { type Clause, type Filters, matching, PLAUSIBLE, withoutActivity } from '../store/filters.js';
-import { isPinned } from '../store/pins.js';
-import { isMidTurn } from '../store/rule.js';
-import { hasColumn, type Schema } from '../store/schema.js';
+import { type Clause, type Filters, PLAUSIBLE, withoutActivity } from '../store/filters.js';
+import { anyAgeRule, newestMessageId } from '../store/rule.js';
+import { hasColumn } from '../store/schema.js';
 import { spillNamesIn } from '../store/spillover.js';
 import type { Store } from '../store/store.js';
 import { messageWeight } from '../store/weights.js';
@@ -35,29 +34,9 @@ export interface Reach {
   lastId: number;
 }
 
-/** SQL: a Hermes that takes no lease for a turn is in one while a recent message still waits for its answer. */
-function awaitsAnswer(schema: Schema): string {
-  if (schema.tables.has('session_turn_leases')) return 'FALSE';
-  const calls = hasColumn(schema, 'messages', 'tool_calls') ? 'tool_calls IS NOT NULL' : 'FALSE';
-  return `s.ended_at IS NULL AND (
-    SELECT (role IN ('user', 'tool') OR ${calls}) AND timestamp > :now - ${HOUR / SECOND}
-    FROM messages WHERE session_id = s.id AND timestamp ${PLAUSIBLE} ORDER BY timestamp DESC, id DESC LIMIT 1)`;
-}
-
-/**
- * Open, recent and archived conversations are slimmed like any other. As for a prune, one part that is held, or that
- * fails the filters, holds the whole conversation. It reads `:now`.
- */
+/** Open, recent and archived conversations are slimmed like any other. */
 export function slimRule(store: Store, filters: Filters): Clause {
-  const { sql, values } = matching(store, withoutActivity(filters));
-  return {
-    values,
-    sql: `CASE
-      WHEN (${sql}) IS NOT TRUE THEN 'filtered'
-      WHEN ${isPinned(store)} THEN 'pinned'
-      WHEN ${isMidTurn(store.schema)} OR ${awaitsAnswer(store.schema)} THEN 'busy'
-    END`,
-  };
+  return anyAgeRule(store, withoutActivity(filters));
 }
 
 interface Row {
@@ -115,8 +94,8 @@ export function bulkReader({ db, schema }: Store): BulkReader {
   };
 }
 
-export function reachAt({ db }: Store, cutoff: number): Reach {
-  return { cutoff, lastId: db.prepare<[], number>('SELECT ifnull(max(id), 0) FROM messages').pluck().get() as number };
+export function reachAt(store: Store, cutoff: number): Reach {
+  return { cutoff, lastId: newestMessageId(store) };
 }
 
 /** Shows `visit` every conversation, with the bulk that is within reach in those that the search finds, held or not. */

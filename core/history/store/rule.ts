@@ -5,9 +5,9 @@ import type { Profile } from '../../home/profiles.js';
 import { OFF, readEntries } from '../../home/rules-file.js';
 import { DAY, HOUR, SECOND } from '../../units.js';
 import type { RootSettings } from '../../work.js';
-import { type Clause, type Filters, lastActivity, matching } from './filters.js';
+import { type Clause, type Filters, lastActivity, matching, PLAUSIBLE } from './filters.js';
 import { isPinned } from './pins.js';
-import { type Schema, sessionColumn } from './schema.js';
+import { hasColumn, type Schema, sessionColumn } from './schema.js';
 import type { Store } from './store.js';
 
 /** Which sessions a prune is to take. Plain JSON. */
@@ -17,6 +17,20 @@ export interface Selection {
   includeArchived: boolean;
   /** Also those that never ended and are idle past the cutoff. See `isOpenChat` for which keep their rows. */
   includeOpen?: boolean;
+  onlyArchived?: boolean;
+  /** Only these, whatever their age, open or archived. */
+  named?: Named;
+}
+
+export interface Named {
+  /** Whole session ids. Each stands for its conversation. */
+  ids: string[];
+  /** The highest message id when they were named. A conversation that has gone on since then stays. */
+  lastId: number;
+}
+
+export function newestMessageId({ db }: Store): number {
+  return db.prepare<[], number>('SELECT ifnull(max(id), 0) FROM messages').pluck().get() as number;
 }
 
 /** Why a session stays. */
@@ -82,8 +96,46 @@ function mayBeMidTurn(store: Store): string {
   return `(s.ended_at IS NULL AND ${lastActivity(store)} > :now - ${LONGEST_TURN_MS / SECOND})`;
 }
 
+/** SQL: a Hermes that takes no lease for a turn is in one while a recent message still waits for its answer. */
+function awaitsAnswer(schema: Schema): string {
+  if (schema.tables.has('session_turn_leases')) return 'FALSE';
+  const calls = hasColumn(schema, 'messages', 'tool_calls') ? 'tool_calls IS NOT NULL' : 'FALSE';
+  return `s.ended_at IS NULL AND (
+    SELECT (role IN ('user', 'tool') OR ${calls}) AND timestamp > :now - ${HOUR / SECOND}
+    FROM messages WHERE session_id = s.id AND timestamp ${PLAUSIBLE} ORDER BY timestamp DESC, id DESC LIMIT 1)`;
+}
+
+/**
+ * The rule for a change that does not ask whether a session is idle: only a filter, a pin or a turn holds it. One
+ * session that is held holds its whole conversation. It reads `:now`.
+ */
+export function anyAgeRule(store: Store, filters: Filters): Clause {
+  const { sql, values } = matching(store, filters);
+  return {
+    values,
+    sql: `CASE
+      WHEN (${sql}) IS NOT TRUE THEN 'filtered'
+      WHEN ${isPinned(store)} THEN 'pinned'
+      WHEN ${isMidTurn(store.schema)} OR ${awaitsAnswer(store.schema)} THEN 'busy'
+    END`,
+  };
+}
+
 /** The prune rule for one session: its Hold, or NULL if it may go. It reads `:now`, in seconds. */
 export function pruneRule(store: Store, selection: Selection): Clause {
+  const { named, onlyArchived } = selection;
+  const { sql, values } = named ? namedRule(store, selection.filters, named) : ageRule(store, selection);
+  return { sql: onlyArchived ? `iif(${sessionColumn(store.schema, 'archived')}, ${sql}, 'filtered')` : sql, values };
+}
+
+/** It does not look at the ids, since a session may belong to a named conversation under any id. See `namedJudge`. */
+function namedRule(store: Store, filters: Filters, { lastId }: Named): Clause {
+  const { sql, values } = anyAgeRule(store, filters);
+  const hasGoneOn = 'EXISTS (SELECT 1 FROM messages WHERE session_id = s.id AND +id > :lastId)';
+  return { sql: `coalesce(${sql}, iif(${hasGoneOn}, 'recent', NULL))`, values: { ...values, lastId } };
+}
+
+function ageRule(store: Store, selection: Selection): Clause {
   const { schema } = store;
   const { 'older-than': olderThan, ...others } = selection.filters;
   const filters = matching(store, others);
