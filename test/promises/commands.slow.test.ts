@@ -19,7 +19,7 @@ describeWith(['redis-server', 'git'], 'exit codes and JSON keys', () => {
     const answers = await observe(UNDER_TEST, name);
     const broken = released.situations[name].flatMap((was, step) => {
       const { command, code, keys } = answers[step];
-      const faults = lostFrom(was.keys, keys).map((key) => `lost ${key}`);
+      const faults = lostFrom(was.keys.split(', '), keys).map((key) => `lost ${key}`);
       if (code !== was.code) faults.unshift(`exits with ${code}, not ${was.code}`);
       if (command !== was.command) faults.unshift(`was recorded as "${was.command}"`);
       return faults.map((fault) => `${command} (step ${step + 1}): ${fault}`);

@@ -37,7 +37,7 @@ export const smallDisk = () => mountFilesystem('tmpfs', 128);
 export function restoreJournal(root, name, without = []) {
   const dump = readFileSync(new URL(`./released/${name}.sql`, import.meta.url), 'utf8');
   const shift = Date.now() - MINUTE - Number(/^-- Dumped at (\d+)/.exec(dump)[1]);
-  mkdirSync(join(root, 'keeper'), { mode: 0o700 });
+  mkdirSync(join(root, 'keeper'), { mode: 0o700, recursive: true });
   const sql = dump.replace(/(?<![\w"-])1\d{12}\b/g, (time) => Number(time) + shift);
   execute(journalAt(root), `${sql}; DELETE FROM entries WHERE kind IN (${without.map((kind) => `'${kind}'`)})`);
   const entries = {};
@@ -46,7 +46,7 @@ export function restoreJournal(root, name, without = []) {
   return entries;
 }
 
-function dumpJournal(root) {
+export function dumpJournal(root) {
   const path = journalAt(root);
   const rows =
     "SELECT format('INSERT INTO entries VALUES (%Q, %Q, %Q);', kind, key, value) FROM entries ORDER BY kind, key";
@@ -58,16 +58,18 @@ function dumpJournal(root) {
   ].join('\n');
 }
 
-/** Takes a release through a bad night, so that it writes every kind of entry. Gives a dump of each host's journal. */
+/** Waits until a root's journal has an entry of this kind, with this text in it. */
+export function has(root, kind, text = '') {
+  const sql = 'SELECT 1 FROM entries WHERE kind = ? AND instr(key || value, ?)';
+  return until(() => existsSync(journalAt(root)) && query(journalAt(root), sql, kind, text).length > 0);
+}
+
+/** Takes a release through a bad night, so that it writes many kinds of entry. Gives a dump of each host's journal. */
 export async function recordJournals(bin) {
   const [chat, redis] = await Promise.all([standIn('telegram'), startRedis()]);
   const [point, farPoint] = [smallDisk(), smallDisk()];
   const [root, far] = [threeProfiles(join(point, 'hermes')), join(farPoint, 'hermes')];
   const env = { ...settingsFor(chat), KEEPER_REDIS_URL: redis.url };
-  const has = (at, kind, text = '') => {
-    const sql = 'SELECT 1 FROM entries WHERE kind = ? AND instr(key || value, ?)';
-    return until(() => existsSync(journalAt(at)) && query(journalAt(at), sql, kind, text).length > 0);
-  };
 
   // The night is played with the release's clock set back: first a day, for a snapshot, and then as the disk fills.
   const clock = join(scratch(), 'clock.cjs');

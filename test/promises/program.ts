@@ -45,24 +45,23 @@ export async function startService(bin, program, root, env = {}) {
   return service;
 }
 
+/** The keys that the release's manual names. Each profile, host or finding in a list may have them too. */
+const OF_A_COMMAND =
+  /^(outcome|host|root|profile|text|estimatedBytes|error|releasedBytes|freedBytes|profiles|hosts|truncated)$/;
+export const OF_DOCTOR = /^(findings|check|status|detail|fix)$/;
+export const OF_HEALTH = /^(status|problems)$/;
 /** Keys whose value is the same on any machine, and is promised too. */
-const EXACT =
-  /(^|\.)(outcome|host|profile|autoPrune|origin|key|value|retentionDays|confirmed|dryRun|sessions|conversations|archived|forgotten|cron)$/;
-/** Objects whose keys are names from the disk, not part of the format. */
-const BY_NAME = /(^|\.)snapshot\.bytes$/;
+const EXACT = /^(outcome|host|profile)$/;
+const LISTS_OF_ANSWERS = /^(profiles|hosts|findings)$/;
 
-/** Every key of a JSON answer, as `path: type` or `path = value`. The items of a list share one path. */
-export function answerOf(json) {
-  const keys = new Set();
-  const walk = (value, path) => {
+/** The documented keys of a JSON answer, as `path: type` or `path = value`. The items of a list share one path. */
+export function keysOf(json, documented = OF_A_COMMAND, prefix = '') {
+  const keys = Object.entries(json).flatMap(([key, value]) => {
+    if (!documented.test(key)) return [];
+    if (EXACT.test(key)) return [`${prefix}${key} = ${value}`];
     const type = value === null ? 'null' : Array.isArray(value) ? 'list' : typeof value;
-    const exact = EXACT.test(path) && !path.includes('[]') && type !== 'list' && type !== 'object';
-    if (path) keys.add(exact ? `${path} = ${value}` : `${path}: ${type}`);
-    if (type === 'list') for (const item of value) walk(item, `${path}[]`);
-    if (type !== 'object') return;
-    for (const [key, inner] of Object.entries(value))
-      walk(inner, `${path && `${path}.`}${BY_NAME.test(path) ? '*' : key}`);
-  };
-  walk(json, '');
-  return { keys: [...keys].sort() };
+    const items = type === 'list' && LISTS_OF_ANSWERS.test(key) ? value : [];
+    return [`${prefix}${key}: ${type}`, ...items.flatMap((item) => keysOf(item, documented, `${prefix}${key}[].`))];
+  });
+  return [...new Set(keys)].sort();
 }

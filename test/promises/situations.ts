@@ -4,6 +4,7 @@
  */
 import { chmodSync, mkdirSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
+import { addMessages, output } from '../support/bulk.js';
 import { commit, project } from '../support/git.js';
 import { addInstall, age, environment } from '../support/installs.js';
 import { standIn } from '../support/platforms/index.js';
@@ -11,53 +12,11 @@ import { until } from '../support/processes.js';
 import { startRedis } from '../support/redis.js';
 import { scratch, writeFiles } from '../support/root.js';
 import { settingsFor } from '../support/service.js';
-import { buildStore, deleteOld, execute, oldAndNew, query } from '../support/store.js';
+import { buildStore, deleteOld, oldAndNew } from '../support/store.js';
 import { wastefulRoot } from '../support/waste.js';
-import { answerOf, run, startService } from './program.js';
+import { keysOf, OF_DOCTOR, OF_HEALTH, run, startService } from './program.js';
 
 const DAY = 86_400_000;
-
-/** Each option of `sessions prune` and `sessions archive` picks its own number of these. */
-const VARIED = [
-  { id: 'plain' },
-  { id: 'recent', age: 2 },
-  { id: 'middling', age: 50 },
-  { id: 'cron-1', source: 'cron', end_reason: 'cron_complete', messages: 1 },
-  { id: 'cron-2', source: 'cron', end_reason: 'cron_complete', messages: 1 },
-  { id: 'titled', title: 'Tax return', model: 'big-model', cwd: '/srv/tax', messages: 9 },
-  { id: 'chat', source: 'discord', user_id: '42' },
-  { id: 'open', open: true },
-  { id: 'pinned', pinned: 1 },
-  { id: 'archived', archived: 1 },
-];
-
-const FILTERS = [
-  '--older-than 30d',
-  '--newer-than 100d',
-  '--before 30d',
-  '--after 100d',
-  '--source cron',
-  '--title tax',
-  '--model big',
-  '--branch tax',
-  '--end-reason cron_complete',
-  '--user 42',
-  '--chat-id 77',
-  '--cwd /srv',
-  '--min-messages 5',
-  '--max-messages 1',
-];
-
-function variedHome() {
-  const root = home({ sessions: VARIED });
-  const store = join(root, 'state.db');
-  const columns = query(store, "SELECT name FROM pragma_table_info('sessions')");
-  for (const column of ['git_branch', 'chat_id'].filter((name) => !columns.includes(name)))
-    execute(store, `ALTER TABLE sessions ADD ${column} TEXT`);
-  execute(store, "UPDATE sessions SET git_branch = 'feature/tax' WHERE id = 'titled'");
-  execute(store, "UPDATE sessions SET chat_id = '77' WHERE id = 'chat'");
-  return root;
-}
 
 function home(store = { sessions: oldAndNew(6, 2) }, root = scratch()) {
   buildStore(root, store);
@@ -96,15 +55,45 @@ export const SITUATIONS = {
     await play('sessions archive --older-than 1h --yes', root);
   },
 
-  async 'filters of prune'(play) {
-    const root = variedHome();
-    for (const filter of [...FILTERS, '--include-archived']) await play(`sessions prune ${filter} --dry-run`, root);
+  async 'looking and keeping'(play) {
+    const root = home();
+    await play('status', root);
+    await play('sessions list --source cli --sort oldest --limit 3', root);
+    await play('sessions pin old-0', root);
+    await play('sessions list --pinned', root);
+    await play('sessions unpin old-0', root);
+    await play('sessions pin old', root);
+    await play('sessions archive --older-than 30d --yes', root);
+    await play('sessions unarchive old-1', root);
+    await play(['sessions export old-1 --output', join(root, 'one.jsonl')], root);
+    await play(['sessions export old-1 --output', join(root, 'one.jsonl')], root);
+    await play(['sessions export --source absent --output', join(root, 'none.jsonl')], root);
   },
 
-  async 'filters of archive'(play) {
-    const root = variedHome();
-    const filters = [...FILTERS, '--older-than 30d --include-open'];
-    for (const filter of filters) await play(`sessions archive ${filter} --dry-run`, root);
+  async 'the trash'(play) {
+    const root = home();
+    addMessages(join(root, 'state.db'), [{ session_id: 'new-0', role: 'tool', content: output(1, 200_000) }]);
+    await play('sessions slim', root);
+    await play('sessions slim --older-than 30d --dry-run', root);
+    await play('sessions slim --older-than 30d --trash --yes', root);
+    await play('sessions prune --trash --yes', root);
+    await play('sessions list --trash', root);
+    await play('sessions restore old-0 --yes', root);
+    await play('sessions restore old-0 --yes', root);
+    await play('sessions restore absent --yes', root);
+    await play('reclaim --only trash --yes', root);
+  },
+
+  async rules(play) {
+    const root = home();
+    await play('rules', root);
+    await play('rules set logs 100MB', root);
+    for (const rule of ['logs 100MB', 'dumps 3d', 'sessions cli=7d', 'trash 30d', 'free 15%', 'summary weekly'])
+      await play(`rules set ${rule} --yes`, root);
+    await play('rules set dumps 6m --yes', root);
+    await play('rules run --yes', root);
+    await play('rules remove sessions cli', root);
+    await play('clock confirm', root);
   },
 
   async 'giving space back'(play) {
@@ -197,8 +186,11 @@ export const SITUATIONS = {
     await play(key, root, { KEEPER_HOST: undefined });
   },
 
-  async doctor(play) {
+  async 'setup and doctor'(play) {
     const chat = await standIn('telegram');
+    const setup = `setup --yes --platform telegram --admin ${chat.admin} --rules recommended --service print`;
+    const { KEEPER_TELEGRAM_BOT_TOKEN: token, KEEPER_TELEGRAM_API_URL: url } = settingsFor(chat);
+    await play([`${setup} --test-alert off --token`, token, '--api-url', url], home());
     await play('doctor --test-post', home(), settingsFor(chat));
     await play('doctor', home(), { ...settingsFor(chat), KEEPER_TELEGRAM_BOT_TOKEN: '1:wrong' });
   },
@@ -228,7 +220,8 @@ export async function observe(bin, name) {
     // A path differs from run to run, so it is passed apart from the words that name the step.
     const [command, ...paths] = [given].flat();
     const { code, stdout } = await run(bin, [...command.split(' '), ...paths, '--json'], root, env);
-    answers.push({ command, code, ...answerOf(JSON.parse(stdout)) });
+    const keys = keysOf(JSON.parse(stdout), command.startsWith('doctor') ? OF_DOCTOR : undefined);
+    answers.push({ command, code, keys });
   }, bin);
   return answers;
 }
@@ -244,9 +237,7 @@ export async function observeRoutes(bin) {
     const response = await fetch(service.url + path);
     routes[path] = `${response.status} ${response.headers.get('content-type').split(';')[0]}`;
   }
-  const health = answerOf(await (await fetch(`${service.url}/healthz`)).json()).keys.filter(
-    (key) => !key.includes('[]'),
-  );
+  const health = keysOf(await (await fetch(`${service.url}/healthz`)).json(), OF_HEALTH);
   const lines = (await service.metrics()).split('\n').filter((line) => line && !line.startsWith('# HELP'));
   const metrics = lines.map((line) => (line.startsWith('#') ? line : line.replace(/ \S+$|(?<=version=)"[^"]*"/g, '')));
   const [code] = await service.stop('SIGTERM');

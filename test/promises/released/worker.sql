@@ -1,13 +1,13 @@
--- Dumped at 1798275722884 by record.ts, from the journal.db that the release wrote.
+-- Dumped at 1798719141580 by record.ts, from the journal.db that the release wrote.
 CREATE TABLE entries (
      kind  TEXT NOT NULL,
      key   TEXT NOT NULL,
      value TEXT NOT NULL,
      PRIMARY KEY (kind, key)
    );
-INSERT INTO entries VALUES ('attempt', 'warning default', '{"id":"aabefdd6","gist":"bytes critical default"}');
-INSERT INTO entries VALUES ('problems', '', '[]');
-INSERT INTO entries VALUES ('samples', 'default', '[{"at":1798275719308,"freeBytes":133971968,"freeInodes":3085144},{"at":1798275720485,"freeBytes":133906432,"freeInodes":3085139},{"at":1798275722195,"freeBytes":100499456,"freeInodes":3085138},{"at":1798275722399,"freeBytes":1048576,"freeInodes":3085138}]');
-INSERT INTO entries VALUES ('snapshots', '', '[{"at":1798275721065,"bytes":{"chat history":278528,"hermes-keeper":28672,"small files":4096,"database WAL":0,"outside Hermes":0}}]');
-INSERT INTO entries VALUES ('warning', 'chat default', '{"bytes":{"level":"warning","settleMs":0},"inodes":{"level":"ok"}}');
+INSERT INTO entries VALUES ('attempt', 'question default', '{"id":"c25922f7-6b84-42ad-92b2-8c472396fe25","gist":" default"}');
+INSERT INTO entries VALUES ('clock', '', '1798719138900');
+INSERT INTO entries VALUES ('problems', '', '[{"where":"telegram channel -1001234567890","reason":"Telegram refused: Forbidden: bot is not a member of the supergroup chat.","fix":"Add the bot to the chat, and let it send messages and photos."}]');
+INSERT INTO entries VALUES ('samples', 'default', '[{"at":1798719138931,"freeBytes":133951488,"freeInodes":3085142},{"at":1798719140356,"freeBytes":125513728,"freeInodes":3085126}]');
+INSERT INTO entries VALUES ('warning', 'chat default', '{"bytes":{"level":"ok"},"inodes":{"level":"ok"}}');
 PRAGMA user_version = 1;
