@@ -2,6 +2,10 @@ import type { History } from '../core/advisor/history.js';
 import type { Outcome } from '../core/cleaner.js';
 import type { Memory } from '../core/health/findings.js';
 import type { Channel } from '../core/home/platforms.js';
+import type { RuleLine } from '../core/home/rules-file.js';
+import type { RuleReport, RuleRun } from '../core/rules/due.js';
+import type { Rule } from '../core/rules/rules.js';
+import type { RuleScope } from '../core/rules/standing.js';
 import type { RootSettings, Sample, Work } from '../core/work.js';
 import type { Choice, Confirmation, Reply } from './reply.js';
 
@@ -33,7 +37,9 @@ export interface Request {
   pressed?: boolean;
   /** Says yes to a plan that these hosts hold. `flags` are those of the choice that was made. */
   confirms?: { planId: string; hosts: string[]; flags: string[] };
-  /** The id of the request that started this one, and that will pass its reply on. */
+  /** The asker has several hosts, so every command that the reply suggests must name this one. */
+  inFleet?: boolean;
+  /** The id of the request that started this one. That one has the asker's consent, and passes the reply on. */
   partOf?: string;
   /** Across a fleet: the time, by Redis's clock, after which it must not start. */
   deadline?: number;
@@ -45,6 +51,12 @@ export function isPrivate({ asker }: Request): boolean {
 
 export function newRequest(argv: string[], asker?: Asker): Request {
   return { id: crypto.randomUUID().slice(0, 8), argv, asker };
+}
+
+/** From whoever is at this process's terminal. */
+export function terminalRequest(argv: string[]): Request {
+  const userId = process.env.SUDO_USER ?? process.env.USER ?? `uid ${process.getuid?.()}`;
+  return newRequest(argv, { surface: 'terminal', userId });
 }
 
 /** The request that confirms the plan in the reply to an earlier one. */
@@ -141,6 +153,8 @@ export interface Proposal<P> {
   choices?: Choice[];
   /** It found a danger, so it is confirmed first even if the command does not usually ask. */
   warns?: boolean;
+  /** For rules that had nothing to apply. */
+  reports?: RuleReport[];
 }
 
 /** Changes the data root. Both halves run in a child process; `apply` holds the root's lock. */
@@ -149,7 +163,9 @@ export interface JobCommand extends Declaration {
   /** Whether the asker must see the plan, and confirm it, first. */
   confirms(input: Input): boolean;
   /** It only removes files, so the reserve is not spent for it. */
-  needsNoRoom?: boolean;
+  needsNoRoom?(input: Input): boolean;
+  /** The rules that it acts on. */
+  rulesOf?(input: Input): RuleScope;
   /** It deletes by age, and is run from cron too. With nobody to read its plan, a doubted clock stops it. */
   goesByClock?: boolean;
   /** Whether an earlier job is cancelled as soon as this one is confirmed. */
@@ -160,11 +176,16 @@ export interface JobCommand extends Declaration {
 export interface JobHandler<P = unknown> {
   plan(context: Context): Promise<Proposal<P>>;
   apply(plan: P, context: Context): Promise<Applied>;
+  habit?(plan: P, context: Context): Habit;
 }
+
+/** The rule that would go on doing what a job has just done. `sessions` has one for each source. */
+export type Habit = RuleLine[];
 
 /** A job's reply, and beside it what the job did. The child process hands the two on apart. */
 export interface Applied extends Reply {
   did: Outcome;
+  reports?: RuleReport[];
 }
 
 export interface InlineContext extends Input {
@@ -219,8 +240,8 @@ export type HostCommand = InlineCommand | ReadCommand | JobCommand;
 export type Command = HostCommand | ServiceCommand;
 
 /** What the service does by itself has its consent from the config or a rule. */
-export function isConfirmed({ asker, confirms }: Request, { flags }: Input): boolean {
-  return !asker || confirms !== undefined || flags.includes('yes');
+export function isConfirmed({ asker, confirms, partOf }: Request, { flags }: Input): boolean {
+  return !asker || confirms !== undefined || partOf !== undefined || flags.includes('yes');
 }
 
 export function isChange(command: Command, input: Input): boolean {
@@ -235,35 +256,12 @@ export interface JobRecord {
   /** `slack:U123`, `terminal:hermes` or `schedule`. */
   by: string;
   profiles: string[];
+  rules?: RuleScope;
   at: number;
   state: 'queued' | 'running' | 'done' | 'partial' | 'failed' | 'cancelled' | 'interrupted';
   step?: string;
   freedBytes?: number;
   releasedBytes?: number;
-}
-
-export interface AutoPruneRun {
-  at: number;
-  outcome: 'done' | 'failed' | 'paused';
-  summary: string;
-}
-
-/** A scheduled job that failed. */
-export interface Trouble {
-  at: number;
-  title: string;
-  profile: string;
-  /** Empty once it has succeeded again. */
-  cause: string;
-}
-
-export interface RuleRun {
-  /** When it last ran, and with which value. */
-  at: number;
-  value: string;
-  lastFreed?: { at: number; bytes: number };
-  /** What it has freed since the last summary. */
-  unreportedBytes: number;
 }
 
 /** Why an alert did not get through. */
@@ -290,12 +288,8 @@ export interface HostService {
   /** Newest first, including those of other processes on this root. */
   listJobs(): JobRecord[];
   cancelJob(id: string): void;
-  lastAutoPrune(profile: Profile): AutoPruneRun | undefined;
+  lastRun(rule: Pick<Rule, 'name' | 'profile'>): RuleRun | undefined;
   deliveryProblems(): DeliveryProblem[];
-  /** The scheduled jobs that failed when they last ran. */
-  troubles(): Trouble[];
-  /** By rule. */
-  ruleRuns(): Map<string, RuleRun>;
   /** The readings of the root's filesystem, oldest first. */
   samples(): Sample[];
   snoozedUntil(profile: Profile): number;

@@ -8,8 +8,10 @@ import { lookAtHermes, takenByHermes } from './autoprune/status.js';
 import { clockQuestion } from './clock.js';
 import type { HostService } from './command.js';
 import { howFull } from './disk/words.js';
+import { joinWords } from './input/words.js';
 import { isActive } from './jobs.js';
 import { code, command, gistOf, type Line, line, type Offer } from './reply.js';
+import { byHand, spelled } from './rules/words.js';
 
 export interface Worded {
   /** What it is about, as `doctor` names its checks. */
@@ -28,12 +30,8 @@ export async function findingsOf(settings: RootSettings, service: HostService, n
     samples: service.samples(),
     clockDoubt: service.clock.peek(),
     jobIsActive: service.listJobs().some(isActive),
-    failedJobs: service.troubles(),
+    lastRun: (rule) => service.lastRun(rule),
     undelivered: service.deliveryProblems(),
-    pauseOf(profile) {
-      const last = service.lastAutoPrune(profile);
-      return last?.outcome === 'paused' ? last.summary : undefined;
-    },
     prunerOf: (profile) => lookAtHermes(service, profile),
   });
   const several = listProfiles(settings.root).length > 1;
@@ -86,13 +84,18 @@ export function inWords(finding: Finding, now: number, severalProfiles = false):
     case 'bad-rule':
       return { check: 'rules', detail: finding.problem, fix: line`See ${command('help rules set')}.` };
     case 'paused':
+    case 'failed': {
+      const { kind, rule, cause } = finding;
+      const own = severalProfiles ? rule.profile : undefined;
+      const name = rule.type === 'auto-prune' ? ['Auto-prune'] : ['The rule ', code(spelled(rule))];
+      const what = [...name, own ? ` of profile ${own}` : ''];
+      const argv = kind === 'paused' && byHand(rule, own ?? (severalProfiles ? 'all' : undefined));
       return {
-        check: named('auto-prune'),
-        detail: `Auto-prune${of} is paused: ${finding.problem}.`,
-        fix: line`${command(`sessions prune${option}`)} shows what you can do by hand.`,
+        check: 'rules',
+        detail: [...what, kind === 'paused' ? ` is paused: ${cause}.` : ` failed: ${cause}`],
+        fix: argv ? line`${command(joinWords(argv))} shows what you can do by hand.` : 'It will be tried again.',
       };
-    case 'failed-job':
-      return { check: 'rules', detail: line`${code(finding.title)}: ${finding.cause}`, fix: 'It will be tried again.' };
+    }
     case 'undelivered': {
       const { where, reason, fix = 'It will be tried again.' } = finding;
       return { check: 'alerts', detail: `An alert did not reach ${where}: ${reason}`, fix };

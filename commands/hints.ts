@@ -19,7 +19,7 @@ export interface Scope {
   asked?: Invocation<Declaration>;
 }
 
-export function withScope(reply: Reply, scope: Scope): Reply {
+export function withScope<R extends Reply>(reply: R, scope: Scope): R {
   const bind = (span: Span): Span => {
     try {
       if (typeof span === 'string' || !('command' in span)) return span;
@@ -47,7 +47,7 @@ function scoped(argv: string[], { host, profile, asked }: Scope): string[] {
   const { home, settings } = asked?.input.values ?? {};
   const kept = {
     ...(asked && familyOf(asked.command) === familyOf(suggested) && filtersOf(asked)),
-    profile,
+    profile: profile ?? (asked?.command.scope === 'root' ? asked.input.values.profile : undefined),
     host,
     home,
     settings,

@@ -8,11 +8,12 @@ import { applyReclaim, hasWork, planReclaim, type ReclaimOptions, type ReclaimPl
 import { UsageError } from '../core/errors.js';
 import { type Disk, readDisk } from '../core/system/disk.js';
 import { isWithin } from '../core/system/paths.js';
-import { formatBytes, parseDuration, parseSize } from '../core/units.js';
+import { formatBytes, MiB, parseDuration, parseSize } from '../core/units.js';
 import { findLowerLimit, type LowerLimit } from '../core/usage/lower-limits.js';
 import type { Context, JobHandler, Option } from './command.js';
 import { LIMIT_OPTIONS, RECLAIM_OPTIONS } from './input/options.js';
 import { planReply, type Review, receiptReply } from './reclaim-reply.js';
+import { typedAge } from './rules/words.js';
 
 export const reclaim: JobHandler<Review> = {
   async plan(context) {
@@ -44,6 +45,16 @@ export const reclaim: JobHandler<Review> = {
     const again = review.history.unknown.length > 0 && !context.signal.aborted;
     const history = again ? await lookAtHistory([], context).catch(() => review.history) : review.history;
     return { ...receiptReply({ ...review, history }, receipt, context), did: receipt };
+  },
+
+  habit({ steps }, context) {
+    const { values, settings } = context;
+    const cleared = values.path ? [] : steps.filter((step) => hasWork(step) && step.name !== 'trash');
+    const [most] = cleared.sort((a, b) => b.estimatedBytes - a.estimatedBytes);
+    if (!most) return [];
+    if (most.tier === 1) return [{ name: 'free', value: '15%' }];
+    const logSize = values['log-size']?.replace(/\s/g, '') ?? `${Math.floor(logLimit(settings.root) / MiB)}MB`;
+    return [{ name: most.name, value: most.name === 'logs' ? logSize : (typedAge(context) ?? 'on') }];
   },
 };
 

@@ -1,6 +1,7 @@
+import { UsageError } from '../core/errors.js';
 import { autoprune } from './autoprune/autoprune.js';
 import { clockConfirm } from './clock.js';
-import type { Command, JobCommand, Probe } from './command.js';
+import type { Command, Probe, Request } from './command.js';
 import { configGet } from './config-get.js';
 import {
   sessionsArchive,
@@ -18,9 +19,11 @@ import { diskMute } from './disk/mute.js';
 import { help } from './help.js';
 import { hosts, hostsForget } from './hosts.js';
 import { withCommonOptions } from './input/options.js';
+import { type Invocation, parse } from './input/parse.js';
 import { jobs, jobsCancel, jobsHistory } from './jobs.js';
 import * as probes from './probes.js';
-import { autoPruneJob, rules, rulesRemove, rulesRun, rulesSet, trashUpkeepJob } from './rules/commands.js';
+import { PROGRAMS, type Program } from './programs.js';
+import { rules, rulesRemove, rulesRun, rulesSet } from './rules/commands.js';
 import { status } from './status.js';
 
 /** Every command, in the order that help shows them. */
@@ -59,7 +62,22 @@ export const COMMANDS: Command[] = [
   help,
 ].map(withCommonOptions);
 
-/** Jobs that the service runs by itself. Nobody can type them. */
-export const SCHEDULED: JobCommand[] = [autoPruneJob, trashUpkeepJob].map(withCommonOptions);
-
 export const PROBES: Probe[] = Object.values(probes);
+
+const parsed = new WeakMap<string[], Invocation<Command | Program>>();
+
+/** What a Request asks for. Its words are parsed once, however many floors it passes. Only a terminal has the programs. */
+export function invocationOf({ argv, asker }: Request): Invocation<Command | Program> {
+  const surface = asker?.surface ?? 'terminal';
+  const invocation =
+    parsed.get(argv) ?? parse(argv, surface === 'terminal' ? [...COMMANDS, ...PROGRAMS] : COMMANDS, surface);
+  parsed.set(argv, invocation);
+  return invocation;
+}
+
+/** The same for a Request that a program would be no answer to. */
+export function commandOf(request: Request): Invocation<Command> {
+  const { command, input } = invocationOf(request);
+  if (command.kind === 'program') throw new UsageError(`Run "hermes-keeper ${command.name}" in a shell.`);
+  return { command, input };
+}

@@ -73,8 +73,6 @@ export interface Reply {
   confirm?: Confirmation;
   /** The hosts that changed something, and keep their receipt until they hear that it was delivered. */
   receiptFrom?: string[];
-  /** Why unattended work held back. It is posted once. */
-  paused?: string;
   /** The command has written its result to standard output, so a terminal prints this on standard error. */
   usedStdout?: boolean;
   /** It is prose, which a terminal breaks at words. Other replies hold paths and commands that must stay whole. */

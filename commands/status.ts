@@ -12,7 +12,7 @@ import { findingJson, findingsOf } from './findings.js';
 import { isActive, jobsFor } from './jobs.js';
 import { diskJson } from './json.js';
 import { code, command, type Line, line, strong } from './reply.js';
-import { spelled, standingCopyLine } from './rules/words.js';
+import { inProfile, spelled, standingCopyLine } from './rules/words.js';
 
 const MAX_SHOWN = 4;
 
@@ -42,7 +42,10 @@ export const status: InlineCommand = {
     const shown = flags.includes('all') ? findings : findings.slice(0, MAX_SHOWN);
     const watched = (samples.at(-1)?.at ?? 0) - (samples[0]?.at ?? 0) >= DAY;
     const trend = outlook.bytesFullInMs ? '' : watched ? ' It is not filling.' : ' No forecast yet.';
-    const standing = [...found.rules.map(spelled), ...(pruning.length > 0 ? ['auto-prune'] : [])];
+    const standing = [
+      ...found.rules.map((rule) => spelled(rule) + inProfile(rule, settings)),
+      ...(pruning.length > 0 ? ['auto-prune'] : []),
+    ];
     const blocks: Line[] = [
       [strong(`Disk ${howFull(disk, 'bytes', outlook.bytesFullInMs)}`), trend],
       ...(isLowOnInodes(disk) ? [`It is ${howFull(disk, 'inodes', outlook.inodesFullInMs)}`] : []),
@@ -62,7 +65,7 @@ export const status: InlineCommand = {
       disk: diskJson(disk),
       bytesFullInMs: outlook.bytesFullInMs,
       inodesFullInMs: outlook.inodesFullInMs,
-      rules: found.rules.map(({ name, value }) => ({ name, value })),
+      rules: found.rules.map(({ name, value, profile }) => ({ name, value, profile: profile ?? null })),
       autoPrune: pruning,
       findings: findings.map(findingJson),
     };

@@ -1,9 +1,8 @@
 /** From what a platform received, through access and the router, and back to the asker. */
 import type { Inbox, Incoming, Log, Responder } from '../adapters/adapter.js';
 import { type Asker, newRequest } from '../commands/command.js';
-import { parse } from '../commands/input/parse.js';
 import { splitWords } from '../commands/input/words.js';
-import { COMMANDS } from '../commands/registry.js';
+import { commandOf } from '../commands/registry.js';
 import { failure, type Reply } from '../commands/reply.js';
 import { throttle } from '../core/async.js';
 import { Refusal, UsageError } from '../core/errors.js';
@@ -67,7 +66,7 @@ export class Chat {
     let name: string;
     try {
       press = this.read(incoming, access, responder);
-      const invocation = parse(press.request.argv, COMMANDS, incoming.platform);
+      const invocation = commandOf(press.request);
       access.permit(incoming, invocation);
       name = invocation.command.name;
     } catch (error) {

@@ -2,10 +2,7 @@
 
 import { statSync } from 'node:fs';
 import { LRUCache } from 'lru-cache';
-import { AUTO_PRUNE_JOB, activeAutoPrunes } from '../commands/autoprune/status.js';
-import type { RuleRun, Trouble } from '../commands/command.js';
 import {
-  type AutoPruneRun,
   type Clock,
   type Declaration,
   type DeliveryProblem,
@@ -17,13 +14,12 @@ import {
   type Request,
 } from '../commands/command.js';
 import type { Invocation } from '../commands/input/parse.js';
-import { gistOf } from '../commands/reply.js';
-import { rulesIn } from '../commands/rules/commands.js';
 import { believable, readSnooze, writeSnooze } from '../core/advisor/snooze.js';
 import { Refusal } from '../core/errors.js';
 import { isServed, type Memory, type ServiceRecord } from '../core/health/findings.js';
 import { listProfiles, type Profile, storePath } from '../core/home/profiles.js';
-import { readRules, ruleOf } from '../core/rules/rules.js';
+import { afterRun, type RuleReport, type RuleRun } from '../core/rules/due.js';
+import type { Rule } from '../core/rules/rules.js';
 import { DAY, HOUR, MINUTE, SECOND } from '../core/units.js';
 import type { Progress, Sample } from '../core/work.js';
 import { Jobs } from './jobs/jobs.js';
@@ -53,11 +49,8 @@ export class HostState implements HostService {
     private readonly cwd?: string,
   ) {
     this.jobs = new Jobs(journal);
-    this.jobs.onEnd((job, results) => {
-      // Work that a stop cuts short is still owed at the next start.
-      if (this.stopping.signal.aborted && job.state === 'cancelled') return;
-      if (job.title === AUTO_PRUNE_JOB) this.noteAutoPrune(job, results);
-      if (job.title.startsWith('rules ')) this.noteRules(results);
+    this.jobs.onEnd((_, results) => {
+      for (const report of results.flatMap(({ reports = [] }) => reports)) this.noteRun(report);
     });
     this.clock = clockOf(settings.root, journal);
   }
@@ -133,24 +126,22 @@ export class HostState implements HostService {
     this.jobs.cancel(id);
   }
 
-  lastAutoPrune(profile: Profile): AutoPruneRun | undefined {
-    return this.journal.get('auto-prune', profile.name);
+  lastRun(rule: Pick<Rule, 'name' | 'profile'>): RuleRun | undefined {
+    return this.journal.get(...placeOf(rule));
   }
 
-  isPruning(profile: Profile): boolean {
-    return activeAutoPrunes(this.listJobs(), profile.name).length > 0;
+  noteRun(report: RuleReport): void {
+    // Work that a stop cuts short is still owed at the next start.
+    if (this.stopping.signal.aborted && report.outcome !== 'done') return;
+    this.saveRun(report.rule, afterRun(this.lastRun(report.rule), report, Date.now()));
+  }
+
+  saveRun(rule: Rule, run: RuleRun): void {
+    this.journal.update(...placeOf(rule), run);
   }
 
   deliveryProblems(): DeliveryProblem[] {
     return this.journal.get('problems') ?? [];
-  }
-
-  troubles(): Trouble[] {
-    return [...this.journal.all('trouble').values()].filter(({ cause }) => cause);
-  }
-
-  ruleRuns(): Map<string, RuleRun> {
-    return this.journal.all('rule');
   }
 
   samples(): Sample[] {
@@ -181,31 +172,12 @@ export class HostState implements HostService {
     this.stopping.abort();
     return this.jobs.stop();
   }
+}
 
-  /** For `rules`, the summary and the schedule. */
-  private noteRules(results: Result[]): void {
-    const at = Date.now();
-    const reports = ruleOf(readRules(this.settings.root), 'summary');
-    for (const { name, value, releasedBytes: bytes = 0 } of results.flatMap(({ reply }) => rulesIn(reply))) {
-      const { lastFreed, unreportedBytes = 0 } = this.journal.get('rule', name) ?? {};
-      this.journal.put('rule', name, {
-        at,
-        value,
-        lastFreed: bytes > 0 ? { at, bytes } : lastFreed,
-        unreportedBytes: reports ? unreportedBytes + bytes : 0,
-      });
-    }
-  }
-
-  /** For `autoprune status` and for the schedule. */
-  private noteAutoPrune(job: JobRecord, results: Result[]): void {
-    for (const { profile, reply } of results) {
-      const outcome = reply.paused ? 'paused' : (reply.outcome ?? 'done') === 'done' ? 'done' : 'failed';
-      const said = gistOf(reply, 2);
-      const summary = reply.paused ?? (outcome === 'failed' && job.state === 'cancelled' ? 'It was cancelled.' : said);
-      this.journal.put('auto-prune', profile.name, { at: Date.now(), outcome, summary });
-    }
-  }
+/** Where the journal has a rule's runs. */
+function placeOf({ name, profile }: Pick<Rule, 'name' | 'profile'>): [kind: 'rule' | 'auto-prune', key: string] {
+  if (name === 'auto-prune') return [name, profile ?? ''];
+  return ['rule', profile ? `${name} in ${profile}` : name];
 }
 
 /** The trusted time moves on only in small steps. So a jump is doubted until the clock is put right, or confirmed. */

@@ -17,11 +17,11 @@ import {
   newRequest,
   type Request,
 } from '../commands/command.js';
-import { which, withScope } from '../commands/hints.js';
-import { type Invocation, parse, titleOf } from '../commands/input/parse.js';
+import { which, withOption, withScope } from '../commands/hints.js';
+import { type Invocation, titleOf } from '../commands/input/parse.js';
 import { didYouMean } from '../commands/input/words.js';
 import { isActive } from '../commands/jobs.js';
-import { COMMANDS, SCHEDULED } from '../commands/registry.js';
+import { commandOf } from '../commands/registry.js';
 import { code, failure, line, type Reply, command as suggest } from '../commands/reply.js';
 import { forecast } from '../core/advisor/forecast.js';
 import { Refusal, UsageError } from '../core/errors.js';
@@ -43,7 +43,6 @@ import { VERSION } from './version.js';
 const MAX_CRON_GAP_MS = 8 * DAY;
 const DRY_RUN = 'Dry run: nothing is changed.';
 const MAX_HELD_PLANS = 20;
-const HOST_COMMANDS = [...COMMANDS.filter((command) => command.kind !== 'service'), ...SCHEDULED];
 
 export interface Listener {
   progress(progress: Progress): void;
@@ -108,7 +107,8 @@ export class LocalHost implements Host {
         ? this.takePlan(request.confirms.planId)
         : this.choose(request, invocation);
       const names = targets.map(({ profile }) => profile.name);
-      if (changes && !settled) return this.signed(which('profile', names, request.argv));
+      if (changes && !settled)
+        return this.signed(which('profile', names, withOption(request.argv, 'host', request.inFleet && this.name)));
 
       const results = await this.perform(request, invocation, targets, listener);
       const reply = this.present(request, invocation, results);
@@ -171,7 +171,7 @@ export class LocalHost implements Host {
         if (isActive(job) && command.cancels?.(job, input, this.settings)) state.cancelJob(job.id);
       return state.jobs.run(
         state.task(request, { command, input }, targets, true),
-        titleOf(command, input),
+        { title: titleOf(command, input), rules: command.rulesOf?.(input) },
         listener.progress,
       );
     }
@@ -247,7 +247,7 @@ export class LocalHost implements Host {
     const [first] = results;
     if (request.partOf && first) return first.reply;
     const named = command.scope === 'profile' && listProfiles(this.settings.root).length > 1;
-    const host = input.values.host && this.name;
+    const host = input.values.host || request.inFleet ? this.name : undefined;
     const parts = results.map(({ profile, reply, plan, choices = [] }) => ({
       name: command.scope === 'root' ? 'all' : profile.name,
       reply: {
@@ -279,9 +279,10 @@ export class LocalHost implements Host {
   }
 }
 
-function invocationOf({ argv, asker, confirms }: Request): Invocation<HostCommand> {
-  const { command, input } = parse(argv, HOST_COMMANDS, asker?.surface ?? 'terminal');
-  return { command, input: { ...input, flags: [...new Set([...input.flags, ...(confirms?.flags ?? [])])] } };
+function invocationOf(request: Request): Invocation<HostCommand> {
+  const { command, input } = commandOf(request);
+  if (command.kind === 'service') throw new UsageError(`"${command.name}" is not a command for a host.`);
+  return { command, input: { ...input, flags: [...new Set([...input.flags, ...(request.confirms?.flags ?? [])])] } };
 }
 
 /** Whether it would delete by age with nobody to see its plan, as `rules run --yes` does from cron. */

@@ -1,21 +1,13 @@
 import { appendFileSync, existsSync, mkdirSync, renameSync, rmSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import Database from 'better-sqlite3';
-import type {
-  Asker,
-  AutoPruneRun,
-  DeliveryProblem,
-  HostStatus,
-  JobRecord,
-  Report,
-  RuleRun,
-  Trouble,
-} from '../commands/command.js';
+import type { Asker, DeliveryProblem, HostStatus, JobRecord, Report } from '../commands/command.js';
 import type { Reply } from '../commands/reply.js';
 import type { Snapshot } from '../core/advisor/history.js';
 import type { WarningState } from '../core/advisor/warning.js';
 import { codeOf, messageOf } from '../core/errors.js';
 import type { ServiceRecord } from '../core/health/findings.js';
+import type { RuleRun } from '../core/rules/due.js';
 import type { Sample } from '../core/work.js';
 
 type Kind = keyof Entries;
@@ -127,9 +119,7 @@ export interface JobEntry extends JobRecord {
 export interface Entries {
   /** By request id: a receipt that has not been delivered yet. */
   receipt: { at: number; asker: Asker; reply: Reply };
-  /** By job title and profile. */
-  trouble: Trouble;
-  /** By rule. */
+  /** By rule, with its profile if it has one. */
   rule: RuleRun;
   /** By a log's path in the root: when the `logs` rule last cut it, a few times. */
   cuts: number[];
@@ -141,8 +131,8 @@ export interface Entries {
   job: JobEntry;
   /** By job id: a request to cancel another process's job. */
   cancel: true;
-  /** By profile. */
-  'auto-prune': AutoPruneRun;
+  /** The same as `rule`, by profile. */
+  'auto-prune': RuleRun;
   /** By profile: a snooze that Hermes's file had no room for. */
   snooze: number;
   service: ServiceRecord;

@@ -2,11 +2,10 @@
 import { plainText, terminalSpelling } from '../adapters/text.js';
 import { combine, type NamedReply } from '../commands/combine.js';
 import { type Declaration, isChange, type Request } from '../commands/command.js';
-import { which, withOption } from '../commands/hints.js';
+import { which } from '../commands/hints.js';
 import { NO_HOSTS } from '../commands/hosts.js';
-import { parse } from '../commands/input/parse.js';
 import { didYouMean } from '../commands/input/words.js';
-import { COMMANDS } from '../commands/registry.js';
+import { commandOf } from '../commands/registry.js';
 import { failure, type Line, type Reply, strong } from '../commands/reply.js';
 import { UsageError } from '../core/errors.js';
 import { count } from '../core/units.js';
@@ -42,7 +41,7 @@ export class Router {
   private async route(request: Request, listener: Listener): Promise<Reply> {
     const { local, fleet, declarations } = this;
     const surface = request.asker?.surface ?? 'terminal';
-    const { command, input } = parse(request.argv, COMMANDS, surface);
+    const { command, input } = commandOf(request);
     if (command.kind === 'service') {
       const service = {
         declarations,
@@ -87,10 +86,8 @@ export class Router {
     const inFleet = inChat ? this.hosts().some((host) => host !== this.local) : given !== undefined;
     const ask = async (host: Host): Promise<NamedReply> => {
       const { name } = host;
-      // A host that is named in the request names itself in every command that it suggests.
-      const argv = inFleet && given === undefined ? withOption(request.argv, 'host', name) : request.argv;
       const reply = await host.run(
-        { ...request, argv },
+        { ...request, inFleet },
         {
           progress: (update) => listener.progress(inFleet ? { ...update, step: `${name}: ${update.step}` } : update),
           // One command must not become a message from every host.

@@ -11,7 +11,7 @@ import { hermesPrunerProbe } from '../probes.js';
 import { code, command, type Line, line, strong } from '../reply.js';
 import { standingCopyLine } from '../rules/words.js';
 import { estimateFor, questionLines } from './question.js';
-import { AUTO_PRUNE_JOB, activeAutoPrunes, status, takenByHermes } from './status.js';
+import { activeAutoPrunes, status, takenByHermes } from './status.js';
 
 /** Hermes's own spellings. */
 const SPELLINGS = {
@@ -34,7 +34,7 @@ function answerIn({ args: [typed = 'status'] }: Input): Answer {
 
 export const autoprune: InlineCommand = {
   name: 'autoprune',
-  summary: 'Turn daily pruning of old sessions on or off, snooze the question, or show the status',
+  summary: 'Turn daily pruning of old conversations on or off, snooze the question, or show the status',
   argument: { name: 'ANSWER', summary: 'on, off, later or status', choices: Object.keys(SPELLINGS) },
   options: [DRY_RUN, { name: 'if-unanswered', summary: 'Do nothing if it is on or off already' }],
   kind: 'inline',
@@ -80,16 +80,16 @@ async function turnOn(context: InlineContext, policy: Policy): Promise<InlineRes
   const { arms, words } = await hermesPart(context, policy);
   const unchanged = alreadyOn && arms === policy.hermesPrunes;
   const save = unchanged ? () => {} : prepareAutoPrune(settings, profile, arms ? 'both' : 'keeper');
-  const effects = [standingCopyLine(settings), words];
+  const effects = [standingCopyLine(settings, profile.name), words];
   if (flags.includes('dry-run')) {
     return dryRun(
       [
         strong(alreadyOn ? 'Auto-prune is on already. Run it now?' : 'Turn auto-prune on?'),
-        ' It takes archived chats too.',
+        ' It takes archived conversations too.',
       ],
       ...questionLines(await estimateFor(settings, profile, service), false),
       ...(retentionDays === 0
-        ? ['sessions.retention_days is 0, so every ended session would go, however recent.']
+        ? ['sessions.retention_days is 0, so every ended conversation would go, however recent.']
         : []),
       ...effects,
     );
@@ -100,13 +100,13 @@ async function turnOn(context: InlineContext, policy: Policy): Promise<InlineRes
   const plan =
     retentionDays === undefined
       ? `But ${retentionProblem}`
-      : `Ended chats idle over ${count(retentionDays, 'day')} go now, and then daily.`;
+      : `Ended conversations idle over ${count(retentionDays, 'day')} go now, and then daily.`;
   return {
     reply: {
       blocks: [line`${strong('Auto-prune is on.')} ${plan}`, ...effects],
       data: { autoPrune: 'on', hermesPrunes: arms },
     },
-    followUp: retentionDays === undefined ? undefined : [AUTO_PRUNE_JOB],
+    followUp: retentionDays === undefined ? undefined : ['rules', 'run', 'auto-prune'],
   };
 }
 

@@ -40,7 +40,7 @@ export function questionReply(estimates: ProfileEstimate[], disk: Disk): Reply {
     ? line`${strong('Pruning will not fix this disk:')} see ${command('disk')}.`
     : line`${strong('The disk is low:')} ${formatBytes(disk.freeBytes)} free.`;
   return {
-    blocks: [lead, 'Turn on auto-prune? It removes old chats, archived ones too, now and daily.'],
+    blocks: [lead, 'Turn on auto-prune? It removes old conversations, archived ones too, now and daily.'],
     footer: [line`Answer ${command('autoprune on')}, ${command('autoprune off')} or ${command('autoprune later')}.`],
   };
 }
@@ -49,10 +49,10 @@ export function questionLines({ profile, estimate, retention }: ProfileEstimate,
   const say = (text: string): Line[] => [named ? line`${strong(`${profile.name}:`)} ${text}` : text];
   if (typeof estimate === 'string') return say(`There is no estimate: ${estimate}`);
   const { prunable, total, bytes, returnsNow } = estimate;
-  if (prunable === 0) return say(`Nothing is old enough yet: it takes ended chats idle over ${retention}.`);
+  if (prunable === 0) return say(`Nothing is old enough yet: it takes ended conversations idle over ${retention}.`);
   const gain = `about ${formatBytes(bytes)}${returnsNow ? '' : ' once Hermes is stopped'}`;
   return say(
-    `It would remove ${prunable.toLocaleString('en-US')} of ${count(total, 'session')}, idle over ${retention}, and free ${gain}.`,
+    `It would remove ${prunable.toLocaleString('en-US')} of ${count(total, 'conversation')}, idle over ${retention}, and free ${gain}.`,
   );
 }
 

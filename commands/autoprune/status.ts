@@ -7,27 +7,28 @@ import { type Policy, readPolicy } from '../../core/home/policy.js';
 import { type Profile, storePath } from '../../core/home/profiles.js';
 import { reserveBytes } from '../../core/home/reserve.js';
 import { sessionAges } from '../../core/rules/rules.js';
+import { overlap } from '../../core/rules/standing.js';
 import { readDisk } from '../../core/system/disk.js';
 import { count, formatBytes, formatDuration, formatTime, MINUTE, SECOND } from '../../core/units.js';
 import type { HostService, InlineContext, JobRecord } from '../command.js';
 import { freeSpace } from '../disk/words.js';
 import { isActive } from '../jobs.js';
+import { diskJson } from '../json.js';
 import { hermesPrunerProbe } from '../probes.js';
 import { code, command, type Line, line, type Reply, strong } from '../reply.js';
 import { standingCopyLine } from '../rules/words.js';
 
-export const AUTO_PRUNE_JOB = 'auto-prune';
-
 export function activeAutoPrunes(jobs: JobRecord[], profile: string): JobRecord[] {
-  return jobs.filter((job) => isActive(job) && job.title === AUTO_PRUNE_JOB && job.profiles.includes(profile));
+  const scope = { names: [], profiles: [profile] };
+  return jobs.filter((job) => isActive(job) && job.rules?.names.includes('auto-prune') && overlap(job.rules, scope));
 }
 
 /** What Hermes's own pruner deletes that ours keeps. */
 export function takenByHermes({ agesByStart, cutsChains, ignoresPins, extraSessions }: HermesPruner): string {
   const kinds = [
-    agesByStart && 'chats that began long ago but were used lately',
-    cutsChains && 'the first part of a chat still in use',
-    ignoresPins && 'pinned chats',
+    agesByStart && 'conversations that began long ago but were used lately',
+    cutsChains && 'the first part of a conversation still in use',
+    ignoresPins && 'pinned conversations',
   ].filter(Boolean);
   const today = extraSessions > 0 ? ` (${count(extraSessions, 'session')} today)` : '';
   return new Intl.ListFormat('en').format(kinds as string[]) + today;
@@ -69,12 +70,12 @@ export async function status({ settings, profile, service, now }: InlineContext)
   const clockDoubt = policy.autoPrune === 'on' && service.clock.peek() !== undefined;
   const disk = readDisk(profile.home);
   const snoozedUntil = service.snoozedUntil(profile) > now() ? service.snoozedUntil(profile) : null;
-  const lastRun = service.lastAutoPrune(profile) ?? null;
+  const lastRun = service.lastRun({ name: 'auto-prune', profile: profile.name });
   const [running] = activeAutoPrunes(service.listJobs(), profile.name);
   const problems = service.deliveryProblems();
   const reserve = reserveBytes(settings.root);
   const { retentionDays, retentionProblem } = policy;
-  const trouble = { done: '', failed: 'did not finish: ', paused: 'PAUSED: ' };
+  const trouble = { done: '', failed: 'did not finish: ', cancelled: 'did not finish: ', paused: 'PAUSED: ' };
   return {
     blocks: [
       settingLine(policy),
@@ -83,13 +84,13 @@ export async function status({ settings, profile, service, now }: InlineContext)
         : []),
       ...hermesLines(policy, pruner),
       `Retention: ${retentionDays === undefined ? retentionProblem : `${count(retentionDays, 'day')}.`}`,
-      standingCopyLine(settings),
-      ...Object.entries(sessionAges(settings.root)).map(
-        ([source, ms]) => `A rule prunes ${source} chats after ${formatDuration(ms)}.`,
+      standingCopyLine(settings, profile.name),
+      ...Object.entries(sessionAges(settings.root, profile.name)).map(
+        ([source, ms]) => `A rule prunes ${source} conversations after ${formatDuration(ms)}.`,
       ),
       `Disk: ${freeSpace(disk)}${isLowForHermes(disk) && isShort(disk) ? ', which is low' : ''}.${reserve > 0 ? ` ${formatBytes(reserve)} in reserve.` : ''}`,
       ...(snoozedUntil ? [`Snooze: until ${formatTime(snoozedUntil)}.`] : []),
-      `Last run: ${lastRun ? `${formatTime(lastRun.at)}, ${trouble[lastRun.outcome]}${lastRun.summary}` : 'never.'}`,
+      `Last run: ${lastRun ? `${formatTime(lastRun.at)}, ${trouble[lastRun.outcome ?? 'done']}${lastRun.summary ?? ''}` : 'never.'}`,
       ...(running
         ? [line`Job ${code(running.id)} is ${running.state}${running.step ? `: ${running.step}` : ''}.`]
         : []),
@@ -106,12 +107,12 @@ export async function status({ settings, profile, service, now }: InlineContext)
       hermesPrunes: policy.hermesPrunes,
       origin: policy.origin,
       retentionDays: retentionDays ?? null,
-      disk: { ...disk, low: isLowForHermes(disk) },
+      disk: { ...diskJson(disk), low: isLowForHermes(disk) },
       reserveBytes: reserve,
       snoozedUntil,
-      lastRun,
-      hermesPruner: pruner ?? null,
-      deliveryProblems: problems,
+      lastRun: lastRun ? { at: lastRun.at, outcome: lastRun.outcome ?? 'done', summary: lastRun.summary } : null,
+      hermesPruner: pruner ? { takesMore: pruner.takesMore, lastPrunedAt: pruner.lastPrunedAt ?? null } : null,
+      deliveryProblems: problems.map(({ where, reason, fix }) => ({ where, reason, fix })),
     },
   };
 }

@@ -40,7 +40,7 @@ export const pmGc: JobCommand = {
   scope: 'root',
   role: 'admin',
   kind: 'job',
-  needsNoRoom: true,
+  needsNoRoom: () => true,
   confirms: (input) => input.values['unused-for'] !== undefined,
   load: async () => (await import('../pm-gc.js')).pmGc,
 };

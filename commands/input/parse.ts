@@ -120,9 +120,13 @@ function checkArguments(args: string[], { name, argument }: Declaration): void {
 }
 
 /** The command in its usual spelling, without the options that only say where to run it or how to answer. */
-export function titleOf({ name }: Declaration, { args, flags, values, lists }: Input): string {
-  const own = (option: string): boolean =>
-    ![...TERMINAL_OPTIONS.map((common) => common.name), 'host', 'profile'].includes(option);
+export function titleOf({ name, scope }: Declaration, { args, flags, values, lists }: Input): string {
+  const common = [
+    ...TERMINAL_OPTIONS.map((option) => option.name),
+    'host',
+    ...(scope === 'profile' ? ['profile'] : []),
+  ];
+  const own = (option: string): boolean => !common.includes(option);
   const valued = [...Object.entries(values), ...Object.entries(lists)].filter(([option]) => own(option));
   return joinWords([
     ...name.split(' '),

@@ -1,57 +1,70 @@
-/** `rules`, `rules set`, `rules remove` and `rules run`. */
-
-import { reachesFloor, sizeOn } from '../../core/advisor/floor.js';
+/** The plans and the receipts of `rules set` and `rules run`. */
+import { totalBytes } from '../../core/cleaner.js';
+import { hasWork } from '../../core/cleaners/reclaim.js';
 import { isDiskFull, Refusal } from '../../core/errors.js';
 import { listProfiles } from '../../core/home/profiles.js';
-import { readTrashRule, saveRule, USUAL_TRASH_MS } from '../../core/home/rules-file.js';
-import { parseRule, type Rule, readRules, ruleOf } from '../../core/rules/rules.js';
-import { readDisk } from '../../core/system/disk.js';
-import { DAY, formatBytes } from '../../core/units.js';
+import { isSameRule, isUnder, type RuleLine, saveRule } from '../../core/home/rules-file.js';
+import { hasCause, type RuleReport } from '../../core/rules/due.js';
+import { parseRule, type Rule, readRules } from '../../core/rules/rules.js';
+import { inOrder, standingRules } from '../../core/rules/standing.js';
+import { applySteps, planSteps, type Step, type StepOutcome } from '../../core/rules/steps.js';
+import { count, formatBytes } from '../../core/units.js';
 import { freedLine } from '../cleaning.js';
 import { sumOf } from '../combine.js';
-import type { Applied, Context, JobHandler, Proposal } from '../command.js';
+import type { Applied, Context, JobHandler } from '../command.js';
+import { joinWords } from '../input/words.js';
 import { code, command, type Line, line, type Offer, strong } from '../reply.js';
-import { checkName, nameIn, namesUnder, rulesTyped } from './names.js';
-import { applyStep, planStep, type Step, stepsFor } from './steps.js';
-import { forHowLong, isUndo, ruleInWords, spelled, standingCopyLine } from './words.js';
+import { pruneReceipt } from '../sessions/pruning.js';
+import { recoveryLines } from '../sessions/trash.js';
+import { checkName, namesToRun, namesUnder, profilesIn, rulesTyped } from './names.js';
+import { byHand, forHowLong, inProfile, ruleInWords, spelled, standingCopyLine } from './words.js';
 
-const USUAL_TRASH = parseRule({ name: 'trash', value: `${USUAL_TRASH_MS / DAY}d` }) as Rule;
-
-interface RulesPlan {
+interface SetPlan {
   steps: Step[];
-  /** To be saved first. One that is `off` has no rule. */
-  saves: { name: string; value: string; rule?: Rule }[];
+  /** To be saved first. A line that is `off` has no rule. */
+  saves: (RuleLine & { rule?: Rule })[];
 }
 
-export const rulesSet: JobHandler<RulesPlan> = {
+export const rulesSet: JobHandler<SetPlan> = {
   async plan(context) {
-    const { root } = context.settings;
-    const given = rulesTyped(context.args).map(([name, value]) => {
-      checkName(name);
-      return { name, value, rule: parseRule({ name, value }) };
-    });
+    const { settings } = context;
+    const { root } = settings;
+    const profiles = profilesIn(context, root).map(({ name }) => name);
+    const given = (profiles.length > 0 ? profiles : [undefined]).flatMap((profile) =>
+      rulesTyped(context.args).map(([name, value]) => {
+        checkName(name);
+        return { name, value, profile, rule: parseRule({ name, value, profile }) };
+      }),
+    );
     const saves = given.flatMap((save) =>
       save.rule ? save : namesUnder(save.name, root).map((name) => ({ ...save, name })),
     );
     const [problem] = readRules(root).problems.filter((text) => !text.startsWith('Line'));
     if (problem) throw new Refusal(problem);
-    const set = saves.flatMap(({ rule }) => rule ?? []);
-    const takesHistory = set.some(({ type }) => type === 'sessions' || type === 'slim');
 
-    const steps = await planAll(set, context);
+    const lines = saves.map(({ name, value, profile }) => ({ name, value, profile }));
+    const set = readRules(root, lines).rules.filter((rule) => lines.some((each) => isSameRule(each, rule)));
+    const steps = await planSteps(thoseWithCause(inOrder(set), context), context);
+    const takesHistory = set.some(({ type }) => type === 'sessions' || type === 'slim');
     const blocks: Line[] = [
-      ...given.map(({ name, rule }) =>
-        rule ? line`${strong('From now on:')} ${ruleInWords(rule)}.` : line`Turn the rule ${code(name)} off?`,
+      ...given.map(({ rule, ...each }) =>
+        rule
+          ? line`${strong(`From now on${inProfile(each, settings)}:`)} ${ruleInWords(rule)}.`
+          : line`Turn the rule ${code(each.name)}${inProfile(each, settings)} off?`,
       ),
-      ...(takesHistory ? [standingCopyLine(context.settings)] : []),
+      ...(takesHistory ? [standingCopyLine(settings, profiles[0])] : []),
       ...todayLines(steps, context),
     ];
-    return { plan: { steps, saves }, reply: { blocks, data: dataOf(steps, 'estimatedBytes') } };
+    const data = planJson(steps);
+    return { plan: { steps, saves }, estimatedBytes: data.estimatedBytes, reply: { blocks, data } };
   },
 
   async apply({ steps, saves }, context) {
+    const { settings } = context;
     const save = (): void => {
-      for (const { name, value, rule } of saves.toReversed()) saveRule(context.settings.root, name, rule && value);
+      // In a profile, `off` is a line of its own, which keeps the general rule out.
+      for (const { name, value, profile, rule } of saves.toReversed())
+        saveRule(settings.root, name, rule || (profile && name !== 'sessions') ? value : undefined, profile);
     };
     let saved = false;
     try {
@@ -61,156 +74,194 @@ export const rulesSet: JobHandler<RulesPlan> = {
       // With no byte free and no reserve, what the rule frees is the room to save it in.
       if (!isDiskFull((error as Error).cause)) throw error;
     }
-    const receipt = await applyAll(steps, context, (rule) => !saved || stands(rule, context));
+    const receipt = receiptOf(await applySteps(steps, context, !saved), context);
     if (!saved) save();
-    const said = saves.map(({ name, rule }) =>
-      rule ? line`${strong('Rule set:')} ${ruleInWords(rule)}.` : line`The rule ${code(name)} is off.`,
+    const said = saves.map(({ rule, ...each }) =>
+      rule
+        ? line`${strong(`Rule set${inProfile(each, settings)}:`)} ${ruleInWords(rule)}.`
+        : line`The rule ${code(each.name)}${inProfile(each, settings)} is off.`,
     );
-    const didSomething = steps.some(({ plan, problem }) => plan !== undefined || problem);
+    const didSomething = steps.some(({ change, problem }) => change || problem);
     return { ...receipt, blocks: [...said, ...(didSomething ? receipt.blocks : [])] };
   },
 };
 
-export const rulesRun: JobHandler<RulesPlan> = {
-  async plan(context): Promise<Proposal<RulesPlan>> {
-    const { root } = context.settings;
-    const found = readRules(root);
-    const only = context.args.length > 0 && nameIn(context);
-    const chosen = standingRules(root).filter(({ name }) => !only || name.split(' ')[0] === only);
-    const steps = await planAll(chosen, context);
-    const hasWork = steps.some(({ plan }) => plan !== undefined);
-    const data = { ...dataOf(steps, 'estimatedBytes'), problems: found.problems };
-    const lead = hasWork
-      ? line`The rules would free about ${strong(formatBytes(data.estimatedBytes ?? 0))}:`
-      : 'The rules have nothing to do.';
-    const blocks = [
-      ...(hasWork ? [lead] : []),
-      ...problemLines(steps),
-      ...(hasWork ? [] : [lead]),
-      ...ruleLines(steps),
-      ...(steps.some(({ argv, plan }) => argv[0] === 'sessions' && plan) ? [standingCopyLine(context.settings)] : []),
-    ];
+export const rulesRun: JobHandler<Step[]> = {
+  async plan(context) {
+    const { settings } = context;
+    const [[only], profiles] = [namesToRun(context), profilesIn(context, settings.root)];
+    const chosen = standingRules(settings).filter(({ name }) => !only || isUnder(name, only));
+    const steps = await planSteps(thoseWithCause(chosen, context), context, profiles[0] && profiles);
+    const { problems } = readRules(settings.root);
+    const data = { ...planJson(steps), problems };
+    const stuck = steps.flatMap((step) => problemLines(step, step.problem, context));
     // The service reports a bad line by itself, once.
-    const problems = context.unattended ? [] : found.problems;
-    const outcome = !hasWork && problems.length + problemLines(steps).length > 0 ? 'partial' : 'done';
-    return {
-      plan: hasWork ? { steps, saves: [] } : undefined,
-      reply: { blocks: [...blocks, ...problems], outcome, data },
-    };
+    const badLines = context.unattended ? [] : problems;
+    if (!steps.some(({ change }) => change)) {
+      const idle = steps.map((step) => ({ step, releasedBytes: 0, freedBytes: 0, problem: step.problem }));
+      const nothing = only === 'auto-prune' ? 'Nothing is old enough to prune.' : 'The rules have nothing to do.';
+      const outcome = stuck.length + badLines.length > 0 ? 'partial' : 'done';
+      const blocks = [...(stuck.length > 0 ? stuck : [nothing]), ...badLines];
+      return { reply: { blocks, outcome, data: { ...data, freedBytes: 0 } }, reports: reportsOf(idle, context) };
+    }
+    const blocks = [
+      line`The rules would free about ${strong(formatBytes(data.estimatedBytes))}:`,
+      ...stuck,
+      ...ruleLines(steps.map((step) => ({ step, bytes: step.estimatedBytes }))),
+      ...(steps.some(removesHistory) ? [standingCopyLine(settings, profiles[0]?.name)] : []),
+      ...badLines,
+    ];
+    return { plan: steps, estimatedBytes: data.estimatedBytes, reply: { blocks, data } };
   },
 
-  apply: ({ steps }, context) => applyAll(steps, context, (rule) => stands(rule, context)),
+  async apply(steps, context) {
+    const outcomes = await applySteps(steps, context);
+    const receipt = receiptOf(outcomes, context);
+    const [{ step, history } = {}, another] = outcomes;
+    if (another || step?.rule.type !== 'auto-prune' || step.change?.kind !== 'prune') return receipt;
+    // Its suggestions name no profile, so the request must have.
+    if (
+      !history ||
+      !('sessions' in history) ||
+      nameIfSeveral(step, context) !== (nameIfSeveral(step, context) && context.values.profile)
+    )
+      return receipt;
+    // By itself, as after `autoprune on`, it gets all that a prune has to say.
+    const own = pruneReceipt(history, step.change.plan, context);
+    return { ...receipt, ...own, data: { ...own.data, ...receipt.data } };
+  },
 };
 
-/** The rules to run. Copies expire with no rule too, but not while it is unclear for how long they should stay. */
-function standingRules(root: string): Rule[] {
-  const found = readRules(root);
-  const expires = Number.isFinite(readTrashRule(root).keptForMs);
-  const others = found.rules.filter(({ type, profile, except }) => type !== 'trash' && !profile && !except);
-  return expires ? [...others, ruleOf(found, 'trash') ?? USUAL_TRASH] : others;
+/** Only the floor is left out here. For any other rule, its plan shows whether there is work. */
+function thoseWithCause(all: Rule[], { settings, history, now }: Context): Rule[] {
+  return all.filter((rule) => rule.type !== 'free' || hasCause(rule, settings, history.samples, now()));
 }
 
-function stands({ name, value }: Rule, { settings }: Context): boolean {
-  return standingRules(settings.root).some((rule) => rule.name === name && rule.value === value);
+const removesHistory = ({ change }: Step): boolean => change?.kind === 'prune' || change?.kind === 'slim';
+
+function nameIfSeveral({ profile }: Step, { settings }: Context): string | undefined {
+  return listProfiles(settings.root).length > 1 ? profile?.name : undefined;
 }
 
-async function planAll(all: Rule[], context: Context): Promise<Step[]> {
-  const { settings, history, now } = context;
-  const disk = readDisk(settings.root);
-  const due = all.filter(
-    (rule) => rule.type !== 'free' || reachesFloor(sizeOn(disk, rule), disk, history.samples, now()),
-  );
-  const planned: Step[] = [];
-  for (const step of stepsFor(due, context)) planned.push(await planStep(step, context));
-  return planned;
-}
-
-async function applyAll(planned: Step[], context: Context, stillHolds: (rule: Rule) => boolean): Promise<Applied> {
-  const steps: Step[] = [];
-  const replies: Applied[] = [];
-  for (let step of planned) {
-    if (context.signal.aborted || !stillHolds(step.rule))
-      step = { ...step, plan: undefined, bytes: 0, problem: undefined };
-    // The steps before it may have made the room that it lacked. A plan that a person confirmed gains nothing.
-    if (step.problem && step.plan === undefined && context.unattended) step = await planStep(step, context);
-    const copies = (): boolean => readTrashRule(context.settings.root).copies;
-    const goesForGood = step.argv[0] === 'sessions' && !copies();
-    const holds = (): boolean => stillHolds(step.rule) && !(goesForGood && copies());
-    const [done, reply] = step.plan === undefined ? [step] : await applyStep(step, context, holds);
-    steps.push(done);
-    if (reply) replies.push(reply);
-  }
-  const data = { ...dataOf(steps, 'releasedBytes'), freedBytes: sumOf(replies.map(({ did }) => did)).freedBytes ?? 0 };
-  const problems = context.signal.aborted ? ['It was cancelled.'] : problemLines(steps);
-  const undo = replies.flatMap(({ offers = [] }) => offers).find(isUndo);
-  const wentForGood = !undo && steps.some(({ argv, plan, problem }) => argv[0] === 'sessions' && plan && !problem);
-  const several = listProfiles(context.settings.root).length > 1;
-  const offers: Offer[] = undo ? [{ ...undo, argv: [...undo.argv, ...(several ? ['--profile', 'all'] : [])] }] : [];
+function receiptOf(outcomes: StepOutcome[], context: Context): Applied {
+  const { releasedBytes = 0, freedBytes = 0 } = sumOf(outcomes);
+  const did = { releasedBytes: Math.max(0, releasedBytes), freedBytes };
+  const problems = context.signal.aborted
+    ? ['It was cancelled.']
+    : outcomes.flatMap(({ step, problem }) => problemLines(step, problem, context));
+  const removed = outcomes.filter(({ step, history }) => removesHistory(step) && history?.conversations);
+  const copied = removed.filter(({ history }) => history?.trash);
+  const offers: Offer[] = copied.slice(0, 1).map(({ step, history }) => {
+    const profiles = new Set(copied.flatMap((each) => nameIfSeveral(each.step, context) ?? []));
+    const argv = ['sessions', 'restore', '--job', history?.trash?.job ?? ''];
+    return { label: 'Undo', argv: nameIfSeveral(step, context) ? [...argv, '--profile', [...profiles].join()] : argv };
+  });
+  const kept = `The trash keeps a copy${forHowLong(context.settings, copied[0]?.step.profile?.name)}.`;
+  const reports = reportsOf(outcomes, context);
+  const shares = outcomes.map(({ step, releasedBytes: bytes }) => ({ step, bytes: Math.max(0, bytes) }));
   return {
     blocks: [
-      freedLine(data.releasedBytes ?? 0, context),
+      freedLine(did.releasedBytes, context),
       ...problems,
-      ...byRule(steps.filter(({ withdrawn }) => withdrawn)).map(
+      ...byRule(outcomes.filter(({ stoppedBy }) => stoppedBy === 'edit')).map(
         ([rule]) => line`${code(spelled(rule))} was changed meanwhile, so it stopped.`,
       ),
-      ...(planned.some(({ rule }) => rule.name !== planned[0]?.rule.name) ? ruleLines(steps) : []),
-      ...(wentForGood ? ['No copy was kept.'] : []),
-      ...offers.map(
-        ({ argv }) => line`The trash keeps a copy${forHowLong(context.settings)}. Undo: ${command(argv.join(' '))}`,
+      ...outcomes.flatMap(({ recovery }) =>
+        recovery ? recoveryLines({ ...recovery, recoveryProblem: undefined }) : [],
       ),
+      ...(reports.length > 1 ? ruleLines(shares) : []),
+      ...(copied.length < removed.length ? ['No copy was kept.'] : []),
+      ...offers.map(({ argv }) => line`${kept} Undo: ${command(argv.join(' '))}`),
     ],
     offers,
     outcome: problems.length > 0 ? 'partial' : 'done',
-    did: { releasedBytes: data.releasedBytes ?? 0, freedBytes: data.freedBytes },
-    data,
+    did,
+    reports,
+    data: {
+      ...did,
+      rules: byRule(outcomes).map(([rule, own]) => ({
+        ...ruleJson(rule, own),
+        releasedBytes: Math.max(0, sumOf(own).releasedBytes ?? 0),
+      })),
+    },
   };
 }
 
-/** The total, and each rule's share of it. */
-function dataOf<K extends 'estimatedBytes' | 'releasedBytes'>(
-  steps: Step[],
-  key: K,
-): Partial<Record<K, number>> & { rules: object[] } {
-  const sum = (some: Step[]): number => some.reduce((total, { bytes }) => total + bytes, 0);
-  const each = byRule(steps).map(([{ name, value }, own]) => ({
-    name,
-    value,
-    [key]: sum(own),
-    problem: own.find(({ problem }) => problem)?.problem,
-  }));
-  return { ...({ [key]: sum(steps) } as Record<K, number>), rules: each };
+/** What the host is to remember of each rule. */
+function reportsOf(outcomes: StepOutcome[], context: Context): RuleReport[] {
+  return byRule(outcomes).map(([rule, own]): RuleReport => {
+    const releasedBytes = Math.max(0, sumOf(own).releasedBytes ?? 0);
+    const facts = {
+      rule,
+      releasedBytes,
+      inPart: !rule.profile && profilesIn(context, context.settings.root).length > 0,
+    };
+    const stuck = own.find(({ problem }) => problem);
+    if (own.some(({ stoppedBy }) => stoppedBy)) return { ...facts, outcome: 'cancelled', summary: 'It was cancelled.' };
+    if (stuck?.step.pausedBy) return { ...facts, outcome: 'paused', summary: stuck.step.pausedBy };
+    if (stuck?.problem) return { ...facts, outcome: 'failed', summary: stuck.problem };
+    const conversations = own.reduce((sum, { history }) => sum + (history?.conversations ?? 0), 0);
+    const pruned = rule.type === 'auto-prune' ? `Pruned ${count(conversations, 'conversation')}. ` : '';
+    return { ...facts, outcome: 'done', summary: `${pruned}Freed ${formatBytes(releasedBytes)}.` };
+  });
 }
 
-function byRule(steps: Step[]): [Rule, Step[]][] {
-  const rules = new Map(steps.map(({ rule }) => [rule.name, rule]));
-  return [...rules.values()].map((rule) => [rule, steps.filter((step) => step.rule.name === rule.name)]);
+function byRule<T extends { step: Step }>(items: T[]): [Rule, T[]][] {
+  const rules = items.map(({ step }) => step.rule);
+  return rules
+    .filter((rule, index) => rules.findIndex((other) => isSameRule(rule, other)) === index)
+    .map((rule) => [rule, items.filter(({ step }) => isSameRule(rule, step.rule))]);
 }
 
-function ruleLines(steps: Step[]): Line[] {
-  return byRule(steps.filter(({ plan }) => plan !== undefined)).map(
+function ruleJson({ name, value, profile }: Rule, own: { problem?: string }[]): object {
+  return { name, value, profile: profile ?? null, problem: own.find(({ problem }) => problem)?.problem };
+}
+
+function planJson(steps: Step[]): { estimatedBytes: number; rules: object[] } {
+  const shares = steps.map((step) => ({ step, bytes: step.estimatedBytes, problem: step.problem }));
+  const rules = byRule(shares).map(([rule, own]) => ({ ...ruleJson(rule, own), estimatedBytes: totalBytes(own) }));
+  return { estimatedBytes: totalBytes(shares), rules };
+}
+
+/** What a step takes, in a few words. */
+function whatGoes({ change }: Step): string {
+  if (!change || change.kind === 'mend') return 'what an interrupted job left';
+  if (change.kind !== 'files') {
+    const conversations = count(change.plan.conversations.length, 'conversation');
+    if (change.kind === 'prune') return conversations;
+    return change.kind === 'slim' ? `old pictures and tool output from ${conversations}` : `a copy of ${conversations}`;
+  }
+  return change.plan.steps
+    .filter(hasWork)
+    .map(({ summary, items }) => `${summary} (${items.toLocaleString('en-US')})`)
+    .join(', ');
+}
+
+function ruleLines(shares: { step: Step; bytes: number }[]): Line[] {
+  return byRule(shares.filter(({ step }) => step.change)).map(
     ([rule, own]) =>
-      `• ${formatBytes(own.reduce((total, { bytes }) => total + bytes, 0))}: ${own.map(({ what }) => what).join(', ')} (${spelled(rule)})`,
+      `• ${formatBytes(totalBytes(own))}: ${own.map(({ step }) => whatGoes(step)).join(', ')} (${spelled(rule)})`,
   );
 }
 
-/** Each problem once, however many rules or profiles met it. */
-function problemLines(steps: Step[]): Line[] {
-  const problems = new Map(steps.flatMap(({ problem, rule }) => (problem ? [[problem, rule] as const] : [])));
-  return [...problems].map(([problem, rule]) => line`${code(spelled(rule))}: ${problem}`);
+/** Where only a person can go on, it names the command that takes no more than the rule does. */
+function problemLines(step: Step, problem: string | undefined, context: Context): Line[] {
+  if (!problem) return [];
+  const profile = nameIfSeveral(step, context);
+  const argv = step.pausedBy && byHand(step.rule, profile);
+  const next = argv ? line` To see what you can do: ${command(joinWords(argv))}` : [];
+  return [[...line`${code(spelled(step.rule))}${profile ? ` in profile ${profile}` : ''}: ${problem}`, ...next]];
 }
 
-function todayLines(steps: Step[], { settings }: Context): Line[] {
-  const active = steps.filter(({ plan }) => plan !== undefined);
-  if (steps.length === 0) return [];
+function todayLines(steps: Step[], context: Context): Line[] {
+  const problems = steps.flatMap((step) => problemLines(step, step.problem, context));
+  const active = steps.filter(({ change }) => change);
   if (active.length === 0)
-    return steps.some(({ problem }) => problem) ? problemLines(steps) : ['It would take nothing today.'];
-  const several = listProfiles(settings.root).length > 1;
-  const what = active.map(
-    ({ what, argv, profile }) => `${what}${several && argv[0] === 'sessions' ? ` in profile ${profile.name}` : ''}`,
-  );
-  const bytes = active.reduce((sum, step) => sum + step.bytes, 0);
-  return [
-    line`Today it would take ${what.join(', ')}, and free about ${strong(formatBytes(bytes))}.`,
-    ...problemLines(steps),
-  ];
+    return steps.length === 0 || problems.length > 0 ? problems : ['It would take nothing today.'];
+  const what = active.map((step) => {
+    const profile = nameIfSeveral(step, context);
+    return `${whatGoes(step)}${profile ? ` in profile ${profile}` : ''}`;
+  });
+  const bytes = active.reduce((sum, step) => sum + step.estimatedBytes, 0);
+  return [line`Today it would take ${what.join(', ')}, and free about ${strong(formatBytes(bytes))}.`, ...problems];
 }

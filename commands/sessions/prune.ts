@@ -6,6 +6,7 @@ import type { Selection } from '../../core/history/store/rule.js';
 import { readPolicy } from '../../core/home/policy.js';
 import { count, DAY } from '../../core/units.js';
 import type { Applied, Context, JobHandler, Proposal } from '../command.js';
+import { hasOnly, typedAge } from '../rules/words.js';
 import { assertWindow, parseFilters } from './filters.js';
 import { prunePlanReply, pruneReceipt } from './pruning.js';
 import { copyWish, notUnderstood, planRequest, trashChoices } from './trash.js';
@@ -26,8 +27,15 @@ export const sessionsPrune: JobHandler<PrunePlan> = {
   },
 
   async apply(plan: PrunePlan, context: Context): Promise<Applied> {
-    const chosen = { ...plan, trash: keepsCopy(context.settings, copyWish(context), plan.trash) };
+    const chosen = { ...plan, trash: keepsCopy(context.settings, context.profile, copyWish(context), plan.trash) };
     return pruneReceipt(await prune(context, context.profile, chosen), chosen, context);
+  },
+
+  habit({ sources, selection }, context) {
+    if (selection.onlyArchived || !hasOnly(context, 'source', 'older-than')) return [];
+    const value = typedAge(context) ?? `${readPolicy(context.settings, context.profile).retentionDays}d`;
+    const { source } = context.values;
+    return (source ? [source] : sources).map((each) => ({ name: `sessions ${each.toLowerCase()}`, value }));
   },
 };
 

@@ -1,13 +1,11 @@
-import { NOTHING_FREED, removals } from '../../core/cleaner.js';
+import { NOTHING_FREED } from '../../core/cleaner.js';
 import { UsageError } from '../../core/errors.js';
 import { isFrom } from '../../core/history/store/conversations.js';
 import { hermesRule } from '../../core/history/store/hermes-pruner.js';
 import { assertUnderstood, readStore } from '../../core/history/store/store.js';
-import { planExpiry, trashCleaner } from '../../core/history/trash/cleaner.js';
 import { hasUnfinished, JOB_ID } from '../../core/history/trash/files.js';
 import type { Trashed } from '../../core/history/trash/list.js';
 import { assertRoom } from '../../core/history/trash/put-back.js';
-import { recoverStore } from '../../core/history/trash/recover.js';
 import type { Restored, Wanted } from '../../core/history/trash/restore.js';
 import {
   describeAll,
@@ -161,38 +159,3 @@ async function pinLine({ pinned, conversations }: Restored, ignoresPins: boolean
   if (isOff) return `${cause}, so a later prune could take ${it} again.`;
   return line`${cause}, so auto-prune will take ${it} again. ${command('autoprune off')} stops that.`;
 }
-
-const NO_PLAN = { candidates: [], estimatedBytes: 0 };
-const NOTHING_EXPIRED = 'Nothing in the trash has expired.';
-
-const expires = ({ flags }: Context): boolean => !flags.includes('no-expiry');
-
-/** Not typed by anyone: the service runs it daily, and after a job was killed. */
-export const trashUpkeepJob: JobHandler<true> = {
-  async plan(context: Context): Promise<Proposal<true>> {
-    const expiry = expires(context) ? await planExpiry(context) : NO_PLAN;
-    const due = removals(expiry).length > 0 || hasUnfinished(context.settings, context.profile);
-    const blocks = [due ? 'Tidy the trash.' : NOTHING_EXPIRED];
-    return { reply: { blocks, data: { estimatedBytes: expiry.estimatedBytes } }, plan: due || undefined };
-  },
-
-  async apply(_plan: true, context: Context): Promise<Applied> {
-    const {
-      done,
-      failed,
-      freedBytes,
-      releasedBytes = 0,
-    } = await trashCleaner.apply(expires(context) ? await planExpiry(context) : NO_PLAN, context);
-    const recovery = await recoverStore(context, context.profile);
-    const blocks = recoveryLines(recovery);
-    if (done.length > 0) blocks.push(`Freed ${formatBytes(releasedBytes)} of expired copies from the trash.`);
-    if (failed[0])
-      blocks.push(`Could not remove ${count(failed.length, 'expired copy', 'expired copies')}: ${failed[0].reason}`);
-    return {
-      blocks: blocks.length > 0 ? blocks : [NOTHING_EXPIRED],
-      outcome: failed.length > 0 || recovery.recoveryProblem ? 'partial' : 'done',
-      did: { freedBytes, releasedBytes },
-      data: { ...recovery, expired: done.length, freedBytes, releasedBytes },
-    };
-  },
-};

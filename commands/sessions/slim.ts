@@ -5,6 +5,7 @@ import { slim } from '../../core/history/slim/slim.js';
 import { count, formatDate } from '../../core/units.js';
 import type { Applied, Context, JobHandler, Proposal } from '../command.js';
 import { type Block, line, type Reply, strong } from '../reply.js';
+import { hasOnly, typedAge } from '../rules/words.js';
 import { assertWindow, describeFilters, parseFilters } from './filters.js';
 import { conversationLine } from './names.js';
 import {
@@ -36,13 +37,15 @@ export const sessionsSlim: JobHandler<SlimPlan> = {
   },
 
   async apply(plan: SlimPlan, context: Context): Promise<Applied> {
-    const trash = keepsCopy(context.settings, copyWish(context), plan.trash);
+    const trash = keepsCopy(context.settings, context.profile, copyWish(context), plan.trash);
     const receipt = await slim(context, context.profile, { ...plan, trash });
     const { conversations, pictures, outputs } = receipt;
     const what = conversations > 0 ? `: ${whatGoes(receipt)}` : '';
     const headline = line`Slimmed ${strong(count(conversations, 'conversation'))}${what}.`;
     return changeReceipt(receipt, { headline, words: sameSlim(context), data: { pictures, outputs } }, context);
   },
+
+  habit: (_, context) => (hasOnly(context, 'older-than') ? [{ name: 'slim', value: typedAge(context) ?? '' }] : []),
 };
 
 function planReply(found: SlimForecast, context: Context): Reply {

@@ -127,8 +127,8 @@ function nextStep({ advice, survey, pinnedBy, retentionDays }: Stats): { words: 
   };
 }
 
-function ruleLines({ settings }: Context): Line[] {
-  const ages = Object.entries(sessionAges(settings.root)).map(
+function ruleLines({ settings, profile }: Context): Line[] {
+  const ages = Object.entries(sessionAges(settings.root, profile.name)).map(
     ([source, ms]) => `${source} conversations after ${formatDuration(ms)}`,
   );
   return ages.length > 0 ? [`Your rules prune ${ages.join(', ')}.`] : [];

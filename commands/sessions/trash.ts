@@ -43,10 +43,13 @@ export function trashChoices(trash: boolean, { flags }: Input): Choice[] {
 }
 
 /** A plan's line about its copy, or that there is none. */
-export function copyLine(copy: { bytes: number; pictureBytes: number } | undefined, { settings }: Context): string {
+export function copyLine(
+  copy: { bytes: number; pictureBytes: number } | undefined,
+  { settings, profile }: Context,
+): string {
   if (!copy) return 'They go for good, with no copy.';
   const pictures = copy.pictureBytes > copy.bytes / 2 ? ', mostly pictures' : '';
-  return `The trash keeps a copy (about ${formatBytes(copy.bytes)}${pictures})${forHowLong(settings)}.`;
+  return `The trash keeps a copy (about ${formatBytes(copy.bytes)}${pictures})${forHowLong(settings, profile.name)}.`;
 }
 
 /** The `--json` keys of both plans. */
@@ -101,7 +104,7 @@ export function changeReceipt(changed: Changed, own: OwnPart, context: Context):
   blocks.push(...leftUndone({ ...changed, cutShort: [] }), freed);
   if (conversations + files > 0 && trash) {
     const argv = ['sessions', 'restore', '--job', trash.job];
-    const keeps = `The trash keeps a copy (${formatBytes(trash.bytes)})${forHowLong(context.settings)}.`;
+    const keeps = `The trash keeps a copy (${formatBytes(trash.bytes)})${forHowLong(context.settings, context.profile.name)}.`;
     blocks.push(line`${keeps} Undo: ${command(argv.join(' '))}`);
     offers.unshift({ label: 'Undo', argv });
   } else if (conversations + files > 0) blocks.push('No copy was kept.');

@@ -11,6 +11,7 @@ import type { Context, JobHandler } from '../command.js';
 import { percentFull } from '../disk/words.js';
 import { itemJson, receiptJson } from '../json.js';
 import { type Block, code, command, type Line, line, strong } from '../reply.js';
+import { hasOnly, typedAge } from '../rules/words.js';
 import { planFor, planReply } from './list.js';
 
 export const worktreePrune: JobHandler<WorktreePlan> = {
@@ -52,6 +53,9 @@ export const worktreePrune: JobHandler<WorktreePlan> = {
       },
     };
   },
+
+  habit: (_, context) =>
+    hasOnly(context, 'older-than') ? [{ name: 'worktrees', value: typedAge(context) ?? 'on' }] : [],
 };
 
 function whatWent({ done, installs }: WorktreeReceipt): Line {

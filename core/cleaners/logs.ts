@@ -1,6 +1,6 @@
 /** Cuts runaway logs to their tail, in place: unlinking one that a process has open would free nothing. */
 import { closeSync, constants, fstatSync, ftruncateSync, lstatSync, openSync, writeFileSync, writeSync } from 'node:fs';
-import type { Limits } from '../cleaner.js';
+import { covers, type Limits } from '../cleaner.js';
 import { isDiskFull } from '../errors.js';
 import { listProfiles } from '../home/profiles.js';
 import { readDisk } from '../system/disk.js';
@@ -58,9 +58,9 @@ export const LOGS: Place[] = ['logs/**', 'kanban/{logs,boards/*/logs}'].map((fol
 }));
 
 /** The logs that a plan would cut. It lists only the log folders, so it is cheap enough for every check. */
-export function logsOver(root: string, bytes = logLimit(root)): { path: string; bytes: number }[] {
+export function logsOver(root: string, bytes = logLimit(root), limits: Limits = {}): { path: string; bytes: number }[] {
   const over: PathEntry[] = [];
-  for (const { home } of listProfiles(root)) {
+  for (const { home } of listProfiles(root).filter(({ name }) => covers(limits, name))) {
     for (const place of LOGS) {
       for (const folder of foldersOf(home, place.folder)) {
         try {

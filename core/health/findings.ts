@@ -1,14 +1,14 @@
-/** What needs a person. `status`, `doctor` and `/healthz` all show this one list. It takes no more than small reads. */
-import { existsSync } from 'node:fs';
 import { readFloorBytes } from '../advisor/floor.js';
 import { isLow } from '../advisor/warning.js';
 import { attempt, messageOf } from '../errors.js';
 import type { HermesPruner } from '../history/store/hermes-pruner.js';
-import { hasUnfinished, trashFolder } from '../history/trash/files.js';
+import { hasTrash, hasUnfinished } from '../history/trash/files.js';
 import { readPolicy } from '../home/policy.js';
 import { listProfiles, type Profile, unreadableProfiles } from '../home/profiles.js';
+import { goesByClock, type RuleRun } from '../rules/due.js';
 import { questionState } from '../rules/question.js';
-import { readRules } from '../rules/rules.js';
+import { type Rule, readRules } from '../rules/rules.js';
+import { standingRules } from '../rules/standing.js';
 import { type Disk, readDisk } from '../system/disk.js';
 import { tryLock } from '../system/flock.js';
 import { sharesFilesystem } from '../system/mounts.js';
@@ -27,6 +27,13 @@ export interface ServiceRecord {
   outages: Outage[];
 }
 
+/** A rule whose last run failed, or held back. */
+export interface StuckRule {
+  kind: 'failed' | 'paused';
+  rule: Rule;
+  cause: string;
+}
+
 export type Finding = { profile?: string } & (
   | Outage
   | { kind: 'clock'; trustedAt: number }
@@ -34,8 +41,8 @@ export type Finding = { profile?: string } & (
   | { kind: 'low-disk'; disk: Disk }
   | { kind: 'no-service' | 'stalled'; checkedAt?: number }
   | { kind: 'unreadable-profile'; path: string; reason: string }
-  | { kind: 'bad-config' | 'bad-rule' | 'paused'; problem: string }
-  | { kind: 'failed-job'; title: string; cause: string }
+  | { kind: 'bad-config' | 'bad-rule'; problem: string }
+  | StuckRule
   | { kind: 'undelivered'; where: string; reason: string; fix?: string }
   | { kind: 'half-done' }
   | { kind: 'hermes-takes-more'; pruner: HermesPruner; wanted: boolean }
@@ -52,10 +59,8 @@ export interface Memory {
   /** The last time that was trusted, if the clock is in doubt. */
   clockDoubt?: number;
   jobIsActive: boolean;
-  failedJobs: { title: string; cause: string }[];
+  lastRun(rule: Rule): RuleRun | undefined;
   undelivered: { where: string; reason: string; fix?: string }[];
-  /** Why auto-prune held back when it last ran, if it did. */
-  pauseOf(profile: Profile): string | undefined;
   prunerOf(profile: Profile): Promise<HermesPruner | undefined>;
 }
 
@@ -65,11 +70,7 @@ export async function listFindings(settings: RootSettings, memory: Memory): Prom
   const [disk, rules, profiles] = [readDisk(settings.root), readRules(settings.root), listProfiles(settings.root)];
   const findings: Finding[] = [];
 
-  const goesByClock =
-    rules.rules.length > 0 ||
-    existsSync(trashFolder(settings)) ||
-    profiles.some((profile) => attempt(() => readPolicy(settings, profile))?.autoPrune === 'on');
-  if (goesByClock && clockDoubt !== undefined) findings.push({ kind: 'clock', trustedAt: clockDoubt });
+  if (clockDoubt !== undefined && deletesByAge(settings)) findings.push({ kind: 'clock', trustedAt: clockDoubt });
   if (isLow({ disk, samples, now, floorBytes: readFloorBytes(settings.root, disk) }))
     findings.push({ kind: 'low-disk', disk });
   for (const { name, home } of profiles) {
@@ -88,9 +89,21 @@ export async function listFindings(settings: RootSettings, memory: Memory): Prom
   const undecided = profiles.filter((profile) => questionState(settings, profile, disk, false) === 'due');
   if (undecided.length > 0) findings.push({ kind: 'undecided', profiles: undecided.map(({ name }) => name) });
   for (const problem of rules.problems) findings.push({ kind: 'bad-rule', problem });
-  for (const { title, cause } of memory.failedJobs) findings.push({ kind: 'failed-job', title, cause });
+  findings.push(...stuckRules(settings, memory.lastRun));
   for (const problem of memory.undelivered) findings.push({ kind: 'undelivered', ...problem });
   return findings;
+}
+
+/** Whether a wrong date could do any harm. */
+export function deletesByAge(settings: RootSettings): boolean {
+  return standingRules(settings).some((rule) => goesByClock(rule) && (rule.type !== 'trash' || hasTrash(settings)));
+}
+
+export function stuckRules(settings: RootSettings, lastRun: Memory['lastRun']): StuckRule[] {
+  return standingRules(settings).flatMap((rule) => {
+    const { outcome: kind, summary: cause = '', value = rule.value } = lastRun(rule) ?? {};
+    return (kind === 'failed' || kind === 'paused') && value === rule.value ? { kind, rule, cause } : [];
+  });
 }
 
 function ofService({ service: { running, record }, samples, now }: Memory, disk: Disk): Finding[] {
@@ -108,8 +121,6 @@ async function ofProfile(settings: RootSettings, profile: Profile, memory: Memor
   for (const problem of [autoPruneProblem, retentionProblem])
     if (problem) findings.push({ kind: 'bad-config', problem });
   if (hasUnfinished(settings, profile) && !memory.jobIsActive) findings.push({ kind: 'half-done' });
-  const pause = autoPrune === 'on' ? memory.pauseOf(profile) : undefined;
-  if (pause) findings.push({ kind: 'paused', problem: pause });
 
   // Some releases prune with no key set, and only the mark that they leave in the store shows it.
   const pruner = autoPrune === 'unset' || hermesPrunes ? await memory.prunerOf(profile) : undefined;

@@ -1,4 +1,5 @@
 /** What the plans of a prune and a slim share: whether a copy is kept, what comes back, and what stands in the way. */
+import type { Profile } from '../home/profiles.js';
 import { reserveBytes } from '../home/reserve.js';
 import { readTrashRule } from '../home/rules-file.js';
 import { count, formatBytes } from '../units.js';
@@ -15,8 +16,8 @@ export type CopyWish = 'trash' | 'for-good';
  * Whether history is copied to the trash before it is removed. This decides it for every command, rule and surface.
  * Ask again when a plan is applied: a copy that the plan `promised` is left out only for `for-good`.
  */
-export function keepsCopy(settings: RootSettings, wish?: CopyWish, promised = false): boolean {
-  return wish ? wish === 'trash' : promised || readTrashRule(settings.root).copies;
+export function keepsCopy(settings: RootSettings, profile: Profile, wish?: CopyWish, promised = false): boolean {
+  return wish ? wish === 'trash' : promised || readTrashRule(settings.root, profile.name).copies;
 }
 
 export interface PlanRequest {

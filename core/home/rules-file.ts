@@ -240,13 +240,3 @@ function write(root: string, text: string): void {
     throw new Refusal(`Could not save ${path} (${cause}).`, { cause: error });
   }
 }
-/** Gives a quick test of whether the file has changed since it was last asked. The first answer is yes. */
-export function rulesWatcher(root: string): () => boolean {
-  const path = rulesPath(root);
-  let last: string | undefined;
-  return () => {
-    const [stat, before] = [statSync(path, { throwIfNoEntry: false }), last];
-    last = `${stat?.ino} ${stat?.size} ${stat?.ctimeMs}`;
-    return last !== before;
-  };
-}

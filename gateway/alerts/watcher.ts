@@ -2,7 +2,7 @@
 import { realpathSync } from 'node:fs';
 import type { Log } from '../../adapters/adapter.js';
 import { warningReply } from '../../commands/disk/alert.js';
-import { warningProbe } from '../../commands/probes.js';
+import { snapshotProbe, warningProbe } from '../../commands/probes.js';
 import type { Reply } from '../../commands/reply.js';
 import { readFloorBytes } from '../../core/advisor/floor.js';
 import { remember } from '../../core/advisor/history.js';
@@ -17,18 +17,20 @@ import { keepRoomForRules } from '../../core/home/rules-file.js';
 import { type Rules, readRules, ruleOf } from '../../core/rules/rules.js';
 import { type Disk, readDisk } from '../../core/system/disk.js';
 import { sharesFilesystem } from '../../core/system/mounts.js';
-import { formatBytes, MINUTE, SECOND } from '../../core/units.js';
+import { formatBytes, HOUR, MINUTE, SECOND } from '../../core/units.js';
 import { type Culprit, recheck } from '../../core/usage/growth.js';
 import type { Sample } from '../../core/work.js';
 import type { LocalHost } from '../host.js';
+import { Schedule } from '../schedule.js';
 import { type Audience, alertOf, Notifier } from './notifier.js';
 import { Question } from './question.js';
-import { RuleWatch } from './rules.js';
-import { Schedule } from './schedule.js';
+import { RuleAlerts } from './rules.js';
 
 const RECEIPTS_EVERY_MS = 5 * SECOND;
 /** "Recovered" waits for the receipt of the job that did it, but not for one that cannot be delivered. */
 const RECEIPT_GOES_FIRST_MS = 10 * MINUTE;
+/** Twice a day, so that one from about this time yesterday is always at hand, and one from a week ago. */
+const SNAPSHOTS = { everyMs: 12 * HOUR, kept: 16, deadlineMs: 30 * MINUTE };
 
 /** One reading of a filesystem that holds profiles. Usually there is just the root's. */
 interface Filesystem {
@@ -47,13 +49,16 @@ export class Watcher {
   /** The desktop goes first, since a delivery in chat snoozes the question. */
   private readonly audiences: { notifier: Notifier; question: Question }[];
   private readonly schedule: Schedule;
-  private readonly rules: RuleWatch;
+  private readonly ruleAlerts: RuleAlerts;
   private readonly rounds: Repeating[];
   /** By audience and filesystem: what the last warning blamed. */
   private readonly culprits = new Map<string, Culprit | undefined>();
   /** The same: the level of the warning that was due at the last check. */
   private readonly levels = new Map<string, Notice['level'] | undefined>();
   private trouble: string | undefined;
+  /** Not at once: a service in a restart loop should not scan the disk each time. */
+  private checksBeforeSnapshot = 5;
+  private snapshotBegan = 0;
 
   constructor(
     private readonly host: LocalHost,
@@ -67,8 +72,8 @@ export class Watcher {
     const inChat = new Notifier(journal, chat);
     const notifiers = desktop ? [new Notifier(journal, desktop), inChat] : [inChat];
     this.audiences = notifiers.map((notifier) => ({ notifier, question: new Question(host, notifier) }));
-    this.schedule = new Schedule(host, inChat, log);
-    this.rules = new RuleWatch(host, inChat, log);
+    this.schedule = new Schedule(host, log);
+    this.ruleAlerts = new RuleAlerts(host, inChat);
     this.rounds = [
       repeat(settings.checkIntervalMs, () => this.checkSoftly()),
       repeat(Math.min(settings.checkIntervalMs, RECEIPTS_EVERY_MS), () => inChat.sendReceipts(host.name)),
@@ -97,7 +102,7 @@ export class Watcher {
     const doubt = state.clock.doubt();
     const rules = readRules(settings.root);
     // What a rule handles wakes nobody, so the disk is read after it has had its turn.
-    if (doubt === undefined) await this.rules.enforce(rules);
+    await this.schedule.check(doubt === undefined);
     const filesystems = this.readFilesystems(rules);
     this.checkedAt = Date.now();
     try {
@@ -107,15 +112,29 @@ export class Watcher {
     } catch (error) {
       this.log.debug(`The reserve cannot be built: ${messageOf(error)}`);
     }
-    this.schedule.start(doubt);
+    if (--this.checksBeforeSnapshot < 0) void this.snapshot();
     for (const filesystem of filesystems) {
       for (const { notifier, question } of this.audiences) {
         if (settings.diskWarnings) await this.warn(notifier, filesystem);
         await question.check(filesystem.profiles, filesystem.disk);
       }
     }
-    await this.schedule.report(doubt, rules.rules.length > 0);
-    await this.rules.report(rules, doubt === undefined);
+    await this.ruleAlerts.check(rules, doubt);
+  }
+
+  /** Saves the sizes from which `disk` tells what has grown. */
+  private async snapshot(): Promise<void> {
+    const { settings, journal, state } = this.host;
+    const times = [this.snapshotBegan, journal.get('snapshots')?.at(-1)?.at ?? 0];
+    if (times.some((at) => Math.abs(Date.now() - at) < SNAPSHOTS.everyMs)) return;
+    this.snapshotBegan = Date.now();
+    try {
+      const profile = { name: 'default', home: settings.root };
+      const snapshot = await state.probe(snapshotProbe, profile, { deadlineMs: SNAPSHOTS.deadlineMs });
+      journal.put('snapshots', '', [...(journal.get('snapshots') ?? []), snapshot].slice(-SNAPSHOTS.kept));
+    } catch (error) {
+      this.log.debug(`The scheduled scan failed: ${messageOf(error)}`);
+    }
   }
 
   /** Reads each filesystem, and adds the reading to its history. */

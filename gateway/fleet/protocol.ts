@@ -68,6 +68,7 @@ export const request: z.ZodType<Request> = z
     argv: strings,
     asker: asker.optional(),
     pressed: z.boolean().optional(),
+    inFleet: z.boolean().optional(),
     confirms: z.object({ planId: id, hosts: strings, flags: strings }).strict().optional(),
     partOf: id.optional(),
     deadline: z.number().optional(),

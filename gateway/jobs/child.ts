@@ -1,7 +1,7 @@
 /** The child process. It takes one Task, calls the command for each profile, reports, and exits. */
 import { setTimeout as sleep } from 'node:timers/promises';
 import { type Context, isConfirmed, isPrivate, type JobCommand } from '../../commands/command.js';
-import { COMMANDS, PROBES, SCHEDULED } from '../../commands/registry.js';
+import { COMMANDS, PROBES } from '../../commands/registry.js';
 import { bounded, CANCELLED, failure, type Reply } from '../../commands/reply.js';
 import { withAlways } from '../../commands/rules/words.js';
 import { throttle } from '../../core/async.js';
@@ -63,7 +63,7 @@ async function run(task: Task): Promise<never> {
 }
 
 async function perform(task: Task, target: Target, context: Context): Promise<Omit<Result, 'profile'>> {
-  const command = [...COMMANDS, ...SCHEDULED, ...PROBES].find(({ name }) => name === task.command);
+  const command = [...COMMANDS, ...PROBES].find(({ name }) => name === task.command);
   if (command?.kind === 'probe') return { reply: { blocks: [] }, found: await command.look(context) };
   if (command?.kind === 'read') return { reply: await (await command.load()).run(context) };
   if (command?.kind === 'job') return planAndApply(command, target, context, isConfirmed(task.request, task.input));
@@ -77,7 +77,9 @@ async function planAndApply(
   confirmed: boolean,
 ): Promise<Omit<Result, 'profile'>> {
   const spend = (bytes: number): number =>
-    command.needsNoRoom || context.flags.includes('dry-run') ? 0 : spendReserve(context.settings.root, bytes);
+    command.needsNoRoom?.(context) || context.flags.includes('dry-run')
+      ? 0
+      : spendReserve(context.settings.root, bytes);
   const handler = await command.load();
   let spent = spend(ROOM_TO_PLAN_BYTES);
   if (plan === undefined) {
@@ -89,12 +91,12 @@ async function planAndApply(
   }
   signal.throwIfAborted();
   spent += spend(RESERVE_BYTES);
-  const { did, ...receipt } = await handler.apply(plan, context);
+  const { did, reports, ...receipt } = await handler.apply(plan, context);
   const totals = { releasedBytes: did.releasedBytes, freedBytes: did.freedBytes };
   sayWhatIsHeld(receipt);
-  const reply = withAlways({ ...receipt, totals }, command.name, plan, context);
+  const reply = withAlways({ ...receipt, totals }, () => handler.habit?.(plan, context) ?? [], context);
   if (spent > 0) reply.blocks.push(`The ${formatBytes(spent)} reserve was spent to make room.`);
-  return { reply, outcome: { ...totals, problem: did.problem } };
+  return { reply, reports, outcome: { ...totals, problem: did.problem } };
 }
 
 /** Explains why a plan or a receipt frees less than it removes. */

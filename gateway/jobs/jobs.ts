@@ -43,7 +43,11 @@ export class Jobs {
     this.observers.push(observer);
   }
 
-  run(task: Task, title: string, progress: (progress: Progress) => void): Promise<Result[]> {
+  run(
+    task: Task,
+    { title, rules }: Pick<JobRecord, 'title' | 'rules'>,
+    progress: (progress: Progress) => void,
+  ): Promise<Result[]> {
     const { id, asker } = task.request;
     const profiles = task.targets.map(({ profile }) => profile.name);
     const twin = [...this.active.values()].find(
@@ -59,7 +63,7 @@ export class Jobs {
 
     const at = Date.now();
     const by = asker ? `${asker.surface}:${asker.userId}` : 'schedule';
-    const entry: JobEntry = { id, title, by, asker, profiles, at, seenAt: at, state: 'queued' };
+    const entry: JobEntry = { id, title, by, asker, profiles, rules, at, seenAt: at, state: 'queued' };
     this.journal.put('job', id, entry);
     const cancellation = new AbortController();
     const late = new Refusal(`It waited over ${formatDuration(START_WITHIN_MS)} behind other jobs, so it was not run.`);

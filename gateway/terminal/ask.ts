@@ -1,6 +1,7 @@
 /** For a shell profile: puts the auto-prune question at a prompt, when it is due. */
 import { hasTerminal, onInterrupt, print, prompt, showProgress } from '../../adapters/terminal/output.js';
 import type { Input } from '../../commands/command.js';
+import { terminalRequest } from '../../commands/command.js';
 import { listProfiles } from '../../core/home/profiles.js';
 import { readDisk } from '../../core/system/disk.js';
 import { MINUTE } from '../../core/units.js';
@@ -40,7 +41,11 @@ async function askWhereDue(values: Input['values']): Promise<void> {
     const argv = answer && ['autoprune', answer, '--if-unanswered', '--profile', profile.name];
     print(
       argv
-        ? await terminal.run(argv, { progress: showProgress, notice: print }, askAtPrompt(leaving.signal))
+        ? await terminal.run(
+            terminalRequest(argv),
+            { progress: showProgress, notice: print },
+            askAtPrompt(leaving.signal),
+          )
         : UNCHANGED,
     );
     return true;

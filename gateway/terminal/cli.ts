@@ -1,9 +1,7 @@
 /** The command line: runs one command and gives its exit code, or starts one of the programs. */
 import { EXIT_CODES, onInterrupt, print, showProgress } from '../../adapters/terminal/output.js';
-import type { Command, Input } from '../../commands/command.js';
-import { parse } from '../../commands/input/parse.js';
-import { PROGRAMS } from '../../commands/programs.js';
-import { COMMANDS } from '../../commands/registry.js';
+import { type Command, type Input, type Request, terminalRequest } from '../../commands/command.js';
+import { COMMANDS, invocationOf } from '../../commands/registry.js';
 import { failure, type Reply } from '../../commands/reply.js';
 import { loadSettings } from '../settings.js';
 import { VERSION } from '../version.js';
@@ -30,8 +28,9 @@ export async function run(argv: string[]): Promise<number> {
       print({ blocks: [VERSION] });
       return 0;
     }
-    const { command, input } = parse(argv, [...COMMANDS, ...PROGRAMS], 'terminal');
-    return await (command.kind === 'program' ? runProgram(command.name, input) : runCommand(command, input, argv));
+    const request = terminalRequest(argv);
+    const { command, input } = invocationOf(request);
+    return await (command.kind === 'program' ? runProgram(command.name, input) : runCommand(command, input, request));
   } catch (error) {
     const reply = failure(error);
     print(reply, argv.includes('--json'));
@@ -43,7 +42,7 @@ async function runProgram(name: string, input: Input): Promise<number> {
   return (await LOAD[name]?.())?.run(input) ?? EXIT_CODES.usage;
 }
 
-async function runCommand(command: Command, input: Input, argv: string[]): Promise<number> {
+async function runCommand(command: Command, input: Input, request: Request): Promise<number> {
   const { askAtPrompt, openTerminal, reachOf, withoutAsking } = await import('./terminal.js');
   const settings = loadSettings(input.values);
   const terminal = await openTerminal(settings, reachOf(command, input, settings));
@@ -55,7 +54,7 @@ async function runCommand(command: Command, input: Input, argv: string[]): Promi
 
   const json = input.flags.includes('json');
   const listener = { progress: showProgress, notice: (reply: Reply) => json || print(reply) };
-  const reply = await terminal.run(argv, listener, json ? withoutAsking : askAtPrompt(interruption.signal));
+  const reply = await terminal.run(request, listener, json ? withoutAsking : askAtPrompt(interruption.signal));
   print(reply, json);
   await terminal.close();
   return EXIT_CODES[reply.outcome ?? 'done'];

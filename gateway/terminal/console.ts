@@ -3,10 +3,9 @@ import pLimit from 'p-limit';
 import { hasTerminal, onInterrupt, progressBar } from '../../adapters/terminal/output.js';
 import { type Keyboard, Screen } from '../../adapters/terminal/screen.js';
 import type { Input } from '../../commands/command.js';
-import { parse } from '../../commands/input/parse.js';
+import { terminalRequest } from '../../commands/command.js';
 import { splitWords } from '../../commands/input/words.js';
-import { PROGRAMS } from '../../commands/programs.js';
-import { COMMANDS } from '../../commands/registry.js';
+import { invocationOf } from '../../commands/registry.js';
 import { code, command, failure, line, type Reply } from '../../commands/reply.js';
 import { type Repeating, repeat } from '../../core/async.js';
 import { UsageError } from '../../core/errors.js';
@@ -138,8 +137,8 @@ class Console implements Keyboard {
   }
 
   private async take(text: string): Promise<Reply> {
-    const argv = splitWords(text.replace(PREFIX, ''));
-    const { command, input } = parse(argv, [...COMMANDS, ...PROGRAMS], 'terminal');
+    const request = terminalRequest(splitWords(text.replace(PREFIX, '')));
+    const { command, input } = invocationOf(request);
     const shellOnly = ['home', 'settings', 'json'].find((name) => input.values[name] || input.flags.includes(name));
     if (command.kind === 'program' || shellOnly)
       throw new UsageError(
@@ -158,7 +157,7 @@ class Console implements Keyboard {
       return this.onePlan(() => this.ask(plan));
     };
     try {
-      return this.ending ? UNCHANGED : await terminal.run(argv, listener, ask);
+      return this.ending ? UNCHANGED : await terminal.run(request, listener, ask);
     } finally {
       this.screen.pin(bar);
       this.terminals.delete(terminal);

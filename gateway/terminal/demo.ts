@@ -4,6 +4,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { EXIT_CODES, onInterrupt, print, showProgress } from '../../adapters/terminal/output.js';
 import type { Input } from '../../commands/command.js';
+import { terminalRequest } from '../../commands/command.js';
 import { type Reply, strong } from '../../commands/reply.js';
 import { listInstalls } from '../../core/cleaners/installs/layout.js';
 import { Refusal, UsageError } from '../../core/errors.js';
@@ -94,7 +95,7 @@ async function play({ run: send, host }: Terminal): Promise<number> {
   for (const [heading, argv] of steps) {
     narrate(heading, `> ${argv().join(' ')}`);
     receipt = await send(
-      argv(),
+      terminalRequest(argv()),
       { progress: showProgress, notice: (reply) => print({ blocks: [...reply.blocks, ''] }) },
       agree,
     );

@@ -2,7 +2,7 @@
 
 import { SILENT } from '../../adapters/adapter.js';
 import { hasTerminal, print, prompt } from '../../adapters/terminal/output.js';
-import { type Asker, type Command, confirming, type Input, newRequest } from '../../commands/command.js';
+import { type Command, confirming, type Input, type Request } from '../../commands/command.js';
 import { PROGRAMS } from '../../commands/programs.js';
 import { COMMANDS } from '../../commands/registry.js';
 import type { Reply } from '../../commands/reply.js';
@@ -24,7 +24,7 @@ export type Ask = (plan: Reply) => Promise<string | Reply>;
 
 export interface Terminal {
   /** Runs a command as the person at this terminal, and its plan too if they agree. */
-  run(argv: string[], listener: Listener, ask: Ask): Promise<Reply>;
+  run(request: Request, listener: Listener, ask: Ask): Promise<Reply>;
   /** Absent if this machine has no data root. */
   host?: LocalHost;
   /** Cancels whatever is running here, and waits for it to stop. */
@@ -41,10 +41,6 @@ export function reachOf({ name, kind }: Command, { values }: Input, settings: Se
 
 /** Redis is used only if `reach` is `fleet`, so that a local command works while it is down. */
 export async function openTerminal(settings: Settings, reach: Reach): Promise<Terminal> {
-  const asker: Asker = {
-    surface: 'terminal',
-    userId: process.env.SUDO_USER ?? process.env.USER ?? `uid ${process.getuid?.()}`,
-  };
   const journal = new Journal(settings.stateDir);
   const rootless = reach === 'none' || (reach === 'fleet' && isRootless(settings));
   if (!rootless) enterRoot(settings);
@@ -56,8 +52,7 @@ export async function openTerminal(settings: Settings, reach: Reach): Promise<Te
   const router = new Router(host, remote?.fleet, [...COMMANDS, ...PROGRAMS]);
   return {
     host,
-    async run(argv, listener, ask) {
-      const request = newRequest(argv, asker);
+    async run(request, listener, ask) {
       const reply = await router.run(request, listener);
       if (!reply.confirm) return reply;
       const { choices } = reply.confirm;

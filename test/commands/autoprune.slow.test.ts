@@ -35,7 +35,11 @@ test('on creates the config, prunes, ends the snooze, and reads back', async () 
   });
   expect((await keeper(root, ['status'])).stdout).toContain('Hermes also prunes, and keeps no copy');
   const [job] = (await keeper(root, ['jobs', 'history', '--json'])).json().jobs;
-  expect(job).toMatchObject({ title: 'auto-prune', state: 'done', freedBytes: expect.any(Number) });
+  expect(job).toMatchObject({
+    title: 'rules run auto-prune --profile default',
+    state: 'done',
+    freedBytes: expect.any(Number),
+  });
 });
 
 test('status says when Hermes itself is pruning, though no key is set', async () => {

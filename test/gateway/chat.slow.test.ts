@@ -136,7 +136,7 @@ describe('on any platform', () => {
     const second = await serveOn(chat, root, QUIET);
     await running();
     await ask(chat, 'jobs cancel', 'Cancelling');
-    await until(() => second.output.includes('Scheduled auto-prune'));
+    await until(() => second.output.includes('Scheduled rules run auto-prune'));
     await holder.stop();
     await checks(root, 5);
     const { text } = await ask(chat, 'autoprune status', 'Last run');

@@ -21,7 +21,7 @@ async function pruning(aheadMs) {
 
 test('a clock that jumps a year ahead deletes nothing, asks once across a restart, and is forgiven when put right', async () => {
   const { chat, root, clock, start, service, left } = await pruning(0);
-  await until(() => service.output.includes('Scheduled auto-prune: done'));
+  await until(() => service.output.includes('Scheduled rules run auto-prune --profile default: done'));
   clock.set(YEAR);
   await chat.next(PAUSED);
   await service.stop('SIGTERM');

@@ -36,7 +36,7 @@ describeWith(['mount', 'redis-server'], 'a service in trouble', () => {
 
       const service = await serveOn(chat, root, { KEEPER_AUTO_GC: 'on' });
       await chat.next('Turn on auto-prune');
-      await until(() => service.output.includes('Scheduled pm gc'));
+      await until(() => service.output.includes('Scheduled rules run pm-gc'));
       await ask(chat, 'autoprune status', 'MiB in reserve');
       await ask(chat, 'autoprune on', 'Pruned 60 conversations');
       expect(configOf(root)).toBe('model: test\nsessions:\n  auto_prune: true\n');

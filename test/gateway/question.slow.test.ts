@@ -42,7 +42,7 @@ describeWith(['mount'], 'the low-disk question', () => {
   test('is not asked when auto_prune is already true: the store is pruned, once a day', async () => {
     const root = lowRoot({ config: 'sessions: {auto_prune: yes}' });
     const first = await serveOn(chat, root, QUIET);
-    await until(() => first.output.includes('Scheduled auto-prune: done'));
+    await until(() => first.output.includes('Scheduled rules run auto-prune --profile default: done'));
     await first.stop('SIGTERM');
     const second = await serveOn(chat, root, QUIET);
     await checks(root, 5);

@@ -14,7 +14,7 @@ import { plant } from '../support/waste.js';
 
 const OFF = 'sessions: {auto_prune: false}';
 const LINES = 'a log line\n'.repeat(MiB / 4);
-const runs = ({ output }) => output.split('Scheduled rules run').length - 1;
+const runs = ({ output }, name) => output.split(`Scheduled rules run ${name}`).length - 1;
 
 describeWith(['mount', 'redis-server'], 'rules in the service', () => {
   let chat;
@@ -56,8 +56,8 @@ describeWith(['mount', 'redis-server'], 'rules in the service', () => {
     expect((await chat.next('cannot keep 32 MiB free')).text).toContain('models/big.bin');
     await checks(root, 20);
     expect(chat.messages).toHaveLength(1);
-    expect(runs(service)).toBeGreaterThan(1);
-    expect(runs(service)).toBeLessThan(8);
+    expect(runs(service, 'free')).toBeGreaterThan(1);
+    expect(runs(service, 'free')).toBeLessThan(8);
     expect(jobsAt(root)).toEqual([]);
   });
 
@@ -67,11 +67,11 @@ describeWith(['mount', 'redis-server'], 'rules in the service', () => {
     });
     execute(join(root, 'state.db'), 'CREATE TABLE notes (message_id REFERENCES messages (id))');
     const service = await serveOn(chat, root, { KEEPER_DISK_WARNINGS: 'off' });
-    await chat.next(/scheduled job failed.*\nHermes's database has changed/);
+    await chat.next(/sessions cli=7d is paused: Hermes's database has changed.*sessions prune --source cli/s);
     plant(root, ['sessions/request_dump_a_1.json']);
-    const before = runs(service);
-    await until(() => runs(service) > before + 2);
-    expect(timesSaid(chat, 'scheduled job failed')).toBe(1);
+    const before = runs(service, 'sessions');
+    await until(() => runs(service, 'sessions') > before + 2);
+    expect(timesSaid(chat, 'is paused')).toBe(1);
     writeFiles(root, { 'keeper/rules.yaml': '' });
     await checks(root, 3);
     expect((await ask(chat, 'status', 'No rules')).text).not.toContain('database has changed');
@@ -101,7 +101,7 @@ describeWith(['mount', 'redis-server'], 'rules in the service', () => {
     await chat.next('Line 3 of rules.yaml');
     await checks(root, 4);
     expect(sessionIds(store)).toEqual(['cron-1', 'cron-6.5']);
-    expect(runs(service)).toBe(1);
+    expect(runs(service, 'sessions')).toBe(1);
 
     clock.set(1.1 * DAY);
     await chat.next(/^Disk \d+% full.*The rules freed:\n• [\d.]+ MiB: sessions cron=7d/s);

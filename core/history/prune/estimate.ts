@@ -25,8 +25,8 @@ export interface Estimate {
 }
 
 /** Whether a copy in the trash takes up again some of what a prune or a slim frees. */
-export function copyCostsRoom({ settings }: Work, { path }: Store): boolean {
-  return readTrashRule(settings.root).copies && trashIsBeside(settings, path);
+export function copyCostsRoom({ settings }: Work, { path, profile }: Store): boolean {
+  return readTrashRule(settings.root, profile.name).copies && trashIsBeside(settings, path);
 }
 
 const MOST_SAMPLED = 1000;

@@ -33,6 +33,8 @@ export interface PrunePlan extends ChangePlan {
   selection: Selection;
   /** Those of its sessions that had not ended. */
   open: string[];
+  /** The sources that it takes from. */
+  sources: string[];
   /** The conversations that were named, and that it leaves. */
   held: Held[];
 }
@@ -75,7 +77,10 @@ async function planIn(store: Store, work: Work, request: PruneRequest): Promise<
   const { profile, schema } = store;
   const { ids = [], listsAll = false } = request;
   const selection = ids.length > 0 ? { ...request.selection, named: findNamed(store, ids) } : request.selection;
-  const [optimize, trash] = [readPolicy(settings, profile).vacuumAfterPrune, keepsCopy(settings, request.copy)];
+  const [optimize, trash] = [
+    readPolicy(settings, profile).vacuumAfterPrune,
+    keepsCopy(settings, profile, request.copy),
+  ];
   loadTokenizer(store);
 
   const open: string[] = [];
@@ -115,6 +120,7 @@ async function planIn(store: Store, work: Work, request: PruneRequest): Promise<
     selection,
     conversations,
     open,
+    sources: found.sources.flatMap(({ source, going }) => (going.conversations > 0 ? source : [])),
     held: held.map(({ id, hold }) => ({ id, hold })),
     concerns: schema.concerns,
     optimize,

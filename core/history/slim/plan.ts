@@ -79,7 +79,10 @@ export function planSlim(
 
 async function planIn(store: Store, work: Work, request: SlimRequest, concerns: string[]): Promise<SlimForecast> {
   const { settings } = work;
-  const [optimize, trash] = [readPolicy(settings, store.profile).vacuumAfterPrune, keepsCopy(settings, request.copy)];
+  const [optimize, trash] = [
+    readPolicy(settings, store.profile).vacuumAfterPrune,
+    keepsCopy(settings, store.profile, request.copy),
+  ];
   loadTokenizer(store);
   const reach = reachAt(store, request.cutoff);
   const conversations: string[][] = [];

@@ -50,7 +50,10 @@ export function retentionOf(settings: RootSettings, profile: Profile): { days: n
 /** Whoever has said by rule which chats may go, and has not turned auto-prune on, wants the others kept. */
 export function keepsOtherChats(settings: RootSettings, profile: Profile): boolean {
   const entries = attempt(() => readEntries(settings.root)) ?? [];
-  const hasRule = entries.some(({ name, value }) => name.startsWith('sessions ') && !OFF.test(value));
+  const hasRule = entries.some(
+    (rule) =>
+      rule.name.startsWith('sessions ') && !OFF.test(rule.value) && (rule.profile ?? profile.name) === profile.name,
+  );
   return hasRule && readPolicy(settings, profile).autoPrune !== 'on';
 }
 

@@ -3,7 +3,6 @@ import { existsSync, lstatSync, readdirSync, realpathSync } from 'node:fs';
 import { join } from 'node:path';
 import { type Candidate, type Cleaner, covers, type Plan, type Receipt, removals, totalBytes } from '../../cleaner.js';
 import { messageOf, unlessMissing } from '../../errors.js';
-import { readTrashRule } from '../../home/rules-file.js';
 import { measureRelease } from '../../system/freed.js';
 import { fenceAround } from '../../system/remove.js';
 import { formatDuration } from '../../units.js';
@@ -70,8 +69,3 @@ export const trashCleaner: Cleaner = {
     return { ...receipt, ...(await freed(totalBytes(receipt.done))) };
   },
 };
-
-/** The files that have been kept for as long as the `trash` rule says. */
-export function planExpiry(work: Work): Promise<Plan> {
-  return trashCleaner.plan(work, { olderThanMs: readTrashRule(work.settings.root).keptForMs });
-}

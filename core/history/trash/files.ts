@@ -1,6 +1,6 @@
 /** Where copies are kept, and what their names say. Each job writes its own file, in a folder for the profile. */
 
-import { appendFileSync, readdirSync, readFileSync } from 'node:fs';
+import { appendFileSync, existsSync, readdirSync, readFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { unlessMissing } from '../../errors.js';
 import type { Profile } from '../../home/profiles.js';
@@ -31,6 +31,10 @@ const NAME = /^((\d{4})(\d\d)(\d\d)T(\d\d)(\d\d)(\d\d)(\d{3})Z-([0-9a-f]{8})-(pr
 
 export function trashFolder({ root, trashDir }: RootSettings): string {
   return trashDir ?? join(root, 'keeper', 'trash');
+}
+
+export function hasTrash(settings: RootSettings): boolean {
+  return existsSync(trashFolder(settings));
 }
 
 /** An `undo` file stays in the data root, so that deleting for good works whatever is wrong with the trash. */

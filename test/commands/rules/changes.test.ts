@@ -1,7 +1,7 @@
 /** A rule that is changed between a plan and its confirmation, or while its job runs. */
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { rulesSet as declared } from '../../../commands/rules/commands.js';
+import { commandOf } from '../../../commands/registry.js';
 import { rulesRun, rulesSet } from '../../../commands/rules/rules.js';
 import { listTrash } from '../../../core/history/trash/list.js';
 import { saveRule } from '../../../core/home/rules-file.js';
@@ -41,15 +41,21 @@ test.each([
 
 test.each([
   ['sessions cron=70d', 'rules run', '', true],
+  ['sessions cron=70d', 'rules run logs', '', false],
   ['sessions cron=70d', 'rules set Sessions cli=9d cron=7d', '', true],
   ['sessions off', 'rules set sessions cron=7d', '', true],
   ['media 1y', 'rules set media on', '', true],
-  ['trash 30d', 'auto-prune', 'trash: off', true],
+  ['media 1y --profile work', 'rules set media on', '', true],
+  ['media 1y --profile work', 'rules run media --profile home', '', false],
+  ['trash 30d', 'rules run auto-prune', 'trash: off', true],
   ['trash 30d', 'rules set slim 7d', 'trash: off', true],
   ['trash 1y', 'rules set slim 7d', '', false],
   ['sessions cli=70d', 'rules set sessions cron=7d', '', false],
   ['sessions cron=70d', 'sessions prune --source cron', '', false],
-])('"rules set %s" and the earlier job "%s", under %j: cancelled is %s', (typed, title, rules, cancelled) => {
+])('"rules set %s" and the earlier job "%s", under %j: cancelled is %s', (typed, earlier, rules, cancelled) => {
   const settings = settingsAt(writeFiles(scratch(), { 'keeper/rules.yaml': rules }));
-  expect(declared.cancels({ title }, { args: typed.split(' ') }, settings)).toBe(cancelled);
+  const [{ command, input }, later] = [earlier, `rules set ${typed}`].map((text) =>
+    commandOf({ argv: text.split(' ') }),
+  );
+  expect(later.command.cancels({ rules: command.rulesOf?.(input) }, later.input, settings)).toBe(cancelled);
 });

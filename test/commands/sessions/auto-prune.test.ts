@@ -1,8 +1,8 @@
 import { readFileSync } from 'node:fs';
-import { autoPruneJob } from '../../../commands/sessions/auto-prune.js';
 import { estimatePrune } from '../../../core/history/prune/estimate.js';
 import { holdLock } from '../../support/processes.js';
 import { contextAt, scratch, writeFiles } from '../../support/root.js';
+import { autoPruneJob } from '../../support/rules.js';
 import { buildStore, execute, oldAndNew, query, runJob, sessionIds } from '../../support/store.js';
 
 function setUp(config, store = { sessions: oldAndNew(2, 1, 3) }, overrides = {}) {
@@ -23,7 +23,7 @@ describe('consent', () => {
     'auto_prune: true, retention_days: null',
   ])('nothing goes with {%s}', async (config) => {
     const { path, context } = setUp(config);
-    expect((await runJob(autoPruneJob, context)).data).toMatchObject({ removed: 0, freedBytes: 0 });
+    expect((await runJob(autoPruneJob, context)).data).toMatchObject({ rules: [], freedBytes: 0 });
     expect(sessionIds(path)).toHaveLength(3);
   });
 
@@ -55,19 +55,19 @@ describe('consent', () => {
     expect(sessionIds(path)).toEqual(['open']);
   });
 
-  test.each([
-    ['auto_prune: false', 'Auto-prune is off.'],
-    ['auto_prune: true, retention_days: 365', 'sessions.retention_days was raised.'],
-  ])('changing the config to {%s} stops a run between batches', async (config, stopped) => {
-    const { root, path, context } = setUp('auto_prune: true', { sessions: oldAndNew(40, 0, 12) });
-    context.progress = ({ step, done }) => {
-      if (step.startsWith('Deleting') && done > 0) writeFiles(root, { 'config.yaml': `sessions: {${config}}` });
-    };
-    const reply = await runJob(autoPruneJob, context);
-    expect(reply).toMatchObject({ outcome: 'partial', data: { stopped } });
-    expect(sessionIds(path).length).toBeGreaterThan(20);
-    expect(query(path, 'SELECT DISTINCT count(*) FROM messages GROUP BY session_id')).toEqual([12]);
-  });
+  test.each(['auto_prune: false', 'auto_prune: true, retention_days: 365'])(
+    'changing the config to {%s} stops a run between batches',
+    async (config) => {
+      const { root, path, context } = setUp('auto_prune: true', { sessions: oldAndNew(40, 0, 12) });
+      context.progress = ({ step, done }) => {
+        if (step.startsWith('Deleting') && done > 0) writeFiles(root, { 'config.yaml': `sessions: {${config}}` });
+      };
+      const reply = await runJob(autoPruneJob, context);
+      expect(reply).toMatchObject({ outcome: 'partial', data: { stopped: 'Its rule was changed.' } });
+      expect(sessionIds(path).length).toBeGreaterThan(20);
+      expect(query(path, 'SELECT DISTINCT count(*) FROM messages GROUP BY session_id')).toEqual([12]);
+    },
+  );
 });
 
 test.each([
@@ -77,7 +77,9 @@ test.each([
 ])('it stays out while Hermes holds its %s lock', async (lock, message) => {
   const { path, context } = setUp('auto_prune: true');
   await holdLock(`${path}.${lock}.lock`);
-  await expect(runJob(autoPruneJob, context)).rejects.toThrow(message);
+  expect((await runJob(autoPruneJob, context)).reports).toMatchObject([
+    { outcome: 'failed', summary: expect.stringMatching(message) },
+  ]);
   expect(sessionIds(path)).toHaveLength(3);
 });
 
@@ -89,13 +91,15 @@ describe('an unfamiliar store', () => {
     ['ALTER TABLE sessions RENAME ended_at TO closed_at', 'sessions.ended_at is missing'],
   ])('pauses it: %s', async (sql, reason) => {
     const { context } = setUp('auto_prune: true', { sessions: oldAndNew(2, 1, 3), sql });
-    const { plan, reply } = await autoPruneJob.plan(context);
-    expect([plan, reply.data.paused]).toEqual([undefined, expect.stringContaining(reason)]);
+    const { plan, reports } = await autoPruneJob.plan(context);
+    expect([plan, reports]).toMatchObject([
+      undefined,
+      [{ outcome: 'paused', summary: expect.stringContaining(reason) }],
+    ]);
   });
 
-  test('a higher version alone is only a warning', async () => {
+  test('a higher version alone does not pause it', async () => {
     const { context } = setUp('auto_prune: true', { sessions: oldAndNew(2, 1, 3), version: 40 });
-    expect(JSON.stringify((await autoPruneJob.plan(context)).reply)).toContain('newer than any');
     expect((await runJob(autoPruneJob, context)).data.removed).toBe(2);
   });
 

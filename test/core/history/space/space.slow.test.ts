@@ -1,7 +1,6 @@
 import { execFileSync } from 'node:child_process';
 import { mkdirSync, readdirSync, readFileSync, statfsSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { autoPruneJob } from '../../../../commands/sessions/auto-prune.js';
 import { sessionsOptimize } from '../../../../commands/sessions/optimize.js';
 import { sessionsPrune } from '../../../../commands/sessions/prune.js';
 import { sessionsStats } from '../../../../commands/sessions/stats.js';
@@ -17,6 +16,7 @@ import { fill, freeBytes, mountFilesystem } from '../../../support/mount.js';
 import { describeWith } from '../../../support/needs.js';
 import { holdLock, until } from '../../../support/processes.js';
 import { contextAt, writeFiles } from '../../../support/root.js';
+import { autoPruneJob } from '../../../support/rules.js';
 import {
   buildStore,
   deleteOld,

@@ -1,7 +1,6 @@
 /** The newest Hermes's store: local chats with a surface, and a policy for every chat and every cron run. */
 import fc from 'fast-check';
 import { sessionsArchive } from '../../../../commands/sessions/archive.js';
-import { autoPruneJob } from '../../../../commands/sessions/auto-prune.js';
 import { sessionsList } from '../../../../commands/sessions/list.js';
 import { sessionsPrune } from '../../../../commands/sessions/prune.js';
 import { sessionsStats } from '../../../../commands/sessions/stats.js';
@@ -11,6 +10,7 @@ import { policyFinder } from '../../../../core/history/store/policies.js';
 import { readStore, type Store } from '../../../../core/history/store/store.js';
 import { rootWith, said } from '../../../support/bulk.js';
 import { NEWEST, policy } from '../../../support/newest.js';
+import { autoPruneJob } from '../../../support/rules.js';
 import { execute, integrityProblems, query, runJob, sessionIds } from '../../../support/store.js';
 
 const NO_RULE = { sql: 'NULL', values: {} };

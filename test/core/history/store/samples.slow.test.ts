@@ -1,10 +1,10 @@
 import { existsSync, readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
-import { autoPruneJob } from '../../../../commands/sessions/auto-prune.js';
 import { sessionsPrune } from '../../../../commands/sessions/prune.js';
 import { sessionsRestore } from '../../../../commands/sessions/restore.js';
 import { contextAt, scratch, writeFiles } from '../../../support/root.js';
+import { autoPruneJob } from '../../../support/rules.js';
 import { dump, integrityProblems, query, runJob, sessionIds } from '../../../support/store.js';
 
 const SAMPLES = fileURLToPath(new URL('../../../../../shared/samples/state-db', import.meta.url));

@@ -13,7 +13,6 @@ import {
 } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { gzipSync } from 'node:zlib';
-import { autoPruneJob } from '../../../../commands/sessions/auto-prune.js';
 import { sessionsExport, sessionsList } from '../../../../commands/sessions/list.js';
 import { sessionsPrune } from '../../../../commands/sessions/prune.js';
 import { sessionsRestore, trashUpkeepJob } from '../../../../commands/sessions/restore.js';
@@ -25,6 +24,7 @@ import { Writer } from '../../../../core/sqlite/writer.js';
 import { DAY } from '../../../../core/units.js';
 import { output, said as text } from '../../../support/bulk.js';
 import { contextAt, scratch, writeFiles } from '../../../support/root.js';
+import { autoPruneJob } from '../../../support/rules.js';
 import {
   buildStore,
   chain,

@@ -1,6 +1,5 @@
 import { readdirSync } from 'node:fs';
 import { join } from 'node:path';
-import { autoPruneJob } from '../../../../commands/sessions/auto-prune.js';
 import { sessionsPrune } from '../../../../commands/sessions/prune.js';
 import { sessionsRestore } from '../../../../commands/sessions/restore.js';
 import { MiB } from '../../../../core/units.js';
@@ -8,6 +7,7 @@ import { addMessages, noise, parts, picture, said } from '../../../support/bulk.
 import { fill, freeBytes, mountFilesystem } from '../../../support/mount.js';
 import { describeWith } from '../../../support/needs.js';
 import { contextAt, writeFiles } from '../../../support/root.js';
+import { autoPruneJob } from '../../../support/rules.js';
 import { buildStore, dump, integrityProblems, oldAndNew, query, runJob, sessionIds } from '../../../support/store.js';
 import { startOwner, startWriter } from '../../../support/store-owner.js';
 

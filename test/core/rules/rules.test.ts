@@ -1,9 +1,9 @@
 import { readFileSync } from 'node:fs';
 import fc from 'fast-check';
-import { readTrashRule, rulesPath, saveRule } from '../../core/home/rules-file.js';
-import { readRules } from '../../core/rules/rules.js';
-import { DAY, MiB } from '../../core/units.js';
-import { scratch, writeFiles } from '../support/root.js';
+import { readTrashRule, rulesPath, saveRule } from '../../../core/home/rules-file.js';
+import { readRules } from '../../../core/rules/rules.js';
+import { DAY, MiB } from '../../../core/units.js';
+import { scratch, writeFiles } from '../../support/root.js';
 
 const rootWith = (text) => writeFiles(scratch(), { 'keeper/rules.yaml': text });
 const valuesIn = (root) => Object.fromEntries(readRules(root).rules.map(({ name, value }) => [name, value]));
