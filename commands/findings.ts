@@ -81,6 +81,8 @@ export function inWords(finding: Finding, now: number, severalProfiles = false):
       const fix = `Mend that. Until then auto-prune takes nothing${of}.`;
       return { check: named('config'), detail: finding.problem, fix, fails: true };
     }
+    case 'trash-away':
+      return { check: named('trash'), detail: finding.problem, fix: `Until then no conversation${of} is pruned.` };
     case 'bad-rule':
       return { check: 'rules', detail: finding.problem, fix: line`See ${command('help rules set')}.` };
     case 'paused':

@@ -52,7 +52,7 @@ export const status: InlineCommand = {
       standing.length > 0
         ? `Rules: ${standing.join(', ')}.`
         : line`No rules: ${command('rules')} can keep it free by itself.`,
-      standingCopyLine(settings) + (hermesPrunes ? ' Hermes also prunes, and keeps no copy.' : ''),
+      standingCopyLine(settings) + (hermesPrunes ? ' Hermes also prunes.' : ''),
       ...(job ? [line`Job ${code(job.id)} is ${job.state}: ${code(job.title)}.`] : []),
       ...(shown.length > 0
         ? shown.map(({ detail, fix }): Line => ['• ', detail, ' ', fix].flat())

@@ -3,6 +3,7 @@ import { UsageError } from '../../core/errors.js';
 import { prepareAutoPrune } from '../../core/home/config-edit.js';
 import { type Policy, readPolicy } from '../../core/home/policy.js';
 import { spendReserve } from '../../core/home/reserve.js';
+import { readTrashRule } from '../../core/home/rules-file.js';
 import { count, formatTime, MiB } from '../../core/units.js';
 import type { InlineCommand, InlineContext, InlineResult, Input } from '../command.js';
 import { DRY_RUN } from '../input/options.js';
@@ -112,15 +113,15 @@ async function turnOn(context: InlineContext, policy: Policy): Promise<InlineRes
 
 /** Whether Hermes's own pruner is to be on too. It is turned on only if it is known to take no more than ours. */
 async function hermesPart(
-  { service, profile }: InlineContext,
+  { settings, service, profile }: InlineContext,
   { autoPrune, hermesPrunes, origin }: Policy,
 ): Promise<{ arms: boolean; words: string }> {
   const pruner = await service.probe(hermesPrunerProbe, profile).catch(() => undefined);
   const more = pruner?.takesMore ? takenByHermes(pruner) : undefined;
   // What is set already stays, unless it is known to do harm and may be changed.
   const arms = autoPrune === 'on' ? hermesPrunes && (!more || origin === 'managed') : pruner !== undefined && !more;
-  if (arms)
-    return { arms, words: `Hermes will also prune, and keeps no copy.${more ? ` It also takes ${more}.` : ''}` };
+  const ahead = readTrashRule(settings.root, profile.name).copies ? ' The service copies ahead what it will take.' : '';
+  if (arms) return { arms, words: `Hermes will also prune.${ahead}${more ? ` It also takes ${more}.` : ''}` };
   const why = more ? `: it would also take ${more}` : pruner ? '' : ': its version could not be checked';
   return {
     arms,

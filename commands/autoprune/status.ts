@@ -49,7 +49,7 @@ function hermesLines({ autoPrune, hermesPrunes, origin }: Policy, pruner: Hermes
   if (autoPrune === 'on' && !hermesPrunes) return ["Only hermes-keeper's service prunes: Hermes's own pruner is off."];
   if (autoPrune === 'on') {
     const fix = more && origin !== 'managed' ? line` ${command('autoprune on')} leaves it to hermes-keeper alone.` : [];
-    return [[`Hermes also prunes, and keeps no copy${at ? `: last on ${formatTime(at)}` : ''}.${more}`, ...fix]];
+    return [[`Hermes also prunes${at ? `: last on ${formatTime(at)}` : ''}.${more}`, ...fix]];
   }
   if (!at) return [];
   if (autoPrune === 'off') return [`Hermes itself last pruned on ${formatTime(at)}.`];

@@ -28,6 +28,8 @@ const KEPT: Record<Hold, string> = {
   emptied: 'already emptied',
 };
 
+const COPIED = { prune: 'Pruned', slim: 'Slimmed', ahead: 'Pruned by Hermes after', undo: 'Copied' };
+
 function parseQuery(context: Context): Query {
   const { args, flags } = context;
   const filters = parseFilters(context, context.now());
@@ -100,7 +102,7 @@ export const sessionsList: ReadHandler = {
 };
 
 function fateOf({ copies: [newest], kept }: Listed): string {
-  if (newest) return `${newest.file.kind === 'slim' ? 'Slimmed' : 'Pruned'} ${formatDate(newest.file.trashedAt)}`;
+  if (newest) return `${COPIED[newest.file.kind]} ${formatDate(newest.file.trashedAt)}`;
   return kept ? `Kept: ${KEPT[kept]}` : 'A prune takes it';
 }
 

@@ -31,11 +31,6 @@ export function conversationLine(summary: Summary, context: Pick<Context, 'priva
   return [nameOf(summary, context), ...withId, ...line`, ${code(oneLine(source, 14))}, ${date}, ${formatBytes(bytes)}`];
 }
 
-/** The summary as a reply's `data` may hold it. */
-export function visible<S extends Pick<Summary, 'title'>>(summary: S, context: Pick<Context, 'private'>): S {
-  return context.private ? summary : { ...summary, title: null };
-}
-
 /** What `--json` says of a conversation. */
 export function conversationJson(summary: Summary, context: Pick<Context, 'private'>): object {
   const { id, title, source, local = false, lastActiveAt, bytes, sessions } = summary;

@@ -1,12 +1,11 @@
 import { NOTHING_FREED } from '../../core/cleaner.js';
-import { UsageError } from '../../core/errors.js';
-import { isFrom } from '../../core/history/store/conversations.js';
+import { attempt, UsageError } from '../../core/errors.js';
 import { hermesRule } from '../../core/history/store/hermes-pruner.js';
 import { assertUnderstood, readStore } from '../../core/history/store/store.js';
 import { hasUnfinished, JOB_ID } from '../../core/history/trash/files.js';
 import type { Trashed } from '../../core/history/trash/list.js';
 import { assertRoom } from '../../core/history/trash/put-back.js';
-import type { Restored, Wanted } from '../../core/history/trash/restore.js';
+import type { Wanted } from '../../core/history/trash/restore.js';
 import {
   describeAll,
   dueEntries,
@@ -16,13 +15,11 @@ import {
   resolveIds,
   restore,
 } from '../../core/history/trash/restore.js';
-import type { Policy } from '../../core/home/policy.js';
 import { readPolicy } from '../../core/home/policy.js';
-import { sessionAges } from '../../core/rules/rules.js';
 import { count, formatBytes } from '../../core/units.js';
 import type { Applied, Context, JobHandler, Proposal } from '../command.js';
 import { type Block, code, command, type Line, line, type Reply, type Span, strong } from '../reply.js';
-import { nameOf, visible } from './names.js';
+import { conversationJson, nameOf } from './names.js';
 import { recoveryLines, waitLines } from './trash.js';
 import { noStore } from './words.js';
 
@@ -44,10 +41,10 @@ export const sessionsRestore: JobHandler<Plan> = {
       if (context.appliesAtOnce) return { reply: { blocks: [] }, plan };
       const unfinished = hasUnfinished(settings, profile);
       const found = (unfinished ? findInTrash : findOrRefuse)(settings, profile, wanted);
-      const entries = dueEntries(store, found);
+      const entries = dueEntries(settings, store, found);
       const [due, readOnly] = [describeAll(entries), readOnlyAmong(store, entries)];
       const bytes = due.reduce((sum, each) => sum + each.bytes, 0);
-      const conversations = due.map((each) => visible(each, context));
+      const conversations = due.map((each) => conversationJson(each, context));
       const data = { estimatedBytes: 0, neededBytes: bytes, conversations, readOnly };
       if (due.length === 0 && !unfinished) return { reply: { ...nothingDue(found.problems), data } };
       assertRoom(
@@ -79,7 +76,7 @@ export const sessionsRestore: JobHandler<Plan> = {
         ['Restored ', ...naming(conversations, context), '.', ...readOnlyNote(readOnly, conversations)],
         ...problems,
       );
-      blocks.push(await pinLine(restored, ignoresPins, context));
+      blocks.push(pinLine(conversations.length, ignoresPins, context));
     } else if (absent.length + putBack.length + cutShort.length === 0) blocks.push(...nothingDue(problems).blocks);
     else blocks.push(...problems);
     if (filesRenamed > 0) {
@@ -100,10 +97,19 @@ export const sessionsRestore: JobHandler<Plan> = {
       outcome: !troubled ? 'done' : conversations.length + putBack.length > 0 ? 'partial' : 'failed',
       did: NOTHING_FREED,
       data: {
-        ...restored,
-        restored: conversations.length,
-        conversations: conversations.map((each) => visible(each, context)),
         freedBytes: 0,
+        restored: conversations.length,
+        conversations: conversations.map((each) => conversationJson(each, context)),
+        filesRestored: restored.filesRestored,
+        filesRenamed,
+        retitled,
+        absent,
+        readOnly,
+        waitForStop: restored.waitForStop,
+        putBack,
+        cutShort,
+        stopped,
+        problems: restored.problems,
       },
     };
   },
@@ -140,22 +146,10 @@ function readOnlyNote(readOnly: string[], all: Trashed[]): Span[] {
 }
 
 /** Whether what came back would go again. */
-async function pinLine({ pinned, conversations }: Restored, ignoresPins: boolean, context: Context): Promise<Line> {
-  const [is, it] = conversations.length === 1 ? ['It is', 'it'] : ['They are', 'them'];
-  let policy: Policy | undefined;
-  try {
-    policy = readPolicy(context.settings, context.profile);
-  } catch {
-    // With a config that cannot be read, the warning is the safer answer.
-  }
-  const isSafe = pinned && !(ignoresPins && policy?.hermesPrunes !== false);
-  if (isSafe) return `${is} pinned, so no prune${ignoresPins ? ' of ours' : ''} takes ${it} again.`;
-  const cause = pinned ? `${is} pinned, but this Hermes's own prune ignores pins` : 'This Hermes has no pins';
-  const ages = sessionAges(context.settings.root);
-  if (!pinned && conversations.some((each) => Object.keys(ages).some((name) => isFrom(each, name)))) {
-    return line`${cause}, so your sessions rule will take ${it} again. See ${command('rules')}.`;
-  }
-  const isOff = policy && !policy.hermesPrunes && ['off', 'unset'].includes(policy.autoPrune);
-  if (isOff) return `${cause}, so a later prune could take ${it} again.`;
-  return line`${cause}, so auto-prune will take ${it} again. ${command('autoprune off')} stops that.`;
+function pinLine(conversations: number, ignoresPins: boolean, { settings, profile }: Context): Line {
+  const [is, it] = conversations === 1 ? ['It is', 'it'] : ['They are', 'them'];
+  // With a config that cannot be read, the warning is the safer answer.
+  if (!ignoresPins || attempt(() => readPolicy(settings, profile).hermesPrunes) === false)
+    return `${is} pinned, so no prune${ignoresPins ? ' of ours' : ''} takes ${it} again.`;
+  return line`${is} pinned, but Hermes's own pruner ignores pins, and will take ${it} again. ${command('autoprune off')} stops that.`;
 }

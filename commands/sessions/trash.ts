@@ -18,7 +18,7 @@ import type { Applied, Choice, Context, Input } from '../command.js';
 import { joinWords } from '../input/words.js';
 import { code, command, type Line, line, type Offer, type Reply, type Span, strong } from '../reply.js';
 import { forHowLong } from '../rules/words.js';
-import { oneLine, visible } from './names.js';
+import { conversationJson, oneLine } from './names.js';
 import { outcomeOf, spaceData, spaceLines, whyNoRoom } from './words.js';
 
 const TO_TRASH: Choice = { label: 'Move to trash', flags: ['trash'] };
@@ -61,10 +61,7 @@ export function forecastData(found: Forecast, named: Summary[], context: Context
     route: found.outlook.route,
     waitForStop: found.plan.waiting,
     warnings: found.plan.concerns,
-    conversations: named.map((summary) => {
-      const { id, title, source, local, lastActiveAt, bytes, sessions } = visible(summary, context);
-      return { id, title, source, local, lastActiveAt, bytes, sessions };
-    }),
+    conversations: named.map((summary) => conversationJson(summary, context)),
   };
 }
 

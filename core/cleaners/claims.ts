@@ -6,7 +6,7 @@ import { readSchema } from '../history/store/schema.js';
 import { findSpillNames, spillNamesIn } from '../history/store/spillover.js';
 import { assertUnderstood, readStore, type Store } from '../history/store/store.js';
 import { spellings, stemsOf } from '../history/store/transcripts.js';
-import { filesIn, folderFor } from '../history/trash/files.js';
+import { trashFiles, undoFiles } from '../history/trash/files.js';
 import { readLines, readParts } from '../history/trash/format.js';
 import { readPolicy } from '../home/policy.js';
 import { listProfiles, type Profile, unreadableProfiles } from '../home/profiles.js';
@@ -118,10 +118,8 @@ function storeCopies({ home }: Profile): string[] {
 
 /** A damaged part is passed by, since nothing can be restored from it. */
 function* trashedLines({ settings }: Work, profile: Profile): Generator<Buffer | undefined> {
-  for (const kind of ['prune', 'undo'] as const) {
-    for (const { path } of filesIn(folderFor(settings, profile, kind))) {
-      for (const part of readParts(path)) yield part && readLines(path, part.place);
-    }
+  for (const { path } of [...trashFiles(settings, profile), ...undoFiles(settings, profile)]) {
+    for (const part of readParts(path)) yield part && readLines(path, part.place);
   }
 }
 

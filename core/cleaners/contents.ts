@@ -3,15 +3,15 @@
 import { isUtf8 } from 'node:buffer';
 import { execFile } from 'node:child_process';
 import { createHash } from 'node:crypto';
-import { closeSync, createReadStream, fstatSync, lstatSync, openSync, readFileSync } from 'node:fs';
+import { closeSync, createReadStream, lstatSync, openSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { pipeline, type Readable } from 'node:stream';
+import type { Readable } from 'node:stream';
 import { setImmediate as nextTurn } from 'node:timers/promises';
-import { crc32, createInflateRaw } from 'node:zlib';
 import { codeOf } from '../errors.js';
 import { isFile } from '../system/folder.js';
 import { onDisk, yieldIfDue } from '../system/tree.js';
 import { visitTree } from '../system/walk.js';
+import { listZip } from '../system/zip.js';
 import { KiB, MiB } from '../units.js';
 import { peek, readRange } from './listing.js';
 import { headerOf, looksLikeDatabase } from './pages.js';
@@ -150,45 +150,22 @@ function tarContents(path: string, signal: AbortSignal): Promise<Member[]> {
   });
 }
 
-const ZIP = { entry: 0x04034b50, listed: 0x02014b50, end: 'PK\x05\x06', end64: 'PK\x06\x06', tooLarge: 0xffffffff };
+const ZIP = { entry: 0x04034b50, tooLarge: 0xffffffff };
 
 export const zipContents: MemberLister = async (path, signal) => {
+  const listed = await listZip(path, signal).catch((error) => {
+    // With its directory missing or broken, nothing can be restored from it.
+    if (codeOf(error) || signal.aborted) throw error;
+  });
+  if (listed)
+    return listed.map((file) => ({ ...file, isSound: () => isWhatItsNameSays(file.name, file.bytes, file.read()) }));
   const fd = openSync(path, 'r');
   try {
-    const listed = listedInZip(fd, path, signal);
-    return (listed ?? (await startedInZip(fd, signal))).filter(({ name }) => !name.endsWith('/'));
+    return (await startedInZip(fd, signal)).filter(({ name }) => !name.endsWith('/'));
   } finally {
     closeSync(fd);
   }
 };
-
-/** From the directory at a zip's end. Undefined if that is missing or broken: nothing can then be restored from it. */
-function listedInZip(fd: number, path: string, signal: AbortSignal): Member[] | undefined {
-  const { size } = fstatSync(fd);
-  const tail = readRange(fd, Math.max(0, size - 65 * KiB), size);
-  const [end, end64] = [tail.lastIndexOf(ZIP.end), tail.lastIndexOf(ZIP.end64)];
-  if (end < 0 || end + 22 > tail.length) return undefined;
-  const [length, start] =
-    end64 >= 0 && end64 + 76 === end
-      ? [Number(tail.readBigUInt64LE(end64 + 40)), Number(tail.readBigUInt64LE(end64 + 48))]
-      : [tail.readUInt32LE(end + 12), tail.readUInt32LE(end + 16)];
-  if (start + length > size) return undefined;
-  const directory = readRange(fd, start, start + length);
-  const members: Member[] = [];
-  for (let at = 0; at < directory.length; ) {
-    if (at + 46 > directory.length || directory.readUInt32LE(at) !== ZIP.listed) return undefined;
-    const extraAt = at + 46 + directory.readUInt16LE(at + 28);
-    const extra = directory.subarray(extraAt, extraAt + directory.readUInt16LE(at + 30));
-    const fields = [24, 20, 42].map((field) => directory.readUInt32LE(at + field));
-    const [bytes = 0, packedBytes = 0, offset = 0] = widened(fields, extra);
-    const name = directory.toString('utf8', at + 46, extraAt);
-    const entry = { deflated: directory.readUInt16LE(at + 10) === 8, crc: directory.readUInt32LE(at + 16) };
-    const read = (): AsyncIterable<Buffer> => unzip(path, { ...entry, bytes, packedBytes, offset }, signal);
-    members.push({ name, bytes, read, isSound: () => isWhatItsNameSays(name, bytes, read()) });
-    at = extraAt + extra.length + directory.readUInt16LE(at + 32);
-  }
-  return members;
-}
 
 /** The files that a broken zip began to hold. A recovery tool could still get those out. */
 async function startedInZip(fd: number, signal: AbortSignal): Promise<Member[]> {
@@ -227,30 +204,4 @@ function widened(fields: number[], extra: Buffer): number[] {
   while (at + 4 <= extra.length && extra.readUInt16LE(at) !== 1) at += 4 + extra.readUInt16LE(at + 2);
   let wide = 0;
   return fields.map((value) => (value === ZIP.tooLarge ? Number(extra.readBigUInt64LE(at + 4 + 8 * wide++)) : value));
-}
-
-interface ZipEntry {
-  bytes: number;
-  packedBytes: number;
-  offset: number;
-  deflated: boolean;
-  crc: number;
-}
-
-async function* unzip(path: string, entry: ZipEntry, signal: AbortSignal): AsyncGenerator<Buffer> {
-  const header = peek(path, entry.offset, entry.offset + 30);
-  let [crc, bytes] = [0, 0];
-  if (entry.packedBytes > 0) {
-    const start = entry.offset + 30 + header.readUInt16LE(26) + header.readUInt16LE(28);
-    const packed = createReadStream(path, { start, end: start + entry.packedBytes - 1, signal });
-    // An error reaches the loop through the last stream.
-    const unpacked = entry.deflated ? pipeline(packed, createInflateRaw({ chunkSize: 64 * KiB }), () => {}) : packed;
-    for await (const chunk of unpacked) {
-      [crc, bytes] = [crc32(chunk, crc), bytes + chunk.length];
-      yield chunk;
-    }
-  }
-  if (header.readUInt32LE(0) !== ZIP.entry || crc !== entry.crc || bytes !== entry.bytes) {
-    throw new Error('a file in it fails its checksum');
-  }
 }

@@ -2,6 +2,9 @@
 import { lstatSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { codeOf } from '../errors.js';
+import { fileAt } from '../history/trash/files.js';
+import { listProfiles } from '../home/profiles.js';
+import { readTrashRule } from '../home/rules-file.js';
 import { isFolder } from '../system/folder.js';
 import { onDisk, type PathEntry } from '../system/tree.js';
 import { DAY, KiB, MiB } from '../units.js';
@@ -25,11 +28,23 @@ const WAL = { mark: /^377f068[23]/, headerBytes: 32 };
 /** What Hermes itself throws away or makes anew. No two backups have the same of these, and nobody restores them. */
 const DISPOSABLE = new RegExp(
   [
-    String.raw`^(profiles/[^/]+/)?(logs|cache|\w+_cache|browser_\w+|cron/output|installs|tools|state-snapshots|keeper/reserve)(/|$)`,
+    String.raw`^(profiles/[^/]+/)?(logs|cache|\w+_cache|browser_\w+|cron/output|installs|tools|state-snapshots|keeper/undo)(/|$)`,
+    String.raw`^keeper/(reserve(\.\d+)?$|journal\.db|trash/.*\.restor(ed|ing)$)`,
     String.raw`^(profiles/[^/]+/)?(sessions/request_dump_|skills/\.curator_backups/|processes\.json$|gateway_state\.json$)`,
     String.raw`\.(pid|lock|pyc|tmp|db-shm)$`,
   ].join('|'),
 );
+
+/** A file of our trash that its rule would have removed by now. No newer backup can have it. */
+function hasExpired({ name }: Member, { work }: Folder): boolean {
+  const [, folder] = /^keeper\/trash\/([^/.]+)[^/]*\/[^/]+$/.exec(name) ?? [];
+  const file = folder ? fileAt(name) : undefined;
+  if (!file) return false;
+  // A folder keeps its name when its profile is renamed, so the longest time of any profile counts.
+  const { root } = work.settings;
+  const names = folder === 'default' ? [folder] : [folder, ...listProfiles(root).map((profile) => profile.name)];
+  return names.every((profile) => work.now() - file.trashedAt >= readTrashRule(root, profile).keptForMs);
+}
 
 const byNumbers = new Intl.Collator('en', { numeric: true }).compare;
 
@@ -124,7 +139,9 @@ export function backups(contents: MemberLister, usual: number, key?: string): Pl
 
     return thin(series, newest, folder, async (copy, kept) => {
       if (quick && copy.entry.bytes > QUICK_LIST_BYTES) return remove('spare');
-      const members = (await contents(copy.path, work.signal, quick)).filter(({ name }) => !DISPOSABLE.test(name));
+      const members = (await contents(copy.path, work.signal, quick)).filter(
+        (member) => !DISPOSABLE.test(member.name) && !hasExpired(member, folder),
+      );
       if (members.length === 0 && !isBlank(copy)) return keep('it cannot be read, so what it holds is unknown');
 
       const stores = members.filter(({ name }) => STORE.test(name));

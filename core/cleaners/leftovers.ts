@@ -252,10 +252,10 @@ export const LEFTOVERS: Kind[] = [
   }),
   own({
     name: 'trash',
-    summary: 'trash files with removed chats',
+    summary: 'trash files with removed conversations',
     tier: 2,
     onlyByName: true,
-    rule: 'always; those chats can then not be restored',
+    rule: 'always; those conversations can then not be restored',
     paths: ['keeper/trash'],
     load: async () => (await import('../history/trash/cleaner.js')).trashCleaner,
   }),

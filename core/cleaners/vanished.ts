@@ -3,9 +3,9 @@
 import { isPinned } from '../history/store/pins.js';
 import { hasColumn, readSchema } from '../history/store/schema.js';
 import { readStore } from '../history/store/store.js';
-import type { TrashFile } from '../history/trash/files.js';
+import { type TrashFile, trashFiles } from '../history/trash/files.js';
 import { eachLine, lineReader } from '../history/trash/format.js';
-import { readEntries, trashFiles } from '../history/trash/list.js';
+import { readEntries } from '../history/trash/list.js';
 import { tableOf } from '../history/trash/rows.js';
 import { readPolicy } from '../home/policy.js';
 import type { Profile } from '../home/profiles.js';
@@ -39,7 +39,7 @@ export async function onlyIn(copy: string, others: string[], { work, profile }: 
   for (const other of others) if (lacking.length > 0) await readCopy(other, narrow).catch(() => {});
   if (lacking.length > 0) await readStore(profile, ({ db }) => narrow(db)).catch(() => {});
   for (const file of trashFiles(work.settings, profile)) {
-    if (lacking.length > 0 && file.kind === 'prune') lacking = await lackingInTrash(file, lacking, work.signal);
+    if (lacking.length > 0 && file.kind !== 'slim') lacking = await lackingInTrash(file, lacking, work.signal);
   }
   return lacking.length > 0 ? inWords(lacking) : undefined;
 }
@@ -88,7 +88,7 @@ async function lackingInTrash(file: TrashFile, sessions: Session[], signal: Abor
   const times = new Map(sessions.map(({ id }): [string, number[]] => [id, []]));
   const { entries } = readEntries(file, ({ ids, files }) => !files && ids.some((id) => times.has(id)));
   const read = lineReader(file.path);
-  for (const { place, lines: range } of entries.flatMap(({ pieces, marked }) => (marked ? [] : pieces))) {
+  for (const { place, lines: range } of entries.flatMap(({ pieces }) => pieces)) {
     const lines = read(place);
     for (const line of lines ? eachLine(lines, range) : []) {
       const row = tableOf(line) === 'messages' ? JSON.parse(line.toString()).row : undefined;

@@ -2,7 +2,8 @@ import { readFloorBytes } from '../advisor/floor.js';
 import { isLow } from '../advisor/warning.js';
 import { attempt, messageOf } from '../errors.js';
 import type { HermesPruner } from '../history/store/hermes-pruner.js';
-import { hasTrash, hasUnfinished } from '../history/trash/files.js';
+import { hasUnfinished } from '../history/trash/files.js';
+import { hasTrash, whyTrashIsAway } from '../history/trash/folders.js';
 import { readPolicy } from '../home/policy.js';
 import { listProfiles, type Profile, unreadableProfiles } from '../home/profiles.js';
 import { goesByClock, type RuleRun } from '../rules/due.js';
@@ -41,7 +42,7 @@ export type Finding = { profile?: string } & (
   | { kind: 'low-disk'; disk: Disk }
   | { kind: 'no-service' | 'stalled'; checkedAt?: number }
   | { kind: 'unreadable-profile'; path: string; reason: string }
-  | { kind: 'bad-config' | 'bad-rule'; problem: string }
+  | { kind: 'bad-config' | 'bad-rule' | 'trash-away'; problem: string }
   | StuckRule
   | { kind: 'undelivered'; where: string; reason: string; fix?: string }
   | { kind: 'half-done' }
@@ -121,6 +122,8 @@ async function ofProfile(settings: RootSettings, profile: Profile, memory: Memor
   for (const problem of [autoPruneProblem, retentionProblem])
     if (problem) findings.push({ kind: 'bad-config', problem });
   if (hasUnfinished(settings, profile) && !memory.jobIsActive) findings.push({ kind: 'half-done' });
+  const away = whyTrashIsAway(settings, profile);
+  if (away) findings.push({ kind: 'trash-away', problem: away });
 
   // Some releases prune with no key set, and only the mark that they leave in the store shows it.
   const pruner = autoPrune === 'unset' || hermesPrunes ? await memory.prunerOf(profile) : undefined;

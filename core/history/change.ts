@@ -29,7 +29,7 @@ export interface Change<B extends Batch = Batch> {
   /** For progress: `Deleting conversations`. */
   step: string;
   /** What its file in the trash holds. */
-  kind: 'prune' | 'slim';
+  kind: 'prune' | 'slim' | 'ahead';
   /** The range of a batch's cost, in the change's own unit. */
   cost: { least: number; most: number };
   /** The files that are copied with their conversations. */

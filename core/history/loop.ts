@@ -54,7 +54,7 @@ export class Loop<B extends Batch> {
 
   constructor(
     private readonly maintenance: Maintenance,
-    private readonly plan: ChangePlan,
+    private readonly plan: Pick<ChangePlan, 'conversations' | 'trash'>,
     private readonly change: Change<B>,
     private readonly tally: Tally,
   ) {

@@ -8,6 +8,7 @@ import { assertAffordable, mayReleaseInPlace, type Outlook } from './space/outlo
 import type { Schema } from './store/schema.js';
 import type { Store } from './store/store.js';
 import { type CopyEstimate, shortfall, trashIsBeside } from './trash/estimate.js';
+import { assertTrashIsThere } from './trash/folders.js';
 
 /** What the user said about the copy, this one time. */
 export type CopyWish = 'trash' | 'for-good';
@@ -111,6 +112,7 @@ export function forecast<P extends Omit<ChangePlan, 'rewrites' | 'copyBytes'>>(
   const takesAny = draft.conversations.length > 0;
   if (takesAny) assertAffordable(outlook);
 
+  if (found.copy) assertTrashIsThere(settings, store.profile);
   const beside = found.copy !== undefined && trashIsBeside(settings, store.path);
   const copy = found.copy && { ...found.copy, besideStoreBytes: beside ? found.copy.bytes : 0 };
   const inPlace = draft.optimize && mayReleaseInPlace(work, store.path);

@@ -1,6 +1,16 @@
 /** Bytes and inodes held back on the data filesystem, so that a job or a config edit can start with none free. */
 import { randomBytes } from 'node:crypto';
-import { closeSync, existsSync, fsyncSync, lstatSync, mkdirSync, openSync, rmSync, writeFileSync } from 'node:fs';
+import {
+  closeSync,
+  existsSync,
+  fsyncSync,
+  lstatSync,
+  mkdirSync,
+  openSync,
+  renameSync,
+  rmSync,
+  writeFileSync,
+} from 'node:fs';
 import { dirname, join } from 'node:path';
 import { unlessMissing } from '../errors.js';
 import { type Disk, readDisk } from '../system/disk.js';
@@ -10,14 +20,21 @@ import { MiB } from '../units.js';
 export const RESERVE_BYTES = 32 * MiB;
 /** What a prune needs to start. */
 const LEAST_BYTES = 8 * MiB;
-/** A prune needs a lock, two files beside the store, and folders and a file in the trash. */
-const SPARE_INODES = 12;
+/** A prune needs a lock, two files beside the store, and folders and files for the trash. */
+const SPARE_INODES = 16;
 /** A reserve is built only from this many times its size, so that building it never causes the shortage. */
 const ROOM_TO_BUILD = 8;
 
-const reservePath = (root: string): string => join(root, 'keeper', 'reserve');
-const sparePaths = (root: string): string[] =>
-  Array.from({ length: SPARE_INODES }, (_, n) => join(root, 'keeper', `reserve.${n + 1}`));
+/** Hermes leaves a folder of this name out of its backups. */
+const reservePath = (root: string): string => join(root, 'keeper', '.cache', 'reserve');
+/** Where release 0.1 left it. */
+const formerPath = (root: string): string => join(root, 'keeper', 'reserve');
+const sparesOf = (path: string): string[] => Array.from({ length: SPARE_INODES }, (_, n) => `${path}.${n + 1}`);
+const sizeOf = (path: string): number => unlessMissing(() => lstatSync(path).size) ?? 0;
+
+function remove(path: string): void {
+  for (const each of [path, ...sparesOf(path)]) unlessMissing(() => rmSync(each));
+}
 
 /** The size that the reserve should have: 2% of the volume, in whole MiB. */
 export function reserveSize({ totalBytes }: Disk): number {
@@ -26,11 +43,16 @@ export function reserveSize({ totalBytes }: Disk): number {
 
 /** The size that it has. */
 export function reserveBytes(root: string): number {
-  return unlessMissing(() => lstatSync(reservePath(root)).size) ?? 0;
+  return sizeOf(reservePath(root)) + sizeOf(formerPath(root));
 }
 
 /** Also replaces a reserve of another size, as after the volume was resized. */
 export function buildReserve(root: string): void {
+  if (existsSync(formerPath(root))) {
+    mkdirSync(dirname(reservePath(root)), { recursive: true, mode: 0o700 });
+    renameSync(formerPath(root), reservePath(root));
+    remove(formerPath(root));
+  }
   const disk = readDisk(root);
   const [wanted, held] = [reserveSize(disk), reserveBytes(root)];
   if (disk.totalInodes > 0 && disk.freeInodes < ROOM_TO_BUILD * SPARE_INODES) return;
@@ -38,7 +60,7 @@ export function buildReserve(root: string): void {
     if (disk.freeBytes < ROOM_TO_BUILD * wanted) return;
     writeReserve(reservePath(root), wanted);
   }
-  for (const path of sparePaths(root)) if (!existsSync(path)) closeSync(openSync(path, 'wx', 0o600));
+  for (const path of sparesOf(reservePath(root))) if (!existsSync(path)) closeSync(openSync(path, 'wx', 0o600));
 }
 
 function writeReserve(path: string, bytes: number): void {
@@ -60,6 +82,6 @@ export function spendReserve(root: string, bytes: number): number {
   const { freeBytes, freeInodes, totalInodes } = readDisk(root);
   if (freeBytes >= bytes && (totalInodes === 0 || freeInodes >= SPARE_INODES)) return 0;
   const held = reserveBytes(root);
-  for (const path of [reservePath(root), ...sparePaths(root)]) unlessMissing(() => rmSync(path));
+  for (const path of [reservePath(root), formerPath(root)]) remove(path);
   return held;
 }

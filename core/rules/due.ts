@@ -1,7 +1,7 @@
 /** When each rule is due, and the one back-off for a rule that fails or does not help. */
 import { reachesFloor, sizeOn } from '../advisor/floor.js';
 import { logsOver } from '../cleaners/logs.js';
-import { hasTrash } from '../history/trash/files.js';
+import { hasTrash } from '../history/trash/folders.js';
 import { readDisk } from '../system/disk.js';
 import { DAY, HOUR } from '../units.js';
 import type { RootSettings, Sample } from '../work.js';

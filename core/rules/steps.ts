@@ -5,6 +5,7 @@ import { covers, type Limits, NOTHING_FREED, type Outcome, totalItems } from '..
 import { LEFTOVERS } from '../cleaners/leftovers.js';
 import { applyReclaim, hasWork, planReclaim, type ReclaimPlan } from '../cleaners/reclaim.js';
 import { attempt, messageOf } from '../errors.js';
+import { type AheadPlan, copyAhead, planAhead } from '../history/ahead.js';
 import type { Changed } from '../history/apply.js';
 import { type Forecast, keepsCopy, type NotUnderstood, obstacleProblem } from '../history/plan.js';
 import { type PrunePlan, planPrune } from '../history/prune/plan.js';
@@ -28,6 +29,7 @@ type Change =
   | { kind: 'files'; plan: ReclaimPlan }
   | { kind: 'prune'; plan: PrunePlan }
   | { kind: 'slim'; plan: SlimPlan }
+  | { kind: 'ahead'; plan: AheadPlan }
   | { kind: 'mend' };
 
 /** Plain JSON. */
@@ -112,8 +114,22 @@ async function planStore(rule: Rule, profile: Profile, work: Work): Promise<Plan
       const returnsSpace = found.outlook.route !== 'none' && found.storeBytes >= WORTH_RETURNING_BYTES;
       return found.hasWork || returnsSpace ? planned({ kind: 'prune', plan: found.plan }, found) : NOTHING;
     }
-    case 'copy-ahead':
-      return NOTHING;
+    case 'copy-ahead': {
+      const plan = await planAhead(work, profile);
+      if (!plan) return NOTHING;
+      if (plan.fits) return { ...NOTHING, change: { kind: 'ahead', plan } };
+      const doomed = `${count(plan.conversations.length, 'conversation')} that Hermes's own pruner will soon delete`;
+      // The copies that are there already are still looked after.
+      const change: Change | undefined = plan.waiting[0]
+        ? { kind: 'ahead', plan: { ...plan, conversations: [] } }
+        : undefined;
+      return {
+        ...NOTHING,
+        change,
+        problem: `There is no room to copy ${doomed}.`,
+        pausedBy: `there is no room to copy ${doomed}`,
+      };
+    }
     default:
       return { ...NOTHING, change: { kind: 'mend' } };
   }
@@ -166,6 +182,7 @@ async function applyChange(change: Change, step: Step, work: Work, isEdited: () 
     const recovery = await recoverStore(work, profile);
     return { ...NOTHING_FREED, recovery, problem: recovery.recoveryProblem };
   }
+  if (change.kind === 'ahead') return { ...NOTHING_FREED, recovery: await copyAhead(work, profile, change.plan) };
   const trash = keepsCopy(work.settings, profile, undefined, change.plan.trash);
   const hooks = { objection: () => (isEdited() ? 'Its rule was changed.' : undefined) };
   const history = await (change.kind === 'prune'

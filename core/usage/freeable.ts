@@ -5,7 +5,7 @@ import type { Resource } from '../advisor/warning.js';
 import { withDeadline } from '../async.js';
 import { DELETED_TEXT, type Plan, removals, totalBytes, totalItems } from '../cleaner.js';
 import type { Kind } from '../cleaners/leftovers.js';
-import { trashFolder } from '../history/trash/files.js';
+import { trashFolder } from '../history/trash/folders.js';
 import type { Disk } from '../system/disk.js';
 import { measure } from '../system/measure.js';
 import { sharesFilesystem } from '../system/mounts.js';

@@ -5,7 +5,7 @@ import { type History, remember, type Snapshot } from '../advisor/history.js';
 import { isShort, type Resource, scarcest } from '../advisor/warning.js';
 import { totalBytes } from '../cleaner.js';
 import { LEFTOVERS } from '../cleaners/leftovers.js';
-import { trashFolder } from '../history/trash/files.js';
+import { trashFolder } from '../history/trash/folders.js';
 import { type Disk, readDisk } from '../system/disk.js';
 import { DAY, HOUR, SECOND } from '../units.js';
 import type { Sample, Work } from '../work.js';

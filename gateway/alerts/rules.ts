@@ -56,7 +56,12 @@ export class RuleAlerts {
       const { detail, fix } = inWords(finding, Date.now(), several);
       subjects.add(subject);
       // A failure is said once until the rule has succeeded again, since its words change from one try to the next.
-      await this.say(subject, kind === 'paused' ? cause : kind, { blocks: [detail], footer: [fix] }, rule.profile);
+      await this.say(
+        subject,
+        kind === 'paused' ? cause.replace(/[\d,]+ conversations?/, '') : kind,
+        { blocks: [detail], footer: [fix] },
+        rule.profile,
+      );
     }
     for (const subject of journal.all('told').keys())
       if (subject.startsWith('trouble ') && !subjects.has(subject)) await this.notifier.withdraw(subject);

@@ -11,6 +11,7 @@ import { type Repeating, repeat } from '../../core/async.js';
 import { totalBytes } from '../../core/cleaner.js';
 import { logsOver } from '../../core/cleaners/logs.js';
 import { messageOf } from '../../core/errors.js';
+import { claimFolders } from '../../core/history/trash/folders.js';
 import { listProfiles, type Profile } from '../../core/home/profiles.js';
 import { buildReserve } from '../../core/home/reserve.js';
 import { keepRoomForRules } from '../../core/home/rules-file.js';
@@ -109,8 +110,9 @@ export class Watcher {
       // Not beside a job, whose receipt gives the change in free space.
       if (state.jobs.idle) buildReserve(settings.root);
       keepRoomForRules(settings.root);
+      for (const profile of listProfiles(settings.root)) claimFolders(settings, profile);
     } catch (error) {
-      this.log.debug(`The reserve cannot be built: ${messageOf(error)}`);
+      this.log.debug(`The state folder cannot be written: ${messageOf(error)}`);
     }
     if (--this.checksBeforeSnapshot < 0) void this.snapshot();
     for (const filesystem of filesystems) {

@@ -11,13 +11,13 @@ import { contextAt, scratch, writeFiles } from './root.js';
 import { buildStore, chain, dump, integrityProblems, layoutOf, oldAndNew, PADDING, query, withStore } from './store.js';
 import { startWriter } from './store-owner.js';
 
-/** Each job's module in `commands/sessions/`, its export, and its input. */
+/** Each job's module in `commands/`, its export, and its input. */
 const JOBS = {
-  delete: ['prune', 'sessionsPrune', { flags: ['for-good'] }],
-  trash: ['prune', 'sessionsPrune', { flags: ['trash'] }],
-  slim: ['slim', 'sessionsSlim', { flags: ['trash'], values: { 'older-than': '30d' } }],
-  restore: ['restore', 'sessionsRestore', { values: { job: '0123abcd' } }],
-  upkeep: ['restore', 'trashUpkeepJob', {}],
+  delete: ['sessions/prune', 'sessionsPrune', { flags: ['for-good'] }],
+  trash: ['sessions/prune', 'sessionsPrune', { flags: ['trash'] }],
+  slim: ['sessions/slim', 'sessionsSlim', { flags: ['trash'], values: { 'older-than': '30d' } }],
+  restore: ['sessions/restore', 'sessionsRestore', { values: { job: '0123abcd' } }],
+  upkeep: ['rules/rules', 'rulesRun', { args: ['mend'] }],
 };
 
 /** The moments at which a job can be struck. Each is just before the call, but for `committed`. */
@@ -66,7 +66,7 @@ const RUN = `
   };
   // Batches are sized by the clock, and on a quick machine one would take all of old-big.
   if (step === 'midway') (await import(${url('../../dist/core/sqlite/pace.js')})).Pace.prototype.learn = () => {};
-  const job = (await import(${url('../../dist/commands/sessions/')} + module + '.js'))[name];
+  const job = (await import(${url('../../dist/commands/')} + module + '.js'))[name];
   Object.assign(context, { now: Date.now, signal: new AbortController().signal, progress() {} });
   try {
     const { plan, reply } = await job.plan(context);

@@ -1,5 +1,9 @@
 import { readdirSync } from 'node:fs';
 import { join } from 'node:path';
+import { hasStore, openStore } from '../../core/history/store/store.js';
+import { trashFiles } from '../../core/history/trash/files.js';
+import { describeEntry, readEntries } from '../../core/history/trash/list.js';
+import { lackTest } from '../../core/history/trash/match.js';
 import { execute } from './store.js';
 
 /** Every file in the default profile's trash, oldest first. */
@@ -35,4 +39,16 @@ export function addNewestRules(path) {
       UPDATE messages SET display_order = (SELECT min(id) FROM messages WHERE ${twins('old')}) WHERE ${twins('old')};
     END`,
   );
+}
+
+/** What the store lacks of each file, newest first. A conversation is there once for each job that took from it. */
+export function listTrash(settings, profile) {
+  const store = hasStore(profile) ? openStore(profile) : undefined;
+  try {
+    const files = trashFiles(settings, profile).map((file) => readEntries(file));
+    const lacking = files.flatMap(({ entries }) => entries).filter(lackTest(settings, store));
+    return { conversations: lacking.map(describeEntry), problems: files.flatMap(({ problem }) => problem ?? []) };
+  } finally {
+    store?.db.close();
+  }
 }

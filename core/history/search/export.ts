@@ -7,9 +7,10 @@ import { readDisk } from '../../system/disk.js';
 import { KiB, MiB } from '../../units.js';
 import type { Work } from '../../work.js';
 import { decodeContent } from '../store/content.js';
+import type { Message, Row, Rows } from '../trash/messages.js';
 import type { Found, History } from './history.js';
 import { eachConversation, type Query } from './list.js';
-import { type Message, type Row, type RowReader, rowReader } from './rows.js';
+import { rowReader } from './rows.js';
 
 /**
  * Hermes's export format: a JSON object on each line, with a session's columns and its `messages`. Hermes's importer
@@ -76,7 +77,7 @@ export async function exportSessions(history: History, work: Work, request: Expo
 }
 
 /** A line for each session, in pieces. The oldest is first, so that a parent is imported before what continues it. */
-function* linesOf(reader: RowReader, found: Found, includeCompacted: boolean, tally: Exported): Generator<string> {
+function* linesOf(reader: Rows<Found>, found: Found, includeCompacted: boolean, tally: Exported): Generator<string> {
   const [sessions, messages] = [reader.sessions(found), reader.messages(found)];
   tally.changed.push(...found.ids.filter((id) => !sessions.some((session) => session.id === id)));
   for (const session of sessions) {

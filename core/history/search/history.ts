@@ -2,13 +2,15 @@
 import { messageOf } from '../../errors.js';
 import { type Profile, storePath } from '../../home/profiles.js';
 import { explain } from '../../sqlite/refusals.js';
-import type { Work } from '../../work.js';
+import type { RootSettings, Work } from '../../work.js';
 import type { Summary } from '../store/conversations.js';
 import { assertUnderstood, hasStore, openStore, type Store } from '../store/store.js';
-import type { TrashFile } from '../trash/files.js';
-import { type TrashEntry, trashFiles } from '../trash/list.js';
+import { type TrashFile, trashFiles } from '../trash/files.js';
+import { whyTrashIsAway } from '../trash/folders.js';
+import type { TrashEntry } from '../trash/list.js';
 
 export interface History {
+  settings: RootSettings;
   store?: Store;
   /** Newest first. */
   trashFiles: TrashFile[];
@@ -34,9 +36,11 @@ export async function readHistory<T>(
   withTrash: boolean,
   read: (history: History) => Promise<T>,
 ): Promise<T> {
-  const history: History = { trashFiles: [], problems: new Set() };
+  const history: History = { settings: work.settings, trashFiles: [], problems: new Set() };
   try {
     if (withTrash) history.trashFiles = trashFiles(work.settings, profile);
+    const away = withTrash && whyTrashIsAway(work.settings, profile);
+    if (away) history.problems.add(away);
   } catch (error) {
     history.problems.add(`The trash cannot be read: ${messageOf(error)}`);
   }

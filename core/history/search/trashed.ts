@@ -4,13 +4,14 @@ import { isFrom } from '../store/conversations.js';
 import { activeWithin, contains, FILTERED_COLUMNS, type Filters, matching, withoutActivity } from '../store/filters.js';
 import { readSchema } from '../store/schema.js';
 import type { Piece } from '../trash/format.js';
-import { describeEntry, readEntries, type TrashEntry } from '../trash/list.js';
+import { describeEntry, readEntries } from '../trash/list.js';
+import { lackTest } from '../trash/match.js';
+import type { Rows } from '../trash/messages.js';
 import type { Found, History } from './history.js';
-import type { RowReader } from './rows.js';
 
 /** Each conversation once, however many jobs took from it. `wanted` picks among the pieces, and saves memory. */
 export function trashedConversations(history: History, wanted?: (piece: Piece) => boolean): Found[] {
-  const isLacking = (entry: TrashEntry): boolean => !entry.marked;
+  const isLacking = lackTest(history.settings, history.store, history.problems);
   const bySession = new Map<string, Found>();
   for (const file of history.trashFiles) {
     const { entries, problem } = readEntries(file, wanted);
@@ -36,7 +37,7 @@ export type Marked = 'pinned' | 'archived';
  * Gives a test for a conversation that may not be in the store. Its rows are read only for the filters that its summary
  * cannot answer. With `marks`, it must have one of them.
  */
-export function foundTest(reader: RowReader, filters: Filters, marks: Marked[]): (found: Found) => boolean {
+export function foundTest(reader: Rows<Found>, filters: Filters, marks: Marked[]): (found: Found) => boolean {
   const { source, title, ...others } = withoutActivity(filters);
   const passes = marks.length + Object.keys(others).length > 0 ? rowTest(others, marks) : undefined;
   return (found) =>

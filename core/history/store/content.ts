@@ -29,6 +29,9 @@ export function decodeContent(content: unknown): unknown {
   }
 }
 
+/** Whether slimming has left a note in it. */
+export const isSlimmed = (content: unknown): boolean => typeof content === 'string' && content.includes(NOTE);
+
 export interface Slimmed {
   /** Always shorter than it was. */
   content: string;

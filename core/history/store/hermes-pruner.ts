@@ -4,7 +4,7 @@ import { inChunks } from '../../sqlite/chunks.js';
 import { DAY, SECOND } from '../../units.js';
 import type { RootSettings, Work } from '../../work.js';
 import { readConversations, UNWEIGHED } from './chains.js';
-import { PLAUSIBLE } from './filters.js';
+import { lastActivity, PLAUSIBLE } from './filters.js';
 import { isPinned, readOwnPins } from './pins.js';
 import { autoSelection, pruneRule, retentionOf } from './rule.js';
 import { hasColumn, type Schema } from './schema.js';
@@ -41,6 +41,16 @@ export function hermesRule(
   return { takesMore: !careful, cutsChains: !careful, ignoresPins: !careful, agesByStart };
 }
 
+/** SQL: whether Hermes's rule matches the session `s`, before any guard on its chain. It reads `:cutoff`, in seconds. */
+export function hermesTakes(store: Store): string {
+  const { takesMore, agesByStart } = hermesRule(store.schema);
+  const newestMessage = agesByStart ? 'NULL' : '(SELECT max(timestamp) FROM messages WHERE session_id = s.id)';
+  const isOld = takesMore
+    ? `coalesce(${newestMessage}, s.started_at) < :cutoff`
+    : `${lastActivity(store)} < :cutoff AND s.pinned IS NOT TRUE`;
+  return `(s.ended_at IS NOT NULL AND ${isOld})`;
+}
+
 /** Whether Hermes prunes by itself. Some releases do with no key set, and only their mark in the store shows it. */
 export function isArmed(settings: RootSettings, store: Store): boolean {
   const { hermesPrunes, origin } = readPolicy(settings, store.profile);
@@ -57,7 +67,7 @@ export function readHermesPruner(work: Work, profile: Profile): Promise<HermesPr
     return {
       ...rule,
       pinned: await countPinned(store, work),
-      extraSessions: rule.cutsChains ? await countExtra(store, work, rule.agesByStart) : 0,
+      extraSessions: rule.cutsChains ? await countExtra(store, work) : 0,
       lastPrunedAt: lastPrunedAt(store),
     };
   });
@@ -73,16 +83,10 @@ async function countPinned(store: Store, { signal }: Work): Promise<number> {
   return pinned;
 }
 
-async function countExtra(store: Store, work: Work, agesByStart: boolean): Promise<number> {
+async function countExtra(store: Store, work: Work): Promise<number> {
   const days = retentionOf(work.settings, store.profile).days;
-  const newestMessage = '(SELECT max(timestamp) FROM messages WHERE session_id = s.id)';
-  const old = store.db
-    .prepare<object, string>(
-      `SELECT id FROM sessions AS s
-       WHERE rowid BETWEEN :first AND :last AND ended_at IS NOT NULL
-         AND coalesce(${agesByStart ? 'NULL' : newestMessage}, started_at) < :cutoff`,
-    )
-    .pluck();
+  const sql = `SELECT id FROM sessions AS s WHERE rowid BETWEEN :first AND :last AND ${hermesTakes(store)}`;
+  const old = store.db.prepare<object, string>(sql).pluck();
   const cutoff = (work.now() - days * DAY) / SECOND;
   const taken = new Set<string>();
   await inChunks(store.db, 'sessions', work.signal, (range) => {

@@ -9,7 +9,6 @@ import {
   fdatasyncSync,
   fsyncSync,
   ftruncateSync,
-  mkdirSync,
   openSync,
   readSync,
   renameSync,
@@ -28,7 +27,8 @@ import { KiB, MiB } from '../../units.js';
 import type { Maintenance } from '../space/maintenance.js';
 import { idsOf } from '../store/conversations.js';
 import { filesOf, hasFiles, type TranscriptFile, type Transcripts } from '../store/transcripts.js';
-import { type CopyKind, finishedPath, folderFor, JOB_ID, newFile, type TrashFile } from './files.js';
+import { type CopyKind, finishedPath, JOB_ID, newFile, type TrashFile, undoFolder } from './files.js';
+import { folderForCopies, makeFolder, nearestFolder, trashFolder } from './folders.js';
 import { type Piece, pack } from './format.js';
 import { emptyPiece, type Part, partReader, policyAdder, type Share } from './rows.js';
 
@@ -58,11 +58,6 @@ export function syncStore({ writer }: Maintenance): void {
   syncPath(`${writer.path}-wal`);
   if (writer.db.open) fsyncSync(writer.fd);
   syncPath(dirname(writer.path));
-}
-
-/** A folder, or the nearest one above it that exists. */
-export function nearestFolder(folder: string): string {
-  return existsSync(folder) ? folder : nearestFolder(dirname(folder));
 }
 
 /** What is remembered of the rows that were copied, and the store's `data_version` at that moment. */
@@ -99,7 +94,7 @@ export class Copier {
     const given = 'jobId' in maintenance.work ? String(maintenance.work.jobId) : '';
     this.job = JOB_ID.test(given) ? given : randomBytes(4).toString('hex');
     this.read = partReader(maintenance);
-    if (kind === 'prune') this.addPolicies = policyAdder(maintenance);
+    if (kind === 'prune' || kind === 'ahead') this.addPolicies = policyAdder(maintenance);
   }
 
   /**
@@ -147,7 +142,8 @@ export class Copier {
   /** What is free for more copies. */
   get roomBytes(): number {
     const { work, profile } = this.maintenance;
-    return readDisk(nearestFolder(folderFor(work.settings, profile, this.kind))).freeBytes - SPARE_BYTES;
+    const folder = this.kind === 'undo' ? profile.home : nearestFolder(trashFolder(work.settings));
+    return readDisk(folder).freeBytes - SPARE_BYTES;
   }
 
   /** Whether this file may go: it was copied as it is now, in the last `change`, or no copy is to be kept. */
@@ -265,17 +261,14 @@ export class Copier {
 
   private create(): OpenFile {
     const { work, profile } = this.maintenance;
-    const folder = folderFor(work.settings, profile, this.kind);
-    const existing = nearestFolder(folder);
-    mkdirSync(folder, { recursive: true, mode: 0o700 });
+    const folder = this.kind === 'undo' ? undoFolder(profile) : folderForCopies(work.settings, profile);
+    makeFolder(folder);
     let file = newFile(folder, this.kind, this.job, work.now());
     while (existsSync(file.path) || existsSync(finishedPath(file))) {
       file = newFile(folder, this.kind, this.job, file.trashedAt + 1);
     }
     const fd = openSync(file.path, 'ax', 0o600);
-    // A synced file is still lost in a power cut unless its name, and each new folder's, is synced too.
-    for (let path = folder; path !== existing; path = dirname(path)) syncPath(path);
-    syncPath(existing);
+    syncPath(folder);
     return { file, fd, besideStore: sharesFilesystem(this.maintenance.path, folder) };
   }
 

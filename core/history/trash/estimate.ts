@@ -14,8 +14,8 @@ import { spareBytes } from '../space/room.js';
 import { rechecker } from '../store/chains.js';
 import { resultFinder } from '../store/results.js';
 import type { Store } from '../store/store.js';
-import { NoRoomForCopy, nearestFolder, SPARE_BYTES } from './copy.js';
-import { trashFolder } from './files.js';
+import { NoRoomForCopy, SPARE_BYTES } from './copy.js';
+import { nearestFolder, trashFolder } from './folders.js';
 import { pack } from './format.js';
 import { partReader, policyAdder, type Share, storedBytes } from './rows.js';
 
@@ -144,11 +144,11 @@ export function assertRoomForCopy({ work, path, inPlace, mustLeaveBytes }: Maint
 
 /** The bytes that a conversation stores, and whether its temporary copy is sure to fit while it is deleted for good. */
 export function sizeForUndo(maintenance: Maintenance, ids: string[]): { bytes: number; fits: boolean } {
-  const { db, schema, work, path, inPlace } = maintenance;
+  const { db, schema, profile, path, inPlace } = maintenance;
   const sql = `SELECT total(${storedBytes(schema)} + ${ROW_BYTES.message}) FROM messages AS m WHERE session_id ${LISTED}`;
   let bytes = db.prepare<[string], number>(sql).pluck().get(JSON.stringify(ids)) ?? 0;
   for (const [, size] of resultFinder(maintenance)(ids)) bytes += size;
-  const { root } = work.settings;
-  const paysForItself = inPlace && statSync(root).dev === statSync(path).dev;
-  return { bytes, fits: paysForItself || readDisk(root).freeBytes >= PICTURE_SHARE * bytes + LEAST_ROOM_BYTES };
+  const { home } = profile;
+  const paysForItself = inPlace && statSync(home).dev === statSync(path).dev;
+  return { bytes, fits: paysForItself || readDisk(home).freeBytes >= PICTURE_SHARE * bytes + LEAST_ROOM_BYTES };
 }

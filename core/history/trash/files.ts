@@ -1,17 +1,18 @@
-/** Where copies are kept, and what their names say. Each job writes its own file, in a folder for the profile. */
-
-import { appendFileSync, existsSync, readdirSync, readFileSync } from 'node:fs';
-import { dirname, join } from 'node:path';
-import { unlessMissing } from '../../errors.js';
+/** The files that hold copies, and what their names say. Each job writes its own. */
+import { appendFileSync, readdirSync, readFileSync } from 'node:fs';
+import { basename, dirname, join } from 'node:path';
+import { attempt, unlessMissing } from '../../errors.js';
 import type { Profile } from '../../home/profiles.js';
 import { syncPath } from '../../system/save.js';
 import type { RootSettings } from '../../work.js';
+import { makeFolder, ownFolders } from './folders.js';
 
 /**
- * `prune` holds whole conversations, and `slim` the originals of messages that were shortened. `undo` is no part of
- * the trash: it lasts only while a conversation is being deleted for good.
+ * `prune` holds whole conversations, and `slim` the originals of messages that were shortened. `ahead` holds whole
+ * conversations that Hermes's own pruner was about to delete. `undo` is no part of the trash: it lasts only while a
+ * conversation is being deleted for good, or brought back from a backup.
  */
-export type CopyKind = 'prune' | 'slim' | 'undo';
+export type CopyKind = 'prune' | 'slim' | 'ahead' | 'undo';
 
 export interface TrashFile {
   /** The path up to its first extension. */
@@ -22,24 +23,20 @@ export interface TrashFile {
   trashedAt: number;
   /** False while its job runs, and after a kill until `recover` has dealt with it. */
   finished: boolean;
-  /** A restore from it is running, or was interrupted. */
-  restoring?: boolean;
+  /** The path of the note that a restore from it keeps, while that is running or after it was interrupted. */
+  restoring?: string;
 }
 
 export const JOB_ID = /^[0-9a-f]{8}$/;
-const NAME = /^((\d{4})(\d\d)(\d\d)T(\d\d)(\d\d)(\d\d)(\d{3})Z-([0-9a-f]{8})-(prune|slim|undo))(\.open)?\.jsonl\.gz$/;
+const NAME =
+  /^((\d{4})(\d\d)(\d\d)T(\d\d)(\d\d)(\d\d)(\d{3})Z-([0-9a-f]{8})-(prune|slim|ahead|undo))(\.open)?\.jsonl\.gz$/;
 
-export function trashFolder({ root, trashDir }: RootSettings): string {
-  return trashDir ?? join(root, 'keeper', 'trash');
-}
-
-export function hasTrash(settings: RootSettings): boolean {
-  return existsSync(trashFolder(settings));
-}
-
-/** An `undo` file stays in the data root, so that deleting for good works whatever is wrong with the trash. */
-export function folderFor(settings: RootSettings, profile: Pick<Profile, 'name'>, kind: CopyKind): string {
-  return join(kind === 'undo' ? join(settings.root, 'keeper', 'undo') : trashFolder(settings), profile.name);
+/**
+ * For `undo` files and for the notes of jobs that are under way. It is in the profile's home, so that deleting for good
+ * and restoring work whatever is wrong with the trash's disk.
+ */
+export function undoFolder({ home }: Profile): string {
+  return join(home, 'keeper', 'undo');
 }
 
 export function newFile(folder: string, kind: CopyKind, job: string, now: number): TrashFile {
@@ -51,85 +48,66 @@ export function finishedPath({ base }: TrashFile): string {
   return `${base}.jsonl.gz`;
 }
 
-/** Newest first. */
-export function filesIn(folder: string): TrashFile[] {
+/** Undefined for a file that is not one of ours. */
+export function fileAt(path: string): TrashFile | undefined {
+  const match = NAME.exec(basename(path));
+  if (!match) return undefined;
+  const [, base = '', year, month, day, hour, minute, second, ms, job = '', kind, open] = match;
+  const trashedAt = Date.parse(`${year}-${month}-${day}T${hour}:${minute}:${second}.${ms}Z`);
+  return { base: join(dirname(path), base), path, kind: kind as CopyKind, job, trashedAt, finished: !open };
+}
+
+function pathsIn(folder: string): string[] {
   const entries = unlessMissing(() => readdirSync(folder, { withFileTypes: true })) ?? [];
-  const names = new Set(entries.map(({ name }) => name));
-  return entries
-    .flatMap((entry) => {
-      const match = entry.isFile() && NAME.exec(entry.name);
-      if (!match) return [];
-      const [name, base = '', year, month, day, hour, minute, second, ms, job = '', kind, open] = match;
-      const trashedAt = Date.parse(`${year}-${month}-${day}T${hour}:${minute}:${second}.${ms}Z`);
-      return {
-        base: join(folder, base),
-        path: join(folder, name),
-        kind: kind as CopyKind,
-        job,
-        trashedAt,
-        finished: !open,
-        restoring: names.has(`${base}.restoring`),
-      };
-    })
+  return entries.flatMap((entry) => (entry.isFile() ? join(folder, entry.name) : []));
+}
+
+/** Newest first. A restore's note may be in any of the folders, or in that for `notes`. */
+export function filesIn(folders: string[], notes?: string): TrashFile[] {
+  const paths = folders.flatMap(pathsIn);
+  const byName = new Map([...paths, ...(notes ? pathsIn(notes) : [])].map((path) => [basename(path), path]));
+  return paths
+    .flatMap((path) => fileAt(path) ?? [])
+    .map((file) => ({ ...file, restoring: byName.get(`${basename(file.base)}.restoring`) }))
     .sort((a, b) => b.trashedAt - a.trashedAt);
 }
 
+export function trashFiles(settings: RootSettings, profile: Profile): TrashFile[] {
+  return filesIn(ownFolders(settings, profile), undoFolder(profile));
+}
+
+export function undoFiles({ root }: RootSettings, profile: Profile): TrashFile[] {
+  // The second is where release 0.1 kept them.
+  return filesIn([undoFolder(profile), join(root, 'keeper', 'undo', profile.name)]);
+}
+
 /** The store may then have half of a conversation, of which this file has the rest. */
-export function isUnfinished({ finished, restoring }: TrashFile): boolean {
-  return !finished || restoring === true;
+export function isUnfinished({ kind, finished, restoring }: TrashFile): boolean {
+  return kind === 'undo' || !finished || restoring !== undefined;
 }
 
 /** The files of a job that is running, or that was killed. A folder that cannot be read gives none. */
 export function unfinishedFiles(settings: RootSettings, profile: Profile): TrashFile[] {
-  return (['undo', 'prune'] as const).flatMap((kind) => {
-    try {
-      return filesIn(folderFor(settings, profile, kind)).filter(isUnfinished);
-    } catch {
-      return [];
-    }
-  });
+  return [undoFiles, trashFiles].flatMap((list) => attempt(() => list(settings, profile)) ?? []).filter(isUnfinished);
 }
 
 export function hasUnfinished(settings: RootSettings, profile: Profile): boolean {
   return unfinishedFiles(settings, profile).length > 0;
 }
 
-/**
- * Beside a trash file, a line of JSON for each conversation in it that is in the store again: `"key"`. A line
- * `["key", n]` says that its message ids were taken, and that it comes back with `n` added to each.
- */
-export function marksPath({ base }: TrashFile): string {
-  return `${base}.restored`;
+/** Where a restore from a file notes the conversations that it sets out to bring back. */
+export function restoringPath(profile: Profile, { base, restoring }: TrashFile): string {
+  return restoring ?? join(undoFolder(profile), `${basename(base)}.restoring`);
 }
 
-/** The same for the conversations that a restore has set out to bring back. It is removed when they are whole. */
-export function restoringPath({ base }: TrashFile): string {
-  return `${base}.restoring`;
+/** A note has a session id on each line, as JSON. A line that was cut short or damaged names nothing. */
+export function readNote(path: string): Set<string> {
+  const lines = (unlessMissing(() => readFileSync(path, 'utf8')) ?? '').split('\n').filter(Boolean);
+  return new Set(lines.map((line) => attempt(() => JSON.parse(line))).filter((id) => typeof id === 'string'));
 }
 
-export type Mark = string | [string, number];
-
-export interface Marks {
-  keys: Set<string>;
-  idOffsets: Map<string, number>;
-}
-
-/** A line that was cut short or damaged marks nothing. */
-export function readMarks(path: string): Marks {
-  const marks: Marks = { keys: new Set(), idOffsets: new Map() };
-  for (const line of (unlessMissing(() => readFileSync(path, 'utf8')) ?? '').split('\n').filter(Boolean)) {
-    try {
-      const mark: unknown = JSON.parse(line);
-      if (typeof mark === 'string') marks.keys.add(mark);
-      else if (Array.isArray(mark) && Number.isSafeInteger(mark[1])) marks.idOffsets.set(mark[0], mark[1]);
-    } catch {}
-  }
-  return marks;
-}
-
-export function addMarks(path: string, marks: Mark[]): void {
-  if (marks.length === 0) return;
-  const lines = marks.map((mark) => JSON.stringify(mark)).join('\n');
-  appendFileSync(path, `\n${lines}\n`, { mode: 0o600, flush: true });
+export function addToNote(path: string, ids: string[]): void {
+  makeFolder(dirname(path));
+  appendFileSync(path, `\n${ids.map((id) => JSON.stringify(id)).join('\n')}\n`, { mode: 0o600, flush: true });
   syncPath(dirname(path));
 }

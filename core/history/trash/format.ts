@@ -63,6 +63,13 @@ export interface Extent {
   length: number;
 }
 
+export interface ListedPart {
+  pieces: Piece[];
+  /** Where it begins in its file, with its list. */
+  start: number;
+  place: Extent;
+}
+
 export function pack(pieces: Piece[], lines: Buffer): Buffer {
   const version = pieces.some(({ results, spilled }) => results || spilled) ? 2 : 1;
   const list = gzipSync(`${JSON.stringify({ version, pieces })}\n`).subarray(PLAIN_HEADER_BYTES);
@@ -77,7 +84,7 @@ export function damagedFile(path: string): Refusal {
   return new Refusal(`The trash file ${basename(path)} is damaged.`);
 }
 
-function readAt(fd: number, offset: number, length: number): Buffer {
+export function readAt(fd: number, offset: number, length: number): Buffer {
   const buffer = Buffer.allocUnsafe(length);
   return buffer.subarray(0, readSync(fd, buffer, 0, length, offset));
 }
@@ -87,7 +94,7 @@ function open(path: string): number {
 }
 
 /** Each part's list, in order. It gives undefined for a stretch that cannot be read, and goes on after it. */
-export function* readParts(path: string): Generator<{ pieces: Piece[]; place: Extent } | undefined> {
+export function* readParts(path: string): Generator<ListedPart | undefined> {
   const fd = open(path);
   try {
     const { size } = fstatSync(fd);
@@ -107,14 +114,14 @@ export function* readParts(path: string): Generator<{ pieces: Piece[]; place: Ex
   }
 }
 
-function partAt(fd: number, at: number, size: number): { version: number; pieces: Piece[]; place: Extent } | undefined {
+function partAt(fd: number, at: number, size: number): (ListedPart & { version: number }) | undefined {
   const header = readAt(fd, at, HEADER_BYTES);
   if (header.length < HEADER_BYTES || !header.subarray(0, MAGIC.length).equals(MAGIC)) return undefined;
   const [listBytes, length] = [header.readUInt32LE(MAGIC.length), header.readUInt32LE(MAGIC.length + 4)];
   if (at + listBytes + length > size || listBytes > 64 * MiB) return undefined;
   const zipped = readAt(fd, at, listBytes);
   try {
-    return { ...JSON.parse(gunzipSync(zipped).toString()), place: { offset: at + listBytes, length } };
+    return { ...JSON.parse(gunzipSync(zipped).toString()), start: at, place: { offset: at + listBytes, length } };
   } catch {
     return undefined;
   }

@@ -7,19 +7,19 @@ import { type Db, LISTED, quote } from '../../sqlite/open.js';
 import { Pace } from '../../sqlite/pace.js';
 import { freeCopiesOf } from '../../system/garbage.js';
 import { KiB, MiB } from '../../units.js';
-import { keepingIndex } from '../space/index-writes.js';
+import { keepingIndex, stoppedAtNul } from '../space/index-writes.js';
 import { type LargeMessage, prepareAddition } from '../space/large-messages.js';
 import { keepRoom, type Maintenance } from '../space/maintenance.js';
-import { slimContent } from '../store/content.js';
 import { untrimResult } from '../store/results.js';
 import { hasColumn } from '../store/schema.js';
 import { sessionFinder } from '../store/store.js';
-import type { TrashEntry } from './list.js';
+import { idsIn, type TrashEntry } from './list.js';
 import {
   asArray,
   type LargeLine,
   largeLine,
   largeMessage,
+  messageLines,
   SAVED_LINES,
   savedValue,
   TEXT_COLUMNS,
@@ -29,10 +29,10 @@ import {
 /** One conversation on its way back. */
 export interface Arrival {
   entry: TrashEntry;
-  /** Added to each message's id, which keeps their order. It is 0 unless other messages have taken the ids. */
-  idOffset: number;
   /** The store has none of its messages, so any session rows that are there were emptied, and count none of them. */
   uncounted: boolean;
+  /** The store has some of its messages. */
+  begun: boolean;
   /** Whether anything of it was missing. */
   changed: boolean;
   /** Some originals of slimmed messages found no message to go back into. */
@@ -55,11 +55,12 @@ const TITLE_CHARACTERS = 100;
 const KINDS: Record<string, 'messages' | 'results'> = { messages: 'messages', state_meta: 'results' };
 
 /** SQL: the id that the saved message comes back with. */
-export const SAVED_ID = `(${savedValue('id')} + CAST(:offset AS INTEGER))`;
+const SAVED_ID = `CAST(placed(${savedValue('id')}) AS INTEGER)`;
 /** SQL: the same for its place in the display, which is a message id too. */
-const SAVED_PLACE = `(${savedValue('display_order')} + CAST(:offset AS INTEGER))`;
+const SAVED_PLACE = `CAST(placed(${savedValue('display_order')}) AS INTEGER)`;
 /** SQL: whether the message `m` is the saved one. */
-export const IS_SAVED = `m.session_id = ${savedValue('session_id')} AND m.timestamp = ${savedValue('timestamp')}`;
+const IS_SAVED = `m.id = ${SAVED_ID} AND m.session_id = ${savedValue('session_id')}`;
+const MOVES_PER_BATCH = 100;
 
 /** The rows of one trash file, gathered into transactions. */
 export class Inserter {
@@ -67,20 +68,50 @@ export class Inserter {
   retitled = 0;
   private readonly db: Db;
   private readonly pace = new Pace(BATCH_BYTES.least, BATCH_BYTES.most);
-  private readonly columns = new Map<string, string[]>();
+  private columns = new Map<string, string[]>();
   private readonly statements = new Map<string, ReturnType<Db['prepare']>>();
   private pending = new Map<Arrival, Record<'messages' | 'results' | 'sessions', Buffer[]>>();
   private pendingBytes = 0;
+  /** As in `Placement`. */
+  private places = new Map<number, number>();
 
   constructor(
     private readonly maintenance: Maintenance,
     private readonly pin: boolean,
   ) {
     this.db = maintenance.db;
+    this.db.function('placed', (id) => this.places.get(id as number) ?? id);
+  }
+
+  /**
+   * Gives messages of the store higher ids, as Hermes does when it rewrites a conversation: it deletes them and adds them
+   * again. The last goes first, so that they are in order whenever this is killed.
+   */
+  async move(moves: Map<number, number>): Promise<void> {
+    const { maintenance, places } = this;
+    for (const ids = [...moves.keys()]; ids.length > 0; ) {
+      const batch = ids.splice(-MOVES_PER_BATCH);
+      await this.flush(() => {
+        const [lines, stop] = [messageLines(maintenance, batch), stoppedAtNul(maintenance, batch).length > 0];
+        if (lines.length === 0) return [];
+        const remove = this.sql(`DELETE FROM messages WHERE id ${LISTED}`);
+        keepingIndex(maintenance, batch, () => remove.run(JSON.stringify(batch)));
+        // The store may have columns that the copy lacks, so these rows have their own list of them.
+        const columns = this.columns;
+        [this.places, this.columns] = [moves, new Map()];
+        try {
+          this.insert(lines, stop);
+        } finally {
+          [this.places, this.columns] = [places, columns];
+        }
+        return [];
+      });
+    }
   }
 
   /** `lines` has the conversation's sessions before its messages. */
-  async add(arrival: Arrival, lines: Iterable<Buffer>): Promise<void> {
+  async add(arrival: Arrival, places: Map<number, number>, lines: Iterable<Buffer>): Promise<void> {
+    for (const [saved, id] of places) this.places.set(saved, id);
     // A conversation that fits in one transaction is not spread over two.
     const bytes = arrival.entry.pieces.reduce((sum, { files, lines: [from, to] }) => sum + (files ? 0 : to - from), 0);
     if (this.pendingBytes + bytes > this.pace.size) await this.flush();
@@ -108,26 +139,23 @@ export class Inserter {
     const { file, pieces } = arrival.entry;
     const message = largeMessage(line, pieces);
     freeCopiesOf(message.content.length);
-    const saved = { id: Number(line.row.id) + arrival.idOffset, timestamp: line.row.timestamp };
-    const moved = file.kind === 'slim' && this.movedAmong([line.rest]).length > 0;
-    const place = moved ? this.placeOf(arrival, { ...line.row, content: message.content.toString() }) : saved;
-    if (!place) return;
-    const rest = moved ? Buffer.from(JSON.stringify({ table: 'messages', row: { ...line.row, ...place } })) : line.rest;
-    const values = { lines: asArray([rest]), offset: arrival.idOffset };
+    const { rest } = line;
+    const place = { id: this.places.get(Number(line.row.id)) ?? Number(line.row.id) };
+    const values = { lines: asArray([rest]) };
     const shorter = this.sql(
       `SELECT 1 FROM ${SAVED_LINES} CROSS JOIN messages AS m
-       WHERE m.id = ${SAVED_ID} AND ${IS_SAVED} AND octet_length(m.content) < ${message.content.length}`,
+       WHERE ${IS_SAVED} AND octet_length(m.content) < ${message.content.length}`,
     );
     const prepared = prepareAddition(maintenance, place.id, message);
     try {
       await this.flush(() => {
         // It gets its identity only after its content, or else Hermes's trigger would clear that of each twin.
         const slimmed = file.kind === 'slim';
-        const rows = slimmed ? this.unslim([rest], false, false) : this.insert([rest], values.offset, false, true);
+        const rows = slimmed ? this.unslim([rest], false, false) : this.insert([rest], false, true);
         const fills = (slimmed || rows.length > 0) && shorter.get(values) !== undefined;
         if (!fills && rows.length === 0) return [];
         if (fills) prepared.around([place.id], () => this.fill(place.id, message));
-        if (!moved) this.setDerived(rest, values, [place]);
+        this.setDerived(rest, values, [place], slimmed);
         if (!slimmed) this.joinTwins(rest, rows);
         return [arrival];
       });
@@ -159,6 +187,7 @@ export class Inserter {
         done.add(arrival);
       }
       for (const arrival of more?.() ?? []) done.add(arrival);
+      for (const arrival of done) if (arrival.begun) this.recount(idsOfArrival(arrival));
       if (this.pin && hasColumn(maintenance.schema, 'sessions', 'pinned')) {
         const ids = [...done].flatMap(idsOfArrival);
         this.sql(`UPDATE sessions SET pinned = 1 WHERE id ${LISTED}`).run(JSON.stringify(ids));
@@ -169,6 +198,17 @@ export class Inserter {
     for (const arrival of pending.keys()) arrival.uncounted = false;
     const { load } = maintenance.writer;
     if (!more && (pendingBytes > this.pace.size / 2 || load > 1)) this.pace.learn(pendingBytes, load);
+  }
+
+  /** A store that was rolled back counts only the messages that it had. */
+  private recount(ids: string[]): void {
+    const { schema } = this.maintenance;
+    if (!hasColumn(schema, 'sessions', 'message_count')) return;
+    const active = hasColumn(schema, 'messages', 'active') ? 'AND active' : '';
+    const counted = `(SELECT count(*) FROM messages WHERE session_id = sessions.id ${active})`;
+    this.sql(`UPDATE sessions SET message_count = ${counted} WHERE id ${LISTED} AND message_count < ${counted}`).run(
+      JSON.stringify(ids),
+    );
   }
 
   private sql(text: string): ReturnType<Db['prepare']> {
@@ -226,7 +266,8 @@ export class Inserter {
       const instead = { parent_session_id: null, title: `ifnull(:title, ${savedValue('title')})` };
       this.sql(`INSERT ${this.insertion(line, instead)}`).run({ lines: asArray([line]), title: this.freeTitle(row) });
     }
-    for (const { row } of missing) if (row.parent_session_id !== null) this.link(row.id, row.parent_session_id);
+    // Hermes detaches a part that stays when it deletes the one before it.
+    for (const { row } of sessions) if (row.parent_session_id !== null) this.link(row.id, row.parent_session_id);
     addUnlessTaken((table) => table !== 'system_prompts' && table !== 'sessions');
     return true;
   }
@@ -254,28 +295,20 @@ export class Inserter {
 
   /** Gives the conversations that changed. Few statements, because FTS5 writes a new segment for each. */
   private addMessages(groups: [Arrival, Buffer[]][]): Arrival[] {
-    const changed = new Set<string>();
-    for (const offset of new Set(groups.map(([{ idOffset }]) => idOffset))) {
-      const chosen = groups.filter(([{ idOffset }, lines]) => idOffset === offset && lines.length > 0);
-      const [first] = chosen[0] ?? [];
-      if (!first) continue;
-      const lines = chosen.flatMap(([, each]) => each);
-      const stop = chosen.some(([arrival, own]) => stopsAtNul(arrival, own));
-      const rows =
-        first.entry.file.kind === 'slim'
-          ? [...this.unslim(lines, true, stop), ...chosen.flatMap(([arrival, own]) => this.unslimMoved(arrival, own))]
-          : this.insert(lines, offset, stop);
-      for (const { session } of rows) changed.add(session);
-    }
+    const lines = groups.flatMap(([, each]) => each);
+    if (lines.length === 0) return [];
+    const stop = groups.some(([arrival, own]) => stopsAtNul(arrival, own));
+    const rows = groups[0]?.[0].entry.file.kind === 'slim' ? this.unslim(lines, true, stop) : this.insert(lines, stop);
+    const changed = new Set(rows.map(({ session }) => session));
     return groups.map(([arrival]) => arrival).filter((each) => idsOfArrival(each).some((id) => changed.has(id)));
   }
 
-  private insert(lines: Buffer[], offset: number, stopAtNul: boolean, withoutIdentity = false): Changed[] {
-    const [first, values] = [lines[0] as Buffer, { lines: asArray(lines), offset }];
+  private insert(lines: Buffer[], stopAtNul: boolean, withoutIdentity = false): Changed[] {
+    const [first, values] = [lines[0] as Buffer, { lines: asArray(lines) }];
     const instead = { id: SAVED_ID, display_order: SAVED_PLACE, ...(withoutIdentity && { display_identity: null }) };
     const insert = this.sql(
       `INSERT ${this.insertion(first, instead)}
-       WHERE NOT EXISTS (SELECT 1 FROM messages AS m WHERE m.id = ${SAVED_ID} AND ${IS_SAVED})
+       WHERE NOT EXISTS (SELECT 1 FROM messages AS m WHERE ${IS_SAVED})
        ORDER BY ${SAVED_ID} RETURNING id, session_id AS session`,
     );
     let rows: Changed[] = [];
@@ -308,12 +341,12 @@ export class Inserter {
   }
 
   /** Slimming only ever shortens a value, so a saved one goes back wherever it is the longer. */
-  private unslim(lines: Buffer[], sameRows: boolean, stopAtNul: boolean): Changed[] {
-    const [first, values] = [lines[0] as Buffer, { lines: asArray(lines), offset: 0 }];
+  private unslim(lines: Buffer[], withDerived: boolean, stopAtNul: boolean): Changed[] {
+    const [first, values] = [lines[0] as Buffer, { lines: asArray(lines) }];
     const columns = TEXT_COLUMNS.filter((column) => this.columnsOf(first).includes(column));
     const longer = (column: string): string =>
       `octet_length(${savedValue(column)}) > ifnull(octet_length(m.${column}), -1)`;
-    const shortened = `m.id = ${SAVED_ID} AND ${IS_SAVED} AND (${columns.map(longer).join(' OR ')})`;
+    const shortened = `${IS_SAVED} AND (${columns.map(longer).join(' OR ')})`;
     const rows = this.sql(
       `SELECT m.id, m.session_id AS session FROM ${SAVED_LINES} CROSS JOIN messages AS m WHERE ${shortened}`,
     ).all(values) as Changed[];
@@ -326,53 +359,19 @@ export class Inserter {
       () => update.run(values),
       stopAtNul,
     );
-    if (sameRows) this.setDerived(first, values, rows);
+    if (withDerived) this.setDerived(first, values, rows, true);
     return rows;
   }
 
-  /** Hermes rewrites a chat under new ids, as for /retry. These are the lines whose message has lost its id. */
-  private movedAmong(lines: Buffer[]): Buffer[] {
-    const moved = this.sql(
-      `SELECT saved.key AS at FROM ${SAVED_LINES}
-       WHERE NOT EXISTS (SELECT 1 FROM messages AS m WHERE m.id = ${SAVED_ID} AND ${IS_SAVED})`,
-    ).all({ lines: asArray(lines), offset: 0 }) as { at: number }[];
-    return moved.map(({ at }) => lines[at] as Buffer);
-  }
-
-  /** Such an original goes into the message of that session which holds the very note that slimming left for it. */
-  private placeOf(arrival: Arrival, row: Record<string, unknown>): { id: number; timestamp: unknown } | undefined {
-    const callColumn = hasColumn(this.maintenance.schema, 'messages', 'tool_call_id') ? 'tool_call_id' : ':call';
-    const holding = this.sql(
-      `SELECT id, timestamp, content = :note AS slimmed FROM messages
-       WHERE session_id = :session AND role = :role AND ${callColumn} IS :call AND content IN (:note, :content)
-       ORDER BY timestamp = :timestamp DESC, slimmed DESC, id LIMIT 1`,
-    );
-    const { session_id: session, role, content, timestamp, tool_call_id: call = null } = row;
-    const note = slimContent({ role, content, tool: row.tool_name ?? null })?.content;
-    const found = (note && holding.get({ session, role, call, note, content, timestamp })) as
-      | { id: number; timestamp: unknown; slimmed: number }
-      | undefined;
-    if (!found) arrival.unmatched = true;
-    return found?.slimmed ? { id: found.id, timestamp: found.timestamp } : undefined;
-  }
-
-  private unslimMoved(arrival: Arrival, lines: Buffer[]): Changed[] {
-    return this.movedAmong(lines).flatMap((line) => {
-      const { table, row } = JSON.parse(line.toString());
-      const place = this.placeOf(arrival, row);
-      if (!place) return [];
-      const moved = [Buffer.from(JSON.stringify({ table, row: { ...row, ...place } }))];
-      return this.unslim(moved, false, stopsAtNul(arrival, moved));
-    });
-  }
-
-  private setDerived(line: Buffer, values: { lines: Buffer; offset: number }, rows: { id: number }[]): void {
+  /** A slimmed message that Hermes has rewritten under a new id keeps what Hermes derived for it then. */
+  private setDerived(line: Buffer, values: { lines: Buffer }, rows: { id: number }[], slimmed = false): void {
     const columns = DERIVED.filter((column) => this.columnsOf(line).includes(column));
     if (columns.length === 0) return;
     const saved = (column: string): string => (column === 'display_order' ? SAVED_PLACE : savedValue(column));
     this.sql(
       `UPDATE messages AS m SET ${columns.map((column) => `${column} = ${saved(column)}`)} FROM ${SAVED_LINES}
        WHERE m.id = ${SAVED_ID} AND +m.id IN (SELECT value FROM json_each(:ids))
+         ${slimmed ? `AND +m.id = ${savedValue('id')}` : ''}
          AND (${columns.map((column) => `m.${column} IS NOT ${saved(column)}`).join(' OR ')})`,
     ).run({ ...values, ids: idList(rows) });
   }
@@ -390,6 +389,4 @@ function stopsAtNul({ entry }: Arrival, lines: Buffer[]): boolean {
   return entry.pieces.some(({ indexStopsAtNul }) => indexStopsAtNul) && lines.some((line) => line.includes('\\u0000'));
 }
 
-function idsOfArrival({ entry }: Arrival): string[] {
-  return entry.pieces.at(-1)?.ids ?? [];
-}
+const idsOfArrival = ({ entry }: Arrival): string[] => idsIn(entry);

@@ -17,19 +17,12 @@ import {
   type TranscriptFile,
 } from '../store/transcripts.js';
 import { syncStore } from './copy.js';
-import {
-  addMarks,
-  finishedPath,
-  hasUnfinished,
-  marksPath,
-  readMarks,
-  restoringPath,
-  type TrashFile,
-  unfinishedFiles,
-} from './files.js';
+import { finishedPath, hasUnfinished, readNote, type TrashFile, unfinishedFiles } from './files.js';
 import { damagedFile, type Extent, readLines, readParts } from './format.js';
-import { describeEntry, readEntries, type TrashEntry } from './list.js';
-import { assertRoom, hasMessages, putBack, savedFiles } from './put-back.js';
+import { describeEntry, idsIn, readEntries, type TrashEntry } from './list.js';
+import { hasMessages } from './messages.js';
+import { assertRoom, putBack } from './put-back.js';
+import { savedFiles } from './saved-files.js';
 
 export interface Recovery extends FileTally {
   /** The conversations that had lost their older messages, and have them again. */
@@ -47,8 +40,8 @@ export async function recover(maintenance: Maintenance, recovery: Recovery): Pro
   [recovery.cutShort, recovery.recoveryProblem] = [[], undefined];
   for (const file of unfinishedFiles(maintenance.work.settings, maintenance.profile)) {
     try {
-      // A kill can leave marks that are not on the disk yet, and what follows relies on them.
-      for (const path of [marksPath(file), dirname(file.path)]) syncPath(path);
+      // A kill can leave a name that is not on the disk yet, and what follows relies on it.
+      syncPath(dirname(file.path));
       await (file.finished ? finishRestore : recoverFile)(maintenance, file, recovery);
     } catch (error) {
       recovery.recoveryProblem = messageOf(error);
@@ -70,23 +63,26 @@ export async function recoverStore(work: Work, profile: Profile): Promise<Recove
 
 /** Brings back the rest of each conversation that an interrupted restore had begun on. */
 async function finishRestore(maintenance: Maintenance, file: TrashFile, recovery: Recovery): Promise<void> {
-  const { keys } = readMarks(restoringPath(file));
+  const keys = file.restoring ? readNote(file.restoring) : new Set();
   const { entries, problem } = readEntries(file, ({ ids }) => keys.has(ids[0] as string));
   // A file that cannot be read now may be read next time. Damage stays.
   if (problem && problem !== damagedFile(file.path).message) throw new Error(problem);
   const { changed, problems } = await putBack(maintenance, file, entries, { restoring: true, onlyBegun: true });
   recovery.putBack.push(...changed.map((entry) => describeEntry(entry).id));
   recovery.recoveryProblem ??= problems[0] ?? problem;
-  rmSync(restoringPath(file));
+  if (file.restoring) rmSync(file.restoring, { force: true });
+  if (file.kind === 'undo') rmSync(file.path);
 }
 
 async function recoverFile(maintenance: Maintenance, file: TrashFile, recovery: Recovery): Promise<void> {
-  const length = dropTornEnd(file);
-  const { entries, problem } = file.kind === 'slim' ? { entries: [], problem: undefined } : readEntries(file);
+  const length = wholeLength(file);
+  // The other kinds take no message out of the store.
+  const deletes = file.kind === 'prune' || file.kind === 'undo';
+  const { entries, problem } = readEntries(file, (_, { offset }) => deletes && offset < length);
   if (problem) throw new Error(problem);
   const fates = fateReader(maintenance);
   const by = { half: [] as TrashEntry[], untouched: [] as TrashEntry[], removed: [] as TrashEntry[] };
-  for (const entry of entries) if (!entry.marked) by[fates(entry)].push(entry);
+  for (const entry of entries) by[fates(entry)].push(entry);
 
   const halves = by.half.map(describeEntry);
   recovery.cutShort.push(...halves.map(({ id }) => id));
@@ -94,37 +90,28 @@ async function recoverFile(maintenance: Maintenance, file: TrashFile, recovery: 
     // Their files are nearly always still there.
     const rows = by.half.flatMap(({ pieces }) => pieces.filter(({ files }) => !files));
     assertRoom(maintenance, rows);
-    const { changed, problems, marked } = await putBack(maintenance, file, by.half, { restoring: false });
+    const { changed, problems } = await putBack(maintenance, file, by.half, { restoring: false });
     if (problems[0]) throw new Error(problems[0]);
     recovery.cutShort.splice(-halves.length);
     recovery.putBack.push(...changed.map((entry) => describeEntry(entry).id));
-    // Unmarked, the half that the file holds would look like damage. So it stays unfinished until there is room.
-    if (!marked) return;
   }
 
   syncStore(maintenance);
   await removeLeftFiles(maintenance, file, by.removed, recovery);
-  if (file.kind === 'undo' || length === 0) {
-    for (const path of [file.path, marksPath(file)]) rmSync(path, { force: true });
-    return;
-  }
-  addMarks(
-    marksPath(file),
-    by.untouched.map(({ key }) => key),
-  );
-  renameSync(file.path, finishedPath(file));
-}
-
-/** Cuts off what follows the last whole part: that was never synced, so its rows were never deleted. Gives the length. */
-function dropTornEnd(file: TrashFile): number {
-  const places: Extent[] = [];
-  for (const part of readParts(file.path)) if (part) places.push(part.place);
-  const last = places.findLast((place) => readLines(file.path, place) !== undefined);
-  const length = last ? last.offset + last.length : 0;
+  // Only now is the file written to, so that a trash which has become read-only still gives a conversation back.
+  if (file.kind === 'undo' || length === 0) return rmSync(file.path, { force: true });
   truncateSync(file.path, length);
   // A kill can leave a whole part that is not on the disk yet, and a finished file must have no torn end.
   syncPath(file.path);
-  return length;
+  renameSync(file.path, finishedPath(file));
+}
+
+/** Up to the end of the last whole part. What follows was never synced, so its rows were never deleted. */
+function wholeLength(file: TrashFile): number {
+  const places: Extent[] = [];
+  for (const part of readParts(file.path)) if (part) places.push(part.place);
+  const last = places.findLast((place) => readLines(file.path, place) !== undefined);
+  return last ? last.offset + last.length : 0;
 }
 
 /** Gives a function that tells, from what the store has now, how far the job got with a conversation. */
@@ -151,9 +138,8 @@ async function removeLeftFiles(
 ): Promise<void> {
   const { work, profile } = maintenance;
   const exists = sessionFinder(maintenance);
-  const idsOf = ({ pieces }: TrashEntry): string[] => pieces.at(-1)?.ids ?? [];
-  const gone = removed.filter((entry) => !idsOf(entry).some(exists));
-  const transcripts = findTranscripts(work.settings, profile, gone.map(idsOf));
+  const gone = removed.filter((entry) => !idsIn(entry).some(exists));
+  const transcripts = findTranscripts(work.settings, profile, gone.map(idsIn));
   const formerly = removed
     .filter(({ pieces }) => pieces.some(({ spilled }) => spilled))
     .flatMap((entry) => [...savedFiles(entry).keys()].map((name): [string, string] => [name, entry.key]));
@@ -166,6 +152,6 @@ async function removeLeftFiles(
       saved ??= savedFiles(entry);
       return saved.get(name) === stat.size && stat.ctimeMs < file.trashedAt;
     };
-    removeTranscripts(transcripts, idsOf(entry), tally, exists, (left) => file.kind === 'undo' || isSaved(left));
+    removeTranscripts(transcripts, idsIn(entry), tally, exists, (left) => file.kind === 'undo' || isSaved(left));
   }
 }

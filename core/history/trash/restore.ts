@@ -2,18 +2,23 @@
 import { messageOf, Refusal, UsageError } from '../../errors.js';
 import type { Profile } from '../../home/profiles.js';
 import { LISTED } from '../../sqlite/open.js';
+import { formatDate } from '../../units.js';
 import type { RootSettings, Work } from '../../work.js';
 import { type Maintenance, maintain } from '../space/maintenance.js';
 import { isFrom } from '../store/conversations.js';
 import { matchId } from '../store/find.js';
+import { addOwnPins } from '../store/pins.js';
 import { POLICY_PREFIX } from '../store/policies.js';
 import { hasColumn } from '../store/schema.js';
-import { assertUnderstood, loadTokenizer, type Store, sessionFinder } from '../store/store.js';
-import { hasUnfinished, type TrashFile, unfinishedFiles } from './files.js';
+import { assertUnderstood, loadTokenizer, type Store } from '../store/store.js';
+import { whenExpired } from './expired.js';
+import { hasUnfinished, type TrashFile, trashFiles, undoFiles } from './files.js';
+import { whyTrashIsAway } from './folders.js';
 import type { Piece } from './format.js';
 import { Inserter } from './insert.js';
-import { describeEntry, readEntries, scanFile, type TrashEntry, type Trashed, trashFiles } from './list.js';
-import { assertRoom, hasMessages, putBack } from './put-back.js';
+import { describeEntry, idsIn, readEntries, scanFile, type TrashEntry, type Trashed } from './list.js';
+import { lackTest } from './match.js';
+import { assertRoom, flawOf, putBack } from './put-back.js';
 import { noRecovery, type Recovery, recover } from './recover.js';
 
 /** Plain JSON. `ids` are whole session ids. */
@@ -32,8 +37,6 @@ export interface Restored extends Recovery {
   /** Transcript files. */
   filesRestored: number;
   retitled: number;
-  /** False where the store has no pins. */
-  pinned: boolean;
   /** Transcript files that came back under another name, because theirs was taken. */
   filesRenamed: number;
   /** Slimmed conversations that have lost messages since, so that some originals had nowhere to go. */
@@ -54,8 +57,7 @@ export function resolveIds(settings: RootSettings, profile: Profile, typed: stri
   const prefixes = typed.map((each) => each.trim().toLowerCase());
   const similar = new Map<string, string[]>();
   // What a prune was deleting for good when it was interrupted can come back too.
-  const undoFiles = unfinishedFiles(settings, profile).filter(({ kind }) => kind === 'undo');
-  const problems = [...trashFiles(settings, profile), ...undoFiles].flatMap(
+  const problems = [...trashFiles(settings, profile), ...undoFiles(settings, profile)].flatMap(
     (file) =>
       scanFile(file, ({ ids }) => {
         for (const id of ids) {
@@ -68,6 +70,7 @@ export function resolveIds(settings: RootSettings, profile: Profile, typed: stri
   return typed.flatMap((each, index) => {
     const matches = [...similar.keys()].filter((id) => id.toLowerCase().startsWith(prefixes[index] as string));
     if (matches.length === 0 && problems[0]) throw new Refusal(`${problems[0]} No other file holds that id.`);
+    if (matches.length === 0) explainAbsence(settings, profile, { id: each });
     // Several ids may be parts of one conversation.
     const first = similar.get(matches[0] ?? '');
     if (first && prefixes[index] && matches.every((id) => first.includes(id))) return first;
@@ -94,19 +97,23 @@ export function findInTrash(settings: RootSettings, profile: Profile, wanted: Wa
 export function findOrRefuse(settings: RootSettings, profile: Profile, wanted: Wanted): Found {
   const found = findInTrash(settings, profile, wanted);
   if (found.files.length + found.problems.length > 0) return found;
+  if ('job' in wanted) explainAbsence(settings, profile, wanted);
   const what = 'job' in wanted ? `from job ${wanted.job}` : 'with that id';
-  throw new UsageError(`The trash has nothing ${what}. Its copy may have expired, or be another profile's.`);
+  throw new UsageError(`The trash has nothing ${what}. It may be another profile's.`);
 }
 
-/**
- * Whether an entry is still to be restored. One that came back before is left alone, because Hermes may have rewritten
- * it since, unless the conversation has been deleted again.
- */
-export function isDue(store: Store, { marked, file, pieces }: TrashEntry): boolean {
-  if (!marked) return true;
-  const { ids, last, newestMessage } = pieces.at(-1) as Piece;
-  if (file.kind === 'slim' || !last) return false;
-  return newestMessage === undefined ? !ids.some(sessionFinder(store)) : !hasMessages(store, ids);
+/** Throws if it is known why the trash does not have something. */
+export function explainAbsence(
+  settings: RootSettings,
+  profile: Profile,
+  wanted: { id: string } | { job: string },
+): void {
+  const [away, at] = [whyTrashIsAway(settings, profile), whenExpired(settings, profile, wanted)];
+  if (away) throw new Refusal(away);
+  if (at === undefined) return;
+  throw new Refusal(
+    `Its copy expired from the trash, or was cleared, on ${formatDate(at)}. A backup from before then may have it: see "help sessions restore".`,
+  );
 }
 
 /** One for each conversation, however many files hold some of it. */
@@ -120,8 +127,8 @@ export function describeAll(entries: TrashEntry[]): Trashed[] {
   return [...byKey.values()];
 }
 
-export function dueEntries(store: Store, { files }: Found): TrashEntry[] {
-  return files.flatMap(({ entries }) => entries.filter((entry) => isDue(store, entry)));
+export function dueEntries(settings: RootSettings, store: Store, { files }: Found): TrashEntry[] {
+  return files.flatMap(({ entries }) => entries).filter(lackTest(settings, store));
 }
 
 /**
@@ -151,14 +158,12 @@ export async function restore(work: Work, profile: Profile, wanted: Wanted): Pro
   return maintain(work, profile, { release: false }, async (maintenance) => {
     assertUnderstood(maintenance);
     loadTokenizer(maintenance);
-    const pinned = hasColumn(maintenance.schema, 'sessions', 'pinned');
     const restored: Restored = {
       ...noRecovery(),
       conversations: [],
       filesRestored: 0,
       filesRenamed: 0,
       retitled: 0,
-      pinned,
       absent: [],
       readOnly: [],
       waitForStop: [],
@@ -167,12 +172,14 @@ export async function restore(work: Work, profile: Profile, wanted: Wanted): Pro
     await recover(maintenance, restored);
     const recovered = restored.putBack.length + restored.cutShort.length > 0;
     const found = known ?? (recovered ? findInTrash : findOrRefuse)(work.settings, profile, wanted);
-    const owed = dueEntries(maintenance, found);
+    const owed = dueEntries(work.settings, maintenance, found);
     const due = describeAll(owed);
     assertRoom(
       maintenance,
       owed.flatMap(({ pieces }) => pieces),
     );
+
+    if (!hasColumn(maintenance.schema, 'sessions', 'pinned')) addOwnPins(profile, owed.flatMap(idsIn));
 
     const changed: TrashEntry[] = [];
     const problems = new Set(found.problems);
@@ -185,7 +192,10 @@ export async function restore(work: Work, profile: Profile, wanted: Wanted): Pro
     };
     try {
       for (const { file, entries } of found.files) {
-        const chosen = entries.filter((entry) => isDue(maintenance, entry) && !waiting.has(entry.key));
+        // A newer copy may just have brought back what this one holds. Its files may be missing all the same.
+        const lacks = lackTest(work.settings, maintenance);
+        const hasMore = (entry: TrashEntry): boolean => !flawOf(entry) && entry.pieces.some(({ files }) => files);
+        const chosen = entries.filter((entry) => !waiting.has(entry.key) && (lacks(entry) || hasMore(entry)));
         const result = await putBack(maintenance, file, chosen, { restoring: true, next });
         for (const entry of result.changed) changed.push(entry);
         for (const problem of result.problems) problems.add(problem);

@@ -159,6 +159,13 @@ function rowReader({ db, schema }: Store, table: string, column: string): (keys:
   return (keys) => asLines(table, query.all(keys));
 }
 
+/** Some of the store's messages, each as a line without its end. */
+export function messageLines({ db, schema }: Store, ids: number[]): Buffer[] {
+  const sql = `SELECT ${asJson(schema, 'messages')} FROM messages AS m WHERE id ${LISTED}`;
+  const rows = db.prepare<[string], Buffer>(sql).pluck().all(JSON.stringify(ids));
+  return rows.map((row) => Buffer.concat(asLines('messages', [row])).subarray(0, -1));
+}
+
 /** Quick, and it finds what repeats within 4 MiB. Gzip looks back only 32 KiB, which is less than one policy. */
 const BROTLI = { params: { [constants.BROTLI_PARAM_QUALITY]: 2, [constants.BROTLI_PARAM_LGWIN]: 22 } };
 

@@ -3,10 +3,10 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { commandOf } from '../../../commands/registry.js';
 import { rulesRun, rulesSet } from '../../../commands/rules/rules.js';
-import { listTrash } from '../../../core/history/trash/list.js';
 import { saveRule } from '../../../core/home/rules-file.js';
 import { contextAt, scratch, settingsAt, writeFiles } from '../../support/root.js';
 import { buildStore, oldAndNew, query, runJob, sessionIds } from '../../support/store.js';
+import { listTrash } from '../../support/trash.js';
 
 const rulesOf = (root) => readFileSync(join(root, 'keeper/rules.yaml'), 'utf8');
 

@@ -43,6 +43,6 @@ describeWith(['mount'], 'the reserve', () => {
     spendReserve(root, 0);
     buildReserve(root);
     expect(statfsSync(root).ffree).toBe(13);
-    expect(existsSync(join(root, 'keeper/reserve'))).toBe(false);
+    expect(existsSync(join(root, 'keeper/.cache/reserve'))).toBe(false);
   });
 });

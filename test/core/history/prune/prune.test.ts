@@ -6,7 +6,6 @@ import { sessionsPrune } from '../../../../commands/sessions/prune.js';
 import { batchPicker } from '../../../../core/history/prune/batch.js';
 import { rechecker } from '../../../../core/history/store/chains.js';
 import { readStore } from '../../../../core/history/store/store.js';
-import { listTrash } from '../../../../core/history/trash/list.js';
 import { describeWith } from '../../../support/needs.js';
 import { contextAt, scratch, writeFiles } from '../../../support/root.js';
 import {
@@ -23,6 +22,7 @@ import {
   withStore,
 } from '../../../support/store.js';
 import { compactIndex } from '../../../support/store-schema.js';
+import { listTrash } from '../../../support/trash.js';
 
 function setUp(store, files = {}) {
   const root = writeFiles(scratch(), files);
@@ -196,7 +196,7 @@ describe('a conversation too big for one batch', () => {
   test('leaves no copy once it is deleted for good', async () => {
     const { root, context } = setUp({ sessions });
     await runJob(sessionsPrune, { ...context, flags: ['for-good'] });
-    expect(readdirSync(join(root, 'keeper'), { recursive: true })).toEqual(['undo', 'undo/default']);
+    expect(readdirSync(join(root, 'keeper'), { recursive: true })).toEqual(['undo']);
   });
 });
 

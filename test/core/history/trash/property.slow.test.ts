@@ -1,9 +1,20 @@
+import { copyFileSync, rmSync } from 'node:fs';
 import { sessionsPrune } from '../../../../commands/sessions/prune.js';
 import { sessionsRestore } from '../../../../commands/sessions/restore.js';
+import { sessionsSlim } from '../../../../commands/sessions/slim.js';
 import { contextAt, scratch } from '../../../support/root.js';
-import { buildStore, dump, integrityProblems, runJob } from '../../../support/store.js';
+import {
+  buildStore,
+  daysAgo,
+  dump,
+  execute,
+  integrityProblems,
+  query,
+  runJob,
+  withStore,
+} from '../../../support/store.js';
 import { textSource } from '../../../support/store-text.js';
-import { addNewestRules } from '../../../support/trash.js';
+import { addNewestRules, listTrash } from '../../../support/trash.js';
 
 /** SQL values that a trip through JSON or JavaScript would change. */
 const AWKWARD = [
@@ -80,3 +91,108 @@ test.each(Array.from({ length: 8 }, (_, n) => [n + 1, ...SCHEMAS[n % SCHEMAS.len
     expect(integrityProblems(path)).toEqual([]);
   },
 );
+
+/** What each session says, in Hermes's order. */
+const transcripts = (path) =>
+  query(path, "SELECT session_id || ' ' || role || ' ' || content FROM messages ORDER BY session_id, id");
+
+const FATES = ['rolled back', 'made anew', 'pruned by Hermes again', 'rewritten by Hermes'];
+
+test.each(Array.from({ length: 24 }, (_, n) => [n + 1, FATES[n % FATES.length], ...SCHEMAS[Math.floor(n / 4) % 4]]))(
+  'seed %d, a store that is %s, schema %d, %s index: the trash lists what it lacks, and a restore adds just that, in order',
+  async (seed, fate, version, layout) => {
+    const { random } = textSource(seed);
+    const below = (n) => Math.floor(random() * n);
+    const [root, ids] = [scratch(), ['a', 'b', 'c', 'd']];
+    const build = (sessions) => {
+      const built = buildStore(root, { sessions: sessions.map((id) => ({ id, messages: 0 })), version, layout });
+      if (version >= 32) addNewestRules(built);
+      return built;
+    };
+    const path = build(ids);
+    const expected = Object.fromEntries([...ids, 'other'].map((id) => [id, []]));
+    let clock = daysAgo(200);
+    // Many messages say the same, and many share their time.
+    const say = (count, sessions, prefix = '') =>
+      withStore(path, (db) => {
+        for (let n = 0; n < count; n++) {
+          const [id, role] = [sessions[below(sessions.length)], ['user', 'assistant'][below(2)]];
+          const content = prefix + (below(3) ? `message ${below(1e6)}` : 'ok');
+          clock += below(2);
+          db.prepare('INSERT INTO messages (session_id, role, content, timestamp) VALUES (?, ?, ?, ?)').run(
+            id,
+            role,
+            content,
+            clock,
+          );
+          expected[id].push(`${id} ${role} ${content}`);
+        }
+      });
+    const context = contextAt(root, { jobId: '0123abcd' });
+    const restore = () => runJob(sessionsRestore, { ...context, values: { job: context.jobId } });
+    const listed = () =>
+      listTrash(context.settings, context.profile)
+        .conversations.map(({ id }) => id)
+        .sort();
+
+    for (const id of ids) say(1, [id]);
+    say(below(60), ids);
+    copyFileSync(path, `${root}/backup`);
+    say(below(300), ids.slice(below(3)));
+    const pruned = structuredClone(expected);
+    await runJob(sessionsPrune, context);
+    if (fate === 'rolled back' || fate === 'made anew') {
+      for (const suffix of ['', '-wal', '-shm']) rmSync(path + suffix, { force: true });
+      if (fate === 'rolled back') copyFileSync(`${root}/backup`, path);
+      else build(['a', 'b']);
+    } else await restore();
+    if (fate === 'pruned by Hermes again')
+      execute(path, "DELETE FROM messages WHERE session_id > 'a'; DELETE FROM sessions WHERE id > 'b'");
+    // As for /undo, in a release that gives every message a new time.
+    if (fate === 'rewritten by Hermes')
+      execute(
+        path,
+        `CREATE TEMP TABLE old AS SELECT * FROM messages WHERE session_id <> 'b' OR id < (SELECT max(id) FROM messages WHERE session_id = 'b');
+        DELETE FROM messages;
+        INSERT INTO messages (session_id, role, content, timestamp) SELECT session_id, role, content, ${clock} + 50 FROM old ORDER BY id`,
+      );
+    const lacking = ids.filter(
+      (id) => transcripts(path).filter((row) => row.startsWith(`${id} `)).length < pruned[id].length,
+    );
+    clock += 100;
+    execute(path, "INSERT INTO sessions (id, source, started_at) VALUES ('other', 'cli', 1)");
+    say(below(200), ['other', 'a', 'b'].slice(0, 1 + below(3)), 'since: ');
+
+    expect(listed()).toEqual(lacking);
+    expect((await restore()).outcome).toBe('done');
+    expect(transcripts(path)).toEqual(Object.values(expected).flat());
+    expect([listed(), integrityProblems(path)]).toEqual([[], []]);
+  },
+);
+
+test.each([
+  ['keeps both', 'TRUE', ['A', 'B'], []],
+  ['drops one', 'id = 2', [], ['chat']],
+])('two slimmed pictures with one caption are never swapped when a rewrite %s', async (_, kept, pictures, left) => {
+  const picture = (letter) =>
+    `\0json:${JSON.stringify([
+      { type: 'text', text: 'see' },
+      { type: 'image_url', image_url: { url: `data:image/png;base64,${letter.repeat(9000)}` } },
+    ])}`;
+  const root = scratch();
+  const path = buildStore(root, {
+    sessions: [{ id: 'chat', messages: [{ content: picture('A') }, { content: picture('B') }] }],
+  });
+  const context = contextAt(root, { jobId: '0123abcd' });
+  await runJob(sessionsSlim, { ...context, values: { 'older-than': '30d' } });
+  execute(
+    path,
+    `INSERT INTO messages (session_id, role, content, timestamp) SELECT session_id, role, content, 5 FROM messages WHERE ${kept};
+    DELETE FROM messages WHERE id <= 2`,
+  );
+  await runJob(sessionsRestore, { ...context, args: ['chat'] });
+  expect(
+    query(path, 'SELECT content FROM messages ORDER BY id').flatMap((content) => /base64,(.)/.exec(content)?.[1] ?? []),
+  ).toEqual(pictures);
+  expect(listTrash(context.settings, context.profile).conversations.map(({ id }) => id)).toEqual(left);
+});

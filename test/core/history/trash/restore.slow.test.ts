@@ -3,7 +3,6 @@ import { randomBytes } from 'node:crypto';
 import {
   appendFileSync,
   existsSync,
-  mkdirSync,
   readFileSync,
   rmSync,
   statSync,
@@ -15,16 +14,15 @@ import { dirname, join } from 'node:path';
 import { gzipSync } from 'node:zlib';
 import { sessionsExport, sessionsList } from '../../../../commands/sessions/list.js';
 import { sessionsPrune } from '../../../../commands/sessions/prune.js';
-import { sessionsRestore, trashUpkeepJob } from '../../../../commands/sessions/restore.js';
+import { sessionsRestore } from '../../../../commands/sessions/restore.js';
 import { sessionsSlim } from '../../../../commands/sessions/slim.js';
 import { trashCleaner } from '../../../../core/history/trash/cleaner.js';
 import { readParts } from '../../../../core/history/trash/format.js';
-import { listTrash } from '../../../../core/history/trash/list.js';
 import { Writer } from '../../../../core/sqlite/writer.js';
 import { DAY } from '../../../../core/units.js';
 import { output, said as text } from '../../../support/bulk.js';
 import { contextAt, scratch, writeFiles } from '../../../support/root.js';
-import { autoPruneJob } from '../../../support/rules.js';
+import { autoPruneJob, ruleJob } from '../../../support/rules.js';
 import {
   buildStore,
   chain,
@@ -38,7 +36,7 @@ import {
   sessionIds,
 } from '../../../support/store.js';
 import { startOwner } from '../../../support/store-owner.js';
-import { addNewestRules, trashPaths } from '../../../support/trash.js';
+import { addNewestRules, listTrash, trashPaths } from '../../../support/trash.js';
 
 const JOB = '0123abcd';
 
@@ -98,10 +96,10 @@ describe('a conversation that is left half in the store', () => {
     expect(left()).toBeLessThan(300);
     expect((await trashCleaner.plan(context, {})).candidates).toMatchObject([{ verdict: 'keep' }]);
     const later = { ...context, now: () => Date.now() + 400 * DAY };
-    await runJob(trashUpkeepJob, { ...later, flags: ['no-expiry'] });
+    await runJob(ruleJob('mend'), later);
     expect(left()).toBe(300);
-    expect((await trashUpkeepJob.plan({ ...later, flags: ['no-expiry'] })).plan).toBeUndefined();
-    await runJob(trashUpkeepJob, later);
+    expect((await ruleJob('mend').plan(later)).plan).toBeUndefined();
+    await runJob(ruleJob('trash'), later);
     expect(trashPaths(root)).toEqual([]);
   });
 
@@ -145,11 +143,11 @@ test('a conversation comes back whole by any of its ids, pinned, with its files,
   await restore();
   expect(dump(path, ['pinned'])).toEqual(before);
   expect(integrityProblems(path)).toEqual([]);
-  // Hermes rewrites a chat when its last turn is undone.
-  execute(path, 'UPDATE sessions SET pinned = 0; DELETE FROM messages WHERE id = 2');
-  const rewritten = dump(path);
   expect(text(await restore())).toContain('back already');
-  expect(dump(path)).toEqual(rewritten);
+  execute(path, 'DELETE FROM messages WHERE id = 2');
+  expect(listed()).toEqual(['part2']);
+  await restore();
+  expect(dump(path, ['pinned'])).toEqual(before);
 });
 
 test('the file is for its owner only, and zcat reads it as JSON Lines', async () => {
@@ -226,7 +224,11 @@ describe('into a store that has changed since', () => {
     addNewestRules(path);
     execute(path, 'UPDATE messages SET compacted = 1 WHERE active = 0');
     const said = () =>
-      query(path, "SELECT active || (id - display_order) || content FROM messages WHERE session_id = 'a' ORDER BY id");
+      query(
+        path,
+        `SELECT active || (SELECT count(*) FROM messages WHERE session_id = 'a' AND id < m.display_order) || content
+        FROM messages AS m WHERE session_id = 'a' ORDER BY id`,
+      );
     const before = said();
     await trash();
     for (const suffix of ['', '-wal', '-shm']) rmSync(path + suffix, { force: true });
@@ -287,7 +289,10 @@ describe('into a store that has changed since', () => {
     test('stay in the trash while their messages are gone, and the reply says so', async () => {
       const { path, trash, restore, listed, contents, originals } = await slimmed();
       await trash({ flags: ['trash', 'include-open'], jobId: 'ffffffff' });
-      execute(path, "INSERT INTO messages (session_id, role, content, timestamp) VALUES ('chat', 'user', 'hi', 5)");
+      execute(
+        path,
+        `INSERT INTO messages (session_id, role, content, timestamp) VALUES ('chat', 'user', 'hi', ${daysAgo(0)})`,
+      );
       expect(await restore()).toMatchObject({ outcome: 'failed', data: { absent: ['chat'] } });
       expect(listed()).toEqual(['chat', 'chat']);
       await restore('chat');
@@ -310,8 +315,8 @@ describe('into a store that has changed since', () => {
   });
 
   test.each([
-    [16, 'true', /no pins, so auto-prune will take it again/],
-    [26, 'true', /ignores pins, so auto-prune will take it again/],
+    [16, 'true', /ignores pins, and will take it again/],
+    [26, 'true', /ignores pins, and will take it again/],
     [26, 'false', /pinned, so no prune of ours takes it again/],
   ])('at schema %d with auto_prune %s, it says that Hermes may prune it anyway', async (version, on, warning) => {
     const { trash, restore } = setUp(
@@ -322,13 +327,15 @@ describe('into a store that has changed since', () => {
     expect(text(await restore('a'))).toMatch(warning);
   });
 
-  test('with no pins, it says that a rule will prune it again', async () => {
-    const { trash, restore } = setUp(
+  test('where Hermes has no pins, no rule of ours takes it again', async () => {
+    const { path, context, trash, restore } = setUp(
       { sessions: [{ id: 'a' }], version: 16 },
       { 'keeper/rules.yaml': 'sessions: {cli: 7d}' },
     );
     await trash();
-    expect(text(await restore('a'))).toContain('your sessions rule will take it again');
+    await restore('a');
+    await runJob(ruleJob('sessions'), context);
+    expect(sessionIds(path)).toEqual(['a']);
   });
 });
 
@@ -385,18 +392,6 @@ describe('damage', () => {
     expect(text(reply)).toMatch(/The trash file .* is damaged/);
     expect(query(path, 'SELECT session_id || count(*) FROM messages GROUP BY session_id')).toEqual(['big2200']);
     expect((await restore('big')).outcome).toBe('failed');
-  });
-
-  test('to the list of what is back spoils nothing, and one that cannot be read is named', async () => {
-    const { root, context, trash, restore } = setUp({ sessions: [{ id: 'a' }] });
-    await trash();
-    const marks = trashPaths(root)[0].replace('.jsonl.gz', '.restored');
-    mkdirSync(marks);
-    const listing = listTrash(context.settings, context.profile);
-    expect(listing).toMatchObject({ conversations: [{ id: 'a' }], problems: [expect.stringContaining('.restored')] });
-    rmSync(marks, { recursive: true });
-    writeFileSync(marks, '"\\x\0"\n[1\n7');
-    expect((await restore('a')).data.restored).toBe(1);
   });
 
   test.each([0, 40])("a file cut to %d bytes is named, and another job's file still restores", async (length) => {
@@ -463,7 +458,7 @@ describe('who gets a copy', () => {
     const { root, context, trash } = setUp({ sessions: [{ id: 'a' }] });
     await trash();
     writeFiles(root, { ...rules(rule), 'keeper/trash/default/notes.jsonl.gz': 'mine' });
-    await runJob(trashUpkeepJob, { ...context, now: () => Date.now() + days * DAY });
+    await runJob(ruleJob('trash'), { ...context, now: () => Date.now() + days * DAY });
     expect(trashPaths(root)).toHaveLength(kept ? 2 : 1);
   });
 
@@ -471,7 +466,7 @@ describe('who gets a copy', () => {
     const { root, context, trash } = setUp({ sessions: [{ id: 'a' }] });
     context.settings.trashDir = join(scratch(), 'deep', 'trash');
     await trash();
-    expect(existsSync(join(root, 'keeper'))).toBe(false);
+    expect(existsSync(join(root, 'keeper/trash'))).toBe(false);
     const open = join(context.settings.trashDir, 'default', `20200101T000000000Z-${JOB}-prune.open.jsonl.gz`);
     writeFileSync(open, 'x');
     utimesSync(open, 1, 1);
