@@ -35,7 +35,12 @@ export const help: ServiceCommand = {
     const page = isOverview
       ? overview(shown, surface, topic === 'all' || surface === 'terminal')
       : explain(shown, surface);
-    const commands = shown.map(({ name, summary, argument, options }) => ({ name, summary, argument, options }));
+    const commands = shown.map(({ name, summary, argument, options = [] }) => ({
+      name,
+      summary,
+      argument: argument && { name: argument.name, summary: argument.summary, required: argument.required ?? false },
+      options: options.map((option) => ({ name: option.name, summary: option.summary, value: option.value })),
+    }));
     return { ...page, wrap: true, data: { commands } };
   },
 };
@@ -142,6 +147,6 @@ const LAYERS: Line[] = [
   line`1. ${command('sessions optimize')} returns unused space, and loses nothing`,
   line`2. ${command('sessions optimize-storage')} shrinks an old search index`,
   line`3. ${command('sessions archive')} hides conversations, but frees nothing`,
-  line`4. ${command('sessions slim')} drops old pictures and tool output, and keeps the chats`,
+  line`4. ${command('sessions slim')} drops old pictures and tool output, and keeps the conversations`,
   line`5. ${command('sessions prune')} moves old conversations to the trash`,
 ];

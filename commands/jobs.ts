@@ -17,6 +17,10 @@ export function jobsFor(context: InlineContext): JobRecord[] {
     .map((job) => (context.private ? job : { ...job, title: job.title.replace(typed, '$1 …') }));
 }
 
+function jobJson({ id, title, by, profiles, at, state, step, freedBytes, releasedBytes }: JobRecord): object {
+  return { id, title, by, profiles, at, state, step, freedBytes, releasedBytes };
+}
+
 function describeActive({ id, title, state, step, by }: JobRecord): Line {
   return line`${code(id)} ${code(title)}: ${state}${step ? ` (${step})` : ''}, for ${code(by)}`;
 }
@@ -33,7 +37,7 @@ export const jobs: InlineCommand = {
       active.length > 0
         ? [...active.map(describeActive), line`${command('jobs cancel')} ID stops one.`]
         : [line`No job is running or waiting. ${command('jobs history')} shows past ones.`];
-    return { reply: { blocks, data: { jobs: active } } };
+    return { reply: { blocks, data: { jobs: active.map(jobJson) } } };
   },
 };
 
@@ -80,6 +84,8 @@ export const jobsHistory: InlineCommand = {
         const freed = releasedBytes === undefined ? '' : `, freed ${formatBytes(Math.max(0, releasedBytes))}`;
         return line`${formatTime(at)} ${code(title)} by ${code(by)}: ${state}${freed}`;
       });
-    return { reply: { blocks: blocks.length > 0 ? blocks : ['No job has run here yet.'], data: { jobs: past } } };
+    return {
+      reply: { blocks: blocks.length > 0 ? blocks : ['No job has run here yet.'], data: { jobs: past.map(jobJson) } },
+    };
   },
 };

@@ -247,7 +247,7 @@ function nextSteps(review: Review, { settings }: Context): NextStep[] {
   });
   const several = listProfiles(settings.root).length > 1;
   const prunes = history.prunable.map(({ profile, sessions, bytes, days }) => ({
-    what: `${count(sessions, 'session')} idle over ${count(days, 'day')}${several ? ` (profile ${profile})` : ''}`,
+    what: `${count(sessions, 'conversation')} idle over ${count(days, 'day')}${several ? ` (profile ${profile})` : ''}`,
     gain: bytes,
     amount: formatBytes(bytes),
     costly: true,

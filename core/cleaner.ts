@@ -119,6 +119,3 @@ export function totalBytes(items: { bytes: number }[]): number {
 export function totalItems(items: Item[]): number {
   return items.reduce((sum, item) => sum + (item.items ?? 1), 0);
 }
-
-/** Starts the reason of a store whose waste is mostly this. `disk` looks for it. */
-export const DELETED_TEXT = 'deleted text that its search index still holds';

@@ -13,11 +13,37 @@ const pages = [
 ];
 const expand = (name) => ['SLACK', 'DISCORD', 'TELEGRAM'].map((platform) => name.replace(/<P(LATFORM)?>/, platform));
 
-const manual = pages.map(read).join('\n');
+/** The page that explains each command, by its first word or by its whole name. */
+const PAGES = {
+  autoprune: 'question',
+  disk: 'disk',
+  reclaim: 'reclaim',
+  pm: 'reclaim',
+  rules: 'rules',
+  clock: 'rules',
+  sessions: 'history',
+  'sessions prune': 'sessions',
+  'sessions optimize': 'sessions',
+  'sessions restore': 'trash',
+  worktree: 'worktrees',
+  hosts: 'fleet',
+  worker: 'fleet',
+  setup: 'deployment',
+  serve: 'deployment',
+};
 
-test.each([...COMMANDS, ...PROGRAMS])('the manual names $name and each of its options', ({ name, options = [] }) => {
-  const words = [`\`${name}`, ...[...options, ...TERMINAL_OPTIONS].map((option) => `--${option.name}`)];
-  expect(words.filter((word) => !manual.includes(word))).toEqual([]);
+test.each([...COMMANDS, ...PROGRAMS])("$name and each of its options are on that command's page", (command) => {
+  const { name, kind, options = [] } = command;
+  const page = read(
+    `docs/${PAGES[name] ?? PAGES[name.split(' ')[0]] ?? (kind === 'program' ? 'terminal' : 'commands')}.md`,
+  );
+  // These are explained once, for all the commands that take them.
+  const common = /## Options that many commands take.*?\n## /s.exec(read('docs/commands.md'))[0];
+  const filters = /## Filters.*?\n## /s.exec(read('docs/history.md'))[0];
+  const texts = [page, common, name.startsWith('sessions') ? filters : ''];
+  const flags = [...options, ...TERMINAL_OPTIONS].map((option) => `--${option.name}`);
+  expect(flags.filter((flag) => !texts.some((text) => new RegExp(`${flag}(?![\\w-])`).test(text)))).toEqual([]);
+  expect(new RegExp(`(\`|hermes-keeper )${name}\\b`).test(page)).toBe(true);
 });
 
 /** Run with UPDATE_DOCS=1 to write the tables, and then `npm run format`. */
@@ -41,7 +67,7 @@ test('the tables of the settings page are those of the schema', () => {
 
 test.each(pages)('%s names only real settings, and links only to files that exist', (page) => {
   const named = (read(page).match(/KEEPER_[A-Z<][A-Z_<>]+/g) ?? []).flatMap(expand);
-  const known = settingNames();
+  const known = [...settingNames(), ...(page === 'CHANGELOG.md' ? ['KEEPER_SOURCE_RETENTION'] : [])];
   expect(named.filter((name) => !known.includes(name))).toEqual([]);
   const links = [...read(page).matchAll(/(?:\]\(|src=")(?!https?:|#)([^)#"]+)/g)].map(([, link]) => link);
   expect(links.filter((link) => !existsSync(join(dirname(page), link)))).toEqual([]);

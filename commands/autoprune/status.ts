@@ -30,7 +30,7 @@ export function takenByHermes({ agesByStart, cutsChains, ignoresPins, extraSessi
     cutsChains && 'the first part of a conversation still in use',
     ignoresPins && 'pinned conversations',
   ].filter(Boolean);
-  const today = extraSessions > 0 ? ` (${count(extraSessions, 'session')} today)` : '';
+  const today = extraSessions > 0 ? ` (${extraSessions.toLocaleString('en-US')} today)` : '';
   return new Intl.ListFormat('en').format(kinds as string[]) + today;
 }
 

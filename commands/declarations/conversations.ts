@@ -6,7 +6,7 @@ import { ID_ARGUMENT, SHOWN } from '../sessions/names.js';
 
 export const sessionsStats: ReadCommand = {
   name: 'sessions stats',
-  summary: 'Show what fills the session database, and the one command that would help',
+  summary: 'Show what fills the chat database, and the one command that would help',
   options: [{ name: 'all', summary: 'Add the sizes by source, and what auto-prune would take and keep' }],
   scope: 'profile',
   role: 'viewer',

@@ -32,7 +32,7 @@ export function warningReply(notice: Notice, disk: Disk, usage?: Usage, profile 
   const { level, resource, fullInMs } = notice;
   if (level === 'recovered') {
     const left = resource === 'bytes' ? freeSpace(disk) : `room for ${count(disk.freeInodes, 'more file')}`;
-    return { blocks: [line`${strong('The disk has recovered:')} ${left}.`], data: notice };
+    return { blocks: [line`${strong('The disk has recovered:')} ${left}.`] };
   }
   const step = usage && nextStep(usage, profile);
   const first = step && step.offer.argv.join(' ').length <= MAX_OFFER_CHARACTERS ? [step.offer] : [];
@@ -47,5 +47,5 @@ export function warningReply(notice: Notice, disk: Disk, usage?: Usage, profile 
     ...(first.length > 0 ? [] : [{ label: 'What fills it', argv: ['disk'] }]),
     MUTE,
   ];
-  return { blocks, offers, data: notice };
+  return { blocks, offers };
 }

@@ -1,10 +1,10 @@
-import { Refusal } from '../../core/errors.js';
+import { attempt, Refusal, UsageError } from '../../core/errors.js';
 import { keepsCopy } from '../../core/history/plan.js';
 import { type PrunePlan, planPrune } from '../../core/history/prune/plan.js';
 import { prune } from '../../core/history/prune/prune.js';
 import type { Selection } from '../../core/history/store/rule.js';
 import { readPolicy } from '../../core/home/policy.js';
-import { count, DAY } from '../../core/units.js';
+import { count, DAY, parseDuration } from '../../core/units.js';
 import type { Applied, Context, JobHandler, Proposal } from '../command.js';
 import { hasOnly, typedAge } from '../rules/words.js';
 import { assertWindow, parseFilters } from './filters.js';
@@ -41,6 +41,9 @@ export const sessionsPrune: JobHandler<PrunePlan> = {
 
 function selectionOf(context: Context): Selection {
   const { args, flags } = context;
+  // It could also be the start of an id, and that conversation would then go whatever its age.
+  const age = args.find((word) => /^\d{1,3}[a-z]*$/i.test(word) && attempt(() => parseDuration(word, 'ID')));
+  if (age) throw new UsageError(`For an age, write --older-than ${age}. For a conversation, give more of its id.`);
   const filters = parseFilters(context, context.now());
   assertWindow(filters);
   // In Hermes any filter drops the default age, so that `--source cli` takes yesterday's conversations too.

@@ -142,8 +142,7 @@ function held(found: Pick<Forecast | NotUnderstood, 'obstacle'> | undefined): Pl
   const obstacle = found?.obstacle;
   if (!obstacle) return NOTHING;
   const stuck = { ...NOTHING, problem: obstacleProblem(obstacle) };
-  if (obstacle.kind === 'not-understood')
-    return { ...stuck, pausedBy: `Hermes's database has changed: ${obstacle.findings.join('; ')}` };
+  if (obstacle.kind === 'not-understood') return { ...stuck, pausedBy: obstacle.findings.join('; ') };
   return obstacle.kind === 'no-room-for-copy'
     ? { ...stuck, pausedBy: 'there is no room for a copy in the trash' }
     : stuck;

@@ -3,7 +3,7 @@ import { realpathSync } from 'node:fs';
 import { basename, dirname, join, relative } from 'node:path';
 import type { Resource } from '../advisor/warning.js';
 import { withDeadline } from '../async.js';
-import { DELETED_TEXT, type Plan, removals, totalBytes, totalItems } from '../cleaner.js';
+import { type Plan, removals, totalBytes, totalItems } from '../cleaner.js';
 import type { Kind } from '../cleaners/leftovers.js';
 import { trashFolder } from '../history/trash/folders.js';
 import type { Disk } from '../system/disk.js';
@@ -48,9 +48,9 @@ export async function findFreeable(kinds: Kind[], work: Work, homes: Homes, dead
         (signal) => outline({ ...work, signal, progress() {} }, {}),
         deadlineMs,
       );
-      for (const { name: path, reason, verdict } of name === 'optimize' ? planned.candidates : []) {
-        if (reason.startsWith(DELETED_TEXT) && sharesFilesystem(homes.base, path))
-          deletedText.push({ canGo: verdict === 'remove' });
+      for (const each of planned.candidates) {
+        if ('hasDeletedText' in each && each.hasDeletedText && sharesFilesystem(homes.base, each.name))
+          deletedText.push({ canGo: each.verdict === 'remove' });
       }
       const rows = await byRow(planned, rowOfKind(name), homes, trashFolder(work.settings));
       const bytes = [...rows.values()].reduce((sum, more) => sum + more, 0);

@@ -52,7 +52,8 @@ export class RuleAlerts {
     const subjects = new Set<string>();
     for (const finding of stuckRules(settings, (rule) => state.lastRun(rule))) {
       const { kind, rule, cause } = finding;
-      const subject = `trouble ${rule.name} ${rule.profile ?? ''}`.trim();
+      const isPause = kind === 'paused' && rule.type === 'auto-prune';
+      const subject = `${isPause ? 'pause' : `trouble ${rule.name}`} ${rule.profile ?? ''}`.trim();
       const { detail, fix } = inWords(finding, Date.now(), several);
       subjects.add(subject);
       // A failure is said once until the rule has succeeded again, since its words change from one try to the next.
@@ -64,7 +65,7 @@ export class RuleAlerts {
       );
     }
     for (const subject of journal.all('told').keys())
-      if (subject.startsWith('trouble ') && !subjects.has(subject)) await this.notifier.withdraw(subject);
+      if (/^(trouble|pause) /.test(subject) && !subjects.has(subject)) await this.notifier.withdraw(subject);
   }
 
   private async sayRunaways(): Promise<void> {

@@ -67,7 +67,7 @@ test('reads, dry runs and typos create and change nothing', async () => {
   const root = rootWith();
   const typo = await keeper(root, ['autoprune', 'onn']);
   expect([typo.code, typo.stderr]).toEqual([2, expect.stringContaining('Did you mean "on"?')]);
-  expect((await keeper(root, ['autoprune', 'on', '--dry-run'])).stdout).toContain('remove 1 of 2 sessions');
+  expect((await keeper(root, ['autoprune', 'on', '--dry-run'])).stdout).toContain('remove 1 of 2 conversations');
   for (const args of [['autoprune'], ['jobs'], ['hosts'], ['sessions', 'prune', '--dry-run']])
     expect((await keeper(root, args)).code).toBe(0);
   expect(readdirSync(root).filter((name) => !name.startsWith('state.db'))).toEqual([]);
@@ -96,7 +96,7 @@ describe('beside a Hermes whose own pruner takes more', () => {
   test('on prunes without it and says so, and status and off follow', async () => {
     const root = rootWith({}, pinned);
     const { code, stdout } = await keeper(root, ['autoprune', 'on']);
-    expect(stdout).toMatch(/Auto-prune is on.*Hermes's own pruner stays off.*pinned chats \(1 session today\)/s);
+    expect(stdout).toMatch(/Auto-prune is on.*Hermes's own pruner stays off.*pinned conversations \(1 today\)/s);
     expect([code, configOf(root), left(root)]).toEqual([0, OURS_ALONE, ['pinned']]);
     expect(await statusOf(root)).toMatchObject({ autoPrune: 'on', hermesPrunes: false });
     expect((await keeper(root, ['status', '--json'])).json().autoPrune).toEqual(['default']);

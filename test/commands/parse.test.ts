@@ -46,7 +46,7 @@ test.each([
   ['sessions prune --older 3d', 'Did you mean "--older-than"?'],
   ['sessions prune --m 3', 'See "help sessions prune"'],
   ['sessions prune --dryrun', 'Did you mean "--dry-run"?'],
-  ['sessions prune 30d', 'does not take "30d"'],
+  ['sessions archive 30d', 'does not take "30d"'],
   ['sessions prune --older-than', 'needs a value'],
   ['sessions prune --title --dry-run', 'needs a value'],
   ['sessions prune --title ""', 'needs a value'],

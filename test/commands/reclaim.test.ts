@@ -131,7 +131,7 @@ test('history is pointed to and left whole, and a damaged store in one profile s
   const root = writeFiles(scratch(), { 'profiles/broken/state.db': 'not a database'.repeat(999) });
   const store = slackStore(root);
   const { text, data } = await run(root, {}, ['all'], { flags: ['all'] });
-  expect(text).toMatch(/\d+ KiB: 3 sessions .*\n.*sessions prune --include-archived --profile default/);
+  expect(text).toMatch(/\d+ KiB: 3 conversations .*\n.*sessions prune --include-archived --profile default/);
   expect(text).toMatch(/history of broken: .*damaged/);
   expect([data.done.map(({ name }) => name), sessionIds(store).length]).toEqual([[store], 5]);
 });
@@ -242,7 +242,7 @@ describeWith(['mount', 'mkfs.xfs', 'mkfs.btrfs'], 'on a full disk', () => {
     expect(statfsSync(root)).toMatchObject({ ffree: 0, bavail: 0 });
     const { stdout: text, code } = await keeper(root, ['reclaim', '--yes', '--all']);
     expect({ code, left: waste.losslessLeft() }).toEqual({ code: 0, left: [] });
-    expect(text).toMatch(/3 sessions/);
+    expect(text).toMatch(/3 conversations/);
     expect(statSync(store).blocks * 512).toBeLessThan(2 * MiB);
     expect([integrityProblems(store), sessionIds(store).length]).toEqual([[], 5]);
   });

@@ -64,7 +64,7 @@ describe.each(['slack', 'discord', 'telegram'])('on %s', (platform) => {
     await serveOn(chat, root, QUIET);
     await ask(chat, 'pm gc', 'Waiting for another job');
     await ask(chat, 'pm gc', 'already running');
-    await ask(chat, 'sessions stats', '2 sessions');
+    await ask(chat, 'sessions stats', '2 conversations');
     chat.expireHandles();
     await holder.stop();
     await chat.next('Removed 1 install');

@@ -40,7 +40,7 @@ test('a first start under a wrong clock waits too, and its button shows what wou
   const { chat, left } = await pruning(YEAR);
   await chat.next(PAUSED);
   chat.press('The date is right');
-  await chat.next('remove 4 of 4 sessions');
+  await chat.next('remove 4 of 4 conversations');
   expect(left()).toHaveLength(4);
   chat.press('Confirm');
   await until(() => left().length === 0);

@@ -23,7 +23,7 @@ describeWith(['mount', ...DESKTOP_PROGRAMS], 'KEEPER_DESKTOP, through the built 
     const root = lowRoot({ old: 3, recent: 1 });
     const serve = () => launch('serve', root, { ...env, KEEPER_DESKTOP: 'on' });
     const first = await serve();
-    await until(() => daemon.output.includes('remove 3 of 4 sessions'));
+    await until(() => daemon.output.includes('remove 3 of 4 conversations'));
     await twoWholeChecks(root);
     await first.stop('SIGTERM');
 

@@ -67,14 +67,14 @@ describeWith(['mount', 'redis-server'], 'rules in the service', () => {
     });
     execute(join(root, 'state.db'), 'CREATE TABLE notes (message_id REFERENCES messages (id))');
     const service = await serveOn(chat, root, { KEEPER_DISK_WARNINGS: 'off' });
-    await chat.next(/sessions cli=7d is paused: Hermes's database has changed.*sessions prune --source cli/s);
+    await chat.next(/sessions cli=7d is paused: the unknown table notes.*sessions prune --source cli/s);
     plant(root, ['sessions/request_dump_a_1.json']);
     const before = runs(service, 'sessions');
     await until(() => runs(service, 'sessions') > before + 2);
     expect(timesSaid(chat, 'is paused')).toBe(1);
     writeFiles(root, { 'keeper/rules.yaml': '' });
     await checks(root, 3);
-    expect((await ask(chat, 'status', 'No rules')).text).not.toContain('database has changed');
+    expect((await ask(chat, 'status', 'No rules')).text).not.toContain('is paused');
   });
 
   test('a full disk that a rule can mend raises no alert', async () => {

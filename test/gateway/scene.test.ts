@@ -26,7 +26,7 @@ describeWith(['tmpfs', 'redis-server'], 'from a nearly full disk to a receipt, t
     await chat.next(/disk \d+% full/i);
     const question = await chat.next('Turn on auto-prune');
     expect(question.channel).toBe(chat.channel);
-    expect(question.text).toMatch(/remove 60 of 63 sessions, idle over 90 days, and free about [\d.]+ MiB/);
+    expect(question.text).toMatch(/remove 60 of 63 conversations, idle over 90 days, and free about [\d.]+ MiB/);
     expect(question.text).toContain('archived ones too');
     expect(question.buttons.map(({ label }) => label)).toEqual(['On', 'Off', 'Later']);
     await until(() => existsSync(snoozeFile(root)) && readFileSync(snoozeFile(root), 'utf8').includes('}'));

@@ -38,6 +38,24 @@ describeEachHermes([PINNED.at(-1).bin], "Hermes's own maintenance", (release) =>
     expect(configOf(ours.root)).toContain(`auto_prune: ${extra.length === 0}`);
   });
 
+  test('all that its own pruner takes was copied ahead, comes back, and resumes', async () => {
+    const hermes = await hermesAt(release, scratch(), 'sessions: { auto_prune: true }\n');
+    await hermes.seed(SESSIONS);
+    const messages = () => query(hermes.store, 'SELECT id || session_id || content FROM messages');
+    const [all, before] = [sessionIds(hermes.store), messages()];
+    await keeper(hermes.root, ['rules', 'run', 'copy-ahead', '--yes']);
+    expect(sessionIds(hermes.store)).toEqual(all);
+    // It prunes when it starts.
+    await hermes.run('chat', '-Q', '-q', 'Question started');
+    expect(sessionIds(hermes.store)).not.toContain('old');
+
+    const { conversations } = (await keeper(hermes.root, ['sessions', 'list', '--trash', '--json'])).json();
+    expect((await keeper(hermes.root, ['sessions', 'restore', ...conversations.map(({ id }) => id)])).code).toBe(0);
+    expect(sessionIds(hermes.store)).toEqual(expect.arrayContaining(all));
+    expect(messages()).toEqual(expect.arrayContaining(before));
+    expect(JSON.stringify(await hermes.resume('old'))).toContain('walrus');
+  });
+
   test('a prune works as soon as its gateway is killed, if that kept a heartbeat', async () => {
     const hermes = await hermesAt(release, scratch());
     await hermes.seed(SESSIONS);

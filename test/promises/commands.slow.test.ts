@@ -72,6 +72,8 @@ describeWith(['redis-server'], 'settings', () => {
       KEEPER_ROOT_ALIASES: '/opt/data',
       KEEPER_STATE_DIR: join(scratch(), 'state'),
       KEEPER_REPOS: scratch(),
+      KEEPER_TRASH_DIR: scratch(),
+      KEEPER_DEFAULT_REDIS_URL: 'redis://127.0.0.1:1',
       KEEPER_HERMES_BIN: 'hermes-is-not-installed',
       KEEPER_CHECK_INTERVAL: '200ms',
       KEEPER_DISK_WARNINGS: 'no',
@@ -99,7 +101,8 @@ describeWith(['redis-server'], 'settings', () => {
   ])('serve takes them all, with the secrets %s', async (_, arrange) => {
     const { chats, env } = await everySetting();
     const given = Object.keys({ ...env, ...withSecretsInFiles(env), KEEPER_HTTP_PORT: '' });
-    expect(lostFrom(released.settings, given)).toEqual([]);
+    // The changelog has the upgrade step for this one.
+    expect(lostFrom(released.settings, given)).toEqual(['KEEPER_SOURCE_RETENTION']);
 
     const service = await startService(UNDER_TEST, 'serve', quietRoot(), { ...arrange(env), KEEPER_NONSENSE: '1' });
     for (const chat of chats) {

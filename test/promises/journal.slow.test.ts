@@ -27,9 +27,11 @@ async function posted(root, env, isReady = () => true) {
 }
 
 test('the recording holds every kind of entry', () => {
-  const kinds = Object.keys({ ...restoreJournal(scratch(), 'gateway'), ...restoreJournal(scratch(), 'worker') });
+  const kinds = Object.keys(
+    Object.assign(...['gateway', 'worker', 'rules'].map((name) => restoreJournal(scratch(), name))),
+  );
   expect(kinds.sort().join(' ')).toBe(
-    'attempt auto-prune cancel host job mute posted problems samples snapshots snooze told warning',
+    'attempt auto-prune cancel clock cuts host job mute posted problems receipt rule samples snapshots snooze summary told warning',
   );
 });
 

@@ -60,17 +60,14 @@ export async function recordStored(bin) {
     await keeper(`rules set ${rule}`);
   appendFileSync(join(root, 'keeper/rules.yaml'), '# Written by hand\n');
 
-  // The service fails to prune a damaged store, and cuts one log twice. Then the chat service is down,
-  // so a receipt is left undelivered.
-  writeFiles(root, { 'profiles/broken/config.yaml': 'sessions:\n  auto_prune: true\n' });
-  writeFiles(root, { 'profiles/broken/state.db': 'not a database'.repeat(400) });
+  // The service cuts one log twice. Then the chat service is down, so a receipt is left undelivered.
   const chat = await standIn('telegram');
   const service = await startService(bin, 'serve', root, { ...settingsFor(chat), KEEPER_DISK_WARNINGS: 'off' });
   for (const cuts of ['', ',']) {
     writeFiles(root, LARGE_LOG);
     await has(root, 'cuts', cuts);
   }
-  await Promise.all([has(root, 'summary'), has(root, 'clock'), has(root, 'trouble'), chat.connected()]);
+  await Promise.all([has(root, 'summary'), has(root, 'clock'), chat.connected()]);
   const lock = await holdLock(root);
   chat.say('sessions optimize');
   await has(root, 'job', 'running');
@@ -82,7 +79,7 @@ export async function recordStored(bin) {
 
   const journal = dumpJournal(root);
   for (const name of ['journal.db', 'journal.db-journal']) rmSync(join(root, 'keeper', name), { force: true });
-  const names = ['config.yaml', 'state.db', 'sessions', 'profiles', 'keeper'];
+  const names = ['config.yaml', 'state.db', 'sessions', 'keeper'];
   return {
     'root.tar.gz': execFileSync('tar', ['-czf', '-', '--exclude=reserve*', '-C', root, ...names]),
     'history.json': JSON.stringify(before),

@@ -3,7 +3,6 @@
 import {
   type Candidate,
   type Cleaner,
-  DELETED_TEXT,
   type Item,
   type Plan,
   type Receipt,
@@ -37,7 +36,8 @@ export interface Chosen {
   vacuum: boolean;
 }
 
-export type StorePlan = Plan<Candidate & { found?: OptimizePlan }>;
+/** `hasDeletedText` says that most of its waste is in the search index. */
+export type StorePlan = Plan<Candidate & { found?: OptimizePlan; hasDeletedText?: boolean }>;
 
 /** Without `chosen`, it looks at every profile's store. */
 export async function planStores(work: Work, chosen?: Chosen): Promise<StorePlan> {
@@ -49,7 +49,8 @@ export async function planStores(work: Work, chosen?: Chosen): Promise<StorePlan
       if (!found) continue;
       const { slackBytes: bytes, indexBytes, outlook } = found;
       const obstacle = bytes < WORTH_BYTES ? 'no-need' : outlook.route === 'none' && outlook.obstacle.kind;
-      const waste = indexBytes > bytes / 2 ? DELETED_TEXT : 'unused space only';
+      const hasDeletedText = indexBytes > bytes / 2;
+      const waste = hasDeletedText ? 'deleted text that its search index still holds' : 'unused space only';
       const reason = `${waste}; no history changes`;
       if (chosen) candidates.push({ name, bytes, verdict: 'remove', reason, found });
       else if (obstacle)
@@ -57,9 +58,10 @@ export async function planStores(work: Work, chosen?: Chosen): Promise<StorePlan
           name,
           bytes,
           verdict: 'keep',
+          hasDeletedText: hasDeletedText && indexBytes > WORTH_BYTES,
           reason: (indexBytes > WORTH_BYTES ? `${waste}; ` : '') + OBSTACLES[obstacle],
         });
-      else candidates.push({ name, bytes, verdict: 'remove', reason });
+      else candidates.push({ name, bytes, verdict: 'remove', reason, hasDeletedText });
     } catch (error) {
       if (chosen) throw error;
       candidates.push({ name, bytes: 0, verdict: 'keep', reason: messageOf(error) });

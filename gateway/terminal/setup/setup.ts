@@ -241,7 +241,7 @@ async function offerRules(root: string, dialog: Dialog): Promise<boolean> {
     dialog.say('info', 'You have a rule of your own for each of the recommended ones.');
     return false;
   }
-  dialog.say('info', 'Rules keep the disk free without waking you. These delete no chat:', ...rules);
+  dialog.say('info', 'Rules keep the disk free without waking you. These delete no conversation:', ...rules);
   return dialog.confirm('Set these rules?');
 }
 

@@ -31,7 +31,7 @@ test('cron for a week and my chats for ever: it asks, keeps a copy, leaves Herme
   const plan = await run(root, 'rules set Sessions cron=7d');
   expect(plan).toMatchObject({
     code: 2,
-    stdout: expect.stringMatching(/cron chats idle for 7 days.*trash for 30 days.*2 conversations/s),
+    stdout: expect.stringMatching(/cron conversations idle for 7 days.*trash for 30 days.*2 conversations/s),
   });
   expect(existsSync(join(root, 'keeper/rules.yaml'))).toBe(false);
 
@@ -75,7 +75,7 @@ test('no hint suggests pruning the chats that the rules keep', async () => {
   for (const text of await hints()) expect(text).toContain('sessions prune');
   writeFiles(root, { 'keeper/rules.yaml': 'sessions: {cron: 7d}\n' });
   const [stats, reclaim] = await hints();
-  expect(stats).toContain('cron chats after 7 days');
+  expect(stats).toContain('cron conversations after 7 days');
   for (const text of [stats, reclaim]) expect(text).not.toContain('sessions prune');
 });
 
@@ -174,7 +174,7 @@ describeWith(['mount'], 'on a small disk', () => {
 test('a plan of rules shows every change that it saves, at its very age', async () => {
   const { root } = rootWith({ 'keeper/rules.yaml': 'sessions: {cron: 700d, subagent: 700d}\n' });
   const { stdout } = await run(root, 'rules set sessions subagent=off cli=60h');
-  expect(stdout).toMatch(/sessions subagent off\?.*cli chats idle for 60 hours/s);
+  expect(stdout).toMatch(/sessions subagent off\?.*cli conversations idle for 60 hours/s);
   await run(root, 'rules set sessions off --yes');
   expect(rulesOf(root)).not.toContain('700d');
 });

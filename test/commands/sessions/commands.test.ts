@@ -65,7 +65,7 @@ describe('sessions prune', () => {
 
   test.each([
     [{ 'newer-than': '30d' }, 'The default age is 90 days'],
-    [{ after: '5d', before: '9d' }, 'No session can be both'],
+    [{ after: '5d', before: '9d' }, 'No conversation can be both'],
     [{ 'older-than': '-3' }, 'takes an age'],
     [{ title: ' ' }, 'needs a value'],
     [{ 'max-messages': 'few' }, 'whole number'],

@@ -112,3 +112,9 @@ test('sessions prune --archived takes only old conversations that are archived i
   await sessionsPrune.apply(plan, context);
   expect(sessionIds(path)).toEqual(['late', 'listed', 'resumed1', 'resumed2', 'young']);
 });
+
+test.each(['30d', '90'])('the age %s without its option is not taken for the start of an id', async (age) => {
+  const root = scratch();
+  buildStore(root, { sessions: [{ id: `${age}4f1c` }] });
+  await expect(sessionsPrune.plan(contextAt(root, { args: [age] }))).rejects.toThrow(`write --older-than ${age}`);
+});

@@ -259,6 +259,17 @@ describe('zips', () => {
     expect(await thinned({ ...files, [zip(5)]: zipOf(HOME, true) })).toEqual([zip(5)]);
   });
 
+  test.each([
+    ['2020-01-01', '', true],
+    ['2020-01-01', 'trash: forever', false],
+    ['2999-01-01', '', false],
+  ])('one with a trash file of %s that no newer has, under the rules %j, goes: %s', async (day, rules, goes) => {
+    const name = `keeper/trash/default/${day.replaceAll('-', '')}T000000000Z-0123abcd-prune`;
+    const older = zipOf({ ...HOME, [`${name}.jsonl.gz`]: 'x', [`${name}.restored`]: 'x', 'keeper/reserve.1': '' });
+    const left = await thinned({ [zip(1)]: older, [zip(2)]: GOOD, 'keeper/rules.yaml': rules }, [zip(1)]);
+    expect(left).toEqual(goes ? [] : [zip(1)]);
+  });
+
   test('an odd file holds none back while the newest has the same bytes', async () => {
     const odd = (text) =>
       zipOf({ ...HOME, 'Thumbs.db': text, 'notes.md': Buffer.from([0xe9]), 'a.json': '// no JSON' });

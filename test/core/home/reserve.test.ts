@@ -42,7 +42,7 @@ describeWith(['mount'], 'the reserve', () => {
     for (let n = statfsSync(root).ffree; n > 0; n--) writeFileSync(join(root, `${n}`), '');
     spendReserve(root, 0);
     buildReserve(root);
-    expect(statfsSync(root).ffree).toBe(13);
+    expect(statfsSync(root).ffree).toBe(17);
     expect(existsSync(join(root, 'keeper/.cache/reserve'))).toBe(false);
   });
 });

@@ -13,7 +13,7 @@ const small = (config) => lowRoot({ old: 3, recent: 1, config });
 describeWith(['mount', 'tmux'], 'ask', () => {
   async function answer(root, keys, env) {
     const terminal = inTerminal(root, ['ask'], env);
-    expect(await terminal.shows(PROMPT)).toMatch(/Turn on auto-prune.*remove 3 of 4 sessions/s);
+    expect(await terminal.shows(PROMPT)).toMatch(/Turn on auto-prune.*remove 3 of 4 conversations/s);
     terminal.press(...keys);
     return terminal.shows(/exit 0$/);
   }

@@ -22,7 +22,7 @@ describeWith(['mount', 'tmux'], 'the console, which start opens when there is no
     const root = small();
     const terminal = await consoleOn(root);
     terminal.type('/Autoprune sta');
-    await terminal.shows(/remove 3 of 4 sessions.*! Low disk.*\nkeeper> \/Autoprune sta$/s);
+    await terminal.shows(/remove 3 of 4 conversations.*! Low disk.*\nkeeper> \/Autoprune sta$/s);
     // Pasted, and long enough to wrap.
     terminal.enter(`tus${' '.repeat(100)}--profile default`);
     const text = await terminal.shows(/Auto-prune: not set.*! Low disk[^\n]*\nkeeper>$/s);

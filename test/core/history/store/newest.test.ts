@@ -49,7 +49,7 @@ describe('a local chat', () => {
     expect(listed.map(({ source }) => source).sort()).toEqual(['cli', 'cli', 'desktop', 'local', 'telegram']);
     const { sources } = (await sessionsStats.run(ask())).data;
     expect(sources.find(({ source }) => source === 'cli').sessions).toBe(3);
-    expect(said((await sessionsPrune.plan(ask())).reply)).toContain('Sources: 3 cli');
+    expect(said((await sessionsPrune.plan(ask())).reply)).toContain('Sources: 2 cli');
   });
 
   test('leaves the indexes sound, and is in the trash under its surface', async () => {
@@ -200,8 +200,9 @@ describe('among many policies', () => {
       return pick(
         runs.map(({ id }) => [id]),
         { cost: Number.POSITIVE_INFINITY, bytes: 300_000 },
+        new Set(),
       );
     });
-    expect(batch?.taken).toHaveLength(9);
+    expect(batch?.shares).toHaveLength(9);
   });
 });
