@@ -8,7 +8,7 @@ const asPosted = (reply) => renderBlocks(fit(reply, markup, 2000), markup);
 
 function answer(name, lines, planned = true) {
   const blocks = [...Array(lines).fill('A line of the plan, of the usual length.'), `The warning of ${name}.`];
-  const reply = { blocks, outcome: planned ? 'done' : 'failed', data: planned ? { estimatedBytes: 1024 } : {} };
+  const reply = { blocks, outcome: planned ? 'done' : 'failed', totals: planned ? { estimatedBytes: 1024 } : {} };
   return { name, reply: { ...reply, confirm: planned ? { planId: 'plan', hosts: [name], choices: [] } : undefined } };
 }
 
