@@ -10,10 +10,15 @@ export const TRUNK = 1;
 /** A free page whose content SQLite never uses. */
 export const LEAF = 2;
 
+/** From and up to, in the file. */
+type Range = [number, number];
+
 export interface Freelist {
   pageBytes: number;
   /** What each page is, by page number. Pages count from 1. */
   pages: Uint8Array;
+  /** For each trunk, the bytes of the file that follow its list. */
+  trunkTails: Map<number, Range>;
 }
 
 /** The caller holds a lock and the log is empty, or the file would be behind. Refuses a list that is not sound. */
@@ -30,6 +35,7 @@ export function readFreelist(fd: number, path: string, pageCount: number): Freel
   const isReserved = reservedPages(pageBytes, usableBytes, header.readUInt32BE(52) !== 0);
 
   const pages = new Uint8Array(pageCount + 1);
+  const trunkTails = new Map<number, Range>();
   let listed = 0;
   const mark = (page: number, kind: number): void => {
     if (page < 2 || page > pageCount || isReserved(page)) throw damaged(path, `page ${page} cannot be free`);
@@ -43,10 +49,12 @@ export function readFreelist(fd: number, path: string, pageCount: number): Freel
     const leaves = list.readUInt32BE(4);
     if (8 + 4 * leaves > usableBytes) throw damaged(path, `page ${trunk} lists more free pages than fit`);
     for (let index = 0; index < leaves; index++) mark(list.readUInt32BE(8 + 4 * index), LEAF);
+    const start = (trunk - 1) * pageBytes;
+    trunkTails.set(trunk, [start + 8 + 4 * leaves, start + usableBytes]);
     trunk = list.readUInt32BE(0);
   }
   if (listed !== header.readUInt32BE(36)) throw damaged(path, 'its free pages do not add up');
-  return { pageBytes, pages };
+  return { pageBytes, pages, trunkTails };
 }
 
 /** The pages that belong to no table and yet are never free: the lock-byte page, and auto-vacuum's pointer maps. */
@@ -57,7 +65,7 @@ function reservedPages(pageBytes: number, usableBytes: number, autoVacuum: boole
 }
 
 /** The byte ranges, at or after `offset`, that hold only leaves and are whole filesystem blocks. */
-export function* leafRanges(list: Freelist, blockBytes: number, offset: number): Generator<[number, number]> {
+export function* leafRanges(list: Freelist, blockBytes: number, offset: number): Generator<Range> {
   const { pages, pageBytes } = list;
   for (let page = pages.indexOf(LEAF, Math.floor(offset / pageBytes) + 1); page !== -1; ) {
     const start = Math.ceil(((page - 1) * pageBytes) / blockBytes) * blockBytes;
@@ -66,4 +74,10 @@ export function* leafRanges(list: Freelist, blockBytes: number, offset: number):
     if (start < end) yield [start, end];
     page = pages.indexOf(LEAF, page);
   }
+}
+
+/** Every byte of the free pages that SQLite does not read, in order, from the page that has `offset`. */
+export function unusedRanges(list: Freelist, offset: number): Range[] {
+  const tails = [...list.trunkTails.values()].filter(([, end]) => end > offset);
+  return [...leafRanges(list, 1, offset), ...tails].sort(([a], [b]) => a - b);
 }

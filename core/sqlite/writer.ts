@@ -25,6 +25,8 @@ const SLOWEST_POLLING_MS = 100;
 const WAKING_MS = 5;
 const LONGEST_PAUSE_MS = SLOWEST_POLLING_MS + 2 * WAKING_MS;
 const LOG_BYTES = 5 * MiB;
+/** Zeros for this much take about a tenth of a second to log. */
+const MOST_ZEROED_BYTES = 32 * MiB;
 const PATIENCE_MS = 30 * SECOND;
 
 export interface Neighbours {
@@ -67,6 +69,7 @@ export class Writer {
       throw error;
     }
     this.db.pragma('foreign_keys = ON');
+    this.db.pragma('secure_delete = ON');
     this.db.pragma('wal_autocheckpoint = 0');
     this.db.pragma('checkpoint_fullfsync = ON');
   }
@@ -104,6 +107,25 @@ export class Writer {
   transaction<T>(body: () => T): Promise<T> {
     // In rollback mode this waits for readers now, not at the commit.
     return this.turn('BEGIN EXCLUSIVE', body, 'COMMIT');
+  }
+
+  /**
+   * Runs `write`, a part of a transaction that may free this many bytes. What is freed is usually overwritten with zeros,
+   * which go through the log. If that would take too long or too much of the disk, whole free pages are left as they
+   * are, until they are released or wiped.
+   */
+  freeing(bytes: number, write: () => void): void {
+    const isTooMuch = bytes > Math.min(MOST_ZEROED_BYTES, readDisk(this.path).freeBytes / 4);
+    if (isTooMuch) this.db.pragma('secure_delete = FAST');
+    try {
+      write();
+    } finally {
+      if (isTooMuch) {
+        this.db.pragma('secure_delete = ON');
+        // A page that is used again keeps whatever SQLite remembers of it.
+        this.db.pragma('shrink_memory');
+      }
+    }
   }
 
   /** The same for a `body` that only looks, and may open a snapshot on `reader`. */
