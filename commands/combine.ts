@@ -6,6 +6,8 @@ export interface NamedReply {
   reply: Reply;
 }
 
+const MOST_OFFERS = 12;
+
 export function combinedEnding(replies: Reply[]): Ending {
   const outcomes = new Set(replies.map((reply) => reply.outcome ?? 'done'));
   if (outcomes.size === 1) return [...outcomes][0] ?? 'done';
@@ -50,6 +52,11 @@ export function combine(parts: NamedReply[], of: 'profile' | 'host'): Reply {
     footer,
     outcome: combinedEnding(replies),
     totals,
+    offers: parts
+      .flatMap(({ name, reply }) =>
+        (reply.offers ?? []).flatMap((offer) => (offer.each ? { ...offer, label: `${offer.label} (${name})` } : [])),
+      )
+      .slice(0, MOST_OFFERS),
     confirm: combinedConfirmation(replies),
     receiptFrom: replies.flatMap(({ receiptFrom = [] }) => receiptFrom),
     data: { ...totals, [`${of}s`]: parts.map(({ name, reply }) => ({ [of]: name, ...reply.data })) },

@@ -17,6 +17,26 @@ export const PLATFORMS = ['slack', 'discord', 'telegram'] as const;
 export type Platform = (typeof PLATFORMS)[number];
 export type Surface = Platform | 'terminal';
 
+/** What a surface can do. Code asks this, and never which surface it is. */
+export interface Abilities {
+  /** Its replies have buttons, so their next steps need not be spelled out. */
+  buttons: boolean;
+  /** How much of a conversation fits in one reply, and how many hits of a search. */
+  pageCharacters: number;
+  hits: number;
+  /** It may read Hermes's backups. */
+  takesBackups: boolean;
+}
+
+const CHAT: Abilities = { buttons: true, pageCharacters: 1500, hits: 5, takesBackups: true };
+
+export const SURFACES: Record<Surface, Abilities> = {
+  slack: CHAT,
+  discord: CHAT,
+  telegram: CHAT,
+  terminal: { buttons: false, pageCharacters: 6000, hits: 10, takesBackups: true },
+};
+
 export interface Asker {
   surface: Surface;
   userId: string;
@@ -85,6 +105,8 @@ export interface Argument {
   choices?: string[];
   required?: boolean;
   repeats?: boolean;
+  /** It is the user's own text, so a word of it may begin with a dash. */
+  text?: boolean;
 }
 
 /** What was typed after a command's name, checked against its declaration. */
@@ -127,6 +149,8 @@ export interface Declaration {
   scope: 'service' | 'root' | 'profile';
   role: 'viewer' | 'admin';
   usesHistory?: boolean;
+  /** Its words and its reply are what was said. It is answered to an admin alone, and sealed on its way through Redis. */
+  secret?: boolean;
   /** It runs only for this machine's own terminal, and its process may write to that terminal's standard output. */
   terminalOnly?: boolean;
 }

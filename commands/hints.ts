@@ -35,7 +35,7 @@ export function withScope<R extends Reply>(reply: R, scope: Scope): R {
     ...reply,
     blocks: inBlocks(reply.blocks),
     footer: reply.footer && inBlocks(reply.footer),
-    offers: reply.offers?.map(({ label, argv }) => ({ label, argv: scoped(argv, scope) })),
+    offers: reply.offers?.map((offer) => ({ ...offer, argv: scoped(offer.argv, scope) })),
   };
 }
 

@@ -24,3 +24,7 @@ export const snapshotProbe = probe('snapshot', async (context) => {
 export const summaryProbe = probe('summary', async (context) =>
   (await import('./disk/report.js')).diskSummary(context, Number(context.args[0])),
 );
+
+export const expiringProbe = probe('expiring', async (context) =>
+  (await import('../core/history/expiring.js')).countExpiring(context, context.profile),
+);

@@ -28,6 +28,7 @@ export const PROGRAMS = [
     { name: 'test-alert', value: 'WORD', summary: 'on or off. Usually one is sent for a new bot or channel' },
     { name: 'alias', value: 'DIR', summary: "The data root's path in Hermes's container", repeats: true },
     { name: 'rules', value: 'WORD', summary: 'recommended or none' },
+    { name: 'trash', value: 'WORD', summary: 'forever keeps old conversations for ever, and usual for 30 days' },
     { name: 'service', value: 'WORD', summary: 'install, or print the steps' },
   ]),
   program('serve', 'Run the bot: watch the disk, answer in chat, and run jobs'),

@@ -33,6 +33,8 @@ export interface Button {
 export interface Offer {
   label: string;
   argv: string[];
+  /** It stays, with its profile's or host's name, in a reply for several. */
+  each?: boolean;
 }
 
 /** One way to say yes to a plan. */

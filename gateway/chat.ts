@@ -1,6 +1,6 @@
 /** From what a platform received, through access and the router, and back to the asker. */
 import type { Inbox, Incoming, Log, Responder } from '../adapters/adapter.js';
-import { type Asker, newRequest } from '../commands/command.js';
+import { type Asker, type Command, newRequest } from '../commands/command.js';
 import { splitWords } from '../commands/input/words.js';
 import { commandOf } from '../commands/registry.js';
 import { failure, type Reply } from '../commands/reply.js';
@@ -22,6 +22,13 @@ const FIRST_PROGRESS_MS = 600;
 const PROGRESS_EVERY_MS = 4 * SECOND;
 
 const NOT_CONFIRMED: Reply = { blocks: ['Cancelled. Nothing was changed.'] };
+const SENT_DIRECTLY: Reply = { blocks: ['I sent you the answer in a direct message, since it shows what was said.'] };
+const NOT_SENT_DIRECTLY: Reply = {
+  blocks: [
+    'The answer shows what was said, and I could not send you a direct message. Open a chat with me, and ask there.',
+  ],
+  outcome: 'failed',
+};
 
 export class Chat {
   private readonly buttons = new Buttons();
@@ -63,35 +70,40 @@ export class Chat {
     { adapter }: Connection,
   ): Promise<void> {
     let press: Press;
-    let name: string;
+    let command: Command;
     try {
       press = this.read(incoming, access, responder);
       const invocation = commandOf(press.request);
       access.permit(incoming, invocation);
-      name = invocation.command.name;
+      command = invocation.command;
     } catch (error) {
       // A private word may not reach its reader on Telegram, and a typo is no secret.
       await (error instanceof UsageError ? responder.reply(failure(error)) : responder.whisper(failure(error)));
       return;
     }
-    const { request, cancels, answers } = press;
+    const { cancels, answers } = press;
+    const { asker } = press.request;
+    // Only an admin gets this far with a secret, and the answer then goes to them alone.
+    const direct = command.secret && asker && !asker.private;
+    const request = direct ? { ...press.request, asker: { ...asker, private: true } } : press.request;
+    const send: Responder['reply'] = direct
+      ? (reply) => adapter.post({ userId: incoming.userId }, reply)
+      : responder.reply;
     press.useUp?.();
     if (answers) void responder.removeButtons();
 
     const settle = this.channels.holdReceipts(request.id);
     const progress = throttle(showOn(responder), PROGRESS_EVERY_MS, FIRST_PROGRESS_MS);
-    const notice = (reply: Reply): void => void responder.reply(reply);
+    const notice = (reply: Reply): void => void send(reply);
     const reply = cancels ? NOT_CONFIRMED : await this.router.run(request, { progress: progress.push, notice });
     progress.stop();
     const { receiptFrom = [] } = reply;
-    const delivery = await responder.reply(
-      this.buttons.attach(request, reply),
-      receiptFrom.length > 0 ? request.id : undefined,
-    );
+    const delivery = await send(this.buttons.attach(request, reply), receiptFrom.length > 0 ? request.id : undefined);
+    if (direct) await responder.reply(delivery.status === 'delivered' ? SENT_DIRECTLY : NOT_SENT_DIRECTLY);
     settle(delivery.status === 'delivered' ? receiptFrom : []);
 
     // Only the command's name is logged. What was typed after it may be a title or a path.
-    const what = `${name} for ${incoming.platform}:${incoming.userId}`;
+    const what = `${command.name} for ${incoming.platform}:${incoming.userId}`;
     if (delivery.status !== 'delivered')
       return this.log.warn(`The reply to ${what} was not delivered: ${delivery.reason}`);
     this.log.debug(`${what}: ${reply.outcome ?? 'done'}`);

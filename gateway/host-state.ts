@@ -19,7 +19,7 @@ import { Refusal } from '../core/errors.js';
 import { isServed, type Memory, type ServiceRecord } from '../core/health/findings.js';
 import { listProfiles, type Profile, storePath } from '../core/home/profiles.js';
 import { afterRun, type RuleReport, type RuleRun } from '../core/rules/due.js';
-import type { Rule } from '../core/rules/rules.js';
+import { type Rule, readRules, ruleOf } from '../core/rules/rules.js';
 import { DAY, HOUR, MINUTE, SECOND } from '../core/units.js';
 import type { Progress, Sample } from '../core/work.js';
 import { Jobs } from './jobs/jobs.js';
@@ -108,7 +108,7 @@ export class HostState implements HostService {
       return result.found as T;
     };
     if (!maxAgeMs) return look();
-    const key = `${probe.name} ${profile.name}`;
+    const key = `${probe.name} ${profile.name} ${args} ${maxAgeMs}`;
     if (!this.answers.has(key)) this.answers.set(key, look(), { ttl: maxAgeMs });
     return this.answers.get(key, { allowStale: true }) as Promise<T>;
   }
@@ -133,7 +133,9 @@ export class HostState implements HostService {
   noteRun(report: RuleReport): void {
     // Work that a stop cuts short is still owed at the next start.
     if (this.stopping.signal.aborted && report.outcome !== 'done') return;
-    this.saveRun(report.rule, afterRun(this.lastRun(report.rule), report, Date.now()));
+    const run = afterRun(this.lastRun(report.rule), report, Date.now());
+    const isSummed = ruleOf(readRules(this.settings.root), 'summary') !== undefined;
+    this.saveRun(report.rule, isSummed ? run : { ...run, unreportedBytes: 0 });
   }
 
   saveRun(rule: Rule, run: RuleRun): void {

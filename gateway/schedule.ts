@@ -1,16 +1,19 @@
 /** The one scheduler. It runs each rule that is due, as a Request with no asker, and says nothing. */
 import { relative } from 'node:path';
 import type { Log } from '../adapters/adapter.js';
+import { lookAtHermes } from '../commands/autoprune/status.js';
 import { newRequest } from '../commands/command.js';
 import { isActive } from '../commands/jobs.js';
 import { gistOf } from '../commands/reply.js';
 import { within } from '../core/async.js';
 import { logsOver } from '../core/cleaners/logs.js';
 import { messageOf } from '../core/errors.js';
+import { readPolicy } from '../core/home/policy.js';
+import { listProfiles } from '../core/home/profiles.js';
 import { goesByClock, hasCause, isDue, settled } from '../core/rules/due.js';
 import type { Rule } from '../core/rules/rules.js';
 import { standingRules } from '../core/rules/standing.js';
-import { MINUTE } from '../core/units.js';
+import { HOUR, MINUTE } from '../core/units.js';
 import { type LocalHost, NOBODY } from './host.js';
 
 /** How long a warning waits for a rule that may make it needless. */
@@ -46,10 +49,20 @@ export class Schedule {
       if (!hasCause(rule, settings, state.samples(), now)) {
         if (last) state.saveRun(rule, settled(last));
       } else if (isDue(rule, last, times) || (atFloor && goesByClock(rule))) {
+        if (rule.type === 'copy-ahead' && !(await this.hermesPrunes(rule))) continue;
         atFloor ||= rule.type === 'free';
         await this.run(rule);
       }
     }
+  }
+
+  /** With no key set, few releases do. A look at the store takes no lock and is no job, so it comes first. */
+  private async hermesPrunes(rule: Rule): Promise<boolean> {
+    const { settings, state } = this.host;
+    const profile = listProfiles(settings.root).find(({ name }) => name === rule.profile);
+    if (!profile) return false;
+    if (readPolicy(settings, profile).hermesPrunes) return true;
+    return (await lookAtHermes(state, profile, 6 * HOUR))?.lastPrunedAt !== undefined;
   }
 
   private async run(rule: Rule): Promise<void> {

@@ -35,11 +35,13 @@ export function takenByHermes({ agesByStart, cutsChains, ignoresPins, extraSessi
 }
 
 /** Undefined if there is no store, or it cannot be read at once. A recent answer will do, so that status stays quick. */
-export async function lookAtHermes(service: HostService, profile: Profile): Promise<HermesPruner | undefined> {
+export async function lookAtHermes(
+  service: HostService,
+  profile: Profile,
+  maxAgeMs = 10 * MINUTE,
+): Promise<HermesPruner | undefined> {
   if (!existsSync(storePath(profile))) return undefined;
-  return service
-    .probe(hermesPrunerProbe, profile, { deadlineMs: 5 * SECOND, maxAgeMs: 10 * MINUTE })
-    .catch(() => undefined);
+  return service.probe(hermesPrunerProbe, profile, { deadlineMs: 5 * SECOND, maxAgeMs }).catch(() => undefined);
 }
 
 /** Some releases prune with no key set, and only the mark that they leave in the store shows it. */

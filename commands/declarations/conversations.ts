@@ -1,6 +1,6 @@
 /** The commands that show conversations, mark them and bring them back. */
 import type { Mark } from '../../core/history/marks.js';
-import type { JobCommand, ReadCommand } from '../command.js';
+import type { JobCommand, Option, ReadCommand } from '../command.js';
 import { FILTER_OPTIONS } from '../sessions/filters.js';
 import { ID_ARGUMENT, SHOWN } from '../sessions/names.js';
 
@@ -14,6 +14,61 @@ export const sessionsStats: ReadCommand = {
   load: async () => (await import('../sessions/stats.js')).sessionsStats,
 };
 
+const FROM: Option = {
+  name: 'from',
+  value: 'PATH',
+  summary: 'In a backup: a state.db, a snapshot, a zip or a trash folder',
+};
+
+export const sessionsSearch: ReadCommand = {
+  name: 'sessions search',
+  summary: 'Find conversations by words that were said in them, in the store and the trash',
+  argument: {
+    name: 'WORDS',
+    summary: 'words that must all be there, or a phrase in quotes',
+    required: true,
+    repeats: true,
+    text: true,
+  },
+  options: [
+    FROM,
+    { name: 'page', value: 'N', summary: 'Show this page of the hits' },
+    { name: 'limit', value: 'N', summary: 'Show this many on a page' },
+    ...FILTER_OPTIONS,
+  ],
+  scope: 'profile',
+  role: 'admin',
+  kind: 'read',
+  secret: true,
+  load: async () => (await import('../sessions/search.js')).sessionsSearch,
+};
+
+export const sessionsShow: ReadCommand = {
+  name: 'sessions show',
+  summary: 'Read a conversation a page at a time, in the store or the trash',
+  argument: { ...ID_ARGUMENT, required: true, repeats: false },
+  options: [
+    { name: 'at', value: 'PLACE', summary: 'Begin at this message, such as 12' },
+    { name: 'all', summary: 'Show long tool output whole' },
+    FROM,
+  ],
+  scope: 'profile',
+  role: 'admin',
+  kind: 'read',
+  secret: true,
+  load: async () => (await import('../sessions/search.js')).sessionsShow,
+};
+
+export const sessionsBackups: ReadCommand = {
+  name: 'sessions backups',
+  summary: "List Hermes's backups that conversations can be brought back from",
+  options: [{ name: 'all', summary: 'Show every one' }],
+  scope: 'profile',
+  role: 'admin',
+  kind: 'read',
+  load: async () => (await import('../sessions/backups.js')).sessionsBackups,
+};
+
 export const sessionsList: ReadCommand = {
   name: 'sessions list',
   summary: 'List conversations by size or age, and say why a prune keeps each',
@@ -23,6 +78,7 @@ export const sessionsList: ReadCommand = {
     { name: 'limit', value: 'N', summary: `Show this many, in place of ${SHOWN}` },
     { name: 'all', summary: 'Show every one' },
     { name: 'trash', summary: 'List what is in the trash instead' },
+    FROM,
     { name: 'pinned', summary: 'Only pinned conversations' },
     { name: 'archived', summary: 'Only archived conversations' },
     ...FILTER_OPTIONS,
@@ -65,13 +121,14 @@ export const sessionsArchive: JobCommand = {
 
 export const sessionsRestore: JobCommand = {
   name: 'sessions restore',
-  summary: 'Bring conversations back from the trash',
+  summary: 'Bring conversations back from the trash, or from a backup',
   argument: { name: 'ID', summary: "A conversation's id, or the start of it", repeats: true },
-  options: [{ name: 'job', value: 'ID', summary: 'Bring back all that this job took' }],
+  options: [{ name: 'job', value: 'ID', summary: 'Bring back all that this job took' }, FROM],
   scope: 'profile',
   role: 'admin',
   kind: 'job',
-  confirms: () => false,
+  // All that a backup has more may include what was deleted on purpose.
+  confirms: ({ args, values }) => values.from !== undefined && args.length === 0,
   load: async () => (await import('../sessions/restore.js')).sessionsRestore,
 };
 

@@ -19,7 +19,8 @@ const keyword = (word: string): string => word.toLowerCase().replace(DASH, '-');
 export function parse<D extends Declaration>(words: string[], declarations: D[], surface: Surface): Invocation<D> {
   checkLength(words.join(' ').length);
   const ordered = commandFirst(words);
-  if (ordered.length === 0 || ordered.some((word) => /^-{1,2}h(elp)?$/.test(keyword(word)))) {
+  const end = ordered.includes('--') ? ordered.indexOf('--') : ordered.length;
+  if (ordered.length === 0 || ordered.slice(0, end).some((word) => /^-{1,2}h(elp)?$/.test(keyword(word)))) {
     const topic = ordered.slice(0, 2).filter((word) => /^[a-z]/i.test(word) && keyword(word) !== 'help');
     return parse(['help', ...topic], declarations, surface);
   }
@@ -73,7 +74,18 @@ function readInput(words: string[], command: Declaration, surface: Surface): Inp
     const name = dashed && Object.hasOwn(SHORT_OPTIONS, spelled) ? SHORT_OPTIONS[spelled] : spelled;
     const option = options.find((candidate) => candidate.name === name);
     // Two-word options may go bare, as `dry-run`, since dashes are awkward on a phone.
-    if (!dashed && !(option && spelled.includes('-'))) input.args.push(word);
+    const isText =
+      command.argument?.text &&
+      (!dashed ||
+        !(
+          option ||
+          (word.length > 4 &&
+            didYouMean(
+              spelled,
+              options.map((each) => each.name),
+            ))
+        ));
+    if (isText || (!dashed && !(option && spelled.includes('-')))) input.args.push(word);
     else if (!option) throw unknownOption(name ?? spelled, command);
     else if (option.terminalOnly && surface !== 'terminal') throw new UsageError(`--${name} works only in a terminal.`);
     else record(input, option, option.value ? takeValue(option, attached, rest) : attached);

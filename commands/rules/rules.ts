@@ -15,7 +15,7 @@ import type { Applied, Context, JobHandler } from '../command.js';
 import { joinWords } from '../input/words.js';
 import { code, command, type Line, line, type Offer, strong } from '../reply.js';
 import { pruneReceipt } from '../sessions/pruning.js';
-import { recoveryLines } from '../sessions/trash.js';
+import { forGood, recoveryLines } from '../sessions/trash.js';
 import { checkName, namesToRun, namesUnder, profilesIn, rulesTyped } from './names.js';
 import { byHand, forHowLong, inProfile, ruleInWords, spelled, standingCopyLine } from './words.js';
 
@@ -100,9 +100,14 @@ export const rulesRun: JobHandler<Step[]> = {
     if (!steps.some(({ change }) => change)) {
       const idle = steps.map((step) => ({ step, releasedBytes: 0, freedBytes: 0, problem: step.problem }));
       const nothing = only === 'auto-prune' ? 'Nothing is old enough to prune.' : 'The rules have nothing to do.';
-      const outcome = stuck.length + badLines.length > 0 ? 'partial' : 'done';
+      const isStuck = stuck.length + badLines.length > 0;
+      const outcome = !isStuck ? 'done' : only === 'auto-prune' ? 'failed' : 'partial';
+      const offers = forGoodOffers(steps, context);
       const blocks = [...(stuck.length > 0 ? stuck : [nothing]), ...badLines];
-      return { reply: { blocks, outcome, data: { ...data, freedBytes: 0 } }, reports: reportsOf(idle, context) };
+      return {
+        reply: { blocks, offers, outcome, data: { ...data, freedBytes: 0 } },
+        reports: reportsOf(idle, context),
+      };
     }
     const blocks = [
       line`The rules would free about ${strong(formatBytes(data.estimatedBytes))}:`,
@@ -120,12 +125,8 @@ export const rulesRun: JobHandler<Step[]> = {
     const [{ step, history } = {}, another] = outcomes;
     if (another || step?.rule.type !== 'auto-prune' || step.change?.kind !== 'prune') return receipt;
     // Its suggestions name no profile, so the request must have.
-    if (
-      !history ||
-      !('sessions' in history) ||
-      nameIfSeveral(step, context) !== (nameIfSeveral(step, context) && context.values.profile)
-    )
-      return receipt;
+    const isNamed = [undefined, context.values.profile].includes(nameIfSeveral(step, context));
+    if (!isNamed || !history || !('sessions' in history)) return receipt;
     // By itself, as after `autoprune on`, it gets all that a prune has to say.
     const own = pruneReceipt(history, step.change.plan, context);
     return { ...receipt, ...own, data: { ...own.data, ...receipt.data } };
@@ -173,7 +174,13 @@ function receiptOf(outcomes: StepOutcome[], context: Context): Applied {
       ...(copied.length < removed.length ? ['No copy was kept.'] : []),
       ...offers.map(({ argv }) => line`${kept} Undo: ${command(argv.join(' '))}`),
     ],
-    offers,
+    offers: [
+      ...offers,
+      ...forGoodOffers(
+        outcomes.map(({ step }) => step),
+        context,
+      ),
+    ],
     outcome: problems.length > 0 ? 'partial' : 'done',
     did,
     reports,
@@ -249,8 +256,17 @@ function problemLines(step: Step, problem: string | undefined, context: Context)
   if (!problem) return [];
   const profile = nameIfSeveral(step, context);
   const argv = step.pausedBy && byHand(step.rule, profile);
-  const next = argv ? line` To see what you can do: ${command(joinWords(argv))}` : [];
-  return [[...line`${code(spelled(step.rule))}${profile ? ` in profile ${profile}` : ''}: ${problem}`, ...next]];
+  const said = line`${code(spelled(step.rule))}${profile ? ` in profile ${profile}` : ''}: ${problem}`;
+  if (!argv) return [said];
+  return step.lacksRoom
+    ? [said, forGood(argv)[0]]
+    : [[...said, ...line` To see what you can do: ${command(joinWords(argv))}`]];
+}
+
+function forGoodOffers(steps: Step[], context: Context): Offer[] {
+  const [only, another] = steps.filter(({ lacksRoom }) => lacksRoom);
+  const argv = only && !another && byHand(only.rule, nameIfSeveral(only, context));
+  return argv ? [forGood(argv)[1]] : [];
 }
 
 function todayLines(steps: Step[], context: Context): Line[] {

@@ -4,14 +4,17 @@ import { type Exported, exportSessions } from '../../core/history/search/export.
 import { readHistory } from '../../core/history/search/history.js';
 import { type Listed, listConversations, type Page, type Query } from '../../core/history/search/list.js';
 import { type Hold, retentionOf } from '../../core/history/store/rule.js';
+import { keptSince } from '../../core/history/trash/files.js';
+import { readTrashRule } from '../../core/home/rules-file.js';
 import { count, DAY, formatBytes, formatDate } from '../../core/units.js';
 import type { Context, ReadHandler } from '../command.js';
 import { joinWords } from '../input/words.js';
 import { type Block, code, command, type Line, line, type Reply, type Span, strong } from '../reply.js';
+import { backupIn, fromOption, readChosen } from './backups.js';
 import { assertWindow, describeFilters, parseCount, parseFilters } from './filters.js';
 import { conversationJson, conversationLine, oneLine, SHOWN } from './names.js';
 import { halfDoneLines } from './trash.js';
-import { noStore } from './words.js';
+import { noStore, withIds } from './words.js';
 
 /** The commands that show conversations and change nothing: `list` and `export`. */
 
@@ -58,51 +61,62 @@ export const sessionsList: ReadHandler = {
   async run(context: Context): Promise<Reply> {
     const [query, page] = [parseQuery(context), parsePage(context)];
     const { filters, marks } = query;
-    const inTrash = query.place === 'trash';
+    const from = backupIn(context);
     // The same age that a prune with these filters would use.
     const usualCutoff = context.now() - retentionOf(context.settings, context.profile).days * DAY;
     const cutoff = filters['older-than'] ?? (filters.before === undefined ? usualCutoff : undefined);
 
-    return readHistory(context, context.profile, inTrash, async (history): Promise<Reply> => {
+    return readChosen(context, query.place === 'trash', async (history): Promise<Reply> => {
+      const inTrash = query.place === 'trash' || (from !== undefined && !history.store);
       if (!inTrash && !history.store) return noStore(context.profile);
-      const listing = await listConversations(history, context, { ...query, prune: { cutoff } }, page);
+      const place = inTrash ? 'trash' : 'store';
+      const listing = await listConversations(history, context, { ...query, place, prune: { cutoff } }, page);
+      const { keptForMs } = readTrashRule(context.settings.root, context.profile.name);
+      const expiryOf = ({ copies: [newest] }: Listed): number | undefined =>
+        newest && !from && Number.isFinite(keptForMs) ? Math.round(keptSince(newest.file) + keptForMs) : undefined;
       const { conversations, total, totalBytes } = listing;
       const problems = [...history.problems];
       const outcome = problems.length > 0 ? 'partial' : 'done';
       const data = {
-        conversations: conversations.map((each) => listedJson(each, context)),
+        conversations: conversations.map((each) => ({
+          ...listedJson(each, context),
+          expiresAt: inTrash ? (expiryOf(each) ?? null) : undefined,
+        })),
         total,
         totalBytes,
         problems,
       };
       const noun = `${marks.join(' or ')} conversation`.trim();
-      const which = [inTrash ? ' in the trash' : '', ...inBrackets(query, context)];
+      const which = [from ? ' in that backup' : inTrash ? ' in the trash' : '', ...inBrackets(query, context)];
       const [first] = conversations;
       if (!first) return { blocks: [[`No ${noun}s`, ...which, '.'], ...problems], outcome, data };
 
       const blocks: Block[] = [
         [strong(count(total, noun)), ...which, `, about ${formatBytes(totalBytes)}${inTrash ? ' once restored' : ''}.`],
         ...problems,
-        ...(inTrash ? [] : halfDoneLines(context)),
+        ...(inTrash || from ? [] : halfDoneLines(context)),
         // With --json nobody reads these, and there may be very many.
         ...conversations
           .slice(0, context.flags.includes('json') ? SHOWN : page.limit)
-          .map((each) => [...conversationLine(each, context), `. ${fateOf(each)}.`]),
+          .map((each) => [...conversationLine(each, context), from ? '.' : `. ${fateOf(each, expiryOf(each))}.`]),
       ];
       const footer: Line[] = [];
       if (conversations.length < total) {
         const more = line`Add ${code('--limit 50')} or ${code('--all')} for more.`;
         footer.push([`These are the ${conversations.length} ${SORTS[page.order]}. `, ...more]);
       }
-      if (conversations.some(({ kept }) => kept === 'archived')) footer.push('Auto-prune takes old archived ones too.');
-      if (inTrash) footer.push(line`To bring the first back: ${command(joinWords(['sessions', 'restore', first.id]))}`);
+      if (!from && conversations.some(({ kept }) => kept === 'archived'))
+        footer.push('Auto-prune takes old archived ones too.');
+      const restore = withIds(['sessions', 'restore', ...fromOption(from, context)], [first.id]);
+      if (inTrash || from) footer.push(line`To bring the first back: ${command(joinWords(restore))}`);
       return { blocks, footer, outcome, data };
     });
   },
 };
 
-function fateOf({ copies: [newest], kept }: Listed): string {
-  if (newest) return `${COPIED[newest.file.kind]} ${formatDate(newest.file.trashedAt)}`;
+function fateOf({ copies: [newest], kept }: Listed, expiresAt: number | undefined): string {
+  const until = expiresAt === undefined ? 'kept for ever' : `expires ${formatDate(expiresAt)}`;
+  if (newest) return `${COPIED[newest.file.kind]} ${formatDate(newest.file.trashedAt)}, ${until}`;
   return kept ? `Kept: ${KEPT[kept]}` : 'A prune takes it';
 }
 

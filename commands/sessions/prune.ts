@@ -1,8 +1,9 @@
 import { attempt, Refusal, UsageError } from '../../core/errors.js';
 import { keepsCopy } from '../../core/history/plan.js';
-import { type PrunePlan, planPrune } from '../../core/history/prune/plan.js';
+import { forGood, type PrunePlan, planPrune } from '../../core/history/prune/plan.js';
 import { prune } from '../../core/history/prune/prune.js';
 import type { Selection } from '../../core/history/store/rule.js';
+import { findTraces } from '../../core/history/traces.js';
 import { readPolicy } from '../../core/home/policy.js';
 import { count, DAY, parseDuration } from '../../core/units.js';
 import type { Applied, Context, JobHandler, Proposal } from '../command.js';
@@ -20,15 +21,22 @@ export const sessionsPrune: JobHandler<PrunePlan> = {
     const found = await planPrune(context, context.profile, request);
     if (!found) return { reply: noStore(context.profile) };
     if (!found.plan) throw notUnderstood(found, context);
-    const { plan, hasWork } = found;
+    const { plan } = found;
+    const hasWork = found.hasWork || (copyWish(context) === 'for-good' && plan.trashOnly.length > 0);
     const reply = prunePlanReply(found, context);
-    const choices = plan.conversations.length > 0 ? trashChoices(plan.trash, context) : undefined;
+    const choices =
+      plan.conversations.length + plan.trashOnly.length > 0 ? trashChoices(plan.trash, context) : undefined;
     return hasWork ? { reply, plan, estimatedBytes: found.estimatedBytes, choices } : { reply };
   },
 
   async apply(plan: PrunePlan, context: Context): Promise<Applied> {
-    const chosen = { ...plan, trash: keepsCopy(context.settings, context.profile, copyWish(context), plan.trash) };
-    return pruneReceipt(await prune(context, context.profile, chosen), chosen, context);
+    const { settings, profile } = context;
+    const wish = copyWish(context);
+    const chosen =
+      wish === 'for-good' ? forGood(plan) : { ...plan, trash: keepsCopy(settings, profile, wish, plan.trash) };
+    const pruned = await prune(context, profile, chosen);
+    const traces = chosen.erases?.length ? await findTraces(context, profile, chosen.erases) : undefined;
+    return pruneReceipt(pruned, chosen, context, traces);
   },
 
   habit({ sources, selection }, context) {

@@ -4,6 +4,7 @@ import type { Held, PruneForecast, PrunePlan } from '../../core/history/prune/pl
 import type { Pruned } from '../../core/history/prune/prune.js';
 import type { Survey } from '../../core/history/prune/survey.js';
 import type { Hold } from '../../core/history/store/rule.js';
+import type { Traces } from '../../core/history/traces.js';
 import { count, DAY, formatBytes, MiB } from '../../core/units.js';
 import type { Applied, Context } from '../command.js';
 import { joinWords } from '../input/words.js';
@@ -18,7 +19,8 @@ const SOURCES_NAMED = 3;
 const IDS_NAMED = 5;
 
 export function prunePlanReply(found: PruneForecast, context: Context): Reply {
-  const { plan, survey, obstacle, outlook, copy, onlyFiles } = found;
+  const { plan, survey, obstacle, outlook, copy } = found;
+  const { onlyFiles, trashOnly } = plan;
   const byId = plan.selection.named !== undefined;
   const named = [...new Set([found.largest, found.newest])].filter((each) => each !== undefined);
   const { going, all } = survey;
@@ -42,8 +44,9 @@ export function prunePlanReply(found: PruneForecast, context: Context): Reply {
     blocks.push([...line`Prune ${strong(number(going.conversations))} of ${total}`, ...which]);
   } else if (onlyFiles > 0) {
     blocks.push(`Remove the transcript files of ${count(onlyFiles, 'conversation')} with no messages left.`);
-  } else if (byId) blocks.push('Nothing to prune.');
-  else {
+  } else if (byId) {
+    if (trashOnly.length === 0) blocks.push('Nothing to prune.');
+  } else {
     blocks.push([`Nothing to prune${plan.waiting > 0 ? ' now' : ''} among ${total}`, ...which]);
     if (found.storeBytes >= MiB) {
       blocks.push(line`${command('sessions optimize')} can return ${formatBytes(found.storeBytes)} of unused space.`);
@@ -56,6 +59,7 @@ export function prunePlanReply(found: PruneForecast, context: Context): Reply {
     blocks.push(...(byId ? namedLines : whatGoes)(found, context), ...emptyingLines(survey));
     if (found.filesStay) blocks.push(`Transcript files stay in their folder, because ${found.filesStay}.`);
   }
+  blocks.push(...trashOnlyLines(plan, context));
   if (found.interrupted) blocks.push('An earlier job was interrupted. Anything it left half done is put back first.');
   blocks.push(...willWaitLines(plan.waiting));
   blocks.push(...(byId ? heldLines(found.held, context) : [...keptLines(survey), ...widerLines(survey)]));
@@ -68,6 +72,31 @@ function whichOnes({ selection }: PrunePlan, context: Context): Span[] {
   const filters = describeFilters(selection.filters, context.now());
   if (selection.onlyArchived) filters.unshift(filters.length > 0 ? 'archived, ' : 'archived');
   return filters.length > 0 ? [' (', ...filters, ').'] : ['.'];
+}
+
+function trashOnlyLines({ trashOnly }: PrunePlan, context: Context): Line[] {
+  if (trashOnly.length === 0) return [];
+  const names = trashOnly.slice(0, IDS_NAMED).map((summary) => conversationLine(summary, context));
+  const what = count(trashOnly.length, 'conversation');
+  if (context.flags.includes('for-good')) return [line`Erase ${strong(what)} from the trash, for good:`, ...names];
+  const erase = withIds(
+    ['sessions', 'prune', '--for-good'],
+    trashOnly.map(({ id }) => id),
+  );
+  return ['In the trash already:', ...names, line`To erase: ${command(joinWords(erase))}`];
+}
+
+/** One line for all that may remain of what was erased, each with the command that deals with it. */
+function tracesLine({ inLedger, backups, hasLogs }: Traces, { outlook, indexKeepsWords }: Pruned): Line[] {
+  const stale = indexKeepsWords ? 'the search index' : 'stale bytes';
+  const places = [
+    (outlook?.route !== 'vacuum' || indexKeepsWords) &&
+      line`${stale} (stop Hermes, then ${command('sessions optimize --vacuum')})`,
+    inLedger[0] && line`Hermes's ledger (${code(joinWords(['hermes', 'sessions', 'delete', inLedger[0]]))})`,
+    backups > 0 && line`${count(backups, 'backup')} (${command('sessions backups')})`,
+    hasLogs && line`logs (${command('reclaim --only logs --log-size 1B --log-tail 0B')})`,
+  ].flatMap((place) => (place ? [[', ', ...place]] : []));
+  return places.length > 0 ? [['Text may remain in ', ...places.flat().slice(1), '.']] : [];
 }
 
 function namedLines({ survey: { summaries } }: PruneForecast, context: Context): Line[] {
@@ -151,14 +180,30 @@ function samePrune({ selection }: PrunePlan, context: Context): string[] {
   return withIds(argv, selection.named?.ids ?? []);
 }
 
-export function pruneReceipt(pruned: Pruned, plan: PrunePlan, context: Context): Applied {
+export function pruneReceipt(pruned: Pruned, plan: PrunePlan, context: Context, traces?: Traces): Applied {
   const { conversations, tooLarge, files, filesFailed } = pruned;
   const { deleted, emptied } = pruned.sessions;
   const withFiles = files > 0 ? ` and ${count(files, 'transcript file')}` : '';
-  const headline = line`Pruned ${strong(count(conversations, 'conversation'))}${withFiles}.`;
-  const notes = heldLines(plan.held, context);
+  const erased = traces && !pruned.stopped && pruned.unerased.length === 0 ? plan.trashOnly.length : 0;
+  const fromTrash = erased > 0 ? line`Erased ${strong(count(erased, 'conversation'))} from the trash.` : [];
+  const fromStore = line`Pruned ${strong(count(conversations, 'conversation'))}${withFiles}.`;
+  const headline = erased === 0 ? fromStore : conversations === 0 ? fromTrash : [...fromStore, ' ', ...fromTrash];
+  const notes = [
+    ...pruned.unerased,
+    ...(traces && conversations + erased > 0 ? tracesLine(traces, pruned) : []),
+    ...heldLines(plan.held, context),
+  ];
   if (pruned.stayListed > 0) notes.unshift(`${stayListed(pruned.stayListed)}, with no messages.`);
-  const data = { removed: deleted + emptied, deleted, emptied, tooLarge, files, filesFailed, held: heldData(plan) };
+  const data = {
+    removed: deleted + emptied,
+    erased,
+    deleted,
+    emptied,
+    tooLarge,
+    files,
+    filesFailed,
+    held: heldData(plan),
+  };
   const receipt = changeReceipt(pruned, { headline, notes, words: samePrune(plan, context), data }, context);
   // Whoever names a conversation counts on it being gone.
   const leftNamed = plan.selection.named && (isHeldBack(plan) || pruned.skipped > 0);

@@ -1,5 +1,7 @@
 import { NOTHING_FREED } from '../../core/cleaner.js';
 import { attempt, UsageError } from '../../core/errors.js';
+import { type ImportPlan, importFrom, planImport } from '../../core/history/import.js';
+import type { Summary } from '../../core/history/store/conversations.js';
 import { hermesRule } from '../../core/history/store/hermes-pruner.js';
 import { assertUnderstood, readStore } from '../../core/history/store/store.js';
 import { hasUnfinished, JOB_ID } from '../../core/history/trash/files.js';
@@ -16,15 +18,16 @@ import {
   restore,
 } from '../../core/history/trash/restore.js';
 import { readPolicy } from '../../core/home/policy.js';
-import { count, formatBytes } from '../../core/units.js';
+import { count, formatBytes, formatDate } from '../../core/units.js';
 import type { Applied, Context, JobHandler, Proposal } from '../command.js';
 import { type Block, code, command, type Line, line, type Reply, type Span, strong } from '../reply.js';
+import { backupIn } from './backups.js';
 import { conversationJson, nameOf } from './names.js';
 import { recoveryLines, waitLines } from './trash.js';
 import { noStore } from './words.js';
 
 interface Plan {
-  wanted: Wanted;
+  wanted: Wanted | ImportPlan;
   /** Hermes's own pruner takes pinned conversations too. */
   ignoresPins: boolean;
 }
@@ -32,6 +35,8 @@ interface Plan {
 export const sessionsRestore: JobHandler<Plan> = {
   async plan(context: Context): Promise<Proposal<Plan>> {
     const { settings, profile, args } = context;
+    const from = backupIn(context);
+    if (from) return planFromBackup(from, context);
     const job = parseJob(context);
     const wanted: Wanted = job ? { job } : { ids: resolveIds(settings, profile, args) };
     const proposal = await readStore(profile, (store): Proposal<Plan> => {
@@ -60,13 +65,13 @@ export const sessionsRestore: JobHandler<Plan> = {
       const blocks = [due.length > 0 ? what : 'Put back what an interrupted job left half done.', ...found.problems];
       return { reply: { blocks, data }, plan };
     });
-    if (proposal) return proposal;
-    const { blocks, data } = noStore(profile);
-    return { reply: { blocks: [...blocks, 'Start Hermes once, so that it makes one.'], outcome: 'failed', data } };
+    return proposal ?? needsStore(context);
   },
 
   async apply({ wanted, ignoresPins }: Plan, context: Context): Promise<Applied> {
-    const restored = await restore(context, context.profile, wanted);
+    const restored = await ('from' in wanted
+      ? importFrom(context, context.profile, wanted)
+      : restore(context, context.profile, wanted));
     const { conversations, stopped, retitled, absent, readOnly, putBack, cutShort, filesRenamed } = restored;
     const problems = [...restored.problems, ...(stopped ? [`Stopped early. ${stopped} Run it again to finish.`] : [])];
     problems.push(...waitLines(restored.waitForStop.length));
@@ -115,6 +120,34 @@ export const sessionsRestore: JobHandler<Plan> = {
   },
 };
 
+function needsStore({ profile }: Context): Proposal<Plan> {
+  const { blocks, data } = noStore(profile);
+  return { reply: { blocks: [...blocks, 'Start Hermes once, so that it makes one.'], outcome: 'failed', data } };
+}
+
+async function planFromBackup(from: string, context: Context): Promise<Proposal<Plan>> {
+  const { profile, args, values } = context;
+  if (values.job !== undefined)
+    throw new UsageError('With --from, give the ids of conversations, or none for all that are missing.');
+  const ignoresPins = await readStore(profile, ({ schema }) => hermesRule(schema).ignoresPins);
+  if (ignoresPins === undefined) return needsStore(context);
+  const wanted = await planImport(context, profile, from, args);
+  const { conversations } = wanted;
+  const data = { estimatedBytes: 0, conversations: conversations.map((each) => conversationJson(each, context)) };
+  if (conversations.length === 0) return { reply: { blocks: ['The store has all that this backup has.'], data } };
+  const newest = conversations.toSorted((a, b) => (b.lastActiveAt ?? 0) - (a.lastActiveAt ?? 0)).slice(0, 3);
+  const names = newest.map(
+    (each) => line`• ${nameOf(each, context)}${each.lastActiveAt ? `, ${formatDate(each.lastActiveAt)}` : ''}`,
+  );
+  const blocks = [
+    ['Restore ', ...naming(conversations, context), ' from that backup.'],
+    ...(args.length === 0
+      ? ['That is all that it has more than the store, also what was deleted on purpose. The newest:', ...names]
+      : []),
+  ];
+  return { reply: { blocks, data }, plan: { wanted, ignoresPins } };
+}
+
 function parseJob({ args, values }: Context): string | undefined {
   const job = values.job?.trim().toLowerCase();
   if ((job === undefined) === (args.length === 0)) {
@@ -131,7 +164,7 @@ function nothingDue(problems: string[]): Reply {
   return { blocks: ['Nothing to restore: it is all back already.'] };
 }
 
-function naming(conversations: Trashed[], context: Context): Span[] {
+function naming(conversations: Summary[], context: Context): Span[] {
   const [only] = conversations;
   return [
     only && conversations.length === 1 ? nameOf(only, context) : strong(count(conversations.length, 'conversation')),

@@ -66,7 +66,7 @@ export function forecastData(found: Forecast, named: Summary[], context: Context
 }
 
 /** Offers a command again with no copy. Its plan is shown before anything goes. */
-function forGood(words: string[]): [Line, Offer] {
+export function forGood(words: string[]): [Line, Offer] {
   const argv = words.toSpliced(words.includes('--') ? words.indexOf('--') : words.length, 0, '--for-good');
   return [line`To delete for good instead: ${command(joinWords(argv))}`, { label: FOR_GOOD.label, argv }];
 }

@@ -1,6 +1,7 @@
 /** Applies a plan that changes history: checks the store, mends what an earlier job left, runs the loop, and measures. */
+import { existsSync, rmSync } from 'node:fs';
 import type { Outcome } from '../cleaner.js';
-import { Refusal } from '../errors.js';
+import { attempt, Refusal } from '../errors.js';
 import type { Profile } from '../home/profiles.js';
 import { count } from '../units.js';
 import type { Work } from '../work.js';
@@ -11,14 +12,14 @@ import type { Maintenance } from './space/maintenance.js';
 import { compact, type SpaceReceipt, withReceipt } from './space/optimize.js';
 import { type Store, unfamiliar } from './store/store.js';
 import { NoRoomForCopy } from './trash/copy.js';
+import { eraseNoted } from './trash/erase.js';
 import { assertRoomForCopy } from './trash/estimate.js';
+import { addToNote, erasingPath, readNote } from './trash/files.js';
 import { noRecovery, recover } from './trash/recover.js';
 
 /** What the caller of a prune or a slim may add to it. */
 export interface Hooks {
   objection?: Objection;
-  /** Runs once the loop has ended without an error, before the space is given back. */
-  finish?(maintenance: Maintenance, tally: Tally): void | Promise<void>;
 }
 
 export interface Job<B extends Batch> extends Hooks {
@@ -32,6 +33,10 @@ export interface Job<B extends Batch> extends Hooks {
 }
 
 export interface Changed extends Tally, SpaceReceipt, Outcome {
+  /** Why a copy of what was to be erased may still be in the trash. */
+  unerased: string[];
+  /** There was no room to clear the search indexes of its words. */
+  indexKeepsWords: boolean;
   /** `partial` and `failed` both leave something that needs a person. `failed` changed nothing. */
   state: 'done' | 'partial' | 'failed';
 }
@@ -45,6 +50,7 @@ export function assertAsPlanned({ profile }: Store, plan: ChangePlan, { blockers
 export async function applyChange<B extends Batch>(work: Work, profile: Profile, job: Job<B>): Promise<Changed> {
   const { plan, objection = () => undefined } = job;
   const tally: Tally = { ...noRecovery(), conversations: 0, skipped: 0, tooLarge: 0, waitForStop: plan.waiting };
+  let [unerased, indexKeepsWords]: [string[], boolean] = [[], false];
   const findRoom = (store: Store): boolean => {
     if (!job.findRoom || objection(0)) return false;
     assertAsPlanned(store, plan, job.inspect(store));
@@ -56,6 +62,10 @@ export async function applyChange<B extends Batch>(work: Work, profile: Profile,
   const space = await withReceipt(work, profile, manner, async (maintenance) => {
     assertAsPlanned(maintenance, plan, job.inspect(maintenance));
     await recover(maintenance, tally);
+    unerased = await eraseNoted(maintenance);
+    const erases = plan.erases?.length ? plan.erases : undefined;
+    // On a full disk the job goes on without its note.
+    if (erases) attempt(() => addToNote(erasingPath(profile), erases));
     try {
       if (plan.trash) assertRoomForCopy(maintenance, plan.copyBytes);
       await new Loop(maintenance, plan, await job.begin(maintenance, tally), tally).run(objection);
@@ -65,13 +75,25 @@ export async function applyChange<B extends Batch>(work: Work, profile: Profile,
     }
     // There may be room now for what could not be put back before.
     if (tally.cutShort.length > 0) await recover(maintenance, tally);
-    await job.finish?.(maintenance, tally);
-    return compact(maintenance, plan.optimize);
+    if (erases) unerased = await eraseNoted(maintenance, erases);
+    const note = erasingPath(profile);
+    maintenance.erasing = erases !== undefined || existsSync(note);
+    const outlook = await compact(maintenance, plan.optimize);
+    if (readNote(note).size === 0) rmSync(note, { force: true });
+    indexKeepsWords = maintenance.erasing && !maintenance.merged;
+    return outlook;
   });
 
-  const problem = [space.stopped ?? [], leftUndone(tally)].flat().join(' ') || undefined;
+  const problem = [space.stopped ?? [], leftUndone(tally), unerased].flat().join(' ') || undefined;
   const changedAny = tally.conversations + tally.files + tally.cutShort.length > 0;
-  return { ...tally, ...space, problem, state: !problem ? 'done' : changedAny ? 'partial' : 'failed' };
+  return {
+    ...tally,
+    ...space,
+    unerased,
+    indexKeepsWords,
+    problem,
+    state: !problem ? 'done' : changedAny ? 'partial' : 'failed',
+  };
 }
 
 /** What a job left that needs a person, a sentence for each cause. */

@@ -16,6 +16,7 @@ import type { ChangePlan } from './plan.js';
 import { deferringMerges, interimMerger } from './space/interim-merge.js';
 import { largeFinder, prepareRemoval } from './space/large-messages.js';
 import { keepRoom, type Maintenance, mergeIndexes } from './space/maintenance.js';
+import { idsOf } from './store/conversations.js';
 import { schemaWatcher } from './store/schema.js';
 import { filesOf } from './store/transcripts.js';
 import { Copier, NoRoomForCopy, Outdated } from './trash/copy.js';
@@ -201,9 +202,16 @@ export class Loop<B extends Batch> {
     // Indexes that are built afresh need no preparing.
     const ids = write && !atOnce ? batch.shares.flatMap(({ messageIds }) => messageIds) : [];
     const prepared = prepareRemoval(maintenance, ids);
+    const large =
+      atOnce || !write
+        ? []
+        : [...this.largeIn(batch.shares.flatMap(({ conversation }) => idsOf(conversation))).values()];
+    const freesBytes = atOnce ? Number.POSITIVE_INFINITY : Math.max(0, ...large);
     const writeIfCurrent = (): void => {
       if (!isCurrent()) throw new Outdated();
-      deferringMerges(maintenance, () => prepared.around(ids, () => write?.(batch)));
+      maintenance.writer.freeing(freesBytes, () =>
+        deferringMerges(maintenance, () => prepared.around(ids, () => write?.(batch))),
+      );
     };
     await copier.change(batch.shares, write && writeIfCurrent).finally(prepared.close);
     maintenance.rebuilt = atOnce;

@@ -39,6 +39,8 @@ export interface ChangePlan {
   rewrites: boolean;
   /** Whether a copy goes to the trash. */
   trash: boolean;
+  /** With none, the sessions whose earlier copies and leftover bytes are erased too. Some may be only in the trash. */
+  erases?: string[];
   /** About what that copy would take. */
   copyBytes: number;
   /** How many conversations it leaves out, because they wait for Hermes to stop. */

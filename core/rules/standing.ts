@@ -60,7 +60,7 @@ function builtInFor(settings: RootSettings, profile: Profile): Rule[] {
   const { autoPrune, retentionDays: days, hermesPrunes, origin } = attempt(() => readPolicy(settings, profile)) ?? {};
   if (autoPrune === 'on' && days !== undefined)
     rules.push({ ...own, type: 'auto-prune', name: 'auto-prune', value: `${days}d`, ageMs: days * DAY });
-  // Some releases prune with no key set. Only the store shows that, so the rule's plan looks.
+  // Some releases prune with no key set. Only the store shows that, so the schedule and the rule's plan look.
   if ((hermesPrunes || origin === 'default') && readTrashRule(settings.root, profile.name).copies)
     rules.push({ ...own, type: 'copy-ahead', name: 'copy-ahead', value: `${days}d` });
   return rules;

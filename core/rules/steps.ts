@@ -9,7 +9,7 @@ import { type AheadPlan, copyAhead, planAhead } from '../history/ahead.js';
 import type { Changed } from '../history/apply.js';
 import { type Forecast, keepsCopy, type NotUnderstood, obstacleProblem } from '../history/plan.js';
 import { type PrunePlan, planPrune } from '../history/prune/plan.js';
-import { type Pruned, prune } from '../history/prune/prune.js';
+import { finishErasing, type Pruned, prune } from '../history/prune/prune.js';
 import { planSlim, type SlimPlan } from '../history/slim/plan.js';
 import { slim } from '../history/slim/slim.js';
 import { autoSelection } from '../history/store/rule.js';
@@ -44,6 +44,8 @@ export interface Step {
   problem?: string;
   /** Set if it takes a person to go on: the cause, as a phrase. */
   pausedBy?: string;
+  /** Only the room for its copy is missing, so deleting for good would work. */
+  lacksRoom?: true;
 }
 
 export interface StepOutcome extends Outcome {
@@ -144,7 +146,7 @@ function held(found: Pick<Forecast | NotUnderstood, 'obstacle'> | undefined): Pl
   const stuck = { ...NOTHING, problem: obstacleProblem(obstacle) };
   if (obstacle.kind === 'not-understood') return { ...stuck, pausedBy: obstacle.findings.join('; ') };
   return obstacle.kind === 'no-room-for-copy'
-    ? { ...stuck, pausedBy: 'there is no room for a copy in the trash' }
+    ? { ...stuck, pausedBy: 'there is no room for a copy in the trash', lacksRoom: true }
     : stuck;
 }
 
@@ -179,7 +181,8 @@ async function applyChange(change: Change, step: Step, work: Work, isEdited: () 
   const profile = step.profile as Profile;
   if (change.kind === 'mend') {
     const recovery = await recoverStore(work, profile);
-    return { ...NOTHING_FREED, recovery, problem: recovery.recoveryProblem };
+    const erased = await finishErasing(work, profile);
+    return { ...NOTHING_FREED, recovery, problem: recovery.recoveryProblem ?? erased?.problem };
   }
   if (change.kind === 'ahead') return { ...NOTHING_FREED, recovery: await copyAhead(work, profile, change.plan) };
   const trash = keepsCopy(work.settings, profile, undefined, change.plan.trash);

@@ -92,7 +92,10 @@ export function readStats(work: Work, profile: Profile, details: boolean): Promi
     const remedies = await weighRemedies(store, work, found, contents, mayPrune ? retention.days : undefined);
     return {
       survey: found,
-      autoPrune: details && !retention.problem ? await prunable(work, profile, selection) : undefined,
+      autoPrune:
+        details && !retention.problem
+          ? ((await prunable(work, profile, selection)) ?? { ...found.going, copyBytes: 0 })
+          : undefined,
       retentionDays: retention.days,
       retentionProblem: retention.problem,
       parts: { historyBytes: Math.max(0, size.usedBytes - indexBytes), indexBytes, freeBytes },
@@ -137,7 +140,7 @@ async function weighRemedies(
     // A typed prune takes less than auto-prune: it leaves the archived ones.
     const typed = { filters: { 'older-than': work.now() - retentionDays * DAY }, includeArchived: false };
     const gain = async (includeOpen: boolean): Promise<number> => {
-      const { bytes, copyBytes } = await prunable(work, store.profile, { ...typed, includeOpen });
+      const { bytes = 0, copyBytes = 0 } = (await prunable(work, store.profile, { ...typed, includeOpen })) ?? {};
       return bytes - copyBytes;
     };
     // Each of these reads every session again, so it is left out where the survey shows that it has nothing.
@@ -164,12 +167,12 @@ export interface Prunable {
   copyBytes: number;
 }
 
-/** By the prune's own plan, so that the two agree. A prune that would be refused takes nothing. */
-async function prunable(work: Work, profile: Profile, selection: Selection): Promise<Prunable> {
+/** By the prune's own plan, so that the two agree. Undefined if the prune would be refused now. */
+async function prunable(work: Work, profile: Profile, selection: Selection): Promise<Prunable | undefined> {
   const planned = await planPrune(work, profile, { selection, reviewed: true }).catch((error) => {
     if (!(error instanceof Refusal)) throw error;
   });
-  if (!planned?.plan) return { conversations: 0, bytes: 0, copyBytes: 0 };
+  if (!planned?.plan) return undefined;
   const { conversations, bytes } = planned.survey.going;
   return {
     conversations,

@@ -1,14 +1,16 @@
 /** The little that the rules have to say, each once: a bad line, a failure, a doubted clock, a runaway log, the summary. */
 import { clockQuestion } from '../../commands/clock.js';
 import { inWords } from '../../commands/findings.js';
-import { summaryProbe } from '../../commands/probes.js';
+import { expiringProbe, summaryProbe } from '../../commands/probes.js';
 import { code, command, type Line, line, type Reply, strong } from '../../commands/reply.js';
 import { inProfile, spelled } from '../../commands/rules/words.js';
+import { attempt } from '../../core/errors.js';
 import { deletesByAge, stuckRules } from '../../core/health/findings.js';
+import { soonExpiring } from '../../core/history/trash/files.js';
 import { listProfiles } from '../../core/home/profiles.js';
-import { type Rules, ruleOf } from '../../core/rules/rules.js';
+import { type Rules, readRules, ruleOf } from '../../core/rules/rules.js';
 import { standingRules } from '../../core/rules/standing.js';
-import { DAY, formatBytes, formatDuration, MINUTE } from '../../core/units.js';
+import { count, DAY, formatBytes, formatDate, formatDuration, HOUR, MINUTE } from '../../core/units.js';
 import type { LocalHost } from '../host.js';
 import { alertOf, type Notifier } from './notifier.js';
 
@@ -29,6 +31,7 @@ export class RuleAlerts {
       await this.say('rules', problems.join().replace(/line \d+/gi, ''), { blocks: problems.slice(0, 3) });
     else await this.notifier.withdraw('rules');
     await this.sayStuck();
+    await this.askToKeep();
     if (doubt !== undefined) {
       if (deletesByAge(this.host.settings)) await this.say('clock', `${doubt}`, clockQuestion(doubt, Date.now()));
       return;
@@ -68,6 +71,31 @@ export class RuleAlerts {
       if (/^(trouble|pause) /.test(subject) && !subjects.has(subject)) await this.notifier.withdraw(subject);
   }
 
+  /** Once ever, before the first copy of a person's own conversation expires. */
+  private async askToKeep(): Promise<void> {
+    const { settings, state, journal } = this.host;
+    const profiles = listProfiles(settings.root);
+    for (const profile of profiles) {
+      if (journal.get('told', 'keep')) return;
+      const files = attempt(() => soonExpiring(settings, profile, Date.now())) ?? [];
+      // The answer holds for as long as these are the files.
+      const options = { args: [`${files[0]?.trashedAt}`], maxAgeMs: 6 * HOUR, deadlineMs: SUMMARY_DEADLINE_MS };
+      const found =
+        files.length > 0 ? await state.probe(expiringProbe, profile, options).catch(() => undefined) : undefined;
+      if (!found) continue;
+      const isOwn = readRules(settings.root).rules.some(
+        (rule) => rule.name === 'trash' && rule.profile === profile.name,
+      );
+      const argv = ['rules', 'set', 'trash', 'forever', ...(isOwn ? ['--profile', profile.name] : [])];
+      const what = `${count(found.conversations, 'conversation')}${profiles.length > 1 ? ` of profile ${profile.name}` : ''}`;
+      const blocks = [
+        line`${strong('Keep old conversations for ever?')} The trash has the only copy of ${what}, and that starts to expire on ${formatDate(found.firstAt)}.`,
+        line`To keep them: ${command(argv.join(' '))}. This is asked only once.`,
+      ];
+      await this.say('keep', 'asked', { blocks, offers: [{ label: 'Keep for ever', argv }] }, profile.name);
+    }
+  }
+
   private async sayRunaways(): Promise<void> {
     const { journal } = this.host;
     for (const [path, cuts] of journal.all('cuts')) {
@@ -91,14 +119,7 @@ export class RuleAlerts {
     const since = journal.get('summary');
     if (!everyMs) return journal.update('summary', '', undefined);
     const runs = standingRules(settings).map((rule) => ({ rule, run: state.lastRun(rule) }));
-    const beginPeriod = (): void => {
-      journal.put('summary', '', Date.now());
-      for (const { rule } of runs) {
-        const run = state.lastRun(rule);
-        if (run) state.saveRun(rule, { ...run, unreportedBytes: 0 });
-      }
-    };
-    if (since === undefined || since > Date.now()) return beginPeriod();
+    if (since === undefined || since > Date.now()) return void journal.put('summary', '', Date.now());
     if (Date.now() - since < everyMs) return;
 
     const delivered = await this.notifier.send('summary', async () => {
@@ -117,6 +138,12 @@ export class RuleAlerts {
       ];
       return alertOf(settings, 'summary', { ...reply, blocks });
     });
-    if (delivered.length > 0) beginPeriod();
+    if (delivered.length === 0) return;
+    journal.put('summary', '', Date.now());
+    for (const { rule, run } of runs) {
+      const { unreportedBytes = 0, ...now } = state.lastRun(rule) ?? { at: 0 };
+      if (run)
+        state.saveRun(rule, { ...now, unreportedBytes: Math.max(0, unreportedBytes - (run.unreportedBytes ?? 0)) });
+    }
   }
 }

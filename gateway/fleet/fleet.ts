@@ -2,10 +2,12 @@
 import { setMaxListeners } from 'node:events';
 import type { HostStatus, Request } from '../../commands/command.js';
 import { withScope } from '../../commands/hints.js';
+import { commandOf } from '../../commands/registry.js';
 import { command, type Line, line, type Reply } from '../../commands/reply.js';
 import { messageOf } from '../../core/errors.js';
 import type { Host, Listener } from '../host.js';
 import { jobNameOf, queueOf, sendJob, Unanswered } from '../jobs/bullmq.js';
+import { isSealed, leaveKey, seal, unseal } from '../jobs/seal.js';
 import type { RedisLink } from '../redis.js';
 import type { Roster } from './heartbeat.js';
 import { reply, type Timing, update, valid } from './protocol.js';
@@ -71,8 +73,13 @@ export class Fleet {
       if (data) 'notice' in data ? listener.notice(data.notice) : listener.progress(data);
     };
     try {
-      const job = { queue: queueOf(host), id: request.id, name: jobNameOf(request), data: request, onProgress, signal };
-      return valid(reply, await sendJob(redis, timing, job));
+      // Each host that is asked takes a key of its own.
+      const id = `${request.id} ${host}`;
+      const key = commandOf(request).command.secret ? await leaveKey(redis, id, timing.pickUpMs) : undefined;
+      const data = key ? { id, ...seal(key, request) } : request;
+      const job = { queue: queueOf(host), id: request.id, name: jobNameOf(request), data, onProgress, signal };
+      const result = await sendJob(redis, timing, job);
+      return valid(reply, key && isSealed(result) ? unseal(key, result) : result);
     } catch (error) {
       if (error instanceof Unanswered && !error.mayHaveRun)
         return failed(`The command for ${host} has expired: ${messageOf(error)}.`);

@@ -36,7 +36,7 @@ const block = z.union([line, z.object({ rows: z.array(z.array(z.string())), righ
 const channel = z.object({ id: z.string(), threadId: z.string().optional() });
 
 const strings = z.array(z.string());
-const offers = z.array(z.object({ label: z.string(), argv: strings })).optional();
+const offers = z.array(z.object({ label: z.string(), argv: strings, each: z.boolean().optional() })).optional();
 
 /** It has no `buttons`: only the gateway makes those. */
 export const reply: z.ZodType<Reply> = z.object({

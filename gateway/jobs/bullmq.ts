@@ -15,6 +15,7 @@ import { HOUR, SECOND } from '../../core/units.js';
 import { request as requestShape, type Timing, valid } from '../fleet/protocol.js';
 import { type Listener, type LocalHost, NOBODY } from '../host.js';
 import { KEPT, type QueueWorker, type RedisLink } from '../redis.js';
+import { isSealed, type Sealed, seal, takeKey, unseal } from './seal.js';
 
 /** How long this host's own job may sit in Redis before it counts as lost there. */
 const HAND_OVER_MS = 4 * SECOND;
@@ -111,19 +112,22 @@ export class HostQueue {
     );
   }
 
-  private async take(job: Job): Promise<Reply> {
+  private async take(job: Job): Promise<Reply | Sealed> {
     const own = this.own.get(job.data?.id);
     this.own.delete(job.data?.id);
     if (own) return own(job);
+    let key: Buffer | undefined;
     const request = await acceptJob(this.redis, async () => {
-      const request = valid(requestShape, job.data);
+      key = isSealed(job.data) ? await takeKey(this.redis, job.data.id) : undefined;
+      const request = valid(requestShape, key ? { ...unseal(key, job.data), deadline: job.data.deadline } : job.data);
       const objection = await this.objection();
       if (objection) throw new Error(objection);
       return request;
     });
     if (this.started.has(request.id)) throw new Error('it has run before');
     this.started.set(request.id, true);
-    return this.answer(request, job, NOBODY);
+    const reply = await this.answer(request, job, NOBODY);
+    return key ? seal(key, reply) : reply;
   }
 
   private async answer(request: Request, job: Job, listener: Listener): Promise<Reply> {

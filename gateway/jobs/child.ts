@@ -86,7 +86,7 @@ async function planAndApply(
     const proposal = await handler.plan(context);
     sayWhatIsHeld(proposal.reply);
     if (!context.appliesAtOnce || proposal.plan === undefined || (proposal.warns && !confirmed))
-      return { ...proposal, reply: { ...proposal.reply, totals: { estimatedBytes: proposal.estimatedBytes } } };
+      return { ...proposal, reply: { ...proposal.reply, totals: { estimatedBytes: proposal.estimatedBytes ?? 0 } } };
     plan = proposal.plan;
   }
   signal.throwIfAborted();

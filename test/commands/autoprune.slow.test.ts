@@ -33,7 +33,7 @@ test('on creates the config, prunes, ends the snooze, and reads back', async () 
     origin: 'config',
     lastRun: { outcome: 'done' },
   });
-  expect((await keeper(root, ['status'])).stdout).toContain('Hermes also prunes, and keeps no copy');
+  expect((await keeper(root, ['status'])).stdout).toContain('Hermes also prunes');
   const [job] = (await keeper(root, ['jobs', 'history', '--json'])).json().jobs;
   expect(job).toMatchObject({
     title: 'rules run auto-prune --profile default',
@@ -80,7 +80,7 @@ test('on asks first when the retention is 0', async () => {
   const { code, stdout } = await keeper(root, ['autoprune', 'on']);
   expect([code, stdout, configOf(root), left(root)]).toEqual([
     2,
-    expect.stringContaining('every ended session'),
+    expect.stringContaining('every ended conversation'),
     config,
     BOTH,
   ]);
@@ -182,7 +182,9 @@ test('a job waits for the lock on the root, and off cancels it from another proc
   const root = rootWith();
   await holdLock(root);
   const turningOn = keeper(root, ['autoprune', 'on']);
-  await until(async () => (await keeper(root, ['jobs'])).stdout.includes('auto-prune: running'));
+  await until(async () =>
+    (await keeper(root, ['jobs'])).stdout.includes('rules run auto-prune --profile default: running'),
+  );
   expect((await keeper(root, ['autoprune', 'off'])).stdout).toContain('is cancelled');
   expect(await turningOn).toMatchObject({ code: 3, stdout: expect.stringContaining('Cancelled') });
   expect(left(root)).toEqual(BOTH);

@@ -129,7 +129,7 @@ describe('on any platform', () => {
   test('a cancelled auto-prune is not started again by the next check, and one cut short by a stop is', async () => {
     const root = writeFiles(decidedRoot(), { 'config.yaml': 'sessions: {auto_prune: true}\n' });
     const holder = await holdLock(root);
-    const running = () => until(() => jobsAt(root).includes('auto-prune: running'));
+    const running = () => until(() => jobsAt(root).includes('rules run auto-prune --profile default: running'));
     const first = await serveOn(chat, root, QUIET);
     await running();
     await first.stop('SIGTERM');

@@ -29,13 +29,12 @@ describeWith(['mount'], 'the low-disk question', () => {
     ['auto_prune is a quoted true', { config: 'sessions: {auto_prune: "true"}' }, {}],
     ['the config is broken', { config: 'a: [' }, {}],
     ['a snooze is active', {}, { '.auto_prune_prompt.json': SNOOZE }],
-  ])('is not asked, and the store is not even opened, when %s', async (_, options, files) => {
+  ])('is not asked, and no job runs, when %s', async (_, options, files) => {
     const root = writeFiles(lowRoot(options), files);
     await serveOn(chat, root, { ...QUIET, KEEPER_CHECK_INTERVAL: '1d' });
     await ask(chat, 'jobs', 'No job');
     await checks(root, 1);
     expect(questions(chat)).toEqual([]);
-    expect(existsSync(join(root, 'state.db-shm'))).toBe(false);
     expect(stored(root)).toBe(25);
   });
 

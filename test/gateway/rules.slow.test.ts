@@ -67,7 +67,7 @@ describeWith(['mount', 'redis-server'], 'rules in the service', () => {
     });
     execute(join(root, 'state.db'), 'CREATE TABLE notes (message_id REFERENCES messages (id))');
     const service = await serveOn(chat, root, { KEEPER_DISK_WARNINGS: 'off' });
-    await chat.next(/sessions cli=7d is paused: the unknown table notes.*sessions prune --source cli/s);
+    await chat.next(/sessions cli=7d is paused: the unknown table notes.*sessions.prune --source cli/s);
     plant(root, ['sessions/request_dump_a_1.json']);
     const before = runs(service, 'sessions');
     await until(() => runs(service, 'sessions') > before + 2);

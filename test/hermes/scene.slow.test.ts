@@ -40,7 +40,7 @@ describeEachHermes(['mount', 'redis-server'], 'from a nearly full disk to an und
     const settings = { ...settingsFor(chat, { home: false }), KEEPER_REDIS_URL: redis.url };
     const service = await launch('serve', root, settings);
     const question = await chat.next(/auto-prune/i);
-    expect(question.text).toContain('62 of 66 conversations');
+    expect(question.text).toContain('62 of 65 conversations');
     expect(question.channel).toBe(HOME_CHANNEL);
     await until(() => existsSync(snoozeFile(root)));
 

@@ -100,7 +100,13 @@ describeWith(['redis-server'], 'settings', () => {
     ['in files', withSecretsInFiles],
   ])('serve takes them all, with the secrets %s', async (_, arrange) => {
     const { chats, env } = await everySetting();
-    const given = Object.keys({ ...env, ...withSecretsInFiles(env), KEEPER_HTTP_PORT: '' });
+    // The service is started with these three too.
+    const given = [
+      ...Object.keys({ ...env, ...withSecretsInFiles(env) }),
+      'KEEPER_HTTP_PORT',
+      'HERMES_HOME',
+      'HERMES_MANAGED_DIR',
+    ];
     // The changelog has the upgrade step for this one.
     expect(lostFrom(released.settings, given)).toEqual(['KEEPER_SOURCE_RETENTION']);
 

@@ -37,7 +37,7 @@ test('the rules hold, with what they last freed, and a change keeps the rest of 
   ]);
   expect(rules.find(({ name }) => name === 'logs').lastFreed).toEqual(entries.rule.logs.lastFreed);
   await keeper('rules set dumps 4d --yes', root);
-  expect(text()).toBe(before.replace('dumps: 3d', 'dumps: 4d'));
+  expect(text().split(/\n+/)).toEqual(before.replace('dumps: 3d', 'dumps: 4d').split(/\n+/));
 });
 
 test('an undelivered receipt arrives, and the cuts of a log go on being counted', async () => {

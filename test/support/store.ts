@@ -108,8 +108,10 @@ export function integrityProblems(path) {
 
 /** Plans a job and applies the plan as the program does, through JSON. Gives the last reply. */
 export async function runJob(job, context) {
-  const { plan, reply } = await job.plan(context);
-  return plan === undefined ? reply : job.apply(JSON.parse(JSON.stringify(plan)), context);
+  const { plan, reply, reports } = await job.plan(context);
+  return plan === undefined
+    ? { ...reply, ...(reports && { reports }) }
+    : job.apply(JSON.parse(JSON.stringify(plan)), context);
 }
 
 /** Deletes the `old-` sessions as Hermes would, which leaves their pages free inside the file. */

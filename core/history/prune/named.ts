@@ -1,12 +1,41 @@
 /** A prune of the conversations that somebody named by their ids. */
-import type { Conversation } from '../store/conversations.js';
+import { attempt } from '../../errors.js';
+import type { Work } from '../../work.js';
+import type { Found } from '../search/history.js';
+import { findConversation } from '../search/pages.js';
+import type { Conversation, Summary } from '../store/conversations.js';
 import { findSession } from '../store/find.js';
 import { type Named, newestMessageId, type Selection } from '../store/rule.js';
-import type { Store } from '../store/store.js';
+import { type Store, sessionFinder } from '../store/store.js';
+import { trashFiles } from '../trash/files.js';
+import { hasMessages } from '../trash/messages.js';
 
-/** `typed` are ids or their beginnings. One that names no session, or several, is a UsageError. */
-export function findNamed(store: Store, typed: string[]): Named {
-  return { ids: [...new Set(typed.map((each) => findSession(store, each)))], lastId: newestMessageId(store) };
+/** `typed` are ids or their beginnings. One that names no conversation in the store or the trash, or several, is a UsageError. */
+export async function findNamed(
+  store: Store,
+  work: Work,
+  typed: string[],
+): Promise<{ named: Named; trashOnly: (Summary & { ids: string[] })[] }> {
+  const { settings } = work;
+  const history = {
+    settings,
+    store,
+    trashFiles: attempt(() => trashFiles(settings, store.profile)) ?? [],
+    problems: new Set<string>(),
+  };
+  const exists = sessionFinder(store);
+  const found = new Map<string, Found>();
+  for (const each of typed) {
+    const one = await findConversation(history, work, each);
+    // This words the error.
+    if (!one) findSession(store, each);
+    else found.set(one.id, one);
+  }
+  const all = [...found.values()];
+  const trashOnly = all
+    .filter(({ ids, copies }) => copies.length > 0 && !hasMessages(store, ids))
+    .map(({ copies, ...summary }) => summary);
+  return { named: { ids: all.flatMap(({ ids }) => ids.filter(exists)), lastId: newestMessageId(store) }, trashOnly };
 }
 
 /** Gives a function that completes the verdict of the prune rule, which sees only one session at a time. */

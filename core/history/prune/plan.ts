@@ -33,6 +33,10 @@ export interface PrunePlan extends ChangePlan {
   selection: Selection;
   /** Those of its sessions that had not ended. */
   open: string[];
+  /** The named conversations of which the store has no message, and the trash a copy. Only deleting for good takes them. */
+  trashOnly: (Summary & { ids: string[] })[];
+  /** How many at the end of `conversations` were emptied before, and are there only for their files. */
+  onlyFiles: number;
   /** The sources that it takes from. */
   sources: string[];
   /** The conversations that were named, and that it leaves. */
@@ -50,8 +54,6 @@ export interface PruneForecast extends Forecast<PrunePlan> {
   newest?: Summary;
   /** The same as `plan.held`, with their titles. */
   held: (Summary & Held)[];
-  /** How many of the plan's conversations have no messages left, and are in it only for their files. */
-  onlyFiles: number;
   /** Why transcript files must stay, if they must. */
   filesStay?: string;
   /** An earlier job was interrupted. What it left half done is put back first. */
@@ -76,7 +78,8 @@ async function planIn(store: Store, work: Work, request: PruneRequest): Promise<
   const { settings } = work;
   const { profile, schema } = store;
   const { ids = [], listsAll = false } = request;
-  const selection = ids.length > 0 ? { ...request.selection, named: findNamed(store, ids) } : request.selection;
+  const { named: byId, trashOnly = [] } = ids.length > 0 ? await findNamed(store, work, ids) : {};
+  const selection = byId ? { ...request.selection, named: byId } : request.selection;
   const [optimize, trash] = [
     readPolicy(settings, profile).vacuumAfterPrune,
     keepsCopy(settings, profile, request.copy),
@@ -90,7 +93,10 @@ async function planIn(store: Store, work: Work, request: PruneRequest): Promise<
   const visit = (conversation: Conversation): void => {
     if (!conversation.hold) for (const session of conversation.sessions) if (session.open) open.push(session.id);
     const hold = pruneHold(conversation);
-    if (hold && conversation.sessions.some(({ id }) => named.has(id))) held.push({ ...summarize(conversation), hold });
+    const isTrashOnly =
+      hold === 'emptied' && trashOnly.some(({ ids }) => ids.includes(conversation.sessions[0]?.id ?? ''));
+    if (hold && !isTrashOnly && conversation.sessions.some(({ id }) => named.has(id)))
+      held.push({ ...summarize(conversation), hold });
     if (hold) return;
     const summary = summarize(conversation);
     if (!largest || summary.bytes > largest.bytes) largest = summary;
@@ -116,10 +122,14 @@ async function planIn(store: Store, work: Work, request: PruneRequest): Promise<
   if (copy) for (const file of spills.files) copy.bytes += copyBytesOf(file);
 
   const interrupted = hasUnfinished(settings, profile);
+  // One that is pinned stays in the trash too.
+  const free = trashOnly.filter(({ ids }) => !held.some(({ id }) => ids.includes(id)));
   const draft = {
     selection,
     conversations,
     open,
+    trashOnly: free,
+    onlyFiles: onlyFiles.length,
     sources: found.sources.flatMap(({ source, going }) => (going.conversations > 0 ? source : [])),
     held: held.map(({ id, hold }) => ({ id, hold })),
     concerns: schema.concerns,
@@ -134,9 +144,18 @@ async function planIn(store: Store, work: Work, request: PruneRequest): Promise<
     largest,
     newest,
     held,
-    onlyFiles: onlyFiles.length,
     filesStay: left.obstacle,
     interrupted,
     newerSchema: schema.version > NEWEST_KNOWN_VERSION ? schema.version : undefined,
   };
+}
+
+/** The plan as it is applied once the user has said `for-good`: it keeps no copy, and erases the earlier ones. */
+export function forGood(plan: PrunePlan): PrunePlan {
+  const { conversations, onlyFiles, trashOnly } = plan;
+  const erases = [
+    ...conversations.slice(0, conversations.length - onlyFiles),
+    ...trashOnly.map(({ ids }) => ids),
+  ].flat();
+  return { ...plan, trash: false, erases };
 }

@@ -1,4 +1,6 @@
 /** Deleting conversations, as a kind of change for the loop. */
+import { existsSync } from 'node:fs';
+import { readPolicy } from '../../home/policy.js';
 import type { Profile } from '../../home/profiles.js';
 import { LEAST_ROOM_BYTES, WORKING_ROOM_BYTES } from '../../sqlite/refusals.js';
 import { readDisk } from '../../system/disk.js';
@@ -10,9 +12,10 @@ import type { Maintenance } from '../space/maintenance.js';
 import { rechecker } from '../store/chains.js';
 import { type Conversation, idsOf, pruneHold } from '../store/conversations.js';
 import { pruneRule } from '../store/rule.js';
-import { type Store, sessionFinder } from '../store/store.js';
+import { readStore, type Store, sessionFinder } from '../store/store.js';
 import { findSpills, findTranscripts, removeTranscripts, transcriptBytes } from '../store/transcripts.js';
 import { NoRoomForCopy } from '../trash/copy.js';
+import { erasingPath } from '../trash/files.js';
 import { BATCH_COST, batchPicker, deleteBatch, finishedBy } from './batch.js';
 import { namedJudge } from './named.js';
 import type { PrunePlan } from './plan.js';
@@ -36,6 +39,25 @@ export async function prune(work: Work, profile: Profile, plan: PrunePlan, hooks
     begin: (maintenance, tally) => deletion(maintenance, plan, tally, counts),
   });
   return { ...changed, ...counts };
+}
+
+/** Finishes an erasing that was killed. Undefined if there is none. */
+export async function finishErasing(work: Work, profile: Profile): Promise<Pruned | undefined> {
+  if (!existsSync(erasingPath(profile))) return undefined;
+  const concerns = (await readStore(profile, ({ schema }) => schema.concerns)) ?? [];
+  const nothing = {
+    conversations: [],
+    open: [],
+    held: [],
+    sources: [],
+    trashOnly: [],
+    onlyFiles: 0,
+    waiting: 0,
+    copyBytes: 0,
+  };
+  const optimize = readPolicy(work.settings, profile).vacuumAfterPrune;
+  const selection = { filters: {}, includeArchived: false };
+  return prune(work, profile, { ...nothing, selection, concerns, optimize, rewrites: false, trash: false });
 }
 
 async function deletion(maintenance: Maintenance, plan: PrunePlan, tally: Tally, counts: Counts): Promise<Change> {

@@ -11,6 +11,7 @@ import { GiB, MiB } from '../../units.js';
 import type { Batch } from '../change.js';
 import type { Maintenance } from '../space/maintenance.js';
 import { hermesPresence } from '../space/outlook.js';
+import { hasSettledIndexes } from '../store/schema.js';
 import type { Store } from '../store/store.js';
 import { Outdated } from '../trash/copy.js';
 import { deleteBatch } from './batch.js';
@@ -23,11 +24,6 @@ const LEAST_STORE_BYTES = 32 * MiB;
 const MOST = { storeBytes: GiB, keptBytes: 256 * MiB, conversations: 20_000 };
 /** What FTS5 gathers in memory for each segment that it writes. With its usual 1 MiB, half of the time goes on merging. */
 const REBUILD_BUFFER_BYTES = 6 * MiB;
-
-/** Hermes notes a backfill, or an index that it knows to be stale, under keys like these. */
-const INDEX_IS_UNSETTLED = `
-  SELECT 1 FROM state_meta
-  WHERE key GLOB 'fts*' AND key NOT IN ('fts_storage_version', 'fts_optimize_available')`;
 
 /** A kept message with a NUL rules a rebuild out, because our trigram tokenizer and an older one disagree on it. */
 const SHARES = `
@@ -44,7 +40,7 @@ export function isWorthRebuilding(maintenance: Maintenance, conversations: strin
   if (schema.concerns.length > 0 || schema.indexes.length === 0) return false;
   if (!schema.indexes.every(({ name }) => name !== 'messages_fts_cjk' && schema.tables.has(`${name}_docsize`)))
     return false;
-  if (schema.tables.has('state_meta') && db.prepare(INDEX_IS_UNSETTLED).get()) return false;
+  if (!hasSettledIndexes(maintenance)) return false;
   const { share, keptNul } = db.prepare(SHARES).get(JSON.stringify(conversations.flat())) as Record<
     string,
     number | null

@@ -1,5 +1,5 @@
 /** A conversation's rows: those in the store, with what the trash has of it laid over them. */
-import type { TrashEntry } from '../trash/list.js';
+import { isWhole, type TrashEntry } from '../trash/list.js';
 import { bySession, mergedOrder, pairUp } from '../trash/match.js';
 import { copyReader, type Message, type Row, type Rows, storeReader } from '../trash/messages.js';
 import type { Found, History } from './history.js';
@@ -25,7 +25,7 @@ export function rowReader(history: History): Rows<Found> {
       const originals = copy.file.kind === 'slim';
       for (const [session, saved] of bySession(fromCopy.messages(copy))) {
         const known = all.get(session) ?? [];
-        const merged = mergedOrder(saved, known, pairUp(saved, known, originals));
+        const merged = mergedOrder(saved, known, pairUp(saved, known, originals), isWhole(copy));
         const chosen = merged.map(({ saved, stored }) =>
           stored && saved && originals ? { ...stored, read: saved.read } : (stored ?? saved),
         );

@@ -30,6 +30,18 @@ export function trashedConversations(history: History, wanted?: (piece: Piece) =
   return [...new Set(bySession.values())];
 }
 
+/** Each conversation once: one that is in both places is the store's, with its copies. */
+export function withCopies(stored: Found[], trashed: Found[]): Found[] {
+  const bySession = new Map(stored.flatMap((found) => found.ids.map((id) => [id, found] as const)));
+  const alone = trashed.filter(({ ids, copies }) => {
+    const known = ids.map((id) => bySession.get(id)).find(Boolean);
+    if (known)
+      Object.assign(known, { ids: [...new Set([...ids, ...known.ids])], copies: [...known.copies, ...copies] });
+    return !known;
+  });
+  return [...stored, ...alone];
+}
+
 /** What a person can mark a conversation as. Each is a column of `sessions`. */
 export type Marked = 'pinned' | 'archived';
 

@@ -34,6 +34,12 @@ export interface Maintenance extends Store {
   mustLeaveBytes?(): number;
   /** The indexes have just been rebuilt, so they hold nothing to merge away. */
   rebuilt?: boolean;
+  /** Its pages have passed their check, so the list of free ones can be trusted. */
+  verified: boolean;
+  /** What was deleted must leave no trace in the indexes or in free pages. */
+  erasing?: boolean;
+  /** The indexes have been merged to their end. */
+  merged?: boolean;
 }
 
 export interface Preparation {
@@ -84,7 +90,7 @@ export async function maintain<T>(
     const mustLeaveBytes = (): number =>
       frees?.rewrites && presence() !== 'running' && !writer?.ownerIsActive ? 0 : leftBytes;
     const schema = readSchema(writer.reader);
-    return await job({ profile, path, db: writer.db, schema, alone, work, writer, inPlace, mustLeaveBytes });
+    return await job({ profile, path, db: writer.db, schema, alone, work, writer, inPlace, verified, mustLeaveBytes });
   } catch (error) {
     throw explain(error, storePath(profile));
   } finally {
@@ -170,6 +176,6 @@ export async function mergeIndexes(maintenance: Maintenance, { cancellable = tru
       await keepRoom(maintenance, !cancellable);
     };
     await beforeTurn();
-    if (!maintenance.rebuilt) await indexMerger(writer, name)('all', beforeTurn);
+    if (!maintenance.rebuilt) await indexMerger(writer, name)(maintenance.erasing ? 'forgetting' : 'all', beforeTurn);
   }
 }

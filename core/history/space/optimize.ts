@@ -2,7 +2,7 @@ import { realpathSync } from 'node:fs';
 import { dirname } from 'node:path';
 import { messageOf, Refusal } from '../../errors.js';
 import { type Profile, storePath } from '../../home/profiles.js';
-import { releaseFreePages } from '../../sqlite/release.js';
+import { releaseFreePages, wipeFreePages } from '../../sqlite/release.js';
 import { type Size, sizeOf, slackBytes } from '../../sqlite/size.js';
 import { vacuum } from '../../sqlite/vacuum.js';
 import { type Disk, readDisk } from '../../system/disk.js';
@@ -94,10 +94,11 @@ export async function withReceipt(
   return { freedBytes, releasedBytes, disk: readDisk(profile.home), before, after, outlook, stopped };
 }
 
-/** Merges the indexes and returns free pages. With `release` false it does nothing. A rewrite closes the store. */
+/** Merges the indexes and returns free pages. With `release` false it only erases, if it is to. A rewrite closes the store. */
 export async function compact(maintenance: Maintenance, release: boolean, askedToVacuum = false): Promise<Outlook> {
-  if (!release) return { route: 'none', obstacle: { kind: 'setting' } };
-  const { work, profile, writer, inPlace } = maintenance;
+  const { work, profile, writer, inPlace, erasing, verified } = maintenance;
+  const withheld: Outlook = { route: 'none', obstacle: { kind: 'setting' } };
+  if (!release && !erasing) return withheld;
   // A process that had it open when the job began may be gone by now.
   const means = { ...meansFor(work, maintenance, askedToVacuum), inPlace, alone: maintenance.alone || undefined };
   const outlookAfter = (spentBytes: number): Outlook =>
@@ -107,9 +108,13 @@ export async function compact(maintenance: Maintenance, release: boolean, askedT
     means.spentBytes <= Math.max(0, spareBytes(work.settings, writer.path)) ||
     outlookAfter(means.spentBytes).route === 'vacuum';
   if (canMerge) await mergeIndexes(maintenance);
-  const outlook = outlookAfter(0);
+  maintenance.merged = canMerge;
+  const outlook = release ? outlookAfter(0) : withheld;
   // This is quick, and the space is then back even if a rewrite fails.
   if (inPlace) await releaseFreePages(writer, work);
+  // A rewrite may yet find Hermes at work, so this does not count on one.
+  if (erasing && verified && canMerge)
+    await wipeFreePages(writer, (done, total) => work.progress({ step: 'Clearing unused space', done, total }));
   if (outlook.route !== 'vacuum') return outlook;
   work.progress({ step: 'Rewriting the database' });
   writer.close();
@@ -123,6 +128,8 @@ export function optimize(work: Work, profile: Profile, askedToVacuum = false): P
   return withReceipt(work, profile, { release: true, rewrites: true }, async (maintenance) => {
     // A merge would only add to what the snapshot holds.
     if (isHeld(maintenance.path)) return { route: 'none', obstacle: { kind: 'snapshot' } };
+    // A rewrite copies the indexes as they are, with the words that they have not forgotten yet.
+    maintenance.erasing = askedToVacuum;
     return compact(maintenance, true, askedToVacuum);
   });
 }

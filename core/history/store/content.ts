@@ -29,6 +29,21 @@ export function decodeContent(content: unknown): unknown {
   }
 }
 
+/** What a message says, as a person reads it: each picture is named, and its bytes are left out. */
+export function readableText(content: unknown): string {
+  const decoded = decodeContent(Buffer.isBuffer(content) ? content.toString() : content);
+  const parts: unknown[] = Array.isArray(decoded) ? decoded : [decoded ?? ''];
+  const show = (part: unknown): string =>
+    isPicture(part)
+      ? `[picture, ${formatBytes(0.75 * JSON.stringify(part).length)}]`
+      : (textOf(part) ?? JSON.stringify(part));
+  // A tool's JSON may spell every character that is not ASCII this way.
+  return parts
+    .map(show)
+    .join('\n')
+    .replace(/\\u(?!00[0-7])([0-9a-f]{4})/gi, (_, code) => String.fromCharCode(Number.parseInt(code, 16)));
+}
+
 /** Whether slimming has left a note in it. */
 export const isSlimmed = (content: unknown): boolean => typeof content === 'string' && content.includes(NOTE);
 

@@ -68,6 +68,10 @@ export function autoSelection(retentionDays: number, now: number): Selection {
  */
 const AUTOMATION = "('cli', 'cron', 'kanban', 'acp', 'api_server', 'subagent', 'tool', 'recovered')";
 
+/** Whether no person took part in a conversation. */
+export const isAutomation = ({ source }: { source: string }): boolean =>
+  ['cron', 'subagent', 'tool', 'kanban'].includes(source);
+
 /** An older Hermes takes no lease for a turn, so a session that is open and was active this lately may be in one. */
 const LONGEST_TURN_MS = HOUR;
 

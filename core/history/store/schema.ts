@@ -138,3 +138,9 @@ export function marker(schema: Schema, name: string): string {
 export function hasLegacyIndex(schema: Schema): boolean {
   return schema.tables.has('messages_fts_content');
 }
+
+/** Whether the search indexes have all that they should. Hermes notes a backfill, or a stale index, under these keys. */
+export function hasSettledIndexes({ db, schema }: { db: Db; schema: Schema }): boolean {
+  const sql = `SELECT 1 FROM state_meta WHERE key GLOB 'fts*' AND key NOT IN ('fts_storage_version', 'fts_optimize_available')`;
+  return !schema.tables.has('state_meta') || db.prepare(sql).get() === undefined;
+}

@@ -1,15 +1,15 @@
 /** Empties the trash, or removes the files in it that are past an age. */
-import { lstatSync, realpathSync, statSync } from 'node:fs';
+import { lstatSync, realpathSync } from 'node:fs';
 import { basename, dirname } from 'node:path';
 import { type Candidate, type Cleaner, covers, type Plan, type Receipt, removals, totalBytes } from '../../cleaner.js';
-import { attempt, messageOf } from '../../errors.js';
+import { messageOf } from '../../errors.js';
 import { listProfiles, unreadableProfiles } from '../../home/profiles.js';
 import { measureRelease } from '../../system/freed.js';
 import { fenceAround } from '../../system/remove.js';
 import { formatDuration } from '../../units.js';
 import type { RootSettings, Work } from '../../work.js';
 import { prepareExpiry } from './expired.js';
-import { filesIn, isUnfinished, type TrashFile, undoFolder } from './files.js';
+import { filesIn, isUnfinished, keptSince, type TrashFile, undoFolder } from './files.js';
 import { ownFolders, rootFolders } from './folders.js';
 
 interface OwnedFile extends TrashFile {
@@ -39,11 +39,6 @@ function allFiles(settings: RootSettings): OwnedFile[] {
     mustStay: false,
   }));
   return [...owned, ...others];
-}
-
-/** When a copy's time in the trash began. Copying ahead touches a file for as long as the store has what is in it. */
-export function keptSince({ path, trashedAt }: TrashFile): number {
-  return Math.max(trashedAt, attempt(() => statSync(path).mtimeMs) ?? 0);
 }
 
 const UNFINISHED = 'its job has not finished';

@@ -1,16 +1,18 @@
 /** The files that hold copies, and what their names say. Each job writes its own. */
-import { appendFileSync, readdirSync, readFileSync } from 'node:fs';
+import { appendFileSync, existsSync, readdirSync, readFileSync, statSync } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
 import { attempt, unlessMissing } from '../../errors.js';
 import type { Profile } from '../../home/profiles.js';
+import { readTrashRule } from '../../home/rules-file.js';
 import { syncPath } from '../../system/save.js';
+import { DAY } from '../../units.js';
 import type { RootSettings } from '../../work.js';
 import { makeFolder, ownFolders } from './folders.js';
 
 /**
  * `prune` holds whole conversations, and `slim` the originals of messages that were shortened. `ahead` holds whole
  * conversations that Hermes's own pruner was about to delete. `undo` is no part of the trash: it lasts only while a
- * conversation is being deleted for good, or brought back from a backup.
+ * conversation is being deleted for good.
  */
 export type CopyKind = 'prune' | 'slim' | 'ahead' | 'undo';
 
@@ -76,14 +78,28 @@ export function trashFiles(settings: RootSettings, profile: Profile): TrashFile[
   return filesIn(ownFolders(settings, profile), undoFolder(profile));
 }
 
+/** When a copy's time in the trash began. Copying ahead touches a file for as long as the store has what is in it. */
+export function keptSince({ path, trashedAt }: TrashFile): number {
+  return Math.max(trashedAt, attempt(() => statSync(path).mtimeMs) ?? 0);
+}
+
+/** Those with a week left, or with half of their time if that is less. */
+export function soonExpiring(settings: RootSettings, profile: Profile, now: number): TrashFile[] {
+  const { keptForMs, copies } = readTrashRule(settings.root, profile.name);
+  if (!copies || !Number.isFinite(keptForMs)) return [];
+  return trashFiles(settings, profile).filter(
+    (file) => now - keptSince(file) >= keptForMs - Math.min(7 * DAY, keptForMs / 2),
+  );
+}
+
 export function undoFiles({ root }: RootSettings, profile: Profile): TrashFile[] {
   // The second is where release 0.1 kept them.
   return filesIn([undoFolder(profile), join(root, 'keeper', 'undo', profile.name)]);
 }
 
 /** The store may then have half of a conversation, of which this file has the rest. */
-export function isUnfinished({ kind, finished, restoring }: TrashFile): boolean {
-  return kind === 'undo' || !finished || restoring !== undefined;
+export function isUnfinished({ finished, restoring }: TrashFile): boolean {
+  return !finished || restoring !== undefined;
 }
 
 /** The files of a job that is running, or that was killed. A folder that cannot be read gives none. */
@@ -92,12 +108,17 @@ export function unfinishedFiles(settings: RootSettings, profile: Profile): Trash
 }
 
 export function hasUnfinished(settings: RootSettings, profile: Profile): boolean {
-  return unfinishedFiles(settings, profile).length > 0;
+  return unfinishedFiles(settings, profile).length > 0 || existsSync(erasingPath(profile));
 }
 
 /** Where a restore from a file notes the conversations that it sets out to bring back. */
 export function restoringPath(profile: Profile, { base, restoring }: TrashFile): string {
   return restoring ?? join(undoFolder(profile), `${basename(base)}.restoring`);
+}
+
+/** Where a delete for good notes the sessions that it is to erase. It is removed once the store is clear of them too. */
+export function erasingPath(profile: Profile): string {
+  return join(undoFolder(profile), 'erasing');
 }
 
 /** A note has a session id on each line, as JSON. A line that was cut short or damaged names nothing. */

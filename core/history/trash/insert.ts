@@ -187,7 +187,8 @@ export class Inserter {
         done.add(arrival);
       }
       for (const arrival of more?.() ?? []) done.add(arrival);
-      for (const arrival of done) if (arrival.begun) this.recount(idsOfArrival(arrival));
+      for (const arrival of done)
+        if (arrival.begun && arrival.entry.file.kind !== 'slim') this.recount(idsOfArrival(arrival));
       if (this.pin && hasColumn(maintenance.schema, 'sessions', 'pinned')) {
         const ids = [...done].flatMap(idsOfArrival);
         this.sql(`UPDATE sessions SET pinned = 1 WHERE id ${LISTED}`).run(JSON.stringify(ids));

@@ -70,6 +70,10 @@ export function describeEntry({ file, pieces }: TrashEntry): Trashed {
 /** Every session that it has rows or files of. */
 export const idsIn = ({ pieces }: TrashEntry): string[] => pieces.at(-1)?.ids ?? [];
 
+/** A copy that was cut short, and the originals of slimmed messages, are only a part of their conversation. */
+export const isWhole = ({ file, pieces }: TrashEntry): boolean =>
+  file.kind !== 'slim' && pieces.some(({ last }) => last);
+
 export const holdsMessages = ({ pieces }: TrashEntry): boolean =>
   pieces.some(({ newestMessage }) => newestMessage !== undefined);
 

@@ -105,20 +105,25 @@ export function pairUp(saved: Message[], stored: Message[], originals = false): 
 
 /**
  * One session's messages in the order that they are to have. `stored` is absent for one that is missing, and `saved` for
- * one that only the store has. Those that were written after the copy's last message come last.
+ * one that only the store has. Ids give the order. But beside a copy of a whole conversation, a message that the copy
+ * lacks may be from a store that gave its ids anew, so one from before or after the whole copy goes by its time.
  */
 export function mergedOrder(
   saved: Message[],
   stored: Message[],
   pairs: Map<Message, Message>,
+  whole: boolean,
 ): { saved?: Message; stored?: Message }[] {
   const paired = new Set(saved.map((message) => pairs.get(message)));
   const others = stored.filter((message) => !paired.has(message));
   const timeOf = ({ timestamp }: Message): number => Number(timestamp);
-  const lastAt = saved.reduce((latest, message) => Math.max(latest, timeOf(message) || 0), 0);
+  const times = whole ? saved.map(timeOf).filter(Boolean) : [];
+  const firstAt = times.reduce((a, b) => Math.min(a, b), times[0] ?? Number.NEGATIVE_INFINITY);
+  const lastAt = times.reduce((a, b) => Math.max(a, b), times[0] ?? Number.POSITIVE_INFINITY);
   const comesFirst = (other: Message, message: Message): boolean => {
     const present = pairs.get(message);
-    return present ? other.id < present.id && !(timeOf(other) > lastAt) : timeOf(other) < timeOf(message);
+    if (timeOf(other) > lastAt) return false;
+    return other.id < (present ?? message).id || (!present && timeOf(other) < firstAt);
   };
   const order: { saved?: Message; stored?: Message }[] = [];
   let next = 0;

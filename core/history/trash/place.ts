@@ -4,7 +4,7 @@
  */
 import { Refusal } from '../../errors.js';
 import type { Maintenance } from '../space/maintenance.js';
-import { idsIn, type TrashEntry } from './list.js';
+import { idsIn, isWhole, type TrashEntry } from './list.js';
 import { bySession, mergedOrder, pairUp } from './match.js';
 import { copyReader, type Message, type Rows, storeReader } from './messages.js';
 import { asArray, largeLine, SAVED_LINES, savedValue, tableOf } from './rows.js';
@@ -80,7 +80,8 @@ export class Placer {
     return { begun: pairs.size > 0, hasLarge, compared: { saved, stored, pairs } };
   }
 
-  async place({ file }: TrashEntry, { compared }: Examination): Promise<Placement> {
+  async place(entry: TrashEntry, { compared }: Examination): Promise<Placement> {
+    const { file } = entry;
     const placement: Placement = { places: new Map(), moves: new Map(), unmatched: false };
     if (!compared) return placement;
     const { places, moves } = placement;
@@ -95,7 +96,7 @@ export class Placer {
     for (const [session, own] of bySession(saved)) {
       if (own.every((message) => pairs.has(message))) continue;
       let previous = Number.NEGATIVE_INFINITY;
-      for (const each of mergedOrder(own, present.get(session) ?? [], pairs)) {
+      for (const each of mergedOrder(own, present.get(session) ?? [], pairs, isWhole(entry))) {
         const { id } = (each.stored ?? each.saved) as Message;
         previous = id > previous && (each.stored || !this.isTaken(id)) ? id : await this.newId(previous);
         if (previous === id) continue;

@@ -17,7 +17,7 @@ import {
   type TranscriptFile,
 } from '../store/transcripts.js';
 import { syncStore } from './copy.js';
-import { finishedPath, hasUnfinished, readNote, type TrashFile, unfinishedFiles } from './files.js';
+import { finishedPath, readNote, restoringPath, type TrashFile, unfinishedFiles } from './files.js';
 import { damagedFile, type Extent, readLines, readParts } from './format.js';
 import { describeEntry, idsIn, readEntries, type TrashEntry } from './list.js';
 import { hasMessages } from './messages.js';
@@ -52,7 +52,7 @@ export async function recover(maintenance: Maintenance, recovery: Recovery): Pro
 /** The same as a job of its own. It opens the store only if there is something to do. */
 export async function recoverStore(work: Work, profile: Profile): Promise<Recovery> {
   const recovery = noRecovery();
-  if (!hasUnfinished(work.settings, profile) || !hasStore(profile)) return recovery;
+  if (unfinishedFiles(work.settings, profile).length === 0 || !hasStore(profile)) return recovery;
   await maintain(work, profile, { release: false }, (maintenance) => {
     assertUnderstood(maintenance);
     loadTokenizer(maintenance);
@@ -63,15 +63,15 @@ export async function recoverStore(work: Work, profile: Profile): Promise<Recove
 
 /** Brings back the rest of each conversation that an interrupted restore had begun on. */
 async function finishRestore(maintenance: Maintenance, file: TrashFile, recovery: Recovery): Promise<void> {
-  const keys = file.restoring ? readNote(file.restoring) : new Set();
+  const note = restoringPath(maintenance.profile, file);
+  const keys = readNote(note);
   const { entries, problem } = readEntries(file, ({ ids }) => keys.has(ids[0] as string));
   // A file that cannot be read now may be read next time. Damage stays.
   if (problem && problem !== damagedFile(file.path).message) throw new Error(problem);
   const { changed, problems } = await putBack(maintenance, file, entries, { restoring: true, onlyBegun: true });
   recovery.putBack.push(...changed.map((entry) => describeEntry(entry).id));
   recovery.recoveryProblem ??= problems[0] ?? problem;
-  if (file.restoring) rmSync(file.restoring, { force: true });
-  if (file.kind === 'undo') rmSync(file.path);
+  rmSync(note, { force: true });
 }
 
 async function recoverFile(maintenance: Maintenance, file: TrashFile, recovery: Recovery): Promise<void> {

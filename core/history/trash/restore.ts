@@ -11,6 +11,7 @@ import { addOwnPins } from '../store/pins.js';
 import { POLICY_PREFIX } from '../store/policies.js';
 import { hasColumn } from '../store/schema.js';
 import { assertUnderstood, loadTokenizer, type Store } from '../store/store.js';
+import { eraseNoted } from './erase.js';
 import { whenExpired } from './expired.js';
 import { hasUnfinished, type TrashFile, trashFiles, undoFiles } from './files.js';
 import { whyTrashIsAway } from './folders.js';
@@ -112,7 +113,7 @@ export function explainAbsence(
   if (away) throw new Refusal(away);
   if (at === undefined) return;
   throw new Refusal(
-    `Its copy expired from the trash, or was cleared, on ${formatDate(at)}. A backup from before then may have it: see "help sessions restore".`,
+    `Its copy expired from the trash, or was cleared, on ${formatDate(at)}. A backup from before then may have it: see "sessions backups".`,
   );
 }
 
@@ -170,6 +171,7 @@ export async function restore(work: Work, profile: Profile, wanted: Wanted): Pro
       problems: [],
     };
     await recover(maintenance, restored);
+    await eraseNoted(maintenance);
     const recovered = restored.putBack.length + restored.cutShort.length > 0;
     const found = known ?? (recovered ? findInTrash : findOrRefuse)(work.settings, profile, wanted);
     const owed = dueEntries(work.settings, maintenance, found);

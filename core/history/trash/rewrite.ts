@@ -54,7 +54,7 @@ export function dropFrom({ path }: TrashFile, isDropped: (piece: Piece) => boole
 }
 
 /** A part with only some of its pieces. */
-function withOnly(kept: Piece[], all: Piece[], lines: Buffer): Buffer {
+export function withOnly(kept: Piece[], all: Piece[], lines: Buffer): Buffer {
   const [chunks, moved] = [[] as Buffer[], new Map<string, Range>()];
   let length = 0;
   // Pieces may share a prompt.

@@ -9,7 +9,7 @@ import { messageOf, Refusal, UsageError } from '../../../core/errors.js';
 import { SETTINGS_FILE } from '../../../core/home/dotenv.js';
 import { asUser, blockedPath } from '../../../core/home/owner.js';
 import { expandPath, findHome } from '../../../core/home/root.js';
-import { saveRule } from '../../../core/home/rules-file.js';
+import { type RuleLine, saveRule } from '../../../core/home/rules-file.js';
 import { missingRecommended, readRules } from '../../../core/rules/rules.js';
 import { shellWord } from '../../../core/system/paths.js';
 import { readSecret, variableOf } from '../../settings.js';
@@ -36,6 +36,7 @@ interface Wishes {
   platform?: Platform;
   chat?: ChatWishes;
   rules?: 'recommended' | 'none' | true;
+  trash?: 'forever' | 'usual' | true;
   service?: 'install' | 'print' | true;
 }
 
@@ -44,6 +45,8 @@ interface Agreed {
   /** Lets the data root's owner reach it. */
   access?: RootCommand;
   rules: boolean;
+  /** The trash is to keep its copies for ever. */
+  forever: boolean;
   service?: 'install' | 'restart' | 'print';
 }
 
@@ -54,6 +57,7 @@ const MENU: { value: Wishes; label: string }[] = [
   { value: { chat: { testAlert: true } }, label: 'Send a test alert' },
   { value: { chat: { token: true } }, label: 'Add a bot, or change its token' },
   { value: { rules: true }, label: 'Set the recommended rules' },
+  { value: { trash: true }, label: 'Keep old conversations for ever' },
   { value: { service: true }, label: 'Install the service' },
 ];
 
@@ -125,6 +129,7 @@ function wishesIn({ values, lists }: Input): Wishes {
     platform,
     chat: platform || Object.values(chat).some((wish) => wish !== undefined) ? chat : undefined,
     rules: oneOf('rules', ['recommended', 'none']),
+    trash: oneOf('trash', ['forever', 'usual']),
     service: oneOf('service', ['install', 'print']),
   };
 }
@@ -200,8 +205,8 @@ async function interview(given: Wishes, isFirst: boolean, draft: Draft, dialog: 
   let wishes = given;
   if (isFirst) {
     const rules = given.rules ?? (readRules(root).rules.length > 0 ? undefined : true);
-    wishes = { ...given, chat: given.chat ?? {}, rules, service: given.service ?? true };
-  } else if (!given.chat && !given.rules && !given.service && draft.changed.length === 0) {
+    wishes = { ...given, chat: given.chat ?? {}, rules, trash: given.trash ?? true, service: given.service ?? true };
+  } else if (!given.chat && !given.rules && !given.trash && !given.service && draft.changed.length === 0) {
     wishes = await dialog.choose('hermes-keeper is set up. What would you like to change?', MENU);
   }
   if (wishes.chat) {
@@ -209,7 +214,8 @@ async function interview(given: Wishes, isFirst: boolean, draft: Draft, dialog: 
     await new ChatSetup(platform, draft, dialog).run(wishes.chat);
   }
   const rules = wishes.rules === true ? await offerRules(root, dialog) : wishes.rules === 'recommended';
-  return { access, rules, service: await chooseService(wishes.service, draft, dialog) };
+  const forever = wishes.trash === true ? await offerForever(root, dialog) : wishes.trash === 'forever';
+  return { access, rules, forever, service: await chooseService(wishes.service, draft, dialog) };
 }
 
 async function offerAccess(root: string, dialog: Dialog): Promise<RootCommand | undefined> {
@@ -245,6 +251,18 @@ async function offerRules(root: string, dialog: Dialog): Promise<boolean> {
   return dialog.confirm('Set these rules?');
 }
 
+/** Whoever has a rule for the trash has answered this. */
+async function offerForever(root: string, dialog: Dialog): Promise<boolean> {
+  if (!dialog.interactive || readRules(root).rules.some(({ name, profile }) => name === 'trash' && !profile))
+    return false;
+  dialog.say(
+    'info',
+    'Pruned conversations go to the trash, where you can search, read and restore them.',
+    'A copy takes about a sixth of the space that was freed. It expires after 30 days, unless you keep it.',
+  );
+  return dialog.confirm('Keep old conversations for ever?');
+}
+
 async function chooseService(wish: Wishes['service'], draft: Draft, dialog: Dialog): Promise<Agreed['service']> {
   const started = startedUnits();
   if (!wish) return draft.changed.length > 0 && started.includes(unitName()) ? 'restart' : undefined;
@@ -258,7 +276,7 @@ async function chooseService(wish: Wishes['service'], draft: Draft, dialog: Dial
     : 'print';
 }
 
-async function apply({ access, rules, service }: Agreed, draft: Draft, dialog: Dialog): Promise<Reply> {
+async function apply({ access, rules, forever, service }: Agreed, draft: Draft, dialog: Dialog): Promise<Reply> {
   const { root } = draft.settings;
   const { changed } = draft;
   if (access) runStep(access, dialog.interactive);
@@ -281,8 +299,10 @@ async function apply({ access, rules, service }: Agreed, draft: Draft, dialog: D
   const rulesSet =
     rules &&
     (await attempt('Added the recommended rules that you lacked. "hermes-keeper rules" lists them.', () =>
-      saveRules(root),
+      saveRules(root, missingRecommended(root)),
     ));
+  if (forever)
+    await attempt('The trash keeps its copies for ever.', () => saveRules(root, [{ name: 'trash', value: 'forever' }]));
   const steps = service === 'restart' ? [restartStep()] : installSteps(draft.path);
   const running =
     (service === 'install' || service === 'restart') &&
@@ -304,9 +324,9 @@ async function apply({ access, rules, service }: Agreed, draft: Draft, dialog: D
   };
 }
 
-function saveRules(root: string): void {
+function saveRules(root: string, rules: RuleLine[]): void {
   const save = (): void => {
-    for (const { name, value } of missingRecommended(root)) saveRule(root, name, value);
+    for (const { name, value } of rules) saveRule(root, name, value);
   };
   const { uid, gid } = statSync(root);
   if (isRoot() && uid !== 0) asUser(uid, gid, save);

@@ -289,8 +289,8 @@ describeWith(['mount'], 'disk', () => {
     const { root } = rootWith(many(9000, 0, (n) => `sessions/${n}`));
     const steps = [];
     const running = ask(root, { progress: (step) => steps.push(step) });
-    expect(steps).toEqual([{ step: '256 MiB free of 256 MiB. Counting files' }]);
     await running;
+    expect(steps[0]).toEqual({ step: '256 MiB free of 256 MiB. Counting files' });
     expect(steps[2].done - steps[1].done).toBeGreaterThan(4000);
   });
 

@@ -93,7 +93,7 @@ test('run takes what each rule names and nothing else, and the list shows what e
   age('cache/images/old.png', 50);
   expect((await run(root, 'rules run --yes --json')).json()).toMatchObject({
     outcome: 'done',
-    rules: [{ name: 'logs' }, { name: 'dumps' }, { name: 'trash' }],
+    rules: ['pm-gc', 'logs', 'dumps', 'trash', 'copy-ahead'].map((name) => ({ name })),
   });
   const there = (path) => existsSync(join(root, path));
   expect(
@@ -136,7 +136,7 @@ test('remove takes one source or all, and asks before it shortens the life of th
 test.each([
   ['reclaim --only logs --log-size 1MB', 'rules set logs 1MB'],
   ['sessions prune --source cron --older-than 7d', 'rules set sessions cron=7d'],
-  ['sessions prune', 'autoprune on --dry-run'],
+  ['sessions prune', 'rules set sessions telegram=90d'],
   ['sessions prune --source cron --older-than 7d --min-messages 1', undefined],
 ])('the receipt of "%s" offers %s', async (words, habit) => {
   const { root } = rootWith({ 'logs/agent.log': 'a line\n'.repeat(MiB / 2) });

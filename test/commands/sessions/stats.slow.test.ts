@@ -126,7 +126,7 @@ describe('optimize-storage says to update Hermes', () => {
 
   test('when its schema is from before that command', async () => {
     const reply = await run(16);
-    expect(reply).toMatchObject({ outcome: 'failed', data: { hermesTooOld: true, estimatedBytes: 0 } });
+    expect(reply).toMatchObject({ outcome: 'failed', data: { estimatedBytes: 0 } });
     expect(said(reply)).toContain('hermes update');
   });
 

@@ -135,7 +135,7 @@ describeWith(['redis-server'], 'commands across a fleet', () => {
     const names = Array.from({ length: 1500 }, (_, n) => `sessions/request_dump_s_${n}.json`);
     writeFiles(root, Object.fromEntries(names.map((name, n) => [name, 'x'.repeat(n === 700 ? 50_000 : 1)])));
     const words = 'reclaim --only dumps --older-than 0 --json';
-    const candidates = (run) => run.json().steps[0].plan.candidates;
+    const candidates = (run) => run.json().steps[0].candidates;
     expect(candidates(await keeper(root, `${words} --dry-run`.split(' ')))).toHaveLength(1500);
     const remote = await fleet.cli(`${words} --dry-run --host alpha`);
     expect(remote.json()).toMatchObject({ truncated: true, steps: [{ items: 1500 }] });

@@ -58,7 +58,11 @@ function contract(open) {
     const lock = await bot.holdJob();
     await bot.queue('sessions optimize');
     await bot.queue('autoprune on');
-    expect(bot.jobs()).toEqual(['pm gc: running', 'sessions optimize: queued', 'auto-prune: queued']);
+    expect(bot.jobs()).toEqual([
+      'pm gc: running',
+      'sessions optimize: queued',
+      'rules run auto-prune --profile default: queued',
+    ]);
     await lock.stop();
     expect(await bot.endings()).toEqual(['pm gc', 'sessions optimize', 'autoprune']);
     expect(sessionIds(bot.store)).toEqual(['new-0']);
@@ -81,15 +85,21 @@ function contract(open) {
     const bot = await open();
     const lock = await bot.holdJob();
     const queued = await bot.queue('autoprune on');
-    expect((await ask(bot.chat, 'jobs', 'stops one')).text).toMatch(/pm gc: running.*\n.*auto-prune: queued/);
+    expect((await ask(bot.chat, 'jobs', 'stops one')).text).toMatch(
+      /pm gc: running.*\n.*rules run auto-prune --profile default: queued/,
+    );
     await ask(bot.chat, `jobs cancel ${queued}`, 'Cancelled.');
-    expect(bot.jobs()).toEqual(['pm gc: running', 'auto-prune: cancelled']);
+    expect(bot.jobs()).toEqual(['pm gc: running', 'rules run auto-prune --profile default: cancelled']);
     await ask(bot.chat, 'jobs cancel', 'Cancelled.');
     await lock.stop();
     expect(bot.hasOrphan()).toBe(true);
 
     await ask(bot.chat, 'pm gc', COLLECTED);
-    expect(bot.jobs()).toEqual(['pm gc: cancelled', 'auto-prune: cancelled', 'pm gc: done']);
+    expect(bot.jobs()).toEqual([
+      'pm gc: cancelled',
+      'rules run auto-prune --profile default: cancelled',
+      'pm gc: done',
+    ]);
     expect(sessionIds(bot.store)).toHaveLength(4);
   });
 
@@ -209,10 +219,10 @@ test('a process that cannot be started fails its job, which is posted once, and 
     syncBuiltinESMExports();`;
   const NODE_OPTIONS = `--import ${writeFiles(scratch(), { 'fork.mjs': failsOnce })}/fork.mjs`;
   await serveOn(chat, root, { KEEPER_AUTO_GC: 'on', KEEPER_DISK_WARNINGS: 'off', NODE_OPTIONS });
-  await chat.next(/scheduled job failed: pm gc.*could not be started \(ENOMEM\)/s);
+  await chat.next(/The rule pm-gc failed.*could not be started \(ENOMEM\)/s);
   await checks(root, 5);
   await ask(chat, 'pm gc', COLLECTED);
-  expect(timesSaid(chat, 'scheduled job failed')).toBe(1);
+  expect(timesSaid(chat, 'pm-gc failed')).toBe(1);
   expect(jobsAt(root)).toEqual(['pm gc: failed', 'pm gc: done']);
   expect(hasOrphan()).toBe(false);
 });

@@ -205,7 +205,7 @@ describeWith(['tmpfs'], 'on a nearly full disk', () => {
     expect(plan).toBeUndefined();
     expect(said(reply)).toMatch(/^Nothing was removed/);
     expect(reply.offers).toEqual([
-      { label: 'Delete for good', argv: ['sessions', 'slim', 's1', '--older-than', '30d', '--for-good'] },
+      { label: 'Delete for good', argv: ['sessions', 'slim', '--older-than', '30d', 's1', '--for-good'] },
     ]);
     expect((await sessionsSlim.plan({ ...context, flags: ['for-good'] })).plan).toBeDefined();
   });

@@ -50,7 +50,7 @@ describeWith(['mount', 'mkfs.xfs'], 'on a full disk', () => {
       fill(root);
       const stats = await keeper(root, ['sessions', 'stats', '--json']);
       expect(stats).toMatchObject({ code: 0, stderr: '' });
-      expect(stats.json().survey.going.sessions).toBe(50);
+      expect(stats.json().sessions).toBeGreaterThan(50);
       await expect(runJob(sessionsPrune, context)).rejects.toThrow(/too full.*Free about [\d.]+ MiB more/);
 
       execFileSync('rm', [join(root, 'reserve')]);

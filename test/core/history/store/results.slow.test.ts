@@ -164,8 +164,8 @@ describe.each([
     const { ask } = rootWith(store);
     const batch = await readStore(ask().profile, (opened) => {
       const pick = batchPicker(opened, rechecker(opened, { sql: 'NULL', values: {} }, ask()));
-      return pick([['a']], { cost: Number.POSITIVE_INFINITY, bytes: 1.25 * MiB });
+      return pick([['a']], { cost: Number.POSITIVE_INFINITY, bytes: 1.25 * MiB }, new Set());
     });
-    expect(batch).toMatchObject({ partial: true, taken: [{ messageIds: [], resultKeys: { length: 3 } }] });
+    expect(batch).toMatchObject({ partial: true, shares: [{ messageIds: [], resultKeys: { length: 3 } }] });
   });
 });

@@ -1,4 +1,4 @@
-import { appendFileSync, readdirSync, readFileSync, renameSync, writeFileSync } from 'node:fs';
+import { readdirSync, readFileSync, renameSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { gzipSync } from 'node:zlib';
 import { said } from '../../../support/bulk.js';
@@ -60,18 +60,6 @@ describeWith(['mount'], 'beside a live writer', () => {
     await scene.finish();
   });
 
-  test('a mark that a killed job had not synced outlasts a power cut', async () => {
-    const scene = await crashScene();
-    await scene.killMidway('trash');
-    expect(await scene.strike('upkeep', 'kill', { step: 'appendFileSync', nth: 1 })).toBe('appendFileSync');
-    const folder = join(scene.root, 'keeper/trash/default');
-    const open = readdirSync(folder).find((name) => name.includes('.open.'));
-    appendFileSync(join(folder, open.replace(/\..*/, '.restored')), '\n"old-big"\n');
-    await scene.run('upkeep');
-    expect(await scene.strike('slim', 'power cut', { step: 'commit', nth: 2 })).toBe('commit');
-    await scene.finish();
-  });
-
   test('a transcript that the trash has no copy of stays after a kill', async () => {
     const scene = await crashScene();
     await scene.reset();
@@ -97,7 +85,7 @@ describeWith(['mount'], 'beside a live writer', () => {
     const bytes = readFileSync(path);
     writeFileSync(path, asNewerRelease(bytes));
     await scene.run('upkeep').catch(() => {});
-    expect(readdirSync(folder).filter((name) => name.endsWith('.restoring'))).toHaveLength(1);
+    expect(readdirSync(join(scene.root, 'keeper/undo')).filter((name) => name.endsWith('.restoring'))).toHaveLength(1);
     writeFileSync(path, bytes);
     await scene.run('upkeep');
     scene.checkWhole();

@@ -133,9 +133,11 @@ describeWith(['mount'], 'the trash on a short disk', () => {
       for (const reply of [await runJob(sessionsPrune, context), await sessionsPrune.apply(plan, context), scheduled]) {
         expect(reply.outcome).toBe('failed');
         expect(reply.offers).toMatchObject([{ label: 'Delete for good' }]);
-        expect(reply.offers[0].argv.slice(0, 4)).toEqual(['sessions', 'prune', '--older-than', '90d']);
+        expect(reply.offers[0].argv.join(' ')).toMatch(
+          /^sessions prune (--older-than 90d|--include-archived) --for-good$/,
+        );
       }
-      expect(scheduled.paused).toContain('no room');
+      expect(scheduled.reports).toMatchObject([{ outcome: 'paused', summary: expect.stringContaining('no room') }]);
       expect((await sessionsPrune.plan({ ...context, flags: ['for-good'] })).plan).toBeDefined();
       expect(dump(path)).toEqual(before);
     });
