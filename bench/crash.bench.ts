@@ -1,6 +1,6 @@
 /**
- * Kills and simulated power cuts in prune, slim, trash and restore beside a live writer, and in the rebuild that a prune
- * does alone. It needs root, and throws at the first thing lost. BENCH_STRIKES sets how many (100), BENCH_SEED the
+ * Kills and simulated power cuts in prune, slim, erasing and both kinds of restore beside a live writer, and in the
+ * rebuild that a prune does alone. It needs root, and throws at the first thing lost. BENCH_STRIKES sets how many (100), BENCH_SEED the
  * seed (1), and BENCH_FS=xfs the filesystem.
  */
 import { cpSync, mkdtempSync } from 'node:fs';
@@ -14,7 +14,10 @@ const STRIKES = Number(process.env.BENCH_STRIKES ?? 100);
 const SEED = Number(process.env.BENCH_SEED ?? 1);
 const STRIKES_PER_ROUND = 12;
 /** About how many steps each job takes from its start to its end. */
-const STEPS = { delete: 45, trash: 45, slim: 25, restore: 30, rebuild: 14 };
+const STEPS = { delete: 45, trash: 45, slim: 25, restore: 30, rebuild: 14, erase: 70, import: 35 };
+
+const WITH_COPY = ['slim', 'trash', 'trash', 'restore'];
+const ROUNDS = [['rebuild'], ['rebuild'], ['delete'], ['erase'], ['import'], WITH_COPY, WITH_COPY];
 
 export default async function () {
   if (process.getuid() !== 0) return console.log('Skipped: it needs the right to mount (root).');
@@ -27,18 +30,20 @@ export default async function () {
 
   for (let round = 1; landed < STRIKES; round++) {
     const kind = random();
-    const jobs = kind < 0.25 ? ['rebuild'] : kind < 0.45 ? ['delete'] : ['slim', 'trash', 'trash', 'restore'];
+    const jobs = ROUNDS[Math.floor(kind * ROUNDS.length)];
     const scene = jobs.includes('rebuild') ? alone : live;
     await scene.reset();
     const played = [];
     try {
+      if (jobs.includes('erase')) await scene.withEarlierCopies();
+      if (jobs.includes('import')) await scene.withSnapshot();
       for (let misses = 0; misses < 2 && played.length < STRIKES_PER_ROUND && landed < STRIKES; ) {
         const [job, how] = [pick(jobs), pick(['kill', 'power cut'])];
         // Half of the strikes land exactly at a step, and half in whatever follows it, such as a call into SQLite.
         const at = { step: 'any', nth: 1 + Math.floor(random() ** 2 * STEPS[job]) };
         if (random() < 0.5) at.lateMs = Math.floor(random() * 40);
         played.push(`${job}, ${how}, ${JSON.stringify(at)}`);
-        if (!(await scene.strike(job === 'rebuild' ? 'delete' : job, how, at))) {
+        if (!(await scene.strike(['rebuild', 'erase'].includes(job) ? 'delete' : job, how, at))) {
           misses++;
           continue;
         }

@@ -77,7 +77,12 @@ export class Schedule {
     // A job that never came to its rule reports nothing, as when its process could not start.
     if (after?.at === before?.at && reply.outcome && reply.outcome !== 'done') {
       const outcome = reply.outcome === 'partial' ? 'cancelled' : 'failed';
-      state.noteRun({ rule, outcome, summary: gistOf(reply), releasedBytes: 0 });
+      state.noteRun({
+        rule,
+        outcome,
+        summary: outcome === 'failed' ? gistOf(reply) : 'It was cancelled.',
+        releasedBytes: 0,
+      });
     }
     if (after?.lastFreed?.at === before?.lastFreed?.at) return;
     for (const path of large.map((log) => relative(settings.root, log.path)))

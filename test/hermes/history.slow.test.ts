@@ -2,6 +2,7 @@
 import { randomBytes } from 'node:crypto';
 import { existsSync, readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { buildReserve } from '../../core/home/reserve.js';
 import { output, picture } from '../support/bulk.js';
 import { keeper } from '../support/cli.js';
 import { age } from '../support/installs.js';
@@ -42,6 +43,20 @@ sessions = [json.loads(line) for line in sys.stdin]
 print(json.dumps(store.import_sessions(sessions) if hasattr(store, 'import_sessions') else None))`;
 
 describeEachHermes([], 'history and files', (release) => {
+  test('a conversation that is deleted after `hermes backup` comes back from the zip, and goes on', async () => {
+    const [hermes, zip] = [await hermesAt(release, scratch()), join(scratch(), 'backup.zip')];
+    await hermes.seed([{ id: 'lost', age: 1, messages: exchange('walrus') }]);
+    buildReserve(hermes.root);
+    await hermes.run('backup', '-o', zip);
+    expect(readFileSync(zip).includes('reserve')).toBe(false);
+    await hermes.run('sessions', 'delete', 'lost', '--yes');
+    expect(rowsOf(hermes, 'lost')).toEqual([]);
+    expect(await succeed(hermes, `sessions search walrus --from ${zip}`)).toMatchObject({ total: 1 });
+    await succeed(hermes, `sessions restore lost --from ${zip}`);
+    expect(spoken(await hermes.resume('lost'))).toEqual([...spoken(exchange('walrus')), 'Question resumed']);
+    expectContent(hermes);
+  }, 300_000);
+
   test("our export holds all that Hermes's does, and its importer takes it", async () => {
     const [hermes, other] = [await hermesAt(release, scratch()), await hermesAt(release, scratch())];
     await hermes.seed([

@@ -62,7 +62,7 @@ test('--version, ask and slack-manifest print only what a script expects', async
 
 describeWith(['redis-server'], 'settings', () => {
   const PLATFORMS = ['slack', 'discord', 'telegram'];
-  const SECRET = /(TOKEN|REDIS_URL)$/;
+  const SECRET = /(TOKEN|KEEPER_REDIS_URL)$/;
 
   async function everySetting() {
     const chats = await Promise.all(PLATFORMS.map(standIn));

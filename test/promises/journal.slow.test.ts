@@ -94,7 +94,9 @@ describeWith(['mount', 'redis-server'], 'on the disk that it was left on', () =>
 
   test('nothing is said or pruned twice, and the asker of a job that died is told', async () => {
     const { root } = leftWith(MiB);
-    expect(await posted(root)).toEqual([expect.stringContaining('pm gc')]);
+    // On so full a disk, no copy can be made ahead of Hermes's pruner. That is news.
+    const old = (await posted(root)).filter((text) => !text.includes('copy-ahead'));
+    expect(old).toEqual([expect.stringContaining('pm gc')]);
     expect(sessionIds(join(root, 'state.db'))).toEqual(['new-0', 'old-0', 'old-1']);
   });
 

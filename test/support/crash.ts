@@ -8,7 +8,18 @@ import { output } from './bulk.js';
 import { mountFilesystem } from './mount.js';
 import { start, until } from './processes.js';
 import { contextAt, scratch, writeFiles } from './root.js';
-import { buildStore, chain, dump, integrityProblems, layoutOf, oldAndNew, PADDING, query, withStore } from './store.js';
+import {
+  buildStore,
+  chain,
+  dump,
+  execute,
+  integrityProblems,
+  layoutOf,
+  oldAndNew,
+  PADDING,
+  query,
+  withStore,
+} from './store.js';
 import { startWriter } from './store-owner.js';
 
 /** Each job's module in `commands/`, its export, and its input. */
@@ -17,6 +28,7 @@ const JOBS = {
   trash: ['sessions/prune', 'sessionsPrune', { flags: ['trash'] }],
   slim: ['sessions/slim', 'sessionsSlim', { flags: ['trash'], values: { 'older-than': '30d' } }],
   restore: ['sessions/restore', 'sessionsRestore', { values: { job: '0123abcd' } }],
+  import: ['sessions/restore', 'sessionsRestore', { values: { from: 'state-snapshots/one' } }],
   upkeep: ['rules/rules', 'rulesRun', { args: ['mend'] }],
 };
 
@@ -136,7 +148,7 @@ export async function crashScene({ type = 'ext4', alone = false, ...options } = 
   };
   const liveIds = () => query(path, "SELECT id FROM messages WHERE session_id = 'live'");
   let writer;
-  let forGood = false;
+  let [forGood, imports] = [false, false];
 
   function launch(name, strike = {}) {
     const [module, exported, input] = JOBS[name];
@@ -196,9 +208,25 @@ export async function crashScene({ type = 'ext4', alone = false, ...options } = 
       rmSync(root, { recursive: true, force: true });
       cpSync(template.folder, root, { recursive: true });
       execFileSync('sync', ['-f', root]);
-      [writer, forGood] = [await goLive(), false];
+      [writer, forGood, imports] = [await goLive(), false, false];
       // A file that changed within a clock tick of its copy is left where it is.
       await sleep(30);
+    },
+
+    /** Leaves every old conversation in the store and in the trash too, so that deleting for good has copies to erase. */
+    async withEarlierCopies() {
+      await this.run('trash');
+      await this.run('restore');
+      execute(path, 'UPDATE sessions SET pinned = 0');
+      execFileSync('sync', ['-f', root]);
+    },
+
+    /** Leaves the old conversations only in a snapshot, for `import`. */
+    async withSnapshot() {
+      await this.run('delete');
+      cpSync(join(template.folder, 'state.db'), join(root, 'state-snapshots/one/state.db'));
+      execFileSync('sync', ['-f', root]);
+      imports = true;
     },
 
     /** Stops the writer, until the next `reset`. */
@@ -255,7 +283,7 @@ export async function crashScene({ type = 'ext4', alone = false, ...options } = 
 
     /** Lets the jobs finish, and checks the end: all gone after deleting for good, or else all back as it was. */
     async finish() {
-      await this.run(forGood ? 'delete' : 'restore');
+      await this.run(imports ? 'import' : forGood ? 'delete' : 'restore');
       const { written, failures } = (await writer?.finish()) ?? { written: [], failures: 0 };
       deepEqual(failures, 0);
       deepEqual(
@@ -263,14 +291,14 @@ export async function crashScene({ type = 'ext4', alone = false, ...options } = 
         written,
       );
       deepEqual(integrityProblems(path), []);
-      if (forGood) {
+      if (forGood && !imports) {
         deepEqual(query(path, "SELECT id FROM sessions WHERE id GLOB 'old-*'"), []);
         deepEqual(linesInCopies(root), [], 'a copy was left behind');
         deepEqual(readdirSync(join(root, 'sessions')), [], 'transcripts were left behind');
         return;
       }
       deepEqual(withoutLive(path), withoutLive(join(template.folder, 'state.db')));
-      for (const [name, content] of Object.entries(template.files))
+      for (const [name, content] of imports ? [] : Object.entries(template.files))
         ok(readFileSync(join(root, name), 'utf8') === content, name);
     },
   };

@@ -220,11 +220,10 @@ test('a process that cannot be started fails its job, which is posted once, and 
   const NODE_OPTIONS = `--import ${writeFiles(scratch(), { 'fork.mjs': failsOnce })}/fork.mjs`;
   await serveOn(chat, root, { KEEPER_AUTO_GC: 'on', KEEPER_DISK_WARNINGS: 'off', NODE_OPTIONS });
   await chat.next(/The rule pm-gc failed.*could not be started \(ENOMEM\)/s);
+  await until(() => !hasOrphan());
   await checks(root, 5);
-  await ask(chat, 'pm gc', COLLECTED);
   expect(timesSaid(chat, 'pm-gc failed')).toBe(1);
-  expect(jobsAt(root)).toEqual(['pm gc: failed', 'pm gc: done']);
-  expect(hasOrphan()).toBe(false);
+  expect(jobsAt(root)).toEqual(['rules run pm-gc: failed', 'rules run pm-gc: done']);
 });
 
 test('a job that has waited an hour behind another is not run', async () => {

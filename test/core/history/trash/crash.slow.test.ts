@@ -60,6 +60,24 @@ describeWith(['mount'], 'beside a live writer', () => {
     await scene.finish();
   });
 
+  test.each([1, 2, 3])('erasing that is killed at its point %i is finished by the next job', async (nth) => {
+    const scene = await crashScene();
+    await scene.reset();
+    await scene.withEarlierCopies();
+    await scene.strike('delete', 'kill', { step: nth === 3 ? 'unlinkSync' : 'committed', nth: 2 * nth });
+    await scene.finish();
+  });
+
+  test('a restore from a backup that was killed is finished by the next job', async () => {
+    const scene = await crashScene();
+    await scene.reset();
+    await scene.withSnapshot();
+    expect(await scene.strike('import', 'power cut', { step: 'committed', nth: 3 })).toBe('committed');
+    await scene.run('upkeep');
+    scene.checkWhole();
+    await scene.finish();
+  });
+
   test('a transcript that the trash has no copy of stays after a kill', async () => {
     const scene = await crashScene();
     await scene.reset();
