@@ -4,7 +4,7 @@ import { type Item, type Receipt, totalBytes, totalItems } from '../core/cleaner
 import type { Install } from '../core/cleaners/installs/orphans.js';
 import { readDisk } from '../core/system/disk.js';
 import { count, formatBytes } from '../core/units.js';
-import type { Context } from './command.js';
+import { type Context, SURFACES } from './command.js';
 import { percentFull } from './disk/words.js';
 import { type Block, code, command, type Ending, isTable, type Line, line, strong } from './reply.js';
 
@@ -89,8 +89,9 @@ export function unseenBlocks(unseen: Install[], context: Context, limit?: number
   if (unseen.length === 0) return [];
   const judgedByAge = context.values['unused-for'] !== undefined;
   // As a command it keeps its data root, but in chat it would be spelled as one that works there.
-  const byAge =
-    context.surface === 'terminal' ? command('pm gc --unused-for 14d') : code('hermes-keeper pm gc --unused-for 14d');
+  const byAge = SURFACES[context.surface].shell
+    ? command('pm gc --unused-for 14d')
+    : code('hermes-keeper pm gc --unused-for 14d');
   const show = (install: Install): Line => {
     const why = judgedByAge || install.checkout.state === 'denied' ? `: ${discreet(install.reason, context)}` : '';
     return line`• ${code(checkoutName(install, context))} (${formatBytes(install.bytes)})${why}`;

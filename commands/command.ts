@@ -15,12 +15,17 @@ import type { Profile } from '../core/home/profiles.js';
 
 export const PLATFORMS = ['slack', 'discord', 'telegram'] as const;
 export type Platform = (typeof PLATFORMS)[number];
-export type Surface = Platform | 'terminal';
+export type Surface = Platform | 'terminal' | 'agent';
 
 /** What a surface can do. Code asks this, and never which surface it is. */
 export interface Abilities {
-  /** Its replies have buttons, so their next steps need not be spelled out. */
-  buttons: boolean;
+  /**
+   * The asker has a shell on the host. So they have chosen that host and their active profile already, may run the
+   * programs, and may give any option or path.
+   */
+  shell: boolean;
+  /** Its replies go through a chat service, to a phone. They have buttons and pictures, and may be lost on the way. */
+  chat: boolean;
   /** How much of a conversation fits in one reply, and how many hits of a search. */
   pageCharacters: number;
   hits: number;
@@ -28,14 +33,18 @@ export interface Abilities {
   takesBackups: boolean;
 }
 
-const CHAT: Abilities = { buttons: true, pageCharacters: 1500, hits: 5, takesBackups: true };
+const CHAT: Abilities = { shell: false, chat: true, pageCharacters: 1500, hits: 5, takesBackups: true };
 
 export const SURFACES: Record<Surface, Abilities> = {
   slack: CHAT,
   discord: CHAT,
   telegram: CHAT,
-  terminal: { buttons: false, pageCharacters: 6000, hits: 10, takesBackups: true },
+  terminal: { shell: true, chat: false, pageCharacters: 6000, hits: 10, takesBackups: true },
+  agent: { shell: false, chat: false, pageCharacters: 5000, hits: 10, takesBackups: false },
 };
+
+/** What the service asks by itself is read as if it were typed on the host. */
+export const surfaceOf = ({ asker }: Pick<Request, 'asker'>): Surface => asker?.surface ?? 'terminal';
 
 export interface Asker {
   surface: Surface;
@@ -66,7 +75,7 @@ export interface Request {
 }
 
 export function isPrivate({ asker }: Request): boolean {
-  return asker?.surface === 'terminal' || (asker?.private ?? false);
+  return asker !== undefined && (SURFACES[asker.surface].shell || asker.private === true);
 }
 
 export function newRequest(argv: string[], asker?: Asker): Request {
@@ -153,6 +162,8 @@ export interface Declaration {
   secret?: boolean;
   /** It runs only for this machine's own terminal, and its process may write to that terminal's standard output. */
   terminalOnly?: boolean;
+  /** It is a tool of Hermes's agent too. This tells a model when to choose it. A job that confirms is only planned there. */
+  tool?: string;
 }
 
 /** Slow but harmless: runs in a child process, and never waits behind a job. */

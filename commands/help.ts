@@ -1,6 +1,6 @@
 import { LEFTOVERS } from '../core/cleaners/leftovers.js';
 import { UsageError } from '../core/errors.js';
-import type { Declaration, Option, ServiceCommand, Surface } from './command.js';
+import { type Declaration, type Option, type ServiceCommand, SURFACES, type Surface } from './command.js';
 import { TERMINAL_OPTIONS } from './input/options.js';
 import { didYouMean } from './input/words.js';
 import { code, command, type Line, line, type Reply, strong } from './reply.js';
@@ -27,13 +27,13 @@ export const help: ServiceCommand = {
   scope: 'service',
   role: 'viewer',
   async run({ args, surface, service }) {
-    const declarations = service.declarations.filter(({ terminalOnly }) => surface === 'terminal' || !terminalOnly);
+    const declarations = service.declarations.filter(({ terminalOnly }) => SURFACES[surface].shell || !terminalOnly);
     const topic = args.join(' ').toLowerCase().replace(/^\//, '').replaceAll('_', ' ');
     const isOverview = topic === '' || topic === 'all';
     const shown = isOverview ? declarations : about(topic, service.declarations, surface);
     // A terminal has room for the whole list, and `--help` is expected to give it.
     const page = isOverview
-      ? overview(shown, surface, topic === 'all' || surface === 'terminal')
+      ? overview(shown, surface, topic === 'all' || SURFACES[surface].shell)
       : explain(shown, surface);
     const commands = shown.map(({ name, summary, argument, options = [] }) => ({
       name,
@@ -53,7 +53,7 @@ function about(topic: string, declarations: Declaration[], surface: Surface): De
   const withArgument = declarations.filter(({ name, argument }) => argument && topic.startsWith(`${name} `));
   const longest = withArgument.sort((a, b) => b.name.length - a.name.length).slice(0, 1);
   const found = [exact, family, longest].find((some) => some.length > 0) ?? [];
-  const shown = found.filter(({ terminalOnly }) => surface === 'terminal' || !terminalOnly);
+  const shown = found.filter(({ terminalOnly }) => SURFACES[surface].shell || !terminalOnly);
   if (shown.length > 0) return shown;
   if (found.length > 0) throw new UsageError(`"${topic}" works only in a terminal.`);
   const names = declarations.map(({ name }) => name);
@@ -62,7 +62,7 @@ function about(topic: string, declarations: Declaration[], surface: Surface): De
 
 /** Names and their meanings: two columns in a terminal, and in chat a line each, where a command can be tapped. */
 function listing(rows: [string, string][], surface: Surface, inChat = command): Line[] {
-  if (surface !== 'terminal') return rows.map(([name, meaning]) => line`${inChat(name)}: ${meaning}`);
+  if (SURFACES[surface].chat) return rows.map(([name, meaning]) => line`${inChat(name)}: ${meaning}`);
   const width = Math.max(...rows.map(([name]) => name.length));
   return rows.map(([name, meaning]) => line`  ${code(name)}${' '.repeat(width - name.length)}  ${meaning}`);
 }
@@ -85,7 +85,7 @@ function overview(declarations: Declaration[], surface: Surface, whole: boolean)
       '',
       [strong('Other commands')],
       // With their summaries they would not fit one message.
-      ...(surface === 'terminal' ? listing(others, surface) : families(others.map(([name]) => name))),
+      ...(SURFACES[surface].shell ? listing(others, surface) : families(others.map(([name]) => name))),
       ...layers,
     ],
     footer: ['', line`${command('help sessions prune')} explains one command.`],
@@ -128,7 +128,7 @@ function explain(shown: Declaration[], surface: Surface): Reply {
   if (!main) return { blocks: listing(summaries(related), surface), footer };
 
   const { name, summary, argument, options = [] } = main;
-  const usable = [...options, ...TERMINAL_OPTIONS].filter((option) => surface === 'terminal' || !option.terminalOnly);
+  const usable = [...options, ...TERMINAL_OPTIONS].filter((option) => SURFACES[surface].shell || !option.terminalOnly);
   const rows = usable.map((option): [string, string] => [optionUsage(option), option.summary]);
   if (argument) rows.unshift([argument.name, argument.summary]);
   const parts = [

@@ -16,7 +16,7 @@ const program = (name: string, summary: string, options?: Declaration['options']
 
 export const PROGRAMS = [
   program('setup', 'Set up the bot and its service, or change that set-up', [
-    { name: 'platform', value: 'NAME', summary: 'telegram, discord or slack' },
+    { name: 'platform', value: 'NAME', summary: 'telegram, discord, slack, hermes (alerts with no token) or none' },
     { name: 'token', value: 'TOKEN', summary: "The bot's token. Other users of this host can see a command line" },
     { name: 'token-file', value: 'FILE', summary: "Read the bot's token from this file" },
     { name: 'app-token', value: 'TOKEN', summary: "Slack's app-level token" },
@@ -29,6 +29,7 @@ export const PROGRAMS = [
     { name: 'alias', value: 'DIR', summary: "The data root's path in Hermes's container", repeats: true },
     { name: 'rules', value: 'WORD', summary: 'recommended or none' },
     { name: 'trash', value: 'WORD', summary: 'forever keeps old conversations for ever, and usual for 30 days' },
+    { name: 'mcp', value: 'WORD', summary: "add lets Hermes's agent search old history, and remove ends that" },
     { name: 'service', value: 'WORD', summary: 'install, or print the steps' },
   ]),
   program('serve', 'Run the bot: watch the disk, answer in chat, and run jobs'),
@@ -39,6 +40,7 @@ export const PROGRAMS = [
   program('doctor', 'Check the set-up, and say how to fix what is wrong', [
     { name: 'test-post', summary: 'Also post a test message to each home channel' },
   ]),
+  program('mcp', "For Hermes to start: serve a profile's history and disk to its agent, over MCP"),
   program('slack-manifest', 'Print the manifest to paste into a new Slack app'),
   {
     ...program('completion', 'Print a completion script for a shell'),

@@ -1,7 +1,7 @@
 import { UsageError } from '../core/errors.js';
 import { autoprune } from './autoprune/autoprune.js';
 import { clockConfirm } from './clock.js';
-import type { Command, Probe, Request } from './command.js';
+import { type Command, type Probe, type Request, SURFACES, surfaceOf } from './command.js';
 import { configGet } from './config-get.js';
 import {
   sessionsArchive,
@@ -74,9 +74,9 @@ const parsed = new WeakMap<string[], Invocation<Command | Program>>();
 
 /** What a Request asks for. Its words are parsed once, however many floors it passes. Only a terminal has the programs. */
 export function invocationOf({ argv, asker }: Request): Invocation<Command | Program> {
-  const surface = asker?.surface ?? 'terminal';
+  const surface = surfaceOf({ asker });
   const invocation =
-    parsed.get(argv) ?? parse(argv, surface === 'terminal' ? [...COMMANDS, ...PROGRAMS] : COMMANDS, surface);
+    parsed.get(argv) ?? parse(argv, SURFACES[surface].shell ? [...COMMANDS, ...PROGRAMS] : COMMANDS, surface);
   parsed.set(argv, invocation);
   return invocation;
 }

@@ -19,6 +19,7 @@ const MAX_SHOWN = 4;
 export const status: InlineCommand = {
   name: 'status',
   summary: 'Show the disk, the forecast, the rules, and anything that needs you',
+  tool: 'Check how full the disk is, when it will run out, which cleanup rules are on, and what needs attention.',
   options: [{ name: 'all', summary: 'List everything that needs attention' }],
   kind: 'inline',
   scope: 'root',

@@ -16,6 +16,8 @@ import {
   type JobCommand,
   newRequest,
   type Request,
+  SURFACES,
+  surfaceOf,
 } from '../commands/command.js';
 import { which, withOption, withScope } from '../commands/hints.js';
 import { type Invocation, titleOf } from '../commands/input/parse.js';
@@ -217,7 +219,7 @@ export class LocalHost implements Host {
       ...input,
       settings: this.settings,
       profile,
-      surface: request.asker?.surface ?? 'terminal',
+      surface: surfaceOf(request),
       private: isPrivate(request),
       pressed: request.pressed ?? false,
       now: Date.now,
@@ -272,7 +274,7 @@ export class LocalHost implements Host {
 
   /** Whatever becomes of the chat service, Redis or this process, the notifier then sees the receipt delivered. */
   private keepReceipt({ id, asker, partOf }: Request, reply: Reply): Reply {
-    if (!asker || asker.surface === 'terminal' || partOf) return reply;
+    if (!asker || !SURFACES[asker.surface].chat || partOf) return reply;
     const { blocks, footer, offers, outcome } = reply;
     this.journal.put('receipt', id, { at: Date.now(), asker, reply: { blocks, footer, offers, outcome } });
     return { ...reply, receiptFrom: [this.name] };
@@ -308,9 +310,9 @@ function chooseProfiles(
   const find = (name: string): Profile | undefined => all.find((profile) => isNamed(profile.name, name));
   if (command.scope === 'root') return [find(activeProfileName(settings.home)) ?? all[0] ?? []].flat();
 
-  const surface = asker?.surface ?? 'terminal';
+  const surface = surfaceOf({ asker });
   const given =
-    input.values.profile?.toLowerCase() ?? (surface === 'terminal' ? activeProfileName(settings.home) : undefined);
+    input.values.profile?.toLowerCase() ?? (SURFACES[surface].shell ? activeProfileName(settings.home) : undefined);
   // A profile may itself be named `all`, and the narrower reading is the safe one.
   if (given === 'all' && !find(given)) return all;
   if (given !== undefined)

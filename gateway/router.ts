@@ -1,7 +1,7 @@
 /** Takes a Request, from any surface, to the host or hosts that it is for, and makes one Reply of their answers. */
 import { plainText, terminalSpelling } from '../adapters/text.js';
 import { combine, type NamedReply } from '../commands/combine.js';
-import { type Declaration, isChange, type Request } from '../commands/command.js';
+import { type Declaration, isChange, type Request, SURFACES, surfaceOf } from '../commands/command.js';
 import { which } from '../commands/hints.js';
 import { NO_HOSTS } from '../commands/hosts.js';
 import { didYouMean } from '../commands/input/words.js';
@@ -40,7 +40,7 @@ export class Router {
 
   private async route(request: Request, listener: Listener): Promise<Reply> {
     const { local, fleet, declarations } = this;
-    const surface = request.asker?.surface ?? 'terminal';
+    const surface = surfaceOf(request);
     const { command, input } = commandOf(request);
     if (command.kind === 'service') {
       const service = {
@@ -59,7 +59,7 @@ export class Router {
       return send(hosts.flatMap((name) => (name === local?.name ? local : (fleet?.host(name) ?? []))));
     }
     // Whoever is at a terminal has chosen a host by logging in to it.
-    if (given === undefined && local && (!changes || surface === 'terminal' || this.hosts().length === 1))
+    if (given === undefined && local && (!changes || SURFACES[surface].shell || this.hosts().length === 1))
       return send([local]);
 
     const named = (): Host | undefined => this.hosts().find(({ name }) => isNamed(name, given ?? ''));
@@ -82,7 +82,7 @@ export class Router {
   }
 
   private async send(request: Request, hosts: Host[], given: string | undefined, listener: Listener): Promise<Reply> {
-    const inChat = request.asker?.surface !== 'terminal';
+    const inChat = SURFACES[surfaceOf(request)].chat;
     const inFleet = inChat ? this.hosts().some((host) => host !== this.local) : given !== undefined;
     const ask = async (host: Host): Promise<NamedReply> => {
       const { name } = host;

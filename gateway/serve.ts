@@ -21,7 +21,13 @@ export async function run(input: Input): Promise<number> {
   else enterRoot(settings);
 
   const connections = await connectPlatforms(settings, log);
-  const channels = new Channels(connections, journal, log, settings.host);
+  const channels = new Channels(
+    connections,
+    journal,
+    log,
+    settings.host,
+    settings.hermesSend.length > 0 ? settings : undefined,
+  );
   service.channels = channels;
   await service.open(!rootless);
   const { host, redis } = service;
@@ -30,7 +36,11 @@ export async function run(input: Input): Promise<number> {
   const chat = new Chat(new Router(host, gateway?.fleet, COMMANDS), channels, log);
   for (const connection of connections) connection.adapter.start(chat.inboxFor(connection));
   service.watch(channels);
-  const platforms = settings.platforms.map(({ platform }) => platform).join(', ') || 'no chat platform';
+  const platforms =
+    [
+      ...settings.platforms.map(({ platform }) => platform),
+      ...settings.hermesSend.map((name) => `${name} through Hermes`),
+    ].join(', ') || 'no chat platform';
   log.info(
     `hermes-keeper ${VERSION} is serving ${host ? settings.root : 'a fleet'} as ${settings.host}, with ${platforms}.`,
   );

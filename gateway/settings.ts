@@ -32,6 +32,8 @@ export interface Settings extends RootSettings {
   stateDir: string;
   stateDirIsExplicit: boolean;
   platforms: PlatformSettings[];
+  /** The platforms that get alerts through `hermes send`. */
+  hermesSend: string[];
   slackCommand?: string;
   /** `HTTPS_PROXY` and `NO_PROXY`, in whichever case they were set. The adapters read them. */
   proxy: Env;
@@ -181,6 +183,17 @@ export function schemaIn(env: Env) {
   const service = z.object({
     KEEPER_CHECK_INTERVAL: setting(interval, 'How often the disk is read, from `10ms` to `1d`', '`60s`'),
     KEEPER_DISK_WARNINGS: setting(onOrOff, 'Warn of a low or filling disk. The auto-prune question is separate', 'on'),
+    KEEPER_HERMES_SEND: setting<string[]>(
+      list(/[\s,;]+/).pipe(
+        z
+          .string()
+          .toLowerCase()
+          .regex(/^[a-z]\w*$/, 'takes platforms, such as signal,matrix.')
+          .array(),
+      ),
+      'Platforms that get alerts through `hermes send`, such as `signal,matrix`',
+      'off',
+    ),
     KEEPER_DESKTOP: setting(onOrOff, 'Show the question and warnings as system notifications too', 'off'),
     KEEPER_AUTO_GC: setting(onOrOff, 'Run `pm gc` at start and every 6 hours', 'on'),
     KEEPER_RELEASE_IN_PLACE: setting(onOrOff, "Give a database's unused space back without rewriting the file", 'on'),
@@ -294,6 +307,7 @@ export function checkVariables(env: Env): CheckedSettings {
     stateDirIsExplicit: root.KEEPER_STATE_DIR !== undefined,
     trashDir: root.KEEPER_TRASH_DIR,
     platforms,
+    hermesSend: [...new Set(service.KEEPER_HERMES_SEND)].filter((name) => !/^(off|no|none|false)$/.test(name)),
     slackCommand: slack.KEEPER_SLACK_COMMAND,
     proxy: Object.fromEntries(Object.entries(env).filter(([name]) => PROXY_VARIABLE.test(name))),
     checkIntervalMs: service.KEEPER_CHECK_INTERVAL ?? MINUTE,
@@ -346,6 +360,8 @@ export function required({ settings, problems }: CheckedSettings): Settings {
 export function loadSettings(values: Input['values']): Settings {
   return required(checkSettings(values));
 }
+
+export const postsAlerts = ({ platforms, hermesSend }: Settings): boolean => platforms.length + hermesSend.length > 0;
 
 /** What must never reach a log. */
 export function secretsOf({ platforms, redisUrl, proxy }: Settings): string[] {

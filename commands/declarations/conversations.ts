@@ -7,6 +7,7 @@ import { ID_ARGUMENT, SHOWN } from '../sessions/names.js';
 export const sessionsStats: ReadCommand = {
   name: 'sessions stats',
   summary: 'Show what fills the chat database, and the one command that would help',
+  tool: 'Answer "why is state.db so large?": shows what fills the chat history database, and what would shrink it.',
   options: [{ name: 'all', summary: 'Add the sizes by source, and what auto-prune would take and keep' }],
   scope: 'profile',
   role: 'viewer',
@@ -23,6 +24,7 @@ const FROM: Option = {
 export const sessionsSearch: ReadCommand = {
   name: 'sessions search',
   summary: 'Find conversations by words that were said in them, in the store and the trash',
+  tool: 'Find the conversation where something was said, such as "find the conversation where we fixed nginx". It searches all past chat history, also old conversations that were pruned or deleted to the trash, which session_search cannot see. Use it when session_search finds nothing. Read a hit with sessions_show.',
   argument: {
     name: 'WORDS',
     summary: 'words that must all be there, or a phrase in quotes',
@@ -46,6 +48,7 @@ export const sessionsSearch: ReadCommand = {
 export const sessionsShow: ReadCommand = {
   name: 'sessions show',
   summary: 'Read a conversation a page at a time, in the store or the trash',
+  tool: 'Read a past conversation by its id, a page at a time, also one that was pruned and is only in the trash.',
   argument: { ...ID_ARGUMENT, required: true, repeats: false },
   options: [
     { name: 'at', value: 'PLACE', summary: 'Begin at this message, such as 12' },
@@ -72,6 +75,7 @@ export const sessionsBackups: ReadCommand = {
 export const sessionsList: ReadCommand = {
   name: 'sessions list',
   summary: 'List conversations by size or age, and say why a prune keeps each',
+  tool: 'List past conversations by size or age, or those in the trash.',
   argument: ID_ARGUMENT,
   options: [
     { name: 'sort', value: 'ORDER', summary: 'size (the default), newest or oldest' },
@@ -122,6 +126,7 @@ export const sessionsArchive: JobCommand = {
 export const sessionsRestore: JobCommand = {
   name: 'sessions restore',
   summary: 'Bring conversations back from the trash, or from a backup',
+  tool: 'Bring a pruned conversation back from the trash, so that it can be resumed. Use it only when the user asks for that: sessions_show reads one without it.',
   argument: { name: 'ID', summary: "A conversation's id, or the start of it", repeats: true },
   options: [{ name: 'job', value: 'ID', summary: 'Bring back all that this job took' }, FROM],
   scope: 'profile',

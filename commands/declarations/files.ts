@@ -6,6 +6,7 @@ import { RECLAIM_OPTIONS } from '../input/options.js';
 export const disk: ReadCommand = {
   name: 'disk',
   summary: 'Show what fills the disk, and how long until it is full',
+  tool: 'Answer "why is my disk full?" or "what is using the space?": lists the largest things on the disk, what grew, and the command that frees each.',
   options: [{ name: 'all', summary: 'Show every row with its path, and look outside Hermes in any case' }],
   kind: 'read',
   scope: 'root',
@@ -17,6 +18,7 @@ export const disk: ReadCommand = {
 export const reclaim: JobCommand = {
   name: 'reclaim',
   summary: 'Free what is safe to free, and offer the rest',
+  tool: 'Find out how much disk space can be freed from caches, logs and leftovers.',
   options: RECLAIM_OPTIONS,
   scope: 'root',
   role: 'admin',

@@ -7,6 +7,7 @@ import { ID_ARGUMENT } from '../sessions/names.js';
 export const sessionsPrune: JobCommand = {
   name: 'sessions prune',
   summary: 'Move old conversations to the trash, and give the space back',
+  tool: 'Find out how much disk space pruning old conversations would free, and which would go.',
   argument: { ...ID_ARGUMENT, summary: 'only these conversations, whatever their age: an id, or the start of it' },
   options: [
     ...COPY_OPTIONS,

@@ -1,6 +1,6 @@
 import { Refusal, UsageError } from '../../core/errors.js';
 import { DAY, formatTime, parseDuration } from '../../core/units.js';
-import type { InlineCommand } from '../command.js';
+import { type InlineCommand, SURFACES } from '../command.js';
 import { command, line } from '../reply.js';
 
 const MAX_MUTE_DAYS = 365;
@@ -23,7 +23,7 @@ export const diskMute: InlineCommand = {
     }
     const until = now() + ms;
     const saved = service.muteWarnings(until);
-    if (!saved && surface === 'terminal')
+    if (!saved && SURFACES[surface].shell)
       throw new Refusal('The journal cannot be written, so the mute was not saved.');
     const blocks = [
       ms === 0

@@ -10,7 +10,7 @@ import type { Named } from '../../core/usage/culprit.js';
 import { type Detour, locateHomes } from '../../core/usage/homes.js';
 import { rowOfKind, WORKTREES } from '../../core/usage/rows.js';
 import { type DiskSurvey, type SurveyOptions, surveyDisk, type Usage } from '../../core/usage/survey.js';
-import type { Context } from '../command.js';
+import { type Context, SURFACES } from '../command.js';
 import { type Block, code, command, type Line, line, type Offer, type Reply, strong, type Table } from '../reply.js';
 import { usageJson } from './json.js';
 import { adviceFor, amountOf, barsOf, blame, howFull, inAbout, nameOf, nextStep, shorten, since } from './words.js';
@@ -42,7 +42,7 @@ export async function report(context: Context): Promise<Reply> {
     ...(all ? outlook(usage) : []),
     ...blame(usage),
     '',
-    table(usage, all, context.surface === 'terminal'),
+    table(usage, all, !SURFACES[context.surface].chat),
     '',
     ...spots(usage, all),
     ...(all ? growth(usage) : []),
@@ -67,7 +67,7 @@ export async function report(context: Context): Promise<Reply> {
     otherFilesystems: others.map((other) => ({ profile: other.profile, ...usageJson(other.usage) })),
   };
   const reply = { blocks, footer, offers, data };
-  return context.surface === 'terminal' ? reply : withChart(reply, found);
+  return SURFACES[context.surface].chat ? withChart(reply, found) : reply;
 }
 
 /** Free space and its trend, what grew in that time, and the chart. It never looks outside Hermes. */

@@ -1,6 +1,6 @@
 import { UsageError } from '../../core/errors.js';
 import { assertClearAge, isDurationUnit } from '../../core/units.js';
-import type { Declaration, Input, Option, Surface } from '../command.js';
+import { type Declaration, type Input, type Option, SURFACES, type Surface } from '../command.js';
 import { TERMINAL_OPTIONS } from './options.js';
 import { checkLength, DASH, didYouMean, joinWords } from './words.js';
 
@@ -25,7 +25,7 @@ export function parse<D extends Declaration>(words: string[], declarations: D[],
     return parse(['help', ...topic], declarations, surface);
   }
   const command = findCommand(ordered, declarations);
-  if (command.terminalOnly && surface !== 'terminal')
+  if (command.terminalOnly && !SURFACES[surface].shell)
     throw new UsageError(`"${command.name}" works only in a terminal.`);
   return { command, input: readInput(ordered.slice(command.name.split(' ').length), command, surface) };
 }
@@ -87,7 +87,8 @@ function readInput(words: string[], command: Declaration, surface: Surface): Inp
         ));
     if (isText || (!dashed && !(option && spelled.includes('-')))) input.args.push(word);
     else if (!option) throw unknownOption(name ?? spelled, command);
-    else if (option.terminalOnly && surface !== 'terminal') throw new UsageError(`--${name} works only in a terminal.`);
+    else if (option.terminalOnly && !SURFACES[surface].shell)
+      throw new UsageError(`--${name} works only in a terminal.`);
     else record(input, option, option.value ? takeValue(option, attached, rest) : attached);
   }
   checkArguments(input.args, command);

@@ -119,7 +119,7 @@ function hitsReply(
   const source = fromOption(from, context);
   const first = (page - 1) * limit;
   const read = ({ id, at }: Hit): string[] => showWords(id, at, source);
-  const hasButtons = SURFACES[context.surface].buttons;
+  const hasButtons = SURFACES[context.surface].chat;
   const describe = (hit: Hit, index: number): Line[] => {
     const date = hit.lastActiveAt === null ? '' : `, ${formatDate(hit.lastActiveAt)}`;
     const head = line`${first + index + 1}. ${nameOf(hit, context)}${date}${PLACES[placeOf(hit, from)]}`;
@@ -202,7 +202,7 @@ export const sessionsShow: ReadHandler = {
         ['Restore', place !== 'store' && withIds(['sessions', 'restore', ...source], [found.id])],
       ];
       const offers = steps.flatMap(([label, argv]): Offer[] => (argv ? [{ label, argv, each: true }] : []));
-      const named = surface.buttons ? offers.filter(({ label }) => label === 'Restore') : offers;
+      const named = surface.chat ? offers.filter(({ label }) => label === 'Restore') : offers;
       const span = [page.passages[0], page.passages.at(-1)].map((passage) => (passage?.message ?? -1) + 1);
       const which =
         page.messages === 0

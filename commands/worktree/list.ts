@@ -7,7 +7,7 @@ import { isWithin } from '../../core/system/paths.js';
 import { count, formatBytes, formatDuration, parseDuration } from '../../core/units.js';
 import type { Tree, WorktreePlan } from '../../core/worktrees/plan.js';
 import { discreet } from '../cleaning.js';
-import type { Context, ReadHandler } from '../command.js';
+import { type Context, type ReadHandler, SURFACES } from '../command.js';
 import { joinWords } from '../input/words.js';
 import { candidateJson } from '../json.js';
 import { type Block, code, command, type Line, line, type Offer, type Reply, type Span, strong } from '../reply.js';
@@ -37,7 +37,7 @@ export async function planFor(context: Context): Promise<WorktreePlan> {
     names: args,
     keep: lists.keep,
     repo: values.repo,
-    cwd: context.surface === 'terminal' ? context.cwd : undefined,
+    cwd: SURFACES[context.surface].shell ? context.cwd : undefined,
     assumeIdle: flags.includes('assume-idle'),
   };
   return worktreesCleaner.plan(context, {}, selection);

@@ -1,35 +1,58 @@
 import { isDeepStrictEqual } from 'node:util';
-import { isAlias, isMap as isMapNode, isScalar, type Pair, type ParsedNode, type YAMLMap } from 'yaml';
-import { Refusal } from '../errors.js';
+import { isAlias, isMap as isMapNode, isScalar, type Pair, type ParsedNode, stringify, type YAMLMap } from 'yaml';
+import { attempt, Refusal } from '../errors.js';
 import { isMap, parseYaml, withLineFeeds } from './yaml.js';
 
 type Entry = Pair<ParsedNode, ParsedNode | null>;
 
 /**
- * The config's text with one key under `sessions` set. Printing a parsed document would move comments and quotes, so this
- * splices the text, and accepts a splice only if parsing it again shows that one value changed and nothing else.
+ * The config's text with one key of a section set or, with no value, removed. Printing a parsed document would move comments
+ * and quotes, so this splices the text, and accepts a splice only if parsing it again shows that change and no other.
  */
-export function withSessionsKey(original: string, key: string, value: boolean, path: string): string {
+export function withKey(original: string, [section, key]: [string, string], value: unknown, path: string): string {
   const bom = original.startsWith('\uFEFF') ? '\uFEFF' : '';
   const text = original.slice(bom.length);
   const { document, values } = parseYaml(text, path);
-  const wanted = { ...values, sessions: { ...(isMap(values.sessions) ? values.sessions : {}), [key]: value } };
-  const edited = splices(text, document.contents, key, value).find((candidate) => {
-    try {
-      return isDeepStrictEqual(parseYaml(candidate, path).values, wanted);
-    } catch {
-      return false;
-    }
-  });
+  const { [section]: before, ...others } = values;
+  const { [key]: old, ...siblings } = isMap(before) ? before : {};
+  if (isDeepStrictEqual(old, value)) return original;
+  const inSection = value === undefined ? siblings : { ...siblings, [key]: value };
+  const wanted = Object.keys(inSection).length > 0 ? { ...others, [section]: inSection } : others;
+  const candidates =
+    value === undefined
+      ? cuts(text, document.contents, section, key)
+      : splices(text, document.contents, section, key, inline(value));
+  const edited = candidates.find((each) =>
+    isDeepStrictEqual(
+      attempt(() => parseYaml(each, path).values),
+      wanted,
+    ),
+  );
   if (edited !== undefined) return bom + edited;
   throw new Refusal(
-    `Setting sessions.${key} in ${path} would change other settings too, as it would through a shared YAML anchor. ` +
-      `Nothing was changed. Set it to ${value} by hand.`,
+    `Setting ${section}.${key} in ${path} would change other settings too, as it would through a shared YAML anchor. ` +
+      `Nothing was changed. ${value === undefined ? 'Remove it' : `Set it to ${inline(value)}`} by hand.`,
   );
 }
 
-/** Ways to make the edit, neatest first. */
-function splices(text: string, root: ParsedNode | null, name: string, value: boolean): string[] {
+/** Ways to take a key out, and its section with it if that has no other. */
+function cuts(text: string, root: ParsedNode | null, section: string, name: string): string[] {
+  const outer = isMapNode(root) ? entry(root, section) : undefined;
+  const inner = outer && isMapNode(outer.value) ? entry(outer.value, name) : undefined;
+  return [inner, outer].flatMap((pair) => {
+    if (!pair?.value) return [];
+    const [before, end] = [text.slice(0, pair.key.range[0]), text.slice(0, pair.value.range[1]).trimEnd().length];
+    const after = text.slice(end);
+    return [
+      before.replace(/ *$/, '') + after.replace(/^ *(\r\n?|\n)/, ''),
+      before + after.replace(/^\s*, */, ''),
+      before.replace(/,\s*$/, '') + after,
+    ];
+  });
+}
+
+/** Ways to make the edit, neatest first. `value` is YAML on one line. */
+function splices(text: string, root: ParsedNode | null, heading: string, name: string, value: string): string[] {
   const eol = /\r\n?|\n/.exec(text)?.[0] ?? '\n';
   const lined = withLineFeeds(text);
   const setting = `${name}: ${value}`;
@@ -58,25 +81,35 @@ function splices(text: string, root: ParsedNode | null, name: string, value: boo
     return [put(start, end, piece), put(afterColon, end, ` ${piece}`)];
   };
 
-  const section = (indent: string): string => `${indent}sessions:${eol}${indent}  ${setting}`;
+  const section = (indent: string): string => `${indent}${heading}:${eol}${indent}  ${setting}`;
   if (!isMapNode(root)) {
     const [start, end] = root?.range ?? [0, 0];
     return [linesAt(text.length, section('')), put(start, end, section('') + eol)];
   }
-  const sessions = entry(root, 'sessions');
-  if (!sessions) return add(root, `sessions: {${setting}}`, section);
+  const found = entry(root, heading);
+  if (!found) return add(root, `${heading}: {${setting}}`, section);
 
-  const node = sessions.value;
+  const node = found.value;
   if (isMapNode(node)) {
     const current = entry(node, name);
-    return current ? replace(current, String(value)) : add(node, setting, (indent) => indent + setting);
+    return current ? replace(current, value) : add(node, setting, (indent) => indent + setting);
   }
-  const inline = replace(sessions, `{${setting}}`);
-  if (isAlias(node)) return [...replace(sessions, `{<<: *${node.source} , ${setting}}`), ...inline];
-  const nextLine = lined.indexOf('\n', sessions.key.range[1]) + 1 || text.length;
-  return [linesAt(nextLine, `${indentAt(sessions.key.range[0])}  ${setting}`), ...inline];
+  const asFlow = replace(found, `{${setting}}`);
+  if (isAlias(node)) return [...replace(found, `{<<: *${node.source} , ${setting}}`), ...asFlow];
+  const nextLine = lined.indexOf('\n', found.key.range[1]) + 1 || text.length;
+  return [linesAt(nextLine, `${indentAt(found.key.range[0])}  ${setting}`), ...asFlow];
 }
 
 function entry(map: YAMLMap.Parsed, name: string): Entry | undefined {
   return map.items.find(({ key }) => isScalar(key) && key.value === name);
+}
+
+function inline(value: unknown): string {
+  return stringify(value, {
+    version: '1.1',
+    collectionStyle: 'flow',
+    flowCollectionPadding: false,
+    lineWidth: 0,
+    directives: false,
+  }).trim();
 }

@@ -100,6 +100,12 @@ export function asUser<T>(uid: number, gid: number, look: () => T): T {
   }
 }
 
+/** For one step of a program that otherwise stays root. */
+export function asOwner<T>(root: string, step: () => T): T {
+  const { uid, gid } = statSync(root);
+  return process.getuid?.() === 0 && uid !== 0 ? asUser(uid, gid, step) : step();
+}
+
 /** Takes a user's groups, and gives its home folder. A container's user often has no account, and so no home. */
 function joinGroups(uid: number, gid: number): string | undefined {
   const account = accountOf(uid);

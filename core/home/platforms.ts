@@ -5,7 +5,7 @@ import type { RootSettings } from '../work.js';
 import { readConfig } from './config.js';
 import { hermesEnv } from './dotenv.js';
 import type { Profile } from './profiles.js';
-import { dig } from './yaml.js';
+import { dig, isMap } from './yaml.js';
 
 export interface Channel {
   id: string;
@@ -39,7 +39,10 @@ export function hermesPlatform(settings: RootSettings, profile: Profile, platfor
   };
   const variable = (suffix: string): string | undefined => text(env[`${platform.toUpperCase()}_${suffix}`]);
   const home = [
-    { id: variable('HOME_CHANNEL'), threadId: variable('HOME_CHANNEL_THREAD_ID') },
+    {
+      id: variable('HOME_CHANNEL') ?? variable('HOME_ROOM') ?? variable('HOME_ADDRESS'),
+      threadId: variable('HOME_CHANNEL_THREAD_ID'),
+    },
     ...blocks.map((block) => {
       const thread = dig(block, 'home_channel', 'thread_id');
       // An unquoted Slack thread reads as a float, and loses its trailing zeros.
@@ -54,4 +57,20 @@ export function hermesPlatform(settings: RootSettings, profile: Profile, platfor
     home: home?.id ? { id: home.id, threadId: home.threadId } : undefined,
     tokens: enabled ? tokens.flatMap((list) => list?.split(',') ?? []).map((token) => token.trim()) : [],
   };
+}
+
+/** Every platform on which a profile has a home channel, by the name that `hermes send` takes. */
+export function platformsWithHome(settings: RootSettings, profile: Profile): string[] {
+  const own = attempt(() => readConfig(settings, profile).own);
+  const names = [
+    ...Object.keys(hermesEnv(settings, profile).env).flatMap(
+      (key) => /^(\w+)_HOME_(CHANNEL|ROOM|ADDRESS)$/.exec(key)?.[1] ?? [],
+    ),
+    ...[dig(own, 'platforms'), dig(own, 'gateway', 'platforms')].flatMap((block) =>
+      isMap(block) ? Object.keys(block) : [],
+    ),
+  ];
+  return [...new Set(names.map((name) => name.toLowerCase()))].filter(
+    (name) => hermesPlatform(settings, profile, name).home,
+  );
 }

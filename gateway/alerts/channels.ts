@@ -9,7 +9,8 @@ import { answerButtons, inRows, lastingButton } from '../buttons.js';
 import type { Journal } from '../journal.js';
 import type { Connection } from '../platforms.js';
 import { fromHost, paged } from '../router.js';
-import { variableOf } from '../settings.js';
+import { type Settings, variableOf } from '../settings.js';
+import { postThroughHermes } from './hermes.js';
 import { type Alert, type Audience, replyOf } from './notifier.js';
 
 const MAX_BUTTONS = 4;
@@ -50,6 +51,8 @@ export class Channels implements Audience {
     private readonly journal: Journal,
     private readonly log: Log,
     private readonly ownHost: string,
+    /** Set if alerts also go through `hermes send`. */
+    private readonly hermes?: Settings,
   ) {}
 
   async deliver(alert: Alert): Promise<Report> {
@@ -80,6 +83,15 @@ export class Channels implements Audience {
     });
 
     for (const { alert, report } of entries) {
+      if (this.hermes) {
+        const sent = await postThroughHermes(this.hermes, alert, (profiles) =>
+          this.messageFor([{ alert, profiles, report }]),
+        );
+        for (const { where, reason } of sent.problems) this.log.warn(`An alert did not reach ${where}: ${reason}`);
+        report.delivered.push(...sent.delivered);
+        report.problems.push(...sent.problems);
+        continue;
+      }
       const homeless = alert.profiles.filter(
         ({ homes }) => !this.connections.some(({ settings }) => settings.home ?? homes[settings.platform]),
       );
@@ -235,7 +247,7 @@ export class Channels implements Audience {
     const [first] = this.connections;
     const fix = first
       ? `Set ${variableOf(first.settings.platform, 'HOME_CHANNEL')}, or send /sethome to Hermes.`
-      : 'Set a bot token, such as KEEPER_TELEGRAM_BOT_TOKEN.';
+      : 'Set a bot token, such as KEEPER_TELEGRAM_BOT_TOKEN, or KEEPER_HERMES_SEND.';
     return { where: `profile ${profile}`, reason: 'It has no home channel.', fix };
   }
 }

@@ -1,6 +1,6 @@
 /** The child process. It takes one Task, calls the command for each profile, reports, and exits. */
 import { setTimeout as sleep } from 'node:timers/promises';
-import { type Context, isConfirmed, isPrivate, type JobCommand } from '../../commands/command.js';
+import { type Context, isConfirmed, isPrivate, type JobCommand, surfaceOf } from '../../commands/command.js';
 import { COMMANDS, PROBES } from '../../commands/registry.js';
 import { bounded, CANCELLED, failure, type Reply } from '../../commands/reply.js';
 import { withAlways } from '../../commands/rules/words.js';
@@ -37,7 +37,7 @@ async function run(task: Task): Promise<never> {
       ...input,
       settings,
       profile: target.profile,
-      surface: asker?.surface ?? 'terminal',
+      surface: surfaceOf(request),
       private: isPrivate(request),
       unattended: !asker,
       jobId: request.id,

@@ -1,7 +1,7 @@
 /** A host's changing jobs: one at a time, in order. The journal shows them to other processes, and keeps their history. */
 import pLimit from 'p-limit';
 import { combinedEnding, sumOf } from '../../commands/combine.js';
-import type { JobRecord } from '../../commands/command.js';
+import { type JobRecord, SURFACES } from '../../commands/command.js';
 import { isActive } from '../../commands/jobs.js';
 import { code, line } from '../../commands/reply.js';
 import { Refusal } from '../../core/errors.js';
@@ -105,7 +105,7 @@ export class Jobs {
   recover(): void {
     for (const [id, job] of this.journal.all('job')) {
       const { asker, title } = job;
-      if (!isActive(job) || asker?.surface === 'terminal') continue;
+      if (!isActive(job) || (asker && !SURFACES[asker.surface].chat)) continue;
       this.journal.put('job', id, { ...job, state: 'interrupted' });
       const blocks = [
         line`Job ${code(id)} ${code(title)} was interrupted when hermes-keeper stopped.`,

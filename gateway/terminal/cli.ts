@@ -3,13 +3,14 @@ import { EXIT_CODES, onInterrupt, print, showProgress } from '../../adapters/ter
 import { type Command, type Input, type Request, terminalRequest } from '../../commands/command.js';
 import { COMMANDS, invocationOf } from '../../commands/registry.js';
 import { failure, type Reply } from '../../commands/reply.js';
-import { loadSettings } from '../settings.js';
+import { loadSettings, postsAlerts } from '../settings.js';
 import { VERSION } from '../version.js';
 
 /** Each is loaded only when it is run. */
 const LOAD: Record<string, () => Promise<{ run(input: Input): Promise<number> }>> = {
   serve: () => import('../serve.js'),
   worker: () => import('../worker.js'),
+  mcp: () => import('../mcp.js'),
   console: () => import('./console.js'),
   ask: () => import('./ask.js'),
   demo: () => import('./demo.js'),
@@ -17,7 +18,7 @@ const LOAD: Record<string, () => Promise<{ run(input: Input): Promise<number> }>
   setup: () => import('./setup/setup.js'),
   completion: () => import('./completion.js'),
   start: async () => ({
-    run: (input) => runProgram(loadSettings(input.values).platforms.length > 0 ? 'serve' : 'console', input),
+    run: (input) => runProgram(postsAlerts(loadSettings(input.values)) ? 'serve' : 'console', input),
   }),
   'slack-manifest': async () => ({ run: printSlackManifest }),
 };

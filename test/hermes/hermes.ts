@@ -100,6 +100,7 @@ export async function hermesAt(release, root, config = '') {
     HTTP_PROXY: STAND_INS,
     HTTPS_PROXY: STAND_INS,
     NO_PROXY: '127.0.0.1',
+    SSL_CERT_FILE: join(home, 'cert.pem'),
   };
   const launch = (program, args) => start('nsenter', [...namespace, program, ...args], { env, cwd: home });
 
@@ -154,6 +155,12 @@ export async function hermesAt(release, root, config = '') {
     async turn(name, chat) {
       await telegram.ask(`Question ${name}`, new RegExp(`Answer ${name}\\b`), chat);
       return model.requests.at(-1);
+    },
+
+    /** One turn in Telegram in which the model calls a tool. Gives what the model was then sent. */
+    async use(tool, given) {
+      await telegram.ask(`Use ${tool} ${JSON.stringify(given)}`, /The tool has answered/);
+      return model.requests.at(-1).at(-1).content;
     },
 
     /** One more turn of a stored session, in the CLI. Gives the messages that the model was sent for it. */

@@ -1,7 +1,11 @@
 /** All that Hermes can reach: a model and Telegram, behind one Unix socket. */
+import { execFileSync } from 'node:child_process';
 import { once } from 'node:events';
+import { readFileSync } from 'node:fs';
 import { createServer } from 'node:http';
+import { dirname, join } from 'node:path';
 import { text as readText } from 'node:stream/consumers';
+import { TLSSocket } from 'node:tls';
 import { onCleanup } from '../support/cleanup.js';
 import { until } from '../support/processes.js';
 
@@ -23,7 +27,14 @@ function model() {
     const last = messages.at(-1);
     if (last.role === 'tool') return { content: 'The tool has answered.' };
     const [, name, input] = /Use (\w+) (\{.*\})/.exec(textOf(last)) ?? [];
-    const call = { index: 0, id: `call_${requests.length}`, type: 'function', function: { name, arguments: input } };
+    // Hermes puts the name of an MCP server before each of its tools.
+    const offered = tools.map((tool) => tool.function.name).find((each) => each.endsWith(`_${name}`)) ?? name;
+    const call = {
+      index: 0,
+      id: `call_${requests.length}`,
+      type: 'function',
+      function: { name: offered, arguments: input },
+    };
     return name
       ? { content: null, tool_calls: [call] }
       : { content: `Answer ${/Question (\w+)/.exec(textOf(last))?.[1]}.` };
@@ -73,6 +84,7 @@ function telegram() {
 
   return {
     call: async (name, body) => ({ ok: true, result: (await methods[name]?.(body)) ?? true }),
+    sent,
     isPolled: () => polls > 1,
     /** Sends the admin's message, and waits for an answer that matches. */
     async ask(text, pattern, chat = ADMIN) {
@@ -96,8 +108,19 @@ function send(response, json, status = 200) {
   response.writeHead(status, { 'content-type': 'application/json' }).end(JSON.stringify(json));
 }
 
-/** It is Hermes's proxy too, and refuses every tunnel, so the look-ups that no setting turns off end here. */
+/** `hermes send` ignores the address in the config, so the stand-in answers for Telegram's name too, with this. */
+const TELEGRAM = 'api.telegram.org';
+
+function certificateIn(folder) {
+  const [key, cert] = ['key.pem', 'cert.pem'].map((name) => join(folder, name));
+  const request = `req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test -addext subjectAltName=DNS:${TELEGRAM}`;
+  execFileSync('openssl', [...request.split(' '), '-keyout', key, '-out', cert], { stdio: 'ignore' });
+  return { key: readFileSync(key), cert: readFileSync(cert) };
+}
+
+/** It is Hermes's proxy too, and no tunnel leads out of it, so the look-ups that no setting turns off end here. */
 export async function standInsAt(socket) {
+  const certificate = certificateIn(dirname(socket));
   const standIns = { model: model(), telegram: telegram() };
   const server = createServer(async (request, response) => {
     const { pathname } = new URL(request.url, 'http://127.0.0.1');
@@ -110,7 +133,12 @@ export async function standInsAt(socket) {
       return send(response, { object: 'list', data: [{ id: 'stand-in', object: 'model' }] });
     send(response, { error: 'Not found' }, 404);
   });
-  server.on('connect', (_, client) => client.on('error', () => {}).end('HTTP/1.1 403 Forbidden\r\n\r\n'));
+  server.on('connect', ({ url }, client) => {
+    client.on('error', () => {});
+    if (url !== `${TELEGRAM}:443`) return client.end('HTTP/1.1 403 Forbidden\r\n\r\n');
+    client.write('HTTP/1.1 200 OK\r\n\r\n');
+    server.emit('connection', new TLSSocket(client, { isServer: true, ...certificate }));
+  });
   server.keepAliveTimeout = 120_000;
   await once(server.listen(socket), 'listening');
   onCleanup(() => {

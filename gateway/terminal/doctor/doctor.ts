@@ -4,15 +4,17 @@ import { loadAdapter } from '../../../adapters/load.js';
 import { EXIT_CODES, print, showProgress } from '../../../adapters/terminal/output.js';
 import { type Input, PLATFORMS } from '../../../commands/command.js';
 import { origin } from '../../../commands/reply.js';
-import { hermesPlatform } from '../../../core/home/platforms.js';
+import { hermesPlatform, platformsWithHome } from '../../../core/home/platforms.js';
 import { listProfiles } from '../../../core/home/profiles.js';
 import { count } from '../../../core/units.js';
+import { postThroughHermes } from '../../alerts/hermes.js';
 import { adapterOptions, hermesUsesSlack, sharesToken, slashCommandOf } from '../../platforms.js';
 import {
   type BadSetting,
   type CheckedSettings,
   checkSettings,
   type PlatformSettings,
+  postsAlerts,
   type Settings,
   variableOf,
 } from '../../settings.js';
@@ -42,7 +44,7 @@ export async function run({ values, flags }: Input): Promise<number> {
   const broken = problems.length > 0;
   const findings = [checkNode(process.versions.node), ...judgeSettings({ settings, problems })];
   if (settings) findings.push(...(await examine(settings, flags.includes('test-post'))));
-  if (!broken && settings?.platforms.length === 0) findings.push(NO_PLATFORM);
+  if (!broken && settings && !postsAlerts(settings)) findings.push(NO_PLATFORM);
   const report = { ...reportOf(findings), ...(broken && { outcome: 'usage' as const }) };
   print(report, flags.includes('json'));
   return EXIT_CODES[report.outcome ?? 'done'];
@@ -77,8 +79,30 @@ async function examine(settings: Settings, testPost: boolean): Promise<Check[]> 
   const services = await Promise.all([
     attempt('redis', 'Let this Redis user run INFO, or check the server.', () => checkRedis(settings.redisUrl)),
     ...settings.platforms.map((own) => attempt(own.platform, READABLE, () => checkPlatform(settings, own, testPost))),
+    ...settings.hermesSend.map((platform) => checkHermesSend(settings, platform, testPost)),
   ]);
   return [...root, ...services.flat()];
+}
+
+async function checkHermesSend(settings: Settings, platform: string, testPost: boolean): Promise<Check[]> {
+  const check = `${platform} through Hermes`;
+  if (testPost) {
+    const alert = { host: settings.host, profiles: [{ name: 'default', homes: {}, blocks: [] }] };
+    const sent = await postThroughHermes({ ...settings, hermesSend: [platform] }, alert, () => ({
+      blocks: [TEST_POST],
+    }));
+    const [problem] = sent.problems;
+    return [problem ? fail(check, problem.reason, problem.fix ?? 'Try again.') : ok(check, 'The test post was sent.')];
+  }
+  if (listProfiles(settings.root).some((profile) => platformsWithHome(settings, profile).includes(platform)))
+    return [ok(check, 'Hermes has a home channel there. Not tried: --test-post does that.')];
+  return [
+    warn(
+      check,
+      'No home channel was found there.',
+      `Send /sethome to Hermes on ${platform}, or correct KEEPER_HERMES_SEND.`,
+    ),
+  ];
 }
 
 /** Never connects, polls or registers anything, so it is safe beside a running bot. */

@@ -26,6 +26,7 @@ import { enterRoot, hasRoot, isRootless } from '../../enter-root.js';
 import { HostState } from '../../host-state.js';
 import { Journal } from '../../journal.js';
 import type { Settings } from '../../settings.js';
+import { checkAgentEntry } from '../setup/agent.js';
 import { attempt, type Check, fail, ok, warn } from './check.js';
 
 /** What a run under sudo leaves behind as root's. */
@@ -71,6 +72,7 @@ export async function checkRoot(settings: Settings): Promise<Check[]> {
     const named = (check: string): string => (profiles.length > 1 ? `${check} (${profile.name})` : check);
     checks.push(
       ...describeConfig(named('config'), settings, profile),
+      ...checkAgentEntry(named('agent tools'), settings, profile),
       ...(await checkStore(named('schema'), profile)),
       ...(await describeHermesPruner(named("Hermes's pruning"), host, settings, profile)),
       ...(await attempt(named('filesystem'), READABLE, () => [

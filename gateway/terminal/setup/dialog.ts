@@ -48,9 +48,9 @@ export class Dialog {
     this.output.write(`\n${lines.map(harmless).join('\n')}\n\n`);
   }
 
-  /** Yes by default. In a script it is yes only with `--yes`. */
-  async confirm(message: string): Promise<boolean> {
-    return this.interactive ? answerTo(clack.confirm({ message })) : this.yes;
+  /** In a script it is yes only with `--yes`. */
+  async confirm(message: string, initialValue = true): Promise<boolean> {
+    return this.interactive ? answerTo(clack.confirm({ message, initialValue })) : this.yes;
   }
 
   /** The first choice is the default. A script gets it too, unless the question names a flag. */

@@ -1,4 +1,5 @@
 /** `hermes-keeper setup`: asks everything first and then writes, so that Ctrl-C at any question changes nothing. */
+
 import { spawnSync } from 'node:child_process';
 import { statSync } from 'node:fs';
 import { userInfo } from 'node:os';
@@ -6,13 +7,18 @@ import { EXIT_CODES, print } from '../../../adapters/terminal/output.js';
 import { type Input, PLATFORMS, type Platform } from '../../../commands/command.js';
 import type { Reply } from '../../../commands/reply.js';
 import { messageOf, Refusal, UsageError } from '../../../core/errors.js';
+import { configPath } from '../../../core/home/config.js';
+import { saveMcpEntry } from '../../../core/home/config-edit.js';
 import { SETTINGS_FILE } from '../../../core/home/dotenv.js';
-import { asUser, blockedPath } from '../../../core/home/owner.js';
+import { asOwner, blockedPath } from '../../../core/home/owner.js';
+import { platformsWithHome } from '../../../core/home/platforms.js';
+import { listProfiles, type Profile } from '../../../core/home/profiles.js';
 import { expandPath, findHome } from '../../../core/home/root.js';
 import { type RuleLine, saveRule } from '../../../core/home/rules-file.js';
 import { missingRecommended, readRules } from '../../../core/rules/rules.js';
 import { shellWord } from '../../../core/system/paths.js';
 import { readSecret, variableOf } from '../../settings.js';
+import { addAgentEntry, offerAgent, WHO_CAN_READ } from './agent.js';
 import { ChatSetup, type ChatWishes, PLATFORM_NAMES } from './chat.js';
 import { Cancelled, Dialog } from './dialog.js';
 import { Draft, shellSettings } from './draft.js';
@@ -31,12 +37,16 @@ import {
   unitName,
 } from './service.js';
 
+/** How alerts go out: with a bot of our own, through Hermes, or not at all. */
+type Way = Platform | 'hermes' | 'none';
+
 /** What to change. A word is the answer from a flag, and `true` means: ask. */
 interface Wishes {
-  platform?: Platform;
+  platform?: Way;
   chat?: ChatWishes;
   rules?: 'recommended' | 'none' | true;
   trash?: 'forever' | 'usual' | true;
+  mcp?: 'add' | 'remove' | true;
   service?: 'install' | 'print' | true;
 }
 
@@ -47,6 +57,8 @@ interface Agreed {
   rules: boolean;
   /** The trash is to keep its copies for ever. */
   forever: boolean;
+  /** The profiles whose agent gets our tools, or loses them. */
+  agents: { profiles: Profile[]; removes: boolean };
   service?: 'install' | 'restart' | 'print';
 }
 
@@ -58,6 +70,7 @@ const MENU: { value: Wishes; label: string }[] = [
   { value: { chat: { token: true } }, label: 'Add a bot, or change its token' },
   { value: { rules: true }, label: 'Set the recommended rules' },
   { value: { trash: true }, label: 'Keep old conversations for ever' },
+  { value: { mcp: true }, label: "Let Hermes's agent search old history" },
   { value: { service: true }, label: 'Install the service' },
 ];
 
@@ -75,7 +88,7 @@ export async function run(input: Input): Promise<number> {
   let reply: Reply;
   try {
     dialog.begin('hermes-keeper setup');
-    const isFirst = !hasBot(draft);
+    const isFirst = !hasBot(draft) && !draft.get('KEEPER_HERMES_SEND');
     if (isFirst) draft.adopt(shellSettings());
     await Promise.race([interrupted, chooseRoot(input, isFirst, draft, dialog)]);
     const { root } = draft.settings;
@@ -124,12 +137,13 @@ function wishesIn({ values, lists }: Input): Wishes {
     channel: values.channel?.replace(/^[–—−]/, '-'),
     testAlert: testAlert && testAlert === 'on',
   };
-  const platform = oneOf('platform', PLATFORMS);
+  const platform = oneOf('platform', [...PLATFORMS, 'hermes', 'none'] as const);
   return {
     platform,
     chat: platform || Object.values(chat).some((wish) => wish !== undefined) ? chat : undefined,
     rules: oneOf('rules', ['recommended', 'none']),
     trash: oneOf('trash', ['forever', 'usual']),
+    mcp: oneOf('mcp', ['add', 'remove']),
     service: oneOf('service', ['install', 'print']),
   };
 }
@@ -203,19 +217,39 @@ async function interview(given: Wishes, isFirst: boolean, draft: Draft, dialog: 
 
   const access = await offerAccess(root, dialog);
   let wishes = given;
-  if (isFirst) {
+  // `--mcp` by itself needs no bot and no service.
+  if (isFirst && !(given.mcp && !given.chat && !given.service)) {
     const rules = given.rules ?? (readRules(root).rules.length > 0 ? undefined : true);
-    wishes = { ...given, chat: given.chat ?? {}, rules, trash: given.trash ?? true, service: given.service ?? true };
-  } else if (!given.chat && !given.rules && !given.trash && !given.service && draft.changed.length === 0) {
+    wishes = {
+      ...given,
+      chat: given.chat ?? {},
+      rules,
+      trash: given.trash ?? true,
+      mcp: given.mcp ?? true,
+      service: given.service ?? true,
+    };
+  } else if (
+    !given.chat &&
+    !given.rules &&
+    !given.trash &&
+    !given.mcp &&
+    !given.service &&
+    draft.changed.length === 0
+  ) {
     wishes = await dialog.choose('hermes-keeper is set up. What would you like to change?', MENU);
   }
   if (wishes.chat) {
     const platform = wishes.platform ?? (await choosePlatform(wishes.chat, draft, dialog));
-    await new ChatSetup(platform, draft, dialog).run(wishes.chat);
+    if (platform === 'hermes') await sendThroughHermes(draft, dialog);
+    else if (platform === 'none') draft.set('KEEPER_HERMES_SEND', 'off');
+    else await new ChatSetup(platform, draft, dialog).run(wishes.chat);
   }
   const rules = wishes.rules === true ? await offerRules(root, dialog) : wishes.rules === 'recommended';
   const forever = wishes.trash === true ? await offerForever(root, dialog) : wishes.trash === 'forever';
-  return { access, rules, forever, service: await chooseService(wishes.service, draft, dialog) };
+  const profiles =
+    wishes.mcp === true ? await offerAgent(draft.settings, dialog) : wishes.mcp ? listProfiles(root) : [];
+  const agents = { profiles, removes: wishes.mcp === 'remove' };
+  return { access, rules, forever, agents, service: await chooseService(wishes.service, draft, dialog) };
 }
 
 async function offerAccess(root: string, dialog: Dialog): Promise<RootCommand | undefined> {
@@ -229,13 +263,33 @@ async function offerAccess(root: string, dialog: Dialog): Promise<RootCommand | 
   throw new Refusal(`Nothing was changed. hermes-keeper cannot work until you run: sudo ${blocked.fixLine}`);
 }
 
-function choosePlatform({ token }: ChatWishes, draft: Draft, dialog: Dialog): Promise<Platform> {
+function hermesPlatforms({ settings }: Draft): string[] {
+  return [...new Set(listProfiles(settings.root).flatMap((profile) => platformsWithHome(settings, profile)))];
+}
+
+function choosePlatform({ token }: ChatWishes, draft: Draft, dialog: Dialog): Promise<Way> {
   const all = Object.keys(PLATFORM_NAMES) as Platform[];
   const present = all.filter((platform) => hasBot(draft, [platform]));
-  const choices = present.length === 0 || token ? all : present;
-  return dialog.choose(
-    { message: 'Which chat platform?', flag: 'platform' },
-    choices.map((value) => ({ value, label: PLATFORM_NAMES[value] })),
+  const choices: { value: Way; label: string }[] = (present.length === 0 || token ? all : present).map((value) => ({
+    value,
+    label: PLATFORM_NAMES[value],
+  }));
+  const homes = hermesPlatforms(draft).join(', ');
+  if (present.length === 0 && homes)
+    choices.push({ value: 'hermes', label: `Through Hermes (${homes}): alerts only, with no token` });
+  if (present.length === 0) choices.push({ value: 'none', label: 'None: only run rules' });
+  return dialog.choose({ message: 'Which chat platform?', flag: 'platform' }, choices);
+}
+
+async function sendThroughHermes(draft: Draft, dialog: Dialog): Promise<void> {
+  const choices = hermesPlatforms(draft).map((value) => ({ value, label: value }));
+  if (choices.length === 0) throw new Refusal('Hermes has no home channel. Send it /sethome, and run setup again.');
+  const platform = await dialog.choose('On which platform?', choices);
+  draft.set('KEEPER_HERMES_SEND', platform);
+  dialog.say(
+    'success',
+    `Alerts go to Hermes's home channel on ${platform}, and name commands to run on this server.`,
+    'Hermes adds each to that chat\'s history. "hermes-keeper doctor --test-post" sends a test.',
   );
 }
 
@@ -276,7 +330,11 @@ async function chooseService(wish: Wishes['service'], draft: Draft, dialog: Dial
     : 'print';
 }
 
-async function apply({ access, rules, forever, service }: Agreed, draft: Draft, dialog: Dialog): Promise<Reply> {
+async function apply(
+  { access, rules, forever, agents, service }: Agreed,
+  draft: Draft,
+  dialog: Dialog,
+): Promise<Reply> {
   const { root } = draft.settings;
   const { changed } = draft;
   if (access) runStep(access, dialog.interactive);
@@ -303,10 +361,19 @@ async function apply({ access, rules, forever, service }: Agreed, draft: Draft, 
     ));
   if (forever)
     await attempt('The trash keeps its copies for ever.', () => saveRules(root, [{ name: 'trash', value: 'forever' }]));
+  for (const profile of agents.profiles) {
+    const done = `${agents.removes ? 'Took our tools out of' : 'Added our tools to'} ${configPath(profile)}. Restart Hermes.`;
+    await attempt(done, () =>
+      asOwner(root, () =>
+        agents.removes ? saveMcpEntry(draft.settings, profile, undefined) : addAgentEntry(draft.settings, profile),
+      ),
+    );
+  }
+  if (agents.profiles.length > 0 && !agents.removes) blocks.push(WHO_CAN_READ);
   const steps = service === 'restart' ? [restartStep()] : installSteps(draft.path);
   const running =
     (service === 'install' || service === 'restart') &&
-    (await attempt(`The bot is running, as ${unitName()}. Send it "help".`, () => {
+    (await attempt(`The bot is running, as ${unitName()}.${hasBot(draft) ? ' Send it "help".' : ''}`, () => {
       for (const step of steps) runStep(step, dialog.interactive);
       return assertRunning();
     }));
@@ -325,10 +392,5 @@ async function apply({ access, rules, forever, service }: Agreed, draft: Draft, 
 }
 
 function saveRules(root: string, rules: RuleLine[]): void {
-  const save = (): void => {
-    for (const { name, value } of rules) saveRule(root, name, value);
-  };
-  const { uid, gid } = statSync(root);
-  if (isRoot() && uid !== 0) asUser(uid, gid, save);
-  else save();
+  for (const { name, value } of rules) asOwner(root, () => saveRule(root, name, value));
 }

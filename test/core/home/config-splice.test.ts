@@ -1,8 +1,8 @@
 import fc from 'fast-check';
 import { parse } from 'yaml';
-import { withSessionsKey } from '../../../core/home/config-splice.js';
+import { withKey } from '../../../core/home/config-splice.js';
 
-const on = (text) => withSessionsKey(text, 'auto_prune', true, 'config.yaml');
+const on = (text) => withKey(text, ['sessions', 'auto_prune'], true, 'config.yaml');
 const read = (text) => parse(text, { version: '1.1', intAsBigInt: true }) ?? {};
 
 test.each([
@@ -101,7 +101,7 @@ test('the edit changes one value, in one place, and nothing else', () => {
     fc.property(file, fc.boolean(), ([parts, block, at, eol, bom, finalNewline], wanted) => {
       const lines = parts.toSpliced(at, 0, block).join('\n') + (finalNewline ? '\n' : '');
       const before = (bom ? '\uFEFF' : '') + lines.replaceAll('\n', eol);
-      const after = withSessionsKey(before, 'auto_prune', wanted, 'config.yaml');
+      const after = withKey(before, ['sessions', 'auto_prune'], wanted, 'config.yaml');
 
       const old = read(before);
       const kept = typeof old.sessions === 'object' ? old.sessions : {};

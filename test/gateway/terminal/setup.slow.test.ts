@@ -52,6 +52,8 @@ describeWith(['tmux', 'mount'], 'in a terminal', () => {
       await answer(terminal, 'Where should alerts go');
       expect(await chat.next('Test alert')).toMatchObject({ channel: chat.channel });
       await answer(terminal, 'Set these rules');
+      await answer(terminal, 'Keep old conversations for ever');
+      await answer(terminal, 'Let the agent search old history');
       const screen = await terminal.shows(/exit \d/);
       expect(screen).toMatch(/To start the bot.*exit 0/s);
       expect(screen).not.toContain(chat.options.botToken);
@@ -60,6 +62,8 @@ describeWith(['tmux', 'mount'], 'in a terminal', () => {
       expect(user.saved()[`KEEPER_${platform.toUpperCase()}_ADMINS`]).toBe(chat.admin);
       const rules = readFileSync(join(disk, 'keeper/rules.yaml'), 'utf8');
       for (const name of ['logs', 'dumps', 'media', 'free', 'summary']) expect(rules).toContain(`\n${name}: `);
+      expect(rules).toContain('trash: forever');
+      expect(readFileSync(join(disk, 'config.yaml'), 'utf8')).toBe('model: test\n');
       expect(await keeper(user.root, ['doctor'], { env: user.env })).toMatchObject({ code: 0 });
 
       // The service has nothing but the file that setup wrote.
