@@ -105,6 +105,10 @@ function adapterFor(
         backoffMs = SECOND;
         continue;
       }
+      if (problem.routine) {
+        await pause(SECOND, signal);
+        continue;
+      }
       if (link.state !== 'down' || link.reason !== problem.reason) log.warn(`${problem.reason} ${problem.fix}`);
       link = { state: 'down', reason: problem.reason, fix: problem.fix };
       await pause(Math.max(backoffMs, problem.retryAfterMs ?? 0), signal);

@@ -50,7 +50,7 @@ export default async function () {
   };
 
   const ours = async () => {
-    const { code, stdout, stderr } = await keeper(root, 'sessions prune --older-than 90d --for-good --yes'.split(' '));
+    const { code, stdout, stderr } = await keeper(root, 'sessions prune --older-than 90d --yes'.split(' '));
     if (code !== 0) throw new Error(stdout + stderr);
   };
   const theirs = async () => {
@@ -61,7 +61,7 @@ export default async function () {
   /** `inPlace` leaves too little room to rewrite the store. */
   async function timed(prune, { inPlace = false, idleGateway = false } = {}) {
     removeStore();
-    rmSync(filler, { force: true });
+    for (const path of [filler, join(root, 'keeper')]) rmSync(path, { recursive: true, force: true });
     copyFileSync(original, hermes.store);
     const gateway = idleGateway && (await hermes.gateway());
     // It goes on starting after its first poll, and adds a table to the store.
@@ -94,7 +94,13 @@ export default async function () {
     const seconds = (name) => `${(median(rounds.map((round) => round[name])) / 1000).toFixed(1)} s`;
     const figure = (name, against) => `${ratio(name, against).toFixed(2)}× (${seconds(name)})`;
     report("Hermes's sessions prune and optimize", seconds('hermes'));
-    report('With Hermes stopped and room to spare, against that', figure('stopped', 'hermes'));
+    const limit = oldShare > 0.5 ? 0.25 : 0.6;
+    report(
+      'With Hermes stopped and room to spare, against that',
+      figure('stopped', 'hermes'),
+      `${limit}× or less`,
+      ratio('stopped', 'hermes') <= limit,
+    );
     if (oldShare > 0.5) continue;
     report('With Hermes stopped and in place, against that', figure('alone', 'hermes'));
     const met = ratio('beside', 'alone') <= 1.15;

@@ -1,4 +1,4 @@
-/** Runs one job on a store in a process of its own, so that its time and memory are its own. A prune keeps no copy. */
+/** Runs one job on a store in a process of its own, so that its time and memory are its own. */
 import { execFileSync } from 'node:child_process';
 import { once } from 'node:events';
 import { start } from '../test/support/processes.js';
@@ -36,7 +36,7 @@ const JOBS = {
   prune: `context.appliesAtOnce = true; ${PRUNE}`,
   // What Hermes does, on the same SQLite: one transaction, each index optimized, then VACUUM.
   baseline: `
-    const { default: Database } = ${load('better-sqlite3')};
+    const Database = (${load('../dist/core/sqlite/driver.js')}).loadDriver();
     const db = new Database(context.settings.root + '/state.db');
     db.exec(\`PRAGMA temp_store_directory = '\${context.settings.root}';
       BEGIN IMMEDIATE;
@@ -58,7 +58,7 @@ export async function measureJob(job, root) {
     '--input-type=module',
     '-e',
     MEASURE(JOBS[job]),
-    JSON.stringify(contextAt(root, { flags: ['for-good'] })),
+    JSON.stringify(contextAt(root)),
   ]);
   const [code] = await once(run.child, 'close');
   if (code !== 0) throw new Error(run.output);

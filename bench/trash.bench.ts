@@ -104,12 +104,17 @@ function tinySessions(number) {
 }
 
 async function many() {
-  const [root, sessions] = [mountFilesystem('ext4', 512), tinySessions(scaled(100_000))];
+  const [root, sessions] = [mountFilesystem('ext4', 512), tinySessions(scaled(130_000))];
   buildStore(root, { sessions });
   console.log(`\n### ${count(sessions.length, 'conversation')} in the trash`);
-  reportMemory('putting them there', await keeper(root, 'sessions prune --yes'));
+  const pruned = await keeper(root, 'sessions prune --yes --json');
+  reportMemory('putting them there', pruned);
   reportQuick('Listing', await keeper(root, 'sessions list --trash'));
   reportQuick('Restoring one', await keeper(root, `sessions restore ${sessions.at(sessions.length / 2).id}`));
+  reportMemory(
+    'restoring them all, where 30 s is the target',
+    await keeper(root, `sessions restore --job ${JSON.parse(pruned.said).trash.job}`),
+  );
 }
 
 async function sessions() {

@@ -158,6 +158,8 @@ export interface Declaration {
   scope: 'service' | 'root' | 'profile';
   role: 'viewer' | 'admin';
   usesHistory?: boolean;
+  /** It removes something, so a typo is never pointed to it. */
+  deletes?: boolean;
   /** Its words and its reply are what was said. It is answered to an admin alone, and sealed on its way through Redis. */
   secret?: boolean;
   /** It runs only for this machine's own terminal, and its process may write to that terminal's standard output. */

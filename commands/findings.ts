@@ -2,7 +2,7 @@
 import { scarcest } from '../core/advisor/warning.js';
 import { type Finding, listFindings } from '../core/health/findings.js';
 import { listProfiles } from '../core/home/profiles.js';
-import { formatDate, formatTime } from '../core/units.js';
+import { formatBytes, formatDate, formatTime } from '../core/units.js';
 import type { RootSettings } from '../core/work.js';
 import { lookAtHermes, takenByHermes } from './autoprune/status.js';
 import { clockQuestion } from './clock.js';
@@ -108,6 +108,19 @@ export function inWords(finding: Finding, now: number, severalProfiles = false):
         detail: `A job on the conversations${of} was interrupted.`,
         fix: 'The service, or the next job, puts back what it left half done.',
       };
+    case 'too-long': {
+      const shorten = line`stop Hermes, and run ${command(`sessions optimize --vacuum${option}`)}.`;
+      return {
+        check: named('history'),
+        detail: `The chat database${of} is ${formatBytes(finding.bytes)} long. Over 1 GiB, Hermes makes no copy of it when it updates.`,
+        fix: [
+          ...(finding.fitsIfRewritten
+            ? ['To shorten it, ']
+            : line`See ${command(`sessions stats${option}`)} for what can go. Then `),
+          ...shorten,
+        ],
+      };
+    }
     case 'hermes-takes-more':
       return {
         check: named("Hermes's pruning"),

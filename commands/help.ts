@@ -6,11 +6,12 @@ import { didYouMean } from './input/words.js';
 import { code, command, type Line, line, type Reply, strong } from './reply.js';
 
 /** The commands that matter most, each with what it is for. */
-const LEADING = new Map([
+export const LEADING = new Map([
   ['status', 'how things stand'],
   ['disk', 'what fills the disk'],
   ['reclaim', 'free space now'],
   ['rules', 'keep it free by itself'],
+  ['sessions search', 'find an old conversation'],
 ]);
 
 /** The leading commands in their own order, and then the others in theirs. */

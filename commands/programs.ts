@@ -1,4 +1,5 @@
 import type { Declaration } from './command.js';
+import { DRY_RUN } from './input/options.js';
 
 /** Commands that are programs of their own, and so exist only in a terminal. The gateway runs them. */
 export interface Program extends Declaration {
@@ -32,6 +33,7 @@ export const PROGRAMS = [
     { name: 'mcp', value: 'WORD', summary: "add lets Hermes's agent search old history, and remove ends that" },
     { name: 'service', value: 'WORD', summary: 'install, or print the steps' },
   ]),
+  program('uninstall', 'Remove the service, the reserve and the tools of the agent. The trash stays', [DRY_RUN]),
   program('serve', 'Run the bot: watch the disk, answer in chat, and run jobs'),
   program('worker', "Serve this host's data root for a bot on another host"),
   program('start', 'Run "serve" if a chat platform is set up, and "console" otherwise'),

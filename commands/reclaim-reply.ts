@@ -36,6 +36,8 @@ export interface Review extends ReclaimPlan {
   history: PrunableHistory;
   /** Kinds that give much more under a lower limit. */
   lowerLimits: LowerLimit[];
+  /** The id of the request that made it. */
+  madeBy: string;
   resource: Resource;
   diskIsShort: boolean;
   /** When the plan was made. */

@@ -4,7 +4,14 @@ import type { Limits } from '../core/cleaner.js';
 import { lookAtHistory } from '../core/cleaners/history.js';
 import { LEFTOVERS } from '../core/cleaners/leftovers.js';
 import { logLimit, MAX_TAIL_BYTES } from '../core/cleaners/logs.js';
-import { applyReclaim, hasWork, planReclaim, type ReclaimOptions, type ReclaimPlan } from '../core/cleaners/reclaim.js';
+import {
+  applyReclaim,
+  hasWork,
+  outlineKind,
+  planReclaim,
+  type ReclaimOptions,
+  type ReclaimPlan,
+} from '../core/cleaners/reclaim.js';
 import { UsageError } from '../core/errors.js';
 import { type Disk, readDisk } from '../core/system/disk.js';
 import { isWithin } from '../core/system/paths.js';
@@ -26,6 +33,7 @@ export const reclaim: JobHandler<Review> = {
       ...plan,
       history: narrow ? { prunable: [], unknown: [] } : await lookAtHistory(plan.steps, context),
       lowerLimits: short ? await tryLowerLimits(plan, disk, context) : [],
+      madeBy: context.jobId,
       resource: scarcest(disk),
       diskIsShort: short,
       freeBytes: disk.freeBytes,
@@ -41,10 +49,13 @@ export const reclaim: JobHandler<Review> = {
 
   async apply(review, context) {
     const receipt = await applyReclaim(LEFTOVERS, review, context);
+    const isCurrent = review.madeBy === context.jobId;
     // A store that a full disk kept shut may open now.
-    const again = review.history.unknown.length > 0 && !context.signal.aborted;
-    const history = again ? await lookAtHistory([], context).catch(() => review.history) : review.history;
-    return { ...receiptReply({ ...review, history }, receipt, context), did: receipt };
+    const again = review.history.unknown.length + (isCurrent ? 0 : review.history.prunable.length) > 0;
+    const history =
+      again && !context.signal.aborted ? await lookAtHistory([], context).catch(() => review.history) : review.history;
+    const offers = isCurrent ? review : await offersNow(review, context).catch(() => ({ others: [], lowerLimits: [] }));
+    return { ...receiptReply({ ...review, ...offers, history }, receipt, context), did: receipt };
   },
 
   habit({ steps }, context) {
@@ -57,6 +68,18 @@ export const reclaim: JobHandler<Review> = {
     return [{ name: most.name, value: most.name === 'logs' ? logSize : (typedAge(context) ?? 'on') }];
   },
 };
+
+/** While a plan waited for its yes, another job may have cleared what it offered. */
+async function offersNow(review: Review, context: Context): Promise<Pick<Review, 'others' | 'lowerLimits'>> {
+  const others: Review['others'] = [];
+  for (const before of review.others) {
+    const kind = hasWork(before) && LEFTOVERS.find(({ name }) => name === before.name);
+    others.push(kind ? await outlineKind(kind, limitsOf(context), context) : before);
+  }
+  const disk = readDisk(context.settings.root);
+  const lowerLimits = review.lowerLimits.length > 0 ? await tryLowerLimits({ ...review, others }, disk, context) : [];
+  return { others, lowerLimits };
+}
 
 function argsFor(options: Option[], { values, lists }: Context): string[] {
   return options.flatMap(({ name }) => {

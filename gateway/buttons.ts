@@ -16,14 +16,13 @@ const ANSWERS = { on: 'On', off: 'Off', later: 'Later' };
 
 export const USED = 'That button has been used, or has expired. This press changed nothing.';
 
+const digestOf = (name: string): string => `~${createHash('sha256').update(name).digest('hex').slice(0, 8)}`;
+
 /** A host's or profile's name, shortened if need be so that two of them fit in a button. */
-function tagOf(name: string): string {
-  if (name.length <= 26) return name;
-  return `${name.slice(0, 17)}~${createHash('sha256').update(name).digest('hex').slice(0, 8)}`;
-}
+const tagOf = (name: string): string => (name.length <= 26 ? name : name.slice(0, 17) + digestOf(name));
 
 export function isNamed(name: string, given: string): boolean {
-  return [name, tagOf(name)].includes(given.toLowerCase());
+  return [name, tagOf(name), digestOf(name)].includes(given.toLowerCase());
 }
 
 /*
@@ -44,10 +43,11 @@ export function answerButtons(host: string, profiles: string[]): Button[] {
 /** Undefined if the words do not fit in one. */
 export function lastingButton({ label, argv }: Offer): Button | undefined {
   const at = argv.indexOf('--host');
-  const [host, words] = at < 0 ? ['', argv] : [tagOf(argv[at + 1] ?? ''), argv.toSpliced(at, 2)];
-  const data = `run:${host}:${words.join(' ')}`;
-  const plain = words.every((word) => /^[!-~]+$/.test(word) && word !== '--');
-  return plain && data.length <= MAX_DATA_BYTES ? { label, data } : undefined;
+  const [host, words] = at < 0 ? [undefined, argv] : [argv[at + 1], argv.toSpliced(at, 2)];
+  const data = (host ? [tagOf(host), digestOf(host)] : [''])
+    .map((tag) => `run:${tag}:${words.join(' ')}`)
+    .find(({ length }) => length <= MAX_DATA_BYTES);
+  return data && words.every((word) => /^[!-~]+$/.test(word) && word !== '--') ? { label, data } : undefined;
 }
 
 export function inRows(buttons: Button[]): Button[][] {

@@ -13,11 +13,15 @@ export function isRootless(settings: Settings): boolean {
   return settings.redisUrl !== undefined && !settings.homeIsExplicit && !hasRoot(settings);
 }
 
+export function assertRoot(settings: Settings): void {
+  if (!hasRoot(settings))
+    throw new UsageError(`There is no Hermes data root at ${settings.root}. Set HERMES_HOME, or pass --home.`);
+}
+
 /** Checks that the data root is there, and becomes its owner. */
 export function enterRoot(settings: Settings): void {
   const { root } = settings;
-  if (!hasRoot(settings))
-    throw new UsageError(`There is no Hermes data root at ${root}. Set HERMES_HOME, or pass --home.`);
+  assertRoot(settings);
   const argv = process.argv.slice(2);
   const home = argv.some((word) => word.startsWith('--home')) ? [] : ['--home', root];
   becomeOwner(root, joinWords(['hermes-keeper', ...home, ...argv]));

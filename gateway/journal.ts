@@ -1,6 +1,5 @@
 import { appendFileSync, existsSync, mkdirSync, renameSync, rmSync } from 'node:fs';
 import { dirname, join } from 'node:path';
-import Database from 'better-sqlite3';
 import type { Asker, DeliveryProblem, HostStatus, JobRecord, Report } from '../commands/command.js';
 import type { Reply } from '../commands/reply.js';
 import type { Snapshot } from '../core/advisor/history.js';
@@ -8,6 +7,7 @@ import type { WarningState } from '../core/advisor/warning.js';
 import { codeOf, messageOf } from '../core/errors.js';
 import type { ServiceRecord } from '../core/health/findings.js';
 import type { RuleRun } from '../core/rules/due.js';
+import { type Db, openDatabase } from '../core/sqlite/driver.js';
 import type { Sample } from '../core/work.js';
 
 type Kind = keyof Entries;
@@ -103,7 +103,7 @@ export class Journal {
   }
 }
 
-function rowsOf(db: Database.Database, kind: Kind): Map<string, unknown> {
+function rowsOf(db: Db, kind: Kind): Map<string, unknown> {
   const rows = db.prepare('SELECT key, value FROM entries WHERE kind = ?').raw().all(kind) as [string, string][];
   return new Map(rows.map(([key, value]) => [key, JSON.parse(value)]));
 }
@@ -168,8 +168,8 @@ const MIGRATIONS = [
 const BUSY_TIMEOUT_MS = 250;
 
 /** Opens for one use, so that a root that is remounted or replaced leaves no stale handle. */
-function using<T>(path: string, use: (db: Database.Database) => T): T {
-  const db = new Database(path, { fileMustExist: true, timeout: BUSY_TIMEOUT_MS });
+function using<T>(path: string, use: (db: Db) => T): T {
+  const db = openDatabase(path, { fileMustExist: true, timeout: BUSY_TIMEOUT_MS });
   try {
     return use(db);
   } finally {
@@ -177,14 +177,14 @@ function using<T>(path: string, use: (db: Database.Database) => T): T {
   }
 }
 
-function formatOf(db: Database.Database): number {
+function formatOf(db: Db): number {
   const version = db.pragma('user_version', { simple: true }) as number;
   if (version > MIGRATIONS.length) throw new Error(`it has format ${version}, from a newer hermes-keeper`);
   return version;
 }
 
 /** Creates nothing. */
-function readJournal<T>(path: string, read: (db: Database.Database) => T): T | undefined {
+function readJournal<T>(path: string, read: (db: Db) => T): T | undefined {
   return existsSync(path) ? using(path, (db) => (formatOf(db) > 0 ? read(db) : undefined)) : undefined;
 }
 
@@ -193,7 +193,7 @@ function makeStateDir(stateDir: string): void {
   if (!existsSync(stateDir)) mkdirSync(stateDir, { mode: 0o700 });
 }
 
-function writeJournal(path: string, write: (db: Database.Database) => void): void {
+function writeJournal(path: string, write: (db: Db) => void): void {
   makeStateDir(dirname(path));
   appendFileSync(path, '', { mode: 0o600 });
   try {

@@ -6,20 +6,34 @@ import { initWasm, Resvg } from '@resvg/resvg-wasm';
 import { entities } from '../adapters/text.js';
 
 const [WIDTH, MARGIN, LINE, CHARACTER, COLUMNS] = [760, 24, 32, 12.7, 50];
-const SCENES = /^(You set a rule|You want those)/;
+const SCENES = /^(You answer|Later, you|You read|You bring)/;
+
+/** Where a terminal spells out the next command, a chat has a button. */
+function asInChat(text) {
+  return text
+    .replace(
+      /^> sessions show.*|^ +hermes-keeper sessions show.*/m,
+      (line) => `${line.startsWith('>') ? '> ' : ''}[Read 1]`,
+    )
+    .replace(/^> sessions restore.*|^Restore: .*/m, (line) => `${line.startsWith('>') ? '> ' : ''}[Restore]`)
+    .replace(/^Earlier: .*/m, '[Earlier]')
+    .replace(/ Undo: .*/, '\n[Undo]')
+    .replace(/^Auto-prune .*?\n\n/s, '')
+    .replaceAll('hermes-keeper ', '/');
+}
 
 const transcript = execFileSync(process.execPath, ['dist/gateway/main.js', 'demo'], { encoding: 'utf8' });
 const messages = transcript
   .split('\n== ')
   .filter((scene) => SCENES.test(scene))
   .flatMap((scene) => scene.replace(/^.*\n/, '').split(/^(> .*)$/m))
-  .map((text) => text.trim().replaceAll('hermes-keeper ', '/'))
+  .map((text) => asInChat(text.trim()))
   .filter(Boolean);
 
 let top = MARGIN;
 const bubbles = messages.map((message) => {
   const typed = message.startsWith('> ');
-  const text = message.replace(/^> yes/, '[Confirm]').replace(/^> /, '/');
+  const text = message.replace(/^> (?=\[)/, '').replace(/^> /, '/');
   const lines = text.split('\n').flatMap((line) => line.match(new RegExp(`\\S.{0,${COLUMNS}}(?=\\s|$)`, 'g')) ?? []);
   const [width, height] = [
     Math.max(...lines.map(({ length }) => length)) * CHARACTER + 2 * MARGIN,

@@ -54,6 +54,8 @@ export interface ApiProblem {
   fix: string;
   /** Set only when the platform did nothing, so that trying again after this long is safe. */
   retryAfterMs?: number;
+  /** The platform ended a working connection on purpose, and expects a new one. */
+  routine?: boolean;
 }
 
 /** Thrown by an adapter that already knows what went wrong. */

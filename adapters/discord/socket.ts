@@ -93,7 +93,7 @@ export class GatewaySocket {
           awaitsAck = false;
           break;
         case GatewayOpcodes.Reconnect:
-          end('it asked for a new connection');
+          ended.abort(new ApiError({ ...unavailable('Discord', 'it asked for a new connection'), routine: isUp }));
           break;
         case GatewayOpcodes.InvalidSession:
           if (!payload.d) this.session = undefined;

@@ -27,6 +27,7 @@ export class Client implements PlatformClient {
   readonly explain = explain;
   readonly api: Api;
   readonly spelling: Spelling;
+  private username?: string;
   /** The new ids of groups that became supergroups. */
   private readonly moved = new Map<string, string>();
 
@@ -46,7 +47,12 @@ export class Client implements PlatformClient {
   }
 
   async identify(): Promise<{ name: string }> {
-    return { name: `@${(await this.api.getMe()).username}` };
+    return { name: `@${await this.whoAmI()}` };
+  }
+
+  async whoAmI(): Promise<string> {
+    this.username = (await this.api.getMe()).username;
+    return this.username;
   }
 
   to(target: Recipient): Send {
@@ -72,7 +78,9 @@ export class Client implements PlatformClient {
   }
 
   private async send(chat_id: string, message_thread_id: number | undefined, reply: Reply): Promise<Sent> {
-    const { api, spelling } = this;
+    const { api, options } = this;
+    const bot = options.receive && !(Number(chat_id) > 0) ? (this.username ?? (await this.whoAmI())) : undefined;
+    const spelling = spellingFor(options, (command) => spell(command, options.commands, bot));
     const sent = await api.raw.sendMessage({ chat_id, message_thread_id, ...render(reply, spelling) });
     const message_id = sent?.message_id;
     if (!(message_id > 0)) return { id: undefined };

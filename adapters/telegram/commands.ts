@@ -1,27 +1,26 @@
 import type { BotCommand } from 'grammy/types';
 import type { Declaration } from '../../commands/command.js';
-import { leadingFirst } from '../../commands/help.js';
+import { LEADING } from '../../commands/help.js';
 import { clip } from '../chat/fit.js';
-import { chatCommands, splitCommand } from '../chat/platform.js';
+import { splitCommand } from '../chat/platform.js';
 
-const MAX_MENU_COMMANDS = 100;
-const MAX_NAME_CHARS = 32;
 const MAX_DESCRIPTION_CHARS = 256;
 
 /** Telegram's names allow no space or dash. */
 const menuName = (name: string): string => name.replace(/[ -]/g, '_');
 
-/** One entry past a limit would cost the whole menu. A command that is left out can still be typed. */
+/** The few that matter. Every other command can be typed, and tapped in a reply. */
 export function menu(commands: Declaration[]): BotCommand[] {
-  return leadingFirst(chatCommands(commands))
-    .filter(({ name }) => name.length <= MAX_NAME_CHARS)
-    .slice(0, MAX_MENU_COMMANDS)
+  return [...LEADING.keys(), 'autoprune', 'help']
+    .flatMap((wanted) => commands.filter(({ name }) => name === wanted))
     .map(({ name, summary }) => ({ command: menuName(name), description: clip(summary, MAX_DESCRIPTION_CHARS) }));
 }
 
-export function spell(text: string, commands: Declaration[]): string {
+/** In a group, privacy mode gives a command with no `@bot` only to the bot that spoke last, which may be Hermes's. */
+export function spell(text: string, commands: Declaration[], bot?: string): string {
   const { command, rest } = splitCommand(text, commands);
-  return command ? `/${menuName(command.name)} ${rest}`.trim() : `/${text}`;
+  const spelled = command ? `/${menuName(command.name)} ${rest}`.trim() : `/${text}`;
+  return bot ? spelled.replace(/^\S+/, `$&@${bot}`) : spelled;
 }
 
 export interface BotIdentity {

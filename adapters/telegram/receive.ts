@@ -88,7 +88,7 @@ export function poller(client: Client, commands: Declaration[]): (receiver: Rece
   let lastHeardAt = Date.now() - DAY;
 
   return async (receiver) => {
-    const bot = { username: (await api.getMe()).username, commands };
+    const bot = { username: await client.whoAmI(), commands };
     let backlog = true;
     let hasMenu = false;
     while (!receiver.signal.aborted) {

@@ -49,10 +49,13 @@ export function questionLines({ profile, estimate, retention }: ProfileEstimate,
   const say = (text: string): Line[] => [named ? line`${strong(`${profile.name}:`)} ${text}` : text];
   if (typeof estimate === 'string') return say(`There is no estimate: ${estimate}`);
   const { prunable, total, bytes, returnsNow } = estimate;
+  if (prunable === 0 && named) return say(`nothing idle over ${retention}.`);
   if (prunable === 0) return say(`Nothing is old enough yet: it takes ended conversations idle over ${retention}.`);
-  const gain = `about ${formatBytes(bytes)}${returnsNow ? '' : ' once Hermes is stopped'}`;
+  const gain = `${formatBytes(bytes)}${returnsNow ? '' : ' once Hermes is stopped'}`;
+  // Several of these share one message.
+  if (named) return say(`${count(prunable, 'conversation')} over ${retention}, ${gain}.`);
   return say(
-    `It would remove ${prunable.toLocaleString('en-US')} of ${count(total, 'conversation')}, idle over ${retention}, and free ${gain}.`,
+    `It would remove ${prunable.toLocaleString('en-US')} of ${count(total, 'conversation')}, idle over ${retention}, and free about ${gain}.`,
   );
 }
 

@@ -7,7 +7,10 @@ export const disk: ReadCommand = {
   name: 'disk',
   summary: 'Show what fills the disk, and how long until it is full',
   tool: 'Answer "why is my disk full?" or "what is using the space?": lists the largest things on the disk, what grew, and the command that frees each.',
-  options: [{ name: 'all', summary: 'Show every row with its path, and look outside Hermes in any case' }],
+  options: [
+    { name: 'all', summary: 'Show every row with its path, and look outside Hermes in any case' },
+    { name: 'path', value: 'PATH', summary: 'Look inside this folder of the data root' },
+  ],
   kind: 'read',
   scope: 'root',
   role: 'viewer',
@@ -18,6 +21,7 @@ export const disk: ReadCommand = {
 export const reclaim: JobCommand = {
   name: 'reclaim',
   summary: 'Free what is safe to free, and offer the rest',
+  deletes: true,
   tool: 'Find out how much disk space can be freed from caches, logs and leftovers.',
   options: RECLAIM_OPTIONS,
   scope: 'root',
@@ -30,6 +34,7 @@ export const reclaim: JobCommand = {
 export const pmGc: JobCommand = {
   name: 'pm gc',
   summary: 'Remove the dependency state of deleted checkouts',
+  deletes: true,
   options: [
     {
       name: 'unused-for',
@@ -77,6 +82,7 @@ export const worktreeList: ReadCommand = {
 export const worktreePrune: JobCommand = {
   name: 'worktree prune',
   summary: 'Remove finished git worktrees, saving anything that only they hold',
+  deletes: true,
   ...SELECTION,
   scope: 'root',
   role: 'admin',

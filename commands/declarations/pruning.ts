@@ -7,6 +7,7 @@ import { ID_ARGUMENT } from '../sessions/names.js';
 export const sessionsPrune: JobCommand = {
   name: 'sessions prune',
   summary: 'Move old conversations to the trash, and give the space back',
+  deletes: true,
   tool: 'Find out how much disk space pruning old conversations would free, and which would go.',
   argument: { ...ID_ARGUMENT, summary: 'only these conversations, whatever their age: an id, or the start of it' },
   options: [
@@ -14,6 +15,7 @@ export const sessionsPrune: JobCommand = {
     { name: 'include-open', summary: 'Take idle conversations that never ended too' },
     { name: 'include-archived', summary: 'Take archived conversations too' },
     { name: 'archived', summary: 'Only archived conversations', filter: true },
+    { name: 'orphans', summary: 'Only messages that belong to no conversation' },
     ...FILTER_OPTIONS,
   ],
   scope: 'profile',
@@ -26,6 +28,7 @@ export const sessionsPrune: JobCommand = {
 export const sessionsSlim: JobCommand = {
   name: 'sessions slim',
   summary: 'Replace old pictures and long tool output with a short note, and keep the rest',
+  deletes: true,
   argument: ID_ARGUMENT,
   options: [
     { name: 'older-than', value: 'AGE', summary: 'Messages from before this age or date, such as 30d', filter: true },

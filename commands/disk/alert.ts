@@ -9,8 +9,6 @@ import type { Context } from '../command.js';
 import { command, type Line, line, type Offer, type Reply, strong } from '../reply.js';
 import { blame, freeSpace, howFull, nextStep } from './words.js';
 
-/** An alert's buttons carry their own command, so that they outlive a restart. This is the room for it, beside a host's tag. */
-const MAX_OFFER_CHARACTERS = 26;
 const MUTE: Offer = { label: 'Mute for a day', argv: ['disk', 'mute', '1d'] };
 
 /** Words a notice, for the filesystem of the profile. The culprit may be a path outside Hermes. */
@@ -35,7 +33,7 @@ export function warningReply(notice: Notice, disk: Disk, usage?: Usage, profile 
     return { blocks: [line`${strong('The disk has recovered:')} ${left}.`] };
   }
   const step = usage && nextStep(usage, profile);
-  const first = step && step.offer.argv.join(' ').length <= MAX_OFFER_CHARACTERS ? [step.offer] : [];
+  const first = step ? [step.offer] : [];
   const blocks: Line[] = [
     [strong(`${level === 'critical' ? 'Critical: disk' : 'Disk'} ${howFull(disk, resource, fullInMs)}`)],
     ...(usage ? blame(usage) : [line`${command('disk')} shows what fills it.`]),

@@ -8,6 +8,7 @@ import { sharesFilesystem } from '../../core/system/mounts.js';
 import { count, DAY, formatBytes, HOUR, MiB, SECOND } from '../../core/units.js';
 import type { Named } from '../../core/usage/culprit.js';
 import { type Detour, locateHomes } from '../../core/usage/homes.js';
+import { mostRepeatedLine } from '../../core/usage/inside.js';
 import { rowOfKind, WORKTREES } from '../../core/usage/rows.js';
 import { type DiskSurvey, type SurveyOptions, surveyDisk, type Usage } from '../../core/usage/survey.js';
 import { type Context, SURFACES } from '../command.js';
@@ -41,6 +42,7 @@ export async function report(context: Context): Promise<Reply> {
     [strong(`Disk ${fullness(usage)}`)],
     ...(all ? outlook(usage) : []),
     ...blame(usage),
+    ...(usage.culprit?.row === 'logs' ? repeatedLine(usage.culprit.path ?? '', context) : []),
     '',
     table(usage, all, !SURFACES[context.surface].chat),
     '',
@@ -68,6 +70,14 @@ export async function report(context: Context): Promise<Reply> {
   };
   const reply = { blocks, footer, offers, data };
   return SURFACES[context.surface].chat ? withChart(reply, found) : reply;
+}
+
+/** A log may quote what was said, so only an admin alone is shown it. Anything long enough to be a key is left out. */
+export function repeatedLine(path: string, context: Context): Line[] {
+  const found = context.private ? mostRepeatedLine(context.settings.root, path) : undefined;
+  if (!found) return [];
+  const text = shorten(found.line.trim().replace(/(?=[a-z_-]*\d)[\w-]{24,}/gi, '…'), 160);
+  return [line`${found.times.toLocaleString('en-US')} of its last ${count(found.of, 'line')} say ${code(text)}`];
 }
 
 /** Free space and its trend, what grew in that time, and the chart. It never looks outside Hermes. */

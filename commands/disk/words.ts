@@ -1,4 +1,6 @@
 /** What the report, the chart and the alert say in the same words. */
+
+import { dirname } from 'node:path';
 import type { Resource } from '../../core/advisor/warning.js';
 import { totalBytes } from '../../core/cleaner.js';
 import type { Disk } from '../../core/system/disk.js';
@@ -6,6 +8,7 @@ import { count, DAY, formatBytes, formatDuration, HOUR, MINUTE } from '../../cor
 import type { Named } from '../../core/usage/culprit.js';
 import { HISTORY, OUTSIDE } from '../../core/usage/rows.js';
 import type { Consumer, Usage } from '../../core/usage/survey.js';
+import { joinWords } from '../input/words.js';
 import { code, command, type Line, line, type Offer, type Span } from '../reply.js';
 
 const MAX_PATH_CHARACTERS = 100;
@@ -119,6 +122,14 @@ export function nextStep(usage: Usage, ownProfile: string): { line: Span[]; offe
       line: line`${command(words)} shows which conversations are large.`,
       offer: { label: 'See the largest', argv: words.split(' ') },
     };
+  }
+  const folder =
+    culprit?.advice?.unknown &&
+    culprit.path &&
+    (culprit.files > 1 && !culprit.count ? culprit.path : dirname(culprit.path));
+  if (folder && folder !== '.' && (fix?.bytes ?? 0) < culprit.bytes / 20) {
+    const argv = ['disk', `--path=${folder}`];
+    return { line: line`${command(joinWords(argv))} shows what is in there.`, offer: { label: 'Look inside', argv } };
   }
   if (!fix) return undefined;
   const argv = ['reclaim', '--only', fix.name, ...(fix.args ?? [])];

@@ -24,7 +24,8 @@ export function parse<D extends Declaration>(words: string[], declarations: D[],
     const topic = ordered.slice(0, 2).filter((word) => /^[a-z]/i.test(word) && keyword(word) !== 'help');
     return parse(['help', ...topic], declarations, surface);
   }
-  const command = findCommand(ordered, declarations);
+  const command = findCommand(ordered, declarations, SURFACES[surface].chat);
+  if (!command) return parse(['help'], declarations, surface);
   if (command.terminalOnly && !SURFACES[surface].shell)
     throw new UsageError(`"${command.name}" works only in a terminal.`);
   return { command, input: readInput(ordered.slice(command.name.split(' ').length), command, surface) };
@@ -41,7 +42,12 @@ function commandFirst(words: string[]): string[] {
   return [...words.slice(start), ...words.slice(0, start)];
 }
 
-function findCommand<D extends Declaration>(words: string[], declarations: D[]): D {
+/** Undefined for a sentence, where people may write one. */
+function findCommand<D extends Declaration>(
+  words: string[],
+  declarations: D[],
+  takesSentences: boolean,
+): D | undefined {
   const [first = '', second = ''] = words.map(keyword);
   const named = (name: string): D | undefined => declarations.find((declaration) => declaration.name === name);
   const command = named(`${first} ${second}`) ?? (first.includes(' ') ? undefined : named(first));
@@ -51,11 +57,19 @@ function findCommand<D extends Declaration>(words: string[], declarations: D[]):
   if (command && !straySubcommand) return command;
 
   const typed = `${first} ${second}`.trim();
-  const hint =
-    (second && didYouMean(typed, names)) ||
-    (family.length > 0 ? ` Try: ${family.join(', ')}.` : didYouMean(first, names)) ||
-    didYouMean(first, [...new Set(names.map((name) => name.split(' ')[0] ?? name))]) ||
-    ' "help" lists them.';
+  const nearest = second ? didYouMean(typed, names) : '';
+  const isSentence =
+    words.join().endsWith('?') || (words.length > 2 && !words.some((word) => /^-/.test(keyword(word))));
+  if (takesSentences && isSentence && !nearest) return undefined;
+  const deletes = (name: string): boolean => named(name)?.deletes === true;
+  const listed = second ? family.filter((name) => !deletes(name)) : family;
+  const guess =
+    nearest ||
+    (listed.length > 0 ? ` Try: ${listed.join(', ')}.` : didYouMean(first, names)) ||
+    didYouMean(first, [...new Set(names.map((name) => name.split(' ')[0] ?? name))]);
+  // Whoever mistypes at night follows the hint.
+  const isSafe = !names.some((name) => deletes(name) && guess.includes(`"${name}"`));
+  const hint = (isSafe && guess) || ` "help${family.length > 0 ? ` ${first}` : ''}" lists them.`;
   throw new UsageError(`There is no command "${family.length > 0 ? typed : first}".${hint}`);
 }
 

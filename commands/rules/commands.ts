@@ -141,6 +141,7 @@ export const rulesSet: JobCommand = {
 export const rulesRun: JobCommand = {
   name: 'rules run',
   summary: 'Apply the rules now, as the service does by itself',
+  deletes: true,
   argument: { name: 'NAME', summary: 'only this rule', repeats: true },
   options: [PROFILE],
   kind: 'job',

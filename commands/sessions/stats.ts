@@ -63,6 +63,8 @@ function statsJson(stats: Stats, context: Context): object {
       pictureBytes: contents.pictureBytes,
       toolBytes: contents.toolBytes,
       compactedBytes: contents.compactedBytes,
+      promptBytes: contents.promptBytes,
+      orphanBytes: contents.orphanBytes,
       tables: contents.tables.map(({ name, bytes }) => ({ name, bytes })),
     },
     sources: survey.sources.map(({ source, all }) => ({ source, ...tally(all) })),
@@ -76,22 +78,29 @@ function statsJson(stats: Stats, context: Context): object {
   };
 }
 
-/** The rows add up to the store, but for the last, which is a part of the messages above it. */
+/** The rows add up to the store, but for those in brackets, which are a part of the ones above. */
 function contentsTable({ parts, contents, survey }: Stats, namedShare: number): Table {
-  const { pictureBytes, toolBytes, compactedBytes, tables } = contents;
-  const named = tables.filter(({ bytes }) => bytes >= namedShare * survey.size.usedBytes);
+  const { pictureBytes, toolBytes, compactedBytes, promptBytes, orphanBytes, tables } = contents;
+  const named = [
+    { name: 'System prompts', bytes: promptBytes },
+    ...tables.map(({ name, bytes }) => ({
+      name: `Table ${oneLine(name, 20)}`,
+      bytes: name === 'sessions' ? bytes - promptBytes : bytes,
+    })),
+  ].filter(({ bytes }) => bytes >= namedShare * survey.size.usedBytes);
   const namedBytes = named.reduce((sum, { bytes }) => sum + bytes, 0);
   const sizes: [string, number][] = [
     ['Pictures', pictureBytes],
     ['Tool output', toolBytes],
     ['Text and the rest', parts.historyBytes - pictureBytes - toolBytes - namedBytes],
     ['Search index', parts.indexBytes],
-    ...named.map(({ name, bytes }): [string, number] => [`Table ${oneLine(name, 20)}`, bytes]),
+    ...named.map(({ name, bytes }): [string, number] => [name, bytes]),
     ['Unused space', parts.freeBytes],
     ['Write-ahead log', survey.size.logBytes],
   ];
   sizes.sort(([, a], [, b]) => b - a);
   if (compactedBytes >= namedShare * survey.size.usedBytes) sizes.push(['(of all that, compacted)', compactedBytes]);
+  sizes.push(['(of all that, orphaned)', orphanBytes]);
   return { rows: sizes.flatMap(([name, bytes]) => (bytes > 0 ? [[name, formatBytes(bytes)]] : [])), right: [1] };
 }
 
@@ -112,6 +121,7 @@ function nextStep({ advice, survey, pinnedBy, retentionDays }: Stats): { words: 
   const remedies: Record<Exclude<Remedy['kind'], 'update-hermes'>, [label: string, typed: string, does: string]> = {
     optimize: ['Optimize', 'sessions optimize', 'of unused space, and loses nothing'],
     'optimize-storage': ['Shrink the index', 'sessions optimize-storage', 'of search index, and loses nothing'],
+    orphans: ['Remove them', 'sessions prune --orphans', 'of orphaned messages, which belong to no conversation'],
     prune: ['Prune', 'sessions prune', `in conversations ${past}`],
     'prune-open': ['Prune', 'sessions prune --include-open', `in conversations idle ${past}, ended or not`],
     slim: [

@@ -1,6 +1,6 @@
-/** The download caches of uv, pip, npm and bun. Each tool fills its own again. */
+/** The download caches of uv, pip, npm, bun and the browser. Each tool fills its own again. */
 
-import { readlinkSync, realpathSync } from 'node:fs';
+import { lstatSync, readlinkSync, realpathSync } from 'node:fs';
 import { dirname, join, resolve } from 'node:path';
 import { attempt, unlessMissing } from '../errors.js';
 import { listProfiles } from '../home/profiles.js';
@@ -8,6 +8,7 @@ import { localPath } from '../home/root.js';
 import { isSymlink } from '../system/folder.js';
 import { isSharedFilesystem, listMounts } from '../system/mounts.js';
 import { isWithin } from '../system/paths.js';
+import { hasEnded } from '../system/processes.js';
 import { entriesIn, onDisk, type PathEntry } from '../system/tree.js';
 import { visitTree } from '../system/walk.js';
 import { MINUTE } from '../units.js';
@@ -53,6 +54,27 @@ export const CACHES: Place[] = [
   { folder: 'home/.npm', name: '{_cacache,_npx}' },
   { folder: 'home/.bun/install', name: 'cache' },
 ].map((place) => ({ ...place, type: 'folder', rule: unusedCache, clear: empty }));
+
+/** `up` leads from the place to the browser's own folder, which it locks with a link to `HOST-PID`. */
+const unusedBrowser =
+  (up: string): PlaceRule =>
+  (folder) =>
+  async (cache) => {
+    const { work, guard, limits } = folder;
+    const [top, lock] = [resolve(folder.path, up), resolve(folder.path, up, 'SingletonLock')];
+    const pid = isPresent(lock) ? Number(/-(\d+)$/.exec(readlinkSync(lock))?.[1]) : undefined;
+    if (pid !== undefined && !(pid > 0 && hasEnded(pid, lstatSync(lock).mtimeMs)))
+      return keep('a browser has its folder');
+    const hold = guard.inUse(top) ?? guard.mayBeInUse();
+    if (hold) return keep(hold);
+    const aged = byAge(await changedAt(cache, work), Math.max(QUIET_MS, limits.olderThanMs ?? 0), work);
+    return aged.verdict === 'keep' ? aged : remove('the browser fetches it again');
+  };
+
+export const BROWSER_CACHES: Place[] = ['chrome-debug', 'browser_profiles/*'].flatMap((top): Place[] => [
+  { folder: top, name: 'OptGuideOnDeviceModel', type: 'folder', rule: unusedBrowser('.') },
+  { folder: `${top}/*`, name: '{Cache,Code Cache,GPUCache}', type: 'folder', rule: unusedBrowser('..') },
+]);
 
 function contentsOf({ path }: PathEntry): string[] {
   return [...entriesIn(path)].flatMap((found) => (found && found.name !== LOCK ? [found.path] : []));

@@ -1,4 +1,5 @@
 /** Backups and damaged copies. One goes only when reading shows that what stays can stand in for it. */
+
 import { lstatSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { codeOf } from '../errors.js';
@@ -7,9 +8,10 @@ import { listProfiles } from '../home/profiles.js';
 import { readTrashRule } from '../home/rules-file.js';
 import { isFolder } from '../system/folder.js';
 import { onDisk, type PathEntry } from '../system/tree.js';
-import { DAY, KiB, MiB } from '../units.js';
-import { configured, surplus } from './ages.js';
+import { DAY, HOUR, KiB, MiB } from '../units.js';
+import { configured, fixedAge, surplus } from './ages.js';
 import { areSame, folderContents, isDatabase, leftOutOf, type Member, type MemberLister } from './contents.js';
+import { lockHold } from './installs/holds.js';
 import { isPresent, peek } from './listing.js';
 import { lossesIn } from './losses.js';
 import { damageOf, headerOf, walFrames } from './pages.js';
@@ -179,6 +181,26 @@ export const snapshots: PlaceRule = (folder) => {
   const [newest] = [...folder.list()].sort(byStamp);
   if (newest && leftOutOf(newest.path).length > 0) return () => keep('the newest snapshot left out a database');
   return backups(folderContents, 1)(folder);
+};
+
+/** Those that a person or a schedule asked for. */
+export const ownSnapshots: PlaceRule = (folder) => {
+  const list = (): PathEntry[] => [...folder.list()].filter(({ name }) => !/-pre-update(-\d+)?$/.test(name));
+  return backups(folderContents, 3)({ ...folder, list });
+};
+
+/** Hermes renames a backup once it is whole. Even so, its store may be the last one from before a loss. */
+export const killedBackup: PlaceRule = async (folder) => {
+  const byAge = await fixedAge(6 * HOUR)(folder);
+  return async (found) => {
+    const verdict = await byAge(found);
+    if (verdict?.verdict !== 'remove' || !isFolder(found.entry)) return verdict;
+    const [lock, store] = [join(found.path, 'owner.lock'), join(found.path, 'state.db')];
+    const hold = isPresent(lock) && (folder.guard.locksUntrusted ?? lockHold(lock));
+    if (hold) return keep(hold);
+    if (folder.quick || !isPresent(store) || !headerOf(peek(store, 0, KiB))) return verdict;
+    return (await ifOnlyCopy(found, store, [], folder).catch(unlessDamaged)) ?? verdict;
+  };
 };
 
 const sizeOf = (path: string): number => lstatSync(onDisk(path)).size;

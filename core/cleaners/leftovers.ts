@@ -2,13 +2,13 @@
 import type { Cleaner, Plan } from '../cleaner.js';
 import { DAY, HOUR } from '../units.js';
 import { cronOutput, fixedAge, oldCheckpoints, parkedVenv, terminalFiles, usualAge } from './ages.js';
-import { CACHES } from './caches.js';
+import { BROWSER_CACHES, CACHES } from './caches.js';
 import { folderContents, storeContents, zipContents } from './contents.js';
-import { backups, damagedCopies, snapshots } from './copies.js';
+import { backups, damagedCopies, killedBackup, ownSnapshots, snapshots } from './copies.js';
 import { applyLeaves, type LeafPlan, planLeaves } from './leaves.js';
 import { LOGS } from './logs.js';
 import { oldDumps } from './losses.js';
-import { matcher, type Place, type PlaceRule, pathOf } from './places.js';
+import { choicesOf, matcher, type Place, type PlaceRule, pathOf } from './places.js';
 
 export { logsOver } from './logs.js';
 
@@ -107,6 +107,17 @@ export const LEFTOVERS: Kind[] = [
     places: [{ folder: 'hermes-agent', name: '{venv,.venv}.stale.runtime-*', type: 'folder', rule: parkedVenv }],
   }),
   leaves({
+    name: 'partials',
+    summary: 'leftovers of killed backups',
+    tier: 1,
+    rule: 'over 6 hours old, not in use, and no conversation is only there',
+    places: [
+      { folder: 'state-snapshots', name: '.*.partial', type: 'folder', rule: killedBackup },
+      { folder: '{,backups}', name: '.*.zip.<n>-<n>.partial', rule: killedBackup },
+      { folder: '{,backups}', name: '.hermes-backup-stage-*', type: 'folder', rule: killedBackup },
+    ].flatMap((place) => choicesOf(place.folder).map((folder) => ({ ...place, folder }) as Place)),
+  }),
+  leaves({
     name: 'logs',
     summary: 'oversized logs',
     tier: 2,
@@ -167,6 +178,13 @@ export const LEFTOVERS: Kind[] = [
     places: CACHES,
   }),
   leaves({
+    name: 'browser-caches',
+    summary: 'browser caches',
+    tier: 2,
+    rule: 'no browser has that folder; logins, cookies and storage stay',
+    places: BROWSER_CACHES,
+  }),
+  leaves({
     name: 'checkpoints',
     summary: 'old-format checkpoints',
     tier: 2,
@@ -221,13 +239,16 @@ export const LEFTOVERS: Kind[] = [
     summary: 'your older backups',
     tier: 2,
     onlyByName: true,
-    rule: 'beyond the newest 3',
-    // The dashboard saves its backups in the second.
-    places: ['', 'backups'].map((folder) => ({
-      folder,
-      name: 'hermes-backup-<stamp>.zip',
-      rule: backups(zipContents, 3),
-    })),
+    rule: 'beyond the newest 3 zips, and the newest 3 snapshots that no update made',
+    places: [
+      // The dashboard saves its backups in the second.
+      ...['', 'backups'].map((folder) => ({
+        folder,
+        name: 'hermes-backup-<stamp>.zip',
+        rule: backups(zipContents, 3),
+      })),
+      { folder: 'state-snapshots', name: '<stamp>*', type: 'folder', rule: ownSnapshots },
+    ],
   }),
   leaves({
     name: 'tool-files',

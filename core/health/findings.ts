@@ -1,3 +1,4 @@
+import { statSync } from 'node:fs';
 import { readFloorBytes } from '../advisor/floor.js';
 import { isLow } from '../advisor/warning.js';
 import { attempt, messageOf } from '../errors.js';
@@ -5,7 +6,7 @@ import type { HermesPruner } from '../history/store/hermes-pruner.js';
 import { hasUnfinished } from '../history/trash/files.js';
 import { hasTrash, whyTrashIsAway } from '../history/trash/folders.js';
 import { readPolicy } from '../home/policy.js';
-import { listProfiles, type Profile, unreadableProfiles } from '../home/profiles.js';
+import { listProfiles, type Profile, storePath, unreadableProfiles } from '../home/profiles.js';
 import { goesByClock, type RuleRun } from '../rules/due.js';
 import { questionState } from '../rules/question.js';
 import { type Rule, readRules } from '../rules/rules.js';
@@ -13,11 +14,14 @@ import { standingRules } from '../rules/standing.js';
 import { type Disk, readDisk } from '../system/disk.js';
 import { tryLock } from '../system/flock.js';
 import { sharesFilesystem } from '../system/mounts.js';
-import { MINUTE } from '../units.js';
+import { GiB, MINUTE } from '../units.js';
 import type { RootSettings, Sample } from '../work.js';
 
 /** Well above what one check may spend on its estimates and posts, each of which has a deadline. */
 const SLOWEST_CHECK_MS = 15 * MINUTE;
+
+/** Hermes's snapshot before an update skips a file that is longer. */
+const SNAPSHOT_LIMIT_BYTES = GiB;
 
 /** A connection that the service has lost. */
 export type Outage = { kind: 'redis-down' | 'redis-refuses' } | { kind: 'platform-down'; platform: string };
@@ -46,6 +50,8 @@ export type Finding = { profile?: string } & (
   | StuckRule
   | { kind: 'undelivered'; where: string; reason: string; fix?: string }
   | { kind: 'half-done' }
+  /** `bytes` is the file's length, holes included. */
+  | { kind: 'too-long'; bytes: number; fitsIfRewritten: boolean }
   | { kind: 'hermes-takes-more'; pruner: HermesPruner; wanted: boolean }
   | { kind: 'hermes-prunes-unasked'; pruner: HermesPruner }
   | { kind: 'undecided'; profiles: string[] }
@@ -124,6 +130,9 @@ async function ofProfile(settings: RootSettings, profile: Profile, memory: Memor
   if (hasUnfinished(settings, profile) && !memory.jobIsActive) findings.push({ kind: 'half-done' });
   const away = whyTrashIsAway(settings, profile);
   if (away) findings.push({ kind: 'trash-away', problem: away });
+  const { size = 0, blocks = 0 } = attempt(() => statSync(storePath(profile))) ?? {};
+  if (size > SNAPSHOT_LIMIT_BYTES)
+    findings.push({ kind: 'too-long', bytes: size, fitsIfRewritten: blocks * 512 < SNAPSHOT_LIMIT_BYTES });
 
   // Some releases prune with no key set, and only the mark that they leave in the store shows it.
   const pruner = autoPrune === 'unset' || hermesPrunes ? await memory.prunerOf(profile) : undefined;

@@ -45,7 +45,7 @@ export interface Change<B extends Batch = Batch> {
   isCurrent?(batch: B): boolean;
   /** Runs under the lock, once the copy is on the disk. Without it, the loop only copies, and takes no lock. */
   write?(batch: B): void;
-  /** Writes the whole plan as one batch, and builds the indexes afresh. It is tried once, before any `write`. */
+  /** Writes the whole plan as one batch, once all of it is copied, and builds the indexes afresh. It is tried once, before any `write`. */
   writeAll?(batch: B): void;
   /** Called after the commit. `drafted` is as in `large-messages.ts`. Only a file that `isCopied` may be removed. */
   written(batch: B, how: { drafted: boolean; isCopied(file: TranscriptFile): boolean }): void | Promise<void>;

@@ -98,6 +98,11 @@ export class Loop<B extends Batch> {
       await keepRoom(maintenance, this.midway);
       const picked = atOnce ? this.pick(this.queue, NO_LIMIT) : this.pickNext(cramped);
       if (!picked) continue;
+      // A conversation's share is copied in one piece, and so is held in memory.
+      if (atOnce && plan.trash && picked.batch.shares.some(({ bytes = 0 }) => bytes > 2 * BATCH_BYTES.most)) {
+        atOnce = false;
+        continue;
+      }
       let drafted: boolean;
       try {
         drafted = await this.copyAndWrite(picked, atOnce);

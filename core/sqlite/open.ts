@@ -1,20 +1,17 @@
 import { existsSync, realpathSync, statSync } from 'node:fs';
-import Database from 'better-sqlite3';
 import { codeOf, isDiskFull } from '../errors.js';
 import { filesystemType, isSharedFilesystem, onSharedMount } from '../system/mounts.js';
 import { SECOND } from '../units.js';
+import { type Db, openDatabase } from './driver.js';
 import { findHolders, type Holder, nameHolders } from './holders.js';
 import { heldThroughShare, needsRecovery } from './refusals.js';
 
-export type Db = Database.Database;
+export type { Db };
 
 const READ_TIMEOUT_MS = 5 * SECOND;
 const SETTLE_MS = 200;
 /** Enough for one batch. The driver's 16 MB is no quicker, and a job has several connections. */
 const CACHE_KIB = 6000;
-
-// The driver reads this once, when the first database in the process is opened. It changes only `file:` names.
-process.env.SQLITE_USE_URI = '1';
 
 /** Refuses wherever merely opening the database could do harm. Gives its real path, where the sidecars are. */
 export function vet(given: string): string {
@@ -44,7 +41,7 @@ function faultyHolder(path: string, holders: Holder[]): Holder | undefined {
  * An `exclusive` connection shuts all others out until it closes, and needs no `-shm`.
  */
 export function connect(path: string, mode: 'read' | 'write' | 'exclusive'): Db {
-  const db = new Database(path, { readonly: mode === 'read', fileMustExist: true, timeout: READ_TIMEOUT_MS });
+  const db = openDatabase(path, { readonly: mode === 'read', fileMustExist: true, timeout: READ_TIMEOUT_MS });
   try {
     if (mode === 'exclusive') db.pragma('locking_mode = EXCLUSIVE');
     // The temporary folder may be on the full disk too.

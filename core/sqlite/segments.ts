@@ -4,7 +4,7 @@
  * its newest segments, which is what FTS5 itself would have written.
  * See https://www.sqlite.org/fts5.html#fts5_data_structures.
  */
-import Database from 'better-sqlite3';
+import { openDatabase } from './driver.js';
 import { editInternals, editingInternals, flushIndexes, readStructure, writeStructure, writeTotals } from './fts.js';
 import { type Db, quote } from './open.js';
 
@@ -31,7 +31,7 @@ function mayBeInWord(byte = 0): boolean {
 export class Draft {
   /** For an addition, the row's record for the `_docsize` table. */
   private sizes?: Buffer;
-  private readonly db: Db = new Database(':memory:');
+  private readonly db: Db = openDatabase(':memory:');
 
   private constructor(
     private readonly rowid: number,

@@ -1,3 +1,4 @@
+import { type StatsFs, statfsSync } from 'node:fs';
 import { LONG_BYTES, libc } from './libc.js';
 
 const statvfs = libc('statvfs', ['str', 'void *']);
@@ -14,6 +15,7 @@ export interface Disk {
 
 /** Node's own `statfs` lacks `f_frsize`, without which a virtiofs share reads 256 times too large. */
 export function readDisk(path: string): Disk {
+  if (process.platform === 'darwin') return fromStatfs(statfsSync(path));
   const raw = Buffer.alloc(256);
   try {
     statvfs(path, raw);
@@ -21,14 +23,20 @@ export function readDisk(path: string): Disk {
     (error as Error).message += ` for ${path}`;
     throw error;
   }
-  return decodeStatvfs(raw, LONG_BYTES, process.platform === 'darwin' ? 4 : 8);
+  return decodeStatvfs(raw, LONG_BYTES);
 }
 
-/** Two longs (`f_bsize`, `f_frsize`) and then six counts, which are 4 bytes wide on macOS and 8 on Linux. */
-export function decodeStatvfs(raw: Buffer, longBytes: number, countBytes: number): Disk {
+/** For macOS, whose `statvfs` cuts its counts to 32 bits. APFS's count of inodes passes that at about 410 GiB free. */
+export function fromStatfs({ bsize, blocks, bfree, bavail, files, ffree }: StatsFs): Disk {
+  const [totalBytes, usedBytes, freeBytes] = [blocks * bsize, (blocks - bfree) * bsize, bavail * bsize];
+  return { totalBytes, usedBytes, freeBytes, totalInodes: files, freeInodes: ffree };
+}
+
+/** Two longs (`f_bsize`, `f_frsize`) and then six counts of 8 bytes. */
+export function decodeStatvfs(raw: Buffer, longBytes: number): Disk {
   const read = (offset: number, bytes: number): number =>
     bytes === 4 ? raw.readUInt32LE(offset) : Number(raw.readBigUInt64LE(offset));
-  const field = (index: number): number => read(2 * longBytes + index * countBytes, countBytes);
+  const field = (index: number): number => read(2 * longBytes + index * 8, 8);
   const blockBytes = read(longBytes, longBytes);
   return {
     totalBytes: field(0) * blockBytes,

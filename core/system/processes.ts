@@ -166,9 +166,22 @@ export function fromLsof(): ProcessUse[] {
     const [value, current] = [field.slice(1), uses.at(-1)];
     if (field.startsWith('p')) uses.push({ pid: Number(value), name: '?', paths: [] });
     else if (current && field.startsWith('c')) current.name = value;
-    else if (current && field.startsWith('n')) current.paths.push(value);
+    else if (current && field.startsWith('n')) current.paths.push(...new Set([value, unescaped(value)]));
   }
   return uses;
+}
+
+const ESCAPES: Record<string, string> = { b: '\b', f: '\f', n: '\n', r: '\r', t: '\t', '\\': '\\' };
+
+/** With no locale, as under launchd, lsof writes each byte that is not ASCII as `\xd0`. */
+function unescaped(name: string): string {
+  const bytes = Buffer.from(name)
+    .toString('latin1')
+    .replace(
+      /\\(?:x([0-9a-f]{2})|([bfnrt\\]))/g,
+      (_, code, letter) => ESCAPES[letter] ?? String.fromCharCode(Number.parseInt(code, 16)),
+    );
+  return Buffer.from(bytes, 'latin1').toString();
 }
 
 /** A descriptor that this process has open on a file. Linux only. */

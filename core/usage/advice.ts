@@ -1,8 +1,9 @@
 /** What is known of the places that hermes-keeper names but does not clear. */
+import { dirname } from 'node:path';
 import { neverClearedAt } from '../cleaners/leftovers.js';
 import { shellWord } from '../system/paths.js';
 import { MiB } from '../units.js';
-import { DAMAGED_COPIES, HISTORY, rowAt, TRASH, WAL } from './rows.js';
+import { DAMAGED_COPIES, HISTORY, rowAt, rowOfKind, TRASH, WAL } from './rows.js';
 
 export interface Advice {
   /** What the place is. It holds no path, so it may be said anywhere. */
@@ -13,6 +14,8 @@ export interface Advice {
   loses?: true;
   /** A sentence, where there is no command. */
   note?: string;
+  /** Only a person can judge it, by looking inside. */
+  unknown?: true;
 }
 
 const JOURNAL_MIB = 100;
@@ -46,6 +49,10 @@ export function adviceOutside(path: string, showsPaths: boolean, bytes = Infinit
       command: showsPaths ? onPath('sudo truncate -s 0', path) : undefined,
     };
   }
+  if (/\/hermes-backup-[^/]*(\*|\.zip)$/.test(path)) {
+    const inFolder = showsPaths ? onPath('rm -i', dirname(path)) : undefined;
+    return { name: 'what "hermes backup" saved', loses: true, command: inFolder && `${inFolder}/hermes-backup-*.zip` };
+  }
   const [, name, command] = PROGRAMS.find(([pattern]) => pattern.test(path)) ?? [];
   // A size that the journal is under already would free nothing.
   const keep = Math.min(JOURNAL_MIB, Math.ceil(bytes / MiB / 4));
@@ -62,8 +69,17 @@ const BY_ROW = new Map<string, Advice>([
 /** `away` is for a profile that is not on the root's filesystem, where no file is cleared. */
 export function adviceInside(row: string, pathInHome: string, path: string, away: boolean): Advice | undefined {
   if (SANDBOX.test(pathInHome)) return { name: 'a sandbox', loses: true, command: onPath('sudo rm -r', path) };
-  const known = neverClearedAt(pathInHome);
-  if (known) return { command: known.advice, note: `That is ${known.summary}. hermes-keeper never deletes it.` };
+  if (/^hermes-agent\/\.git(\/|$)/.test(pathInHome) && !pathInHome.includes('/tmp_')) {
+    const git = onPath('git -C', path.replace(/(.*\/hermes-agent)\/\.git.*/, '$1'));
+    return { name: "the history of Hermes's own code", command: git && `${git} gc` };
+  }
+  const known = row === rowOfKind('browser-caches') ? undefined : neverClearedAt(pathInHome);
+  if (known)
+    return {
+      command: known.advice,
+      note: `That is ${known.summary}. hermes-keeper never deletes it.`,
+      unknown: known.advice ? undefined : true,
+    };
   if (BY_ROW.has(row)) return BY_ROW.get(row);
   if (away) {
     const isLog = row === 'logs' && /\.log(\.\d+)?$/.test(path);
@@ -71,7 +87,7 @@ export function adviceInside(row: string, pathInHome: string, path: string, away
     return { note, ...(isLog && { loses: true, command: onPath('truncate -s 0', path) }) };
   }
   if (rowAt(pathInHome)) return undefined;
-  return { note: 'hermes-keeper never deletes it: look through it by hand.' };
+  return { note: 'hermes-keeper never deletes it.', unknown: true };
 }
 
 /** No command is given for a pattern, or for a name that would not be shown as it is. */

@@ -67,7 +67,7 @@ export function detoursAmong(paths: string[], homes: Homes): Detour[] {
       if (!(statSync(target).isDirectory() || basename(path) === 'state.db')) return [];
       const shown = pathFromRoot(homes, path) ?? relative(root, path);
       if (!sharesFilesystem(base, target)) return [{ path: shown, freeBytes: readDisk(target).freeBytes }];
-      const counted = target !== path && homeOf(homes, target) !== undefined;
+      const counted = target !== path && (homeOf(homes, target) !== undefined || basename(path) === 'state.db');
       return counted ? [] : [{ path: shown }];
     } catch {
       // A link that leads nowhere holds nothing.

@@ -20,6 +20,7 @@ const KIND_ROWS = new Map([
   ['spill', 'tool output'],
   ['scratch', 'agent scratch'],
   ['caches', 'package cache'],
+  ['partials', 'killed backups'],
   ['damaged', DAMAGED_COPIES],
   ['optimize', HISTORY],
 ]);

@@ -1,12 +1,12 @@
 /** Sizes all that Hermes keeps on one filesystem, in one pass. */
-import { realpathSync } from 'node:fs';
-import { join } from 'node:path';
+import { existsSync, realpathSync } from 'node:fs';
+import { basename, dirname, join } from 'node:path';
 import { type Entry, fromRaw, isFolder, isSymlink, type Raw, toRaw } from '../system/folder.js';
 import { listMounts, sharesFilesystem } from '../system/mounts.js';
 import { type Visitor, type Walked, type WalkOptions, walker } from '../system/walk.js';
 import { MiB } from '../units.js';
 import { type Detour, detoursAmong, type Homes, homeOf } from './homes.js';
-import { ROW_PATTERNS, type RowPattern, SMALL_FILES, TRASH, WORKTREES } from './rows.js';
+import { HISTORY, ROW_PATTERNS, type RowPattern, SMALL_FILES, TRASH, WAL, WORKTREES } from './rows.js';
 import { FolderSum, type SizedPart, Totals } from './sizes.js';
 
 /** A single file in a home gets a row of its own from this size. */
@@ -54,6 +54,17 @@ export async function scan(homes: Homes, { since, trashDir, onProgress, ...optio
     starts.push([trash, { visit }]);
   }
 
+  for (const [path, row] of linkedStores(homes)) {
+    const visit: Visitor['visit'] = (entry, folder) => {
+      const sum = FolderSum.ofSome(folder, totals);
+      sum.visit(entry, folder);
+      sum.end();
+      addTree(row, sum.part);
+      return undefined;
+    };
+    starts.push([path, { visit }]);
+  }
+
   // Each is walked by itself, and left out of any walk that would pass through it.
   const covered = starts.map(([path]) => path);
   const walked = await walker({
@@ -71,6 +82,18 @@ export async function scan(homes: Homes, { since, trashDir, onProgress, ...optio
 
   const mounts = listMounts().flatMap(({ point }) => (homeOf(homes, point) ? [point] : []));
   return { ...walked, rows, covered, detours: detoursAmong([...homes.away, ...mounts, ...shared.symlinks], homes) };
+}
+
+/** The files of each store that a symlink leads to on this filesystem, with their rows. */
+function linkedStores({ here, base }: Homes): Map<string, string> {
+  const files = new Map<string, string>();
+  for (const link of [...here.keys()].map((home) => join(home, 'state.db'))) {
+    const real = realPathOn(base, link);
+    if (!real || real === link || (here.has(dirname(real)) && basename(real) === 'state.db')) continue;
+    files.set(real, HISTORY);
+    if (existsSync(`${real}-wal`)) files.set(`${real}-wal`, WAL);
+  }
+  return files;
 }
 
 function realPathOn(base: string, path: string): string | undefined {

@@ -1,5 +1,6 @@
 import { Refusal } from '../errors.js';
 import { copyCostsRoom } from '../history/prune/estimate.js';
+import { idleOrphans } from '../history/prune/orphans.js';
 import { planPrune } from '../history/prune/plan.js';
 import { type Survey, survey } from '../history/prune/survey.js';
 import { firstOf, ORDERS } from '../history/search/list.js';
@@ -15,7 +16,7 @@ import { readStore, type Store } from '../history/store/store.js';
 import { measureIndexes } from '../history/store/weights.js';
 import type { Profile } from '../home/profiles.js';
 import { readRules, ruleOf } from '../rules/rules.js';
-import { inChunks } from '../sqlite/chunks.js';
+import { inChunks, sumOver } from '../sqlite/chunks.js';
 import { findHolders, nameHolders } from '../sqlite/holders.js';
 import { slackBytes } from '../sqlite/size.js';
 import { DAY, MiB } from '../units.js';
@@ -23,7 +24,7 @@ import type { Work } from '../work.js';
 
 /** A way to shrink the store, and about how much it would free. */
 export interface Remedy {
-  kind: 'optimize' | 'optimize-storage' | 'update-hermes' | 'prune' | 'prune-open' | 'slim';
+  kind: 'optimize' | 'optimize-storage' | 'update-hermes' | 'orphans' | 'prune' | 'prune-open' | 'slim';
   bytes: number;
   /** The age for `slim`. A prune is only ever advised at the user's own retention. */
   days?: number;
@@ -36,6 +37,10 @@ export interface Holdings {
   toolBytes: number;
   /** Messages that Hermes keeps, but no longer gives to the model. They overlap the two above. */
   compactedBytes: number;
+  /** The system prompts that are kept in each session's own row. */
+  promptBytes: number;
+  /** Messages whose session has no row, with their share of the indexes. */
+  orphanBytes: number;
   /** Every table but the messages and their search indexes, largest first, each with its own indexes. */
   tables: { name: string; bytes: number }[];
 }
@@ -89,6 +94,8 @@ export function readStats(work: Work, profile: Profile, details: boolean): Promi
     const indexBytes = (await measureIndexes(store, work.signal)).bytes;
     const freeBytes = Math.min(size.freeBytes, Math.max(0, slackBytes(size) - size.logBytes));
     const contents = await readContents(store, work.signal);
+    const orphans = idleOrphans(store, work.now());
+    contents.orphanBytes = Math.round(orphans.reduce((sum, { weight }) => sum + weight, 0) * bytesPerWeight);
     const remedies = await weighRemedies(store, work, found, contents, mayPrune ? retention.days : undefined);
     return {
       survey: found,
@@ -135,6 +142,7 @@ async function weighRemedies(
   const remedies: Remedy[] = [{ kind: 'optimize', bytes: slackBytes(found.size) + deletedTextBytes(store) }];
   const { needed, hermesTooOld, gainBytes } = await conversionOf(store, work);
   if (needed && !hermesTooOld) remedies.push({ kind: 'optimize-storage', bytes: gainBytes });
+  remedies.push({ kind: 'orphans', bytes: contents.orphanBytes });
   const inBytes = ({ weight, copyBytes }: Gain): number => Math.round(weight * found.bytesPerWeight - copyBytes);
   if (retentionDays !== undefined) {
     // A typed prune takes less than auto-prune: it leaves the archived ones.
@@ -210,7 +218,17 @@ async function readContents({ db, schema }: Store, signal: AbortSignal): Promise
        FROM messages WHERE rowid BETWEEN :first AND :last`,
     )
     .raw();
-  const contents: Holdings = { pictureBytes: 0, toolBytes: 0, compactedBytes: 0, tables: [] };
+  const promptBytes = hasColumn(schema, 'sessions', 'system_prompt')
+    ? await sumOver(db, 'sessions', 'octet_length(system_prompt)', signal)
+    : 0;
+  const contents: Holdings = {
+    pictureBytes: 0,
+    toolBytes: 0,
+    compactedBytes: 0,
+    promptBytes,
+    orphanBytes: 0,
+    tables: [],
+  };
   await inChunks(db, 'messages', signal, (range) => {
     const [pictures, tools, compacted] = sums.get(range) as [number, number, number];
     contents.pictureBytes += pictures;

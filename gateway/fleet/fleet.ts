@@ -1,6 +1,6 @@
 /** The workers, as the gateway or a terminal commands them. Each is a Host whose `run` is one BullMQ job. */
 import { setMaxListeners } from 'node:events';
-import type { HostStatus, Request } from '../../commands/command.js';
+import { type HostStatus, isPrivate, type Request } from '../../commands/command.js';
 import { withScope } from '../../commands/hints.js';
 import { commandOf } from '../../commands/registry.js';
 import { command, type Line, line, type Reply } from '../../commands/reply.js';
@@ -75,7 +75,10 @@ export class Fleet {
     try {
       // Each host that is asked takes a key of its own.
       const id = `${request.id} ${host}`;
-      const key = commandOf(request).command.secret ? await leaveKey(redis, id, timing.pickUpMs) : undefined;
+      const { command } = commandOf(request);
+      // What only an admin alone may read has titles, or a line of a log.
+      const isSecret = command.secret || (command.kind === 'read' && isPrivate(request));
+      const key = isSecret ? await leaveKey(redis, id, timing.pickUpMs) : undefined;
       const data = key ? { id, ...seal(key, request) } : request;
       const job = { queue: queueOf(host), id: request.id, name: jobNameOf(request), data, onProgress, signal };
       const result = await sendJob(redis, timing, job);

@@ -16,6 +16,7 @@ const LOAD: Record<string, () => Promise<{ run(input: Input): Promise<number> }>
   demo: () => import('./demo.js'),
   doctor: () => import('./doctor/doctor.js'),
   setup: () => import('./setup/setup.js'),
+  uninstall: () => import('./uninstall.js'),
   completion: () => import('./completion.js'),
   start: async () => ({
     run: (input) => runProgram(postsAlerts(loadSettings(input.values)) ? 'serve' : 'console', input),

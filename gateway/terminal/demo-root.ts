@@ -2,7 +2,7 @@
 import { createHash, randomBytes } from 'node:crypto';
 import { mkdirSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
-import Database from 'better-sqlite3';
+import { openDatabase } from '../../core/sqlite/driver.js';
 import { DAY, KiB, MiB, SECOND } from '../../core/units.js';
 
 export const SAMPLE =
@@ -27,6 +27,16 @@ const SCHEMA = `
   CREATE INDEX messages_by_session ON messages (session_id, timestamp);
   INSERT INTO schema_version VALUES (30);`;
 
+/** One of the old conversations, which the demo finds again. */
+const REMEMBERED = {
+  id: 'old-170',
+  title: 'Server question',
+  said: [
+    ['user', 'nginx says: upstream prematurely closed connection'],
+    ['assistant', 'Raise proxy_read_timeout to 120s, and reload nginx.'],
+  ],
+};
+
 const MESSAGES_A_SESSION = 10;
 const MESSAGE_BYTES = 12 * KiB;
 const ENVIRONMENT_BYTES = 4 * MiB;
@@ -47,7 +57,7 @@ function buildStore(root: string): void {
     ...Array.from({ length: 8 }, (_, n) => ({ id: `recent-${n}`, days: 20 - n })),
     ...Array.from({ length: 12 }, (_, n) => ({ id: `cron-${n}`, days: 20 - n })),
   ];
-  const db = new Database(join(root, 'state.db'));
+  const db = openDatabase(join(root, 'state.db'));
   try {
     db.exec(`BEGIN; ${SCHEMA}`);
     const addSession = db.prepare(
@@ -57,14 +67,23 @@ function buildStore(root: string): void {
     );
     const addMessage = db.prepare(
       `INSERT INTO messages (session_id, role, content, timestamp)
-       VALUES (:id, 'user', :text, :at)`,
+       VALUES (:id, :role, :text, :at)`,
     );
     for (const { id, days } of sessions) {
       const row = { id, at: (Date.now() - days * DAY) / SECOND };
       addSession.run(row);
-      for (let n = 0; n < MESSAGES_A_SESSION; n++) addMessage.run({ ...row, text: toolOutput() });
+      const said =
+        id === REMEMBERED.id
+          ? REMEMBERED.said
+          : Array.from({ length: MESSAGES_A_SESSION }, () => ['user', toolOutput()]);
+      for (const [role, text] of said) addMessage.run({ ...row, role, text });
       write(join(root, 'sessions', `${id}.jsonl`), '{"role": "user", "content": "Hello"}\n');
     }
+    db.prepare('UPDATE sessions SET title = ?, message_count = ? WHERE id = ?').run(
+      REMEMBERED.title,
+      REMEMBERED.said.length,
+      REMEMBERED.id,
+    );
     db.exec('COMMIT; PRAGMA journal_mode = WAL');
   } finally {
     db.close();

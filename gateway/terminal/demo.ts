@@ -84,9 +84,11 @@ async function play({ run: send, host }: Terminal): Promise<number> {
   let receipt: Reply = { blocks: [] };
   const steps: [heading: string, argv: () => string[]][] = [
     ['You answer. A job prunes, and its receipt comes back', () => ['autoprune', 'on']],
+    ['Later, you remember a phrase', () => ['sessions', 'search', 'prematurely', 'closed']],
+    ['You read that conversation', () => receipt.offers?.[0]?.argv ?? []],
+    ['You bring it back', () => receipt.offers?.at(-1)?.argv ?? []],
     ['You clear the environments of deleted checkouts', () => ['pm', 'gc']],
     ['You set a rule: cron runs stay for a week', () => ['rules', 'set', 'sessions', 'cron=7d']],
-    ['You want those runs back after all', () => receipt.offers?.[0]?.argv ?? []],
   ];
   const agree = async (plan: Reply): Promise<string> => {
     print({ blocks: [...plan.blocks, '> yes'] });

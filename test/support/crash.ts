@@ -52,7 +52,7 @@ const BIG_LEFT = "SELECT count(*) FROM messages WHERE session_id = 'old-big'";
 const url = (path) => JSON.stringify(new URL(path, import.meta.url));
 const RUN = `
   import fs from 'node:fs';
-  import { createRequire, syncBuiltinESMExports } from 'node:module';
+  import { syncBuiltinESMExports } from 'node:module';
   const { job: [module, name], context, step, nth, freeze } = JSON.parse(process.argv[1]);
   let seen = 0;
   const reach = (here) => {
@@ -65,7 +65,7 @@ const RUN = `
     fs[call] = (...args) => (reach(call), real(...args));
   }
   syncBuiltinESMExports();
-  const { prototype } = createRequire(${url('.')})('better-sqlite3');
+  const { prototype } = (await import(${url('../../dist/core/sqlite/driver.js')})).loadDriver();
   const { exec } = prototype;
   prototype.exec = function (sql) {
     if (sql === 'COMMIT') reach('commit');

@@ -2,7 +2,7 @@ import { execFileSync } from 'node:child_process';
 import { createHash } from 'node:crypto';
 import { mkdirSync } from 'node:fs';
 import { join } from 'node:path';
-import Database from 'better-sqlite3';
+import { openDatabase } from '../../core/sqlite/driver.js';
 import { schemaSql } from './store-schema.js';
 import { textSource } from './store-text.js';
 
@@ -11,7 +11,7 @@ export const daysAgo = (days) => Date.now() / 1000 - days * 86_400;
 
 /** Opens a store for the length of one call. */
 export function withStore(path, use) {
-  const db = new Database(path);
+  const db = openDatabase(path);
   try {
     return use(db);
   } finally {

@@ -2,8 +2,8 @@ import { execFileSync } from 'node:child_process';
 import { randomBytes } from 'node:crypto';
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
-import Database from 'better-sqlite3';
 import { LEFTOVERS } from '../../core/cleaners/leftovers.js';
+import { openDatabase } from '../../core/sqlite/driver.js';
 import { DAY } from '../../core/units.js';
 import { addInstall, age, environment } from './installs.js';
 import { contextAt, writeFiles } from './root.js';
@@ -14,7 +14,7 @@ export const kind = (name) => LEFTOVERS.find((each) => each.name === name);
 
 /** The bytes of a sound database of about this size. */
 export function database(bytes = 40_000, sql = '') {
-  const db = new Database(':memory:');
+  const db = openDatabase(':memory:');
   db.exec(`CREATE TABLE messages AS SELECT randomblob(${bytes}) AS content; ${sql}`);
   const image = db.serialize();
   db.close();

@@ -100,7 +100,7 @@ export function batchPicker(store: Store, recheck: (ids: string[]) => Conversati
         if (batch.passed > 0 && (partial || (hasLarge && budget !== NO_LIMIT))) break;
         const isBegun = taken.size > 0;
         const place = { split: isBegun || partial, more: partial, withSessions: !isBegun || !partial };
-        batch.shares.push({ conversation, ...rows, ...place });
+        batch.shares.push({ conversation, bytes, ...rows, ...place });
         batch.cost += cost;
         batchBytes += bytes;
         if (partial) return { ...batch, partial };

@@ -66,7 +66,7 @@ async function deletion(maintenance: Maintenance, plan: PrunePlan, tally: Tally,
   if (plan.trash && tally.cutShort.length > 0) throw new NoRoomForCopy(tally.recoveryProblem);
   const files = findTranscripts(work.settings, profile, plan.conversations);
   files.spills = await findSpills(maintenance, work);
-  const rebuilds = !plan.trash && plan.optimize && isWorthRebuilding(maintenance, plan.conversations);
+  const rebuilds = plan.optimize && isWorthRebuilding(maintenance, plan);
   const exists = sessionFinder(maintenance);
   return {
     step: 'Deleting conversations',

@@ -2,6 +2,7 @@
  * Deleting a message from a search index costs twice what indexing it does. So when most of a store goes and nobody
  * else has it open, it is quicker to delete with the indexes' triggers off, and to index what is left afresh.
  */
+
 import { editInternals, withSetting } from '../../sqlite/fts.js';
 import { type Db, LISTED, quote } from '../../sqlite/open.js';
 import { sizeOf } from '../../sqlite/size.js';
@@ -9,6 +10,7 @@ import { vacuumRoomBytes } from '../../sqlite/vacuum.js';
 import { readDisk } from '../../system/disk.js';
 import { GiB, MiB } from '../../units.js';
 import type { Batch } from '../change.js';
+import type { ChangePlan } from '../plan.js';
 import type { Maintenance } from '../space/maintenance.js';
 import { hermesPresence } from '../space/outlook.js';
 import { hasSettledIndexes } from '../store/schema.js';
@@ -31,12 +33,16 @@ const SHARES = `
   FROM (SELECT content, octet_length(content) AS bytes, session_id ${LISTED} AS goes FROM messages)`;
 
 /** Whether to delete these conversations in one call of `deleteAndRebuild`. */
-export function isWorthRebuilding(maintenance: Maintenance, conversations: string[][]): boolean {
+export function isWorthRebuilding(maintenance: Maintenance, { conversations, trash, copyBytes }: ChangePlan): boolean {
   const { work, profile, path, db, schema } = maintenance;
   const size = sizeOf(db);
   if (size.usedBytes < LEAST_STORE_BYTES || size.usedBytes > MOST.storeBytes) return false;
   if (conversations.length > MOST.conversations) return false;
-  if (readDisk(path).freeBytes < vacuumRoomBytes(size) || hermesPresence(work, profile, path)) return false;
+  if (
+    readDisk(path).freeBytes < vacuumRoomBytes(size) + (trash ? 2 * copyBytes : 0) ||
+    hermesPresence(work, profile, path)
+  )
+    return false;
   if (schema.concerns.length > 0 || schema.indexes.length === 0) return false;
   if (!schema.indexes.every(({ name }) => name !== 'messages_fts_cjk' && schema.tables.has(`${name}_docsize`)))
     return false;

@@ -10,11 +10,11 @@ import type { Work } from '../../work.js';
 import { readableText } from '../store/content.js';
 import { hasSettledIndexes } from '../store/schema.js';
 import type { Store } from '../store/store.js';
-import { damagedFile, type Extent, type Piece } from '../trash/format.js';
+import { damagedFile, type Extent, type Range } from '../trash/format.js';
 import { scanFile } from '../trash/list.js';
 import { tableOf } from '../trash/rows.js';
 import type { History } from './history.js';
-import type { Term } from './terms.js';
+import { isPlain, type Term } from './terms.js';
 
 /** By session id: a bit for each term that it has, or in the store may have. */
 export type Sightings = Map<string, number>;
@@ -72,7 +72,8 @@ function askIndexes({ db, schema }: Store, { indexed }: Term): string[] | undefi
 interface Part {
   path: string;
   place: Extent;
-  pieces: Piece[];
+  /** The rows of each conversation. */
+  ranges: Range[];
 }
 
 /** The next part is unzipped on another thread while this one is read. */
@@ -84,13 +85,11 @@ export async function scanTrash(
 ): Promise<void> {
   for (const [done, file] of trashFiles.entries()) {
     const parts = new Map<number, Part>();
-    const problem = scanFile(file, ({ ids, lines, files }, place) => {
-      const part = parts.get(place.offset) ?? { path: file.path, place, pieces: [] };
-      if (!files)
-        parts
-          .set(place.offset, part)
-          .get(place.offset)
-          ?.pieces.push({ ids, lines } as Piece);
+    const problem = scanFile(file, ({ lines, files }, place) => {
+      if (files) return;
+      const part = parts.get(place.offset) ?? { path: file.path, place, ranges: [] };
+      part.ranges.push(lines);
+      parts.set(place.offset, part);
     });
     if (problem) problems.add(problem);
     const queue = [...parts.values()];
@@ -100,8 +99,7 @@ export async function scanTrash(
       const lines = await next;
       work.signal.throwIfAborted();
       next = queue[at + 1] && unzip(queue[at + 1] as Part);
-      if (lines)
-        for (const [bit, term] of terms.entries()) scanPart(part, lines, term, (id) => note(sightings, id, bit));
+      if (lines) for (const range of part.ranges) scanPiece(lines.subarray(...range), terms, sightings);
       else if (file.finished) problems.add(damagedFile(file.path).message);
       freeCopiesOf(lines?.length ?? 0);
     }
@@ -121,20 +119,19 @@ async function unzip({ path, place }: Part): Promise<Buffer | undefined> {
   }
 }
 
-/** Only a line in which the sieve finds something is parsed, and a piece is left at its first match. */
-function scanPart({ pieces }: Part, lines: Buffer, { sieve, pattern }: Term, found: (session: string) => void): void {
-  for (const {
-    lines: [start, end],
-  } of pieces) {
-    const bytes = lines.toString('latin1', start, end);
+/** Only a line in which a sieve finds something is parsed, and each term is looked for only up to its first match. */
+function scanPiece(lines: Buffer, terms: Term[], sightings: Sightings): void {
+  const bytes = lines.toString('latin1');
+  const kind = isPlain(bytes) ? 'plainSieve' : 'sieve';
+  for (const [bit, { [kind]: sieve, pattern }] of terms.entries()) {
     sieve.lastIndex = 0;
     for (let hit = sieve.exec(bytes); hit; hit = sieve.exec(bytes)) {
       const [from, to] = [bytes.lastIndexOf('\n', hit.index) + 1, bytes.indexOf('\n', hit.index) + 1 || bytes.length];
-      const line = lines.subarray(start + from, start + to);
+      const line = lines.subarray(from, to);
       const row = tableOf(line) === 'messages' ? JSON.parse(line.toString()).row : undefined;
       sieve.lastIndex = to;
       if (!row || !pattern.test(readableText(row.content))) continue;
-      found(String(row.session_id));
+      note(sightings, String(row.session_id), bit);
       break;
     }
   }

@@ -9,6 +9,8 @@ export interface Term {
   pattern: RegExp;
   /** Finds, in UTF-8 that was read as Latin-1, every place where it may be. It is much quicker, and needs no decoding. */
   sieve: RegExp;
+  /** The same for bytes that are `isPlain`, and several times quicker again. */
+  plainSieve: RegExp;
   /** Its words for a search index, if an index is sure to find it: plain ASCII letters and digits. */
   indexed?: string[];
 }
@@ -63,19 +65,23 @@ function patternFor(word: string[]): string {
 }
 
 /** Each character as its bytes, or as the `\u00e9` of JSON inside a message, which a line of the trash escapes again. */
-function sieveFor(word: string[]): string {
+function sieveFor(word: string[], plainly: boolean): RegExp {
+  const bytes = (each: string): string => [...Buffer.from(each)].map((byte) => `\\x${hex(byte, 2)}`).join('');
   const spell = (base: string): string => {
-    const [all, bytes] = [
-      variantsOf(base),
-      (each: string) => [...Buffer.from(each)].map((byte) => `\\x${hex(byte, 2)}`).join(''),
-    ];
+    const all = variantsOf(base);
     const ascii = all.filter((each) => each < '\x80').map(bytes);
+    if (plainly) return ascii.length > 0 ? `[${ascii.join('')}]` : `(?:${all.map(bytes).join('|')})`;
     // For an ASCII letter any character of more bytes will do, which keeps the pattern small.
     const others = ascii.length > 0 ? ['[\\xc3-\\xc9\\xe1\\xef][\\x80-\\xbf][\\x80-\\xbf]?'] : all.map(bytes);
     return `(?:${[...ascii, ...others, '\\\\\\\\?u[0-9a-fA-F]{4}'].join('|')})`;
   };
-  return word.map(spell).join('(?:[\\xcc\\xcd].)*');
+  return new RegExp(word.map(spell).join(plainly ? '' : '(?:[\\xcc\\xcd].)*') || '[^]', 'gs');
 }
+
+/** How the UTF-8 of an accented Latin letter, an accent and a full-width letter begins, and JSON's escape. */
+const NOT_PLAIN = ['\\u', ...'\xc3\xc4\xc5\xc6\xc7\xc8\xc9\xcc\xcd\xe1', '\xef\xbc', '\xef\xbd'];
+
+export const isPlain = (bytes: string): boolean => !NOT_PLAIN.some((start) => bytes.includes(start));
 
 /** Each of `typed` is one word, or a phrase whose words must follow each other. */
 export function termsOf(typed: string[]): Term[] {
@@ -98,7 +104,8 @@ export function termsOf(typed: string[]): Term[] {
     const longest = runs.reduce((most, run) => (run.length > most.length ? run : most), '');
     return {
       pattern: new RegExp(start + words.map(patternFor).join(`${GAP}+`), 'u'),
-      sieve: new RegExp(longest ? sieveFor([...longest]) : '[^]', 'gs'),
+      sieve: sieveFor([...longest], false),
+      plainSieve: sieveFor([...longest], true),
       indexed: runs.length > 0 && runs.every((run) => /^[a-z0-9]+$/.test(run)) ? runs : undefined,
     };
   });

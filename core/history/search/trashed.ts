@@ -1,5 +1,5 @@
 /** The conversations that the trash holds, and how Hermes's filters apply to them. */
-import Database from 'better-sqlite3';
+import { openDatabase } from '../../sqlite/driver.js';
 import { isFrom } from '../store/conversations.js';
 import { activeWithin, contains, FILTERED_COLUMNS, type Filters, matching, withoutActivity } from '../store/filters.js';
 import { readSchema } from '../store/schema.js';
@@ -62,7 +62,7 @@ export function foundTest(reader: Rows<Found>, filters: Filters, marks: Marked[]
 /** The filters are written in SQL, so each row is put in a small table of its own to be judged. */
 function rowTest(filters: Filters, marks: Marked[]): (row: Record<string, unknown>) => boolean {
   const columns = [...FILTERED_COLUMNS, ...marks];
-  const db = new Database(':memory:').exec(`CREATE TABLE sessions (${columns})`);
+  const db = openDatabase(':memory:').exec(`CREATE TABLE sessions (${columns})`);
   const { sql, values } = matching({ db, schema: readSchema(db) }, filters);
   const put = db.prepare(`REPLACE INTO sessions (rowid, ${columns}) VALUES (1, ${columns.map(() => '?')})`);
   const test = db.prepare(`SELECT 1 FROM sessions AS s WHERE ${sql} AND (${marks.join(' OR ') || 'TRUE'})`);

@@ -7,9 +7,9 @@ import { policyFinder, readGroups } from './policies.js';
 import { isReferenced, routeFinder } from './records.js';
 import { hasTrimmable, trimmableBytes } from './results.js';
 import { type Hold, isOpenChat } from './rule.js';
-import { marker, type Schema, sessionColumn } from './schema.js';
+import { hasColumn, marker, type Schema, sessionColumn } from './schema.js';
 import type { Store } from './store.js';
-import { bytesPerWeight, sessionWeight } from './weights.js';
+import { bytesPerWeight, rowWeight, sessionWeight } from './weights.js';
 
 /** SQL: whether the session `s` carries on from its parent, rather than branching off it or working for it. */
 function continuesParent(schema: Schema): string {
@@ -27,10 +27,26 @@ const TITLE_CHARACTERS = 200;
 /** SQL: a weight that says only whether the session `s` has messages, which is much quicker to learn. */
 export const UNWEIGHED = 'EXISTS (SELECT 1 FROM messages WHERE session_id = s.id)';
 
+/** SQL: whether the session `s` never had a message. One that was emptied still has its title, its counts or a parent. */
+function wasNeverUsed(schema: Schema): string {
+  const signs = ['title', 'parent_session_id', 'message_count', 'input_tokens', 'output_tokens', 'api_call_count'];
+  // Without a count of tokens, the two cannot be told apart.
+  if (!hasColumn(schema, 'sessions', 'input_tokens')) return 'FALSE';
+  return `(${signs.map((column) => `ifnull(${sessionColumn(schema, column)}, 0) IS 0`).join(' AND ')} AND NOT ${UNWEIGHED})`;
+}
+
 /** A session's fields, in the order of the query below. */
 type Row = [...Names, lastActiveAt: number | null, continues: string | null, hold: Hold | null, ...Numbers];
 type Names = [id: string, source: string, title: string | null];
-type Numbers = [local: number, open: number, compressed: number, referenced: number, weight: number, results: number];
+type Numbers = [
+  local: number,
+  open: number,
+  compressed: number,
+  referenced: number,
+  weight: number,
+  results: number,
+  empty: number,
+];
 
 /** Gives a query for the sessions `s` that meet a condition. One JSON text parses in a third of the time of its rows. */
 function sessionQuery(
@@ -53,9 +69,10 @@ function sessionQuery(
          s.source IS 'local',
          s.ended_at IS NULL,
          s.end_reason IS 'compression',
-         ${isReferenced(schema)} OR ${isOpenChat(schema)},
+         ${isReferenced(schema)} OR (${isOpenChat(schema)} AND NOT ${wasNeverUsed(schema)}),
          CAST(${weight} AS INTEGER),
-         CAST(${results} AS INTEGER)))
+         CAST(${results} AS INTEGER),
+         iif(${sessionColumn(schema, 'message_count')} > 0 OR ${UNWEIGHED}, 0, ${rowWeight(schema)})))
        FROM sessions AS s WHERE ${where}`,
     )
     .pluck();
@@ -63,9 +80,37 @@ function sessionQuery(
 }
 
 function toSession(row: Row): Session {
-  const [id, source, title, lastActiveAt, continues, hold, local, open, compressed, referenced, own, resultBytes] = row;
+  const [
+    id,
+    source,
+    title,
+    lastActiveAt,
+    continues,
+    hold,
+    local,
+    open,
+    compressed,
+    referenced,
+    own,
+    resultBytes,
+    emptyWeight,
+  ] = row;
   const weight = own + resultBytes;
-  return { id, source, local, title, lastActiveAt, continues, hold, open, compressed, referenced, weight, resultBytes };
+  return {
+    id,
+    source,
+    local,
+    title,
+    lastActiveAt,
+    continues,
+    hold,
+    open,
+    compressed,
+    referenced,
+    weight,
+    resultBytes,
+    emptyWeight,
+  };
 }
 
 /**
@@ -120,7 +165,11 @@ export async function weighConversations(
   // `bytesPerWeight` adds the ledger's rows itself, so it is given the weight of the rest.
   let ownWeight = 0;
   const weigh = (conversation: Conversation): void => {
-    for (const { weight, resultBytes } of conversation.sessions) ownWeight += weight - resultBytes;
+    for (const session of conversation.sessions) {
+      const { weight, resultBytes, emptyWeight = 0 } = session;
+      ownWeight += weight - resultBytes + emptyWeight;
+      if (!conversation.anchored) session.weight += emptyWeight;
+    }
     visit(conversation);
   };
   await readConversations(store, rule, work, weigh, sessionWeight(store.schema), trimmableBytes(store.schema));

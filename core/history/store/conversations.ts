@@ -22,6 +22,8 @@ export interface Session {
   weight: number;
   /** The part of that weight which a prune would trim from the ledger's results. */
   resultBytes: number;
+  /** In a survey, the weight of its row if it has no messages. */
+  emptyWeight?: number;
 }
 
 /** What Hermes's gateway keeps about sessions outside their own rows. */

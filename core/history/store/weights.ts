@@ -72,15 +72,43 @@ export function messageWeight(schema: Schema): string {
   return weigh(schema, 1);
 }
 
+/** SQL: the weight of the row of the session `s` by itself. */
+export const rowWeight = (schema: Schema): string =>
+  `${2 * ROW_BYTES} + ifnull(octet_length(${sessionColumn(schema, 'system_prompt')}), 0)`;
+
+/** Messages whose session has no row. No listing of Hermes's shows them, and its pruner never takes them. */
+export interface Orphan {
+  id: string;
+  messages: number;
+  weight: number;
+  /** In seconds. */
+  firstAt: number;
+  lastAt: number;
+}
+
+export function findOrphans({ db, schema }: Store): Orphan[] {
+  return db
+    .prepare<[], Orphan>(
+      `SELECT m.session_id AS id, count(*) AS messages, total(${messageWeight(schema)}) AS weight,
+         min(m.timestamp) AS firstAt, max(m.timestamp) AS lastAt
+       FROM messages AS m, (SELECT 'cli' AS source, NULL AS model_config) AS s
+       WHERE m.session_id IN (SELECT session_id FROM (SELECT DISTINCT session_id FROM messages) AS own
+                              WHERE typeof(session_id) = 'text' AND NOT EXISTS (SELECT 1 FROM sessions WHERE id = own.session_id))
+       GROUP BY 1`,
+    )
+    .all();
+}
+
 /** SQL: the weight of the session `s`, or 0 if it has no messages. */
 export function sessionWeight(schema: Schema): string {
-  const own = `${2 * ROW_BYTES} + ifnull(octet_length(${sessionColumn(schema, 'system_prompt')}), 0)`;
+  const own = rowWeight(schema);
   return `ifnull((SELECT sum(${messageWeight(schema)}) FROM messages AS m WHERE m.session_id = s.id) + ${own}, 0)`;
 }
 
 /** What a weight comes to in bytes, in a store whose sessions together weigh `weight`. */
-export async function bytesPerWeight({ db, schema }: Store, weight: number, signal: AbortSignal): Promise<number> {
-  let total = weight;
+export async function bytesPerWeight(store: Store, weight: number, signal: AbortSignal): Promise<number> {
+  const { db, schema } = store;
+  let total = findOrphans(store).reduce((sum, orphan) => sum + orphan.weight, weight);
   for (const [table, column] of BYSTANDERS) {
     if (hasColumn(schema, table, column)) total += await sumOver(db, table, `octet_length(${column})`, signal);
   }

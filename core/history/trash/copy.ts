@@ -29,7 +29,7 @@ import { idsOf } from '../store/conversations.js';
 import { filesOf, hasFiles, type TranscriptFile, type Transcripts } from '../store/transcripts.js';
 import { type CopyKind, finishedPath, JOB_ID, newFile, type TrashFile, undoFolder } from './files.js';
 import { folderForCopies, makeFolder, nearestFolder, trashFolder } from './folders.js';
-import { type Piece, pack } from './format.js';
+import { type Piece, pack, zipLines } from './format.js';
 import { emptyPiece, type Part, partReader, policyAdder, type Share } from './rows.js';
 
 /** A copy never takes the last of a disk, which the delete that follows needs for its log. */
@@ -37,6 +37,10 @@ export const SPARE_BYTES = 2 * MiB;
 const FILE_CHUNK_BYTES = 512 * KiB;
 const SAMPLE_BYTES = 32 * KiB;
 const FILE_PART_BYTES = 2 * MiB;
+const ROW_PART_BYTES = MiB;
+const ZIPPED_AT_ONCE = 2;
+/** More than any batch has, but for the one that is a whole plan. */
+const LONG_COPY_PARTS = 16;
 /** A file's change time comes from a coarser clock than ours. */
 const CLOCK_STEP_MS = 20;
 
@@ -63,7 +67,8 @@ export function syncStore({ writer }: Maintenance): void {
 /** What is remembered of the rows that were copied, and the store's `data_version` at that moment. */
 interface Copied {
   version: number;
-  digest: string;
+  digests: string[];
+  /** The size of the largest part. */
   bytes: number;
 }
 
@@ -109,12 +114,14 @@ export class Copier {
     let isCommitting = false;
     try {
       // A conversation that goes in one transaction is never half deleted, so it needs no temporary copy.
-      const copied = this.kind !== 'undo' || shares.some(({ split }) => split) ? this.copy(shares) : this.list(shares);
+      const copied =
+        this.kind !== 'undo' || shares.some(({ split }) => split) ? await this.copy(shares) : this.list(shares);
       freeCopiesOf(copied?.bytes ?? 0);
       if (!write) return;
       await writer.transaction(() => {
         if (copied && pragmaNumber(db, 'data_version') !== copied.version) {
-          if (digestOf(this.read(shares)) !== copied.digest) throw new Outdated();
+          const parts = inParts(shares);
+          if (parts.some((part, at) => digestOf(this.read(part)) !== copied.digests[at])) throw new Outdated();
           freeCopiesOf(copied.bytes);
         }
         write();
@@ -197,14 +204,31 @@ export class Copier {
     }
   }
 
-  /** It keeps only a digest of the rows, so that a huge message does not stay in memory while it is changed. */
-  private copy(shares: Share[]): Copied {
-    const { db } = this.maintenance;
-    const [version, part] = db.transaction(() => [pragmaNumber(db, 'data_version'), this.read(shares)] as const)();
+  /**
+   * Each part is zipped on another thread while the next is read. Only a digest of its rows is kept, so that neither a
+   * whole store nor a huge message stays in memory while it is changed.
+   */
+  private async copy(shares: Share[]): Promise<Copied> {
+    const { db, work } = this.maintenance;
+    const copied: Copied = { version: pragmaNumber(db, 'data_version'), digests: [], bytes: 0 };
     this.copyFiles(shares.filter(({ withSessions }) => withSessions));
-    this.append(this.addPolicies?.(part) ?? part);
+    const zipping: [Part, Promise<Buffer>][] = [];
+    const appendOldest = async (): Promise<void> => {
+      for (const [part, body] of zipping.splice(0, 1)) this.append(part, await body);
+    };
+    const parts = inParts(shares);
+    for (const [done, some] of parts.entries()) {
+      const rows = db.transaction(() => this.read(some))();
+      const part = this.addPolicies?.(rows) ?? rows;
+      zipping.push([part, zipLines(part.lines)]);
+      copied.digests.push(digestOf(rows));
+      copied.bytes = Math.max(copied.bytes, rows.lines.length);
+      if (zipping.length > ZIPPED_AT_ONCE) await appendOldest();
+      if (parts.length > LONG_COPY_PARTS) work.progress({ step: 'Copying to the trash', done, total: parts.length });
+    }
+    while (zipping.length > 0) await appendOldest();
     this.sync();
-    return { version, digest: digestOf(part), bytes: part.lines.length };
+    return copied;
   }
 
   /**
@@ -242,14 +266,14 @@ export class Copier {
     for (const name of unreadable) this.copiedAt.delete(name);
   }
 
-  private append({ pieces, lines }: Part): void {
+  private append({ pieces, lines }: Part, body?: Buffer): void {
     for (const piece of pieces) {
       const key = piece.ids[0] as string;
       piece.number = this.counts.get(key) ?? 0;
       if (piece.last) this.counts.delete(key);
       else this.counts.set(key, piece.number + 1);
     }
-    const packed = pack(pieces, lines);
+    const packed = pack(pieces, lines, body);
     this.explaining(() => {
       this.open ??= this.create();
       const { file, fd } = this.open;
@@ -300,6 +324,20 @@ export class Copier {
       throw new Refusal(`Cannot write a copy in ${folder} (${code}).`);
     }
   }
+}
+
+function inParts(shares: Share[]): Share[][] {
+  const parts: Share[][] = [];
+  let bytes = Number.POSITIVE_INFINITY;
+  for (const share of shares) {
+    if (bytes >= ROW_PART_BYTES) {
+      parts.push([]);
+      bytes = 0;
+    }
+    parts.at(-1)?.push(share);
+    bytes += share.bytes ?? 0;
+  }
+  return parts;
 }
 
 const digestOf = ({ lines }: Part): string => createHash('sha256').update(lines).digest('hex');

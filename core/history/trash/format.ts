@@ -12,9 +12,11 @@
  * The first member's gzip header has an extra field (RFC 1952, section 2.3.1.1) with the lengths of both members. So
  * a listing skips the rows, a restore reads only the parts that it needs, and damage to one part spoils no other.
  */
+
 import { closeSync, constants, fstatSync, openSync, readSync } from 'node:fs';
 import { basename } from 'node:path';
-import { gunzipSync, gzipSync } from 'node:zlib';
+import { promisify } from 'node:util';
+import { gunzipSync, gzip, gzipSync, type ZlibOptions } from 'node:zlib';
 import { Refusal } from '../../errors.js';
 import { KiB, MiB } from '../../units.js';
 import type { Summary } from '../store/conversations.js';
@@ -70,10 +72,14 @@ export interface ListedPart {
   place: Extent;
 }
 
-export function pack(pieces: Piece[], lines: Buffer): Buffer {
+const zipOptions = (lines: Buffer): ZlibOptions => ({ level: LEVEL, chunkSize: Math.max(64 * KiB, lines.length) });
+
+/** A part's lines for `pack`, zipped on another thread. */
+export const zipLines = (lines: Buffer): Promise<Buffer> => promisify(gzip)(lines, zipOptions(lines));
+
+export function pack(pieces: Piece[], lines: Buffer, body: Buffer = gzipSync(lines, zipOptions(lines))): Buffer {
   const version = pieces.some(({ results, spilled }) => results || spilled) ? 2 : 1;
   const list = gzipSync(`${JSON.stringify({ version, pieces })}\n`).subarray(PLAIN_HEADER_BYTES);
-  const body = gzipSync(lines, { level: LEVEL, chunkSize: Math.max(64 * KiB, lines.length) });
   const header = Buffer.concat([MAGIC], HEADER_BYTES);
   header.writeUInt32LE(HEADER_BYTES + list.length, MAGIC.length);
   header.writeUInt32LE(body.length, MAGIC.length + 4);

@@ -19,6 +19,8 @@ export interface Share {
   messageIds: number[];
   /** The results in the ledger that are to be trimmed. */
   resultKeys?: string[];
+  /** About what these rows store. */
+  bytes?: number;
   /** Its sessions too, and the rows that go with them. */
   withSessions?: boolean;
   /** Deleting it takes several transactions. */

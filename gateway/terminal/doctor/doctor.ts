@@ -6,6 +6,7 @@ import { type Input, PLATFORMS } from '../../../commands/command.js';
 import { origin } from '../../../commands/reply.js';
 import { hermesPlatform, platformsWithHome } from '../../../core/home/platforms.js';
 import { listProfiles } from '../../../core/home/profiles.js';
+import { openDatabase } from '../../../core/sqlite/driver.js';
 import { count } from '../../../core/units.js';
 import { postThroughHermes } from '../../alerts/hermes.js';
 import { adapterOptions, hermesUsesSlack, sharesToken, slashCommandOf } from '../../platforms.js';
@@ -22,6 +23,7 @@ import { attempt, type Check, fail, ok, reportOf, warn } from './check.js';
 import { checkRoot } from './root.js';
 
 const READABLE = 'Run doctor as a user who can read the data root.';
+const INSTALL_AGAIN = 'Run "npm uninstall -g hermes-keeper", and then the install command in the README.';
 const TEST_POST = 'This is a test from hermes-keeper doctor. Disk alerts will arrive here.';
 /** BullMQ's own minimum. */
 const OLDEST_REDIS = 5;
@@ -42,7 +44,7 @@ const NO_PLATFORM = warn(
 export async function run({ values, flags }: Input): Promise<number> {
   const { settings, problems } = checkSettings(values);
   const broken = problems.length > 0;
-  const findings = [checkNode(process.versions.node), ...judgeSettings({ settings, problems })];
+  const findings = [...(await attempt('node', INSTALL_AGAIN, checkSqlite)), ...judgeSettings({ settings, problems })];
   if (settings) findings.push(...(await examine(settings, flags.includes('test-post'))));
   if (!broken && settings && !postsAlerts(settings)) findings.push(NO_PLATFORM);
   const report = { ...reportOf(findings), ...(broken && { outcome: 'usage' as const }) };
@@ -50,13 +52,11 @@ export async function run({ values, flags }: Input): Promise<number> {
   return EXIT_CODES[report.outcome ?? 'done'];
 }
 
-/** Compiled against these releases, better-sqlite3 12 aborts the process during garbage collection. */
-export function checkNode(version: string): Check {
-  const [major, minor = 0] = version.split('.').map(Number);
-  const aborts = 'SQLite can abort the program on Node 24.19 to 24.21';
-  if (major !== 24 || minor < 19 || minor > 21) return ok('node', `${version}. ${aborts}, so avoid those.`);
-  const fix = 'Install Node 24.22 or newer, and then install hermes-keeper again, so that SQLite is rebuilt.';
-  return warn('node', `This is ${version}, and ${aborts}.`, fix);
+function checkSqlite(): Check[] {
+  const db = openDatabase(':memory:');
+  const version = db.prepare('SELECT sqlite_version()').pluck().get();
+  db.close();
+  return [ok('node', `${process.versions.node}, with SQLite ${version}.`)];
 }
 
 function judgeSettings({ settings, problems }: CheckedSettings): Check[] {

@@ -1,96 +1,62 @@
-/** The systemd service. It runs as whoever ran setup; started as root, the program becomes the data root's owner. */
+/** What starts the bot at boot, and the commands that set that up. They can be run, or printed for a person to run. */
 import { spawnSync } from 'node:child_process';
-import { existsSync } from 'node:fs';
-import { userInfo } from 'node:os';
-import { dirname } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
 import { Refusal } from '../../../core/errors.js';
 import { shellWord } from '../../../core/system/paths.js';
 import { SECOND } from '../../../core/units.js';
 
-const UNITS = '/etc/systemd/system';
-const TEMPLATE = 'hermes-keeper@.service';
 /** Long enough for a start that is going to fail to do so. */
 const SETTLE_MS = 4 * SECOND;
 
 /** This file runs from `dist/gateway/terminal/setup/`. */
-const inPackage = (path: string): string => fileURLToPath(new URL(`../../../../${path}`, import.meta.url));
+export const inPackage = (path: string): string => fileURLToPath(new URL(`../../../../${path}`, import.meta.url));
 
-/** This very Node and this very install, since SQLite was built for them and neither need be on root's PATH. */
+/** This very Node and this very install, since neither need be on a service's PATH. */
 export const PROGRAM = [process.execPath, inPackage('dist/gateway/main.js')];
 
-/** A command that needs root, and the lines for its standard input. */
-export interface RootCommand {
+/** A command, and the lines for its standard input. It needs root, unless it is `asUser`. */
+export interface Step {
   argv: string[];
   input?: string[];
+  asUser?: boolean;
+}
+
+export interface ServiceManager {
+  /** What it calls our service. */
+  name: string;
+  needsRoot: boolean;
+  /** Our services that are running, or have stopped on an error. */
+  started(): string[];
+  install(settingsFile: string): Step[];
+  restart: Step[];
+  /** Empty if nothing is installed. */
+  remove(): Step[];
+  isRunning(): boolean;
+  logEnd(): string;
 }
 
 export const isRoot = (): boolean => process.getuid?.() === 0;
-export const hasSystemd = (): boolean => existsSync('/run/systemd/system');
 
-export function unitName(): string {
-  let user = `${process.getuid?.()}`;
-  try {
-    user = userInfo().username;
-  } catch {
-    // A user with no account goes by number.
-  }
-  return `hermes-keeper@${user}.service`;
+/** sudo asks for its password on the terminal itself. With `mayAsk` off it fails instead. */
+export const asRoot = (argv: string[], mayAsk = true): string[] =>
+  isRoot() ? argv : ['sudo', ...(mayAsk ? [] : ['-n']), ...argv];
+
+export function outputOf([program = '', ...args]: string[]): string {
+  return spawnSync(program, args, { encoding: 'utf8', env: process.env }).stdout?.trim() ?? '';
 }
 
-const systemctl = (...args: string[]): string =>
-  spawnSync('systemctl', args, { encoding: 'utf8' }).stdout?.trim() ?? '';
-
-/** The instances that are running, and those that have stopped on an error. */
-export function startedUnits(): string[] {
-  if (!hasSystemd()) return [];
-  return systemctl('list-units', '--plain', '--no-legend', 'hermes-keeper@*').match(/^\S+/gm) ?? [];
-}
-
-/** In a unit, `%` starts a specifier. */
-const unitWord = (word: string): string => `"${word.replace(/[\\"]/g, '\\$&').replaceAll('%', '%%')}"`;
-
-export function restartStep(): RootCommand {
-  return { argv: ['systemctl', 'restart', unitName()] };
-}
-
-/** The shipped unit, unless one is there that its owner may have edited, and a drop-in with this host's paths. */
-export function installSteps(settingsFile: string): RootCommand[] {
-  const dropIn = `${UNITS}/${unitName()}.d/setup.conf`;
-  const [node = '', ...args] = [...PROGRAM, 'serve', '--settings', settingsFile].map(unitWord);
-  const { NODE_EXTRA_CA_CERTS: certificates } = process.env;
-  const input = [
-    '[Service]',
-    'ExecStart=',
-    // In an argument, `$` starts a variable too.
-    `ExecStart=${node} ${args.join(' ').split('$').join('$$')}`,
-    ...(certificates ? [`Environment=${unitWord(`NODE_EXTRA_CA_CERTS=${certificates}`)}`] : []),
-  ];
-  const template = { argv: ['install', '-m', '644', inPackage(`deploy/${TEMPLATE}`), UNITS] };
-  return [
-    ...(existsSync(`${UNITS}/${TEMPLATE}`) ? [] : [template]),
-    { argv: ['mkdir', '-p', dirname(dropIn)] },
-    { argv: ['tee', dropIn], input },
-    { argv: ['systemctl', 'daemon-reload'] },
-    { argv: ['systemctl', 'enable', unitName()] },
-    restartStep(),
-  ];
-}
-
-const asRoot = (argv: string[]): string[] => (isRoot() ? argv : ['sudo', ...argv]);
-
-export function stepLine({ argv, input }: RootCommand): string {
-  const line = asRoot(argv).map(shellWord).join(' ');
+export function stepLine({ argv, input, asUser }: Step): string {
+  const line = (asUser ? argv : asRoot(argv)).map(shellWord).join(' ');
   return input ? `printf '%s\\n' ${input.map(shellWord).join(' ')} | ${line}` : line;
 }
 
-/** sudo asks for its password on the terminal itself. With `mayAsk` off it fails instead. */
-export function runStep({ argv, input }: RootCommand, mayAsk: boolean): void {
-  const [program = '', ...args] = asRoot(isRoot() || mayAsk ? argv : ['-n', ...argv]);
+export function runStep({ argv, input, asUser }: Step, mayAsk: boolean): void {
+  const [program = '', ...args] = asUser ? argv : asRoot(argv, mayAsk);
   const { status, error, stderr } = spawnSync(program, args, {
     input: `${input?.join('\n') ?? ''}\n`,
     encoding: 'utf8',
+    env: process.env,
   });
   if (status === 0) return;
   const cause = error && !stderr && status === null ? `${program} cannot be run here.` : stderr.trim();
@@ -98,19 +64,7 @@ export function runStep({ argv, input }: RootCommand, mayAsk: boolean): void {
 }
 
 /** Throws with the end of the service's log if it does not stay up. */
-export async function assertRunning(): Promise<void> {
+export async function assertRunning(manager: ServiceManager): Promise<void> {
   await sleep(SETTLE_MS);
-  if (systemctl('is-active', unitName()) === 'active') return;
-  const [program = '', ...args] = asRoot([
-    ...(isRoot() ? [] : ['-n']),
-    'journalctl',
-    '-u',
-    unitName(),
-    '-n',
-    '6',
-    '-o',
-    'cat',
-  ]);
-  const log = spawnSync(program, args, { encoding: 'utf8' }).stdout ?? '';
-  throw new Refusal(`${unitName()} did not stay up. Its log ends:\n${log.trim()}`);
+  if (!manager.isRunning()) throw new Refusal(`${manager.name} did not stay up. Its log ends:\n${manager.logEnd()}`);
 }

@@ -23,19 +23,9 @@ import { ChatSetup, type ChatWishes, PLATFORM_NAMES } from './chat.js';
 import { Cancelled, Dialog } from './dialog.js';
 import { Draft, shellSettings } from './draft.js';
 import { findHermesCommand, findRoots, IMAGE_ROOT, isContainerRoot, isFolder } from './find-root.js';
-import {
-  assertRunning,
-  hasSystemd,
-  installSteps,
-  isRoot,
-  PROGRAM,
-  type RootCommand,
-  restartStep,
-  runStep,
-  startedUnits,
-  stepLine,
-  unitName,
-} from './service.js';
+import { launchd } from './launchd.js';
+import { assertRunning, isRoot, PROGRAM, runStep, type ServiceManager, type Step, stepLine } from './service.js';
+import { systemd } from './systemd.js';
 
 /** How alerts go out: with a bot of our own, through Hermes, or not at all. */
 type Way = Platform | 'hermes' | 'none';
@@ -53,7 +43,7 @@ interface Wishes {
 /** What was agreed to, beside the settings. */
 interface Agreed {
   /** Lets the data root's owner reach it. */
-  access?: RootCommand;
+  access?: Step;
   rules: boolean;
   /** The trash is to keep its copies for ever. */
   forever: boolean;
@@ -76,6 +66,8 @@ const MENU: { value: Wishes; label: string }[] = [
 
 /** A bad value in one of these is asked for again. Any other has to be mended in the file. */
 const ASKED_FOR = /_TOKEN(_FILE)?$/;
+
+export const serviceManager = (): ServiceManager | undefined => (process.platform === 'darwin' ? launchd() : systemd());
 
 export async function run(input: Input): Promise<number> {
   const dialog = new Dialog(input.flags);
@@ -252,7 +244,7 @@ async function interview(given: Wishes, isFirst: boolean, draft: Draft, dialog: 
   return { access, rules, forever, agents, service: await chooseService(wishes.service, draft, dialog) };
 }
 
-async function offerAccess(root: string, dialog: Dialog): Promise<RootCommand | undefined> {
+async function offerAccess(root: string, dialog: Dialog): Promise<Step | undefined> {
   const blocked = blockedPath(root);
   if (!blocked) return undefined;
   const problem = `${root} belongs to user ${blocked.uid}, who cannot enter ${blocked.folders.join(', ')}.`;
@@ -318,13 +310,15 @@ async function offerForever(root: string, dialog: Dialog): Promise<boolean> {
 }
 
 async function chooseService(wish: Wishes['service'], draft: Draft, dialog: Dialog): Promise<Agreed['service']> {
-  const started = startedUnits();
-  if (!wish) return draft.changed.length > 0 && started.includes(unitName()) ? 'restart' : undefined;
-  if (wish === 'print' || !hasSystemd()) return 'print';
-  const others = started.filter((unit) => unit !== unitName());
+  const manager = serviceManager();
+  if (!manager) return wish && 'print';
+  const started = manager.started();
+  if (!wish) return draft.changed.length > 0 && started.includes(manager.name) ? 'restart' : undefined;
+  if (wish === 'print') return 'print';
+  const others = started.filter((unit) => unit !== manager.name);
   if (others.length > 0)
     dialog.say('warn', `${others.join(', ')} is here already.`, 'If it has the same bot or data root, disable it.');
-  const how = isRoot() ? '' : ' (It needs sudo.)';
+  const how = isRoot() || !manager.needsRoot ? '' : ' (It needs sudo.)';
   return wish === 'install' || (await dialog.confirm(`Start the bot now and at every boot?${how}`))
     ? 'install'
     : 'print';
@@ -370,16 +364,18 @@ async function apply(
     );
   }
   if (agents.profiles.length > 0 && !agents.removes) blocks.push(WHO_CAN_READ);
-  const steps = service === 'restart' ? [restartStep()] : installSteps(draft.path);
+  const manager = serviceManager();
+  const steps = (service === 'restart' ? manager?.restart : manager?.install(draft.path)) ?? [];
   const running =
+    manager &&
     (service === 'install' || service === 'restart') &&
-    (await attempt(`The bot is running, as ${unitName()}.${hasBot(draft) ? ' Send it "help".' : ''}`, () => {
+    (await attempt(`The bot is running, as ${manager.name}.${hasBot(draft) ? ' Send it "help".' : ''}`, () => {
       for (const step of steps) runStep(step, dialog.interactive);
-      return assertRunning();
+      return assertRunning(manager);
     }));
 
   const serve = [...PROGRAM, 'serve', '--settings', draft.path].map(shellWord).join(' ');
-  const manual = hasSystemd()
+  const manual = manager
     ? ['To start the bot, now and at every boot, run:', ...steps.map(stepLine)]
     : ['There is no systemd here. To start the bot, run this, and have your system run it at boot:', serve];
   const next = service ? manual : changed.length > 0 ? ['If the bot is running, restart it.'] : [];
@@ -387,7 +383,7 @@ async function apply(
   return {
     blocks: blocks.length > 0 ? blocks : ['Nothing was changed.'],
     outcome: problems.length > 0 ? 'partial' : 'done',
-    data: { root, settingsFile: draft.path, changed, rules: rulesSet, service: running ? unitName() : null },
+    data: { root, settingsFile: draft.path, changed, rules: rulesSet, service: running ? manager.name : null },
   };
 }
 

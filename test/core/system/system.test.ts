@@ -24,7 +24,7 @@ test('free space is read from a 32-bit statvfs, where the two sizes are half as 
   raw.writeUInt32LE(4096, 4);
   for (const [index, count] of [2 ** 33, 300, 200, 50, 20, 10].entries())
     raw.writeBigUInt64LE(BigInt(count), 8 + 8 * index);
-  expect(decodeStatvfs(raw, 4, 8)).toEqual({
+  expect(decodeStatvfs(raw, 4)).toEqual({
     totalBytes: 2 ** 45,
     usedBytes: 2 ** 45 - 300 * 4096,
     freeBytes: 200 * 4096,

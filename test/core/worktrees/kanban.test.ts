@@ -1,13 +1,13 @@
 import { existsSync, mkdirSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
-import Database from 'better-sqlite3';
+import { openDatabase } from '../../../core/sqlite/driver.js';
 import { commit, git, project } from '../../support/git.js';
 import { writeFiles } from '../../support/root.js';
 import { plan, prune, verdict } from './pruning.js';
 
 function addTask(root, id, status, path, { kind = 'worktree', board = 'kanban.db' } = {}) {
   mkdirSync(dirname(join(root, board)), { recursive: true });
-  const db = new Database(join(root, board));
+  const db = openDatabase(join(root, board));
   db.pragma('journal_mode = WAL');
   db.exec('CREATE TABLE IF NOT EXISTS tasks (id PRIMARY KEY, title, status, workspace_kind, workspace_path)');
   db.prepare("INSERT OR REPLACE INTO tasks VALUES (?, 'Task', ?, ?, ?)").run(id, status, kind, path);

@@ -8,10 +8,14 @@ const no = (error_code, description, parameters) => [error_code, { ok: false, er
 const placeOf = (id) => (Number(id) > 0 ? { user: String(id) } : { channel: String(id) });
 const chatOf = (id) => ({ id: Number(id), type: Number(id) > 0 ? 'private' : 'supergroup' });
 
-/** Undefined for a message that Telegram would refuse. */
+/** Undefined for a message that Telegram would refuse. Only `raw` has the bot's name after each command in a group. */
 export function read(raw) {
   const bare = raw.text.replace(/<(b|code|pre)>([^<>]*)<\/\1>/g, '$2');
-  const text = bare.replaceAll('&lt;', '<').replaceAll('&gt;', '>').replaceAll('&amp;', '&');
+  const text = bare
+    .replace(/(?<=\/\w+)@Keeper_Bot/g, '')
+    .replaceAll('&lt;', '<')
+    .replaceAll('&gt;', '>')
+    .replaceAll('&amp;', '&');
   const buttons = (raw.reply_markup?.inline_keyboard.flat() ?? []).map((b) => ({
     label: b.text,
     data: b.callback_data,
