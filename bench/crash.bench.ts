@@ -14,10 +14,20 @@ const STRIKES = Number(process.env.BENCH_STRIKES ?? 100);
 const SEED = Number(process.env.BENCH_SEED ?? 1);
 const STRIKES_PER_ROUND = 12;
 /** About how many steps each job takes from its start to its end. */
-const STEPS = { delete: 45, trash: 45, slim: 25, restore: 30, rebuild: 14, erase: 70, import: 35 };
+const STEPS = {
+  delete: 45,
+  trash: 45,
+  slim: 25,
+  restore: 30,
+  rebuild: 14,
+  'rebuild with a copy': 20,
+  erase: 70,
+  import: 35,
+};
 
+const COMMANDS = { rebuild: 'delete', erase: 'delete', 'rebuild with a copy': 'trash' };
 const WITH_COPY = ['slim', 'trash', 'trash', 'restore'];
-const ROUNDS = [['rebuild'], ['rebuild'], ['delete'], ['erase'], ['import'], WITH_COPY, WITH_COPY];
+const ROUNDS = [['rebuild'], ['rebuild with a copy'], ['delete'], ['erase'], ['import'], WITH_COPY, WITH_COPY];
 
 export default async function () {
   if (process.getuid() !== 0) return console.log('Skipped: it needs the right to mount (root).');
@@ -31,7 +41,7 @@ export default async function () {
   for (let round = 1; landed < STRIKES; round++) {
     const kind = random();
     const jobs = ROUNDS[Math.floor(kind * ROUNDS.length)];
-    const scene = jobs.includes('rebuild') ? alone : live;
+    const scene = jobs[0].startsWith('rebuild') ? alone : live;
     await scene.reset();
     const played = [];
     try {
@@ -43,7 +53,7 @@ export default async function () {
         const at = { step: 'any', nth: 1 + Math.floor(random() ** 2 * STEPS[job]) };
         if (random() < 0.5) at.lateMs = Math.floor(random() * 40);
         played.push(`${job}, ${how}, ${JSON.stringify(at)}`);
-        if (!(await scene.strike(['rebuild', 'erase'].includes(job) ? 'delete' : job, how, at))) {
+        if (!(await scene.strike(COMMANDS[job] ?? job, how, at))) {
           misses++;
           continue;
         }

@@ -1,11 +1,11 @@
 # Build from the repository's root: docker build -f deploy/Dockerfile .
 ARG NODE_VERSION=22
 
-# The full image has the compiler that better-sqlite3 needs where it has no ready-made binary.
+# The full image has a compiler. Only Node 20 needs it, where npm leaves out the SQLite that comes ready-made.
 FROM node:${NODE_VERSION}-bookworm AS build
 WORKDIR /app
 COPY package.json package-lock.json ./
-RUN npm ci --ignore-scripts && npm rebuild better-sqlite3
+RUN npm ci --ignore-scripts && (test -d node_modules/better-sqlite3-13 || npm rebuild better-sqlite3)
 COPY . .
 RUN npm run build && npm prune --omit=dev --ignore-scripts && chmod -R a+rX .
 

@@ -159,7 +159,12 @@ function userIfUnreadable(pid: string): number | undefined {
 }
 
 export function fromLsof(): ProcessUse[] {
-  const lsof = spawnSync('lsof', ['-nPw', '-F0pcn'], { encoding: 'utf8', timeout: 30 * SECOND, maxBuffer: 256 * MiB });
+  const lsof = spawnSync('lsof', ['-nPw', '-F0pcn'], {
+    encoding: 'utf8',
+    env: process.env,
+    timeout: 30 * SECOND,
+    maxBuffer: 256 * MiB,
+  });
   if (lsof.status !== 0) throw new Error(`lsof failed: ${lsof.error?.message ?? `exit ${lsof.status}`}`);
   const uses: ProcessUse[] = [];
   for (const field of lsof.stdout.split(/\0\n?/)) {

@@ -257,7 +257,7 @@ describe.each(PLATFORMS)('%s', (platform) => {
       const { chat, post } = await botOn(platform);
       chat.failPosts(how);
       expect(await post(words('Low.'))).toMatchObject({ status: 'unknown' });
-      expect(chat.calls).toHaveLength(1);
+      expect(chat.calls.filter(({ path }) => !path.endsWith('getMe'))).toHaveLength(1);
     });
 
     test('waits out a short rate limit', async () => {

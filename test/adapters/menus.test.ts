@@ -83,12 +83,11 @@ test('an open quote in the field for more options is left for the gateway to nam
   expect(typedInput(data, entriesOf([declare('prune')]))).toEqual({ text: 'prune --title "a' });
 });
 
-test("Telegram's menu and Slack's hint stay within their limits, and the menu leads with what matters", () => {
+test("Telegram's menu has only what matters, and Slack's hint stays within its limit", () => {
   const many = Array.from({ length: 150 }, (_, n) => declare(`command-${n}`));
   const commands = [declare('x'.repeat(33)), ...many, declare('reclaim'), declare('disk')];
   const names = menu(commands).map((entry) => entry.command);
-  expect(names).toHaveLength(100);
-  expect(names.slice(0, 3)).toEqual(['disk', 'reclaim', 'command_0']);
+  expect(names).toEqual(['disk', 'reclaim']);
   expect(slackManifest('/keeper', commands).features.slash_commands[0].usage_hint).toHaveLength(1000);
 });
 

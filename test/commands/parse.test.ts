@@ -39,9 +39,9 @@ test.each([
 
 test.each([
   ['autoprnue on', 'Did you mean "autoprune"?'],
-  ['sessions prun', 'Did you mean "sessions prune"?'],
+  ['sessions serch', 'Did you mean "sessions search"?'],
   ['sesions', 'Did you mean "sessions"?'],
-  ['sessions', 'Try: sessions stats'],
+  ['sessions', 'Try: sessions search'],
   ['jobs cancle', 'Did you mean "jobs cancel"?'],
   ['sessions prune --older 3d', 'Did you mean "--older-than"?'],
   ['sessions prune --m 3', 'See "help sessions prune"'],
@@ -140,3 +140,21 @@ test('every job refuses an age in m, which could be months or minutes', () => {
   }
   expect(typed('sessions list --newer-than 45m')).toBe('sessions list --newer-than 45m');
 });
+
+test.each(['why is my disk full?', 'disk is full again', 'hello?'])('in chat, "%s" gets the help', (text) => {
+  expect(parse(text.split(' '), COMMANDS, 'telegram').command.name).toBe('help');
+});
+
+test.each(['sessions prun', 'sessions purge', 'sessions slin', 'reclam', 'pm g', 'worktree prue', 'rules rn'])(
+  'the typo "%s" is not pointed to a command that deletes',
+  (text) => {
+    const said = (() => {
+      try {
+        return parse(text.split(' '), COMMANDS, 'telegram').command.name;
+      } catch (error) {
+        return error.message.replace(`"${text}"`, '');
+      }
+    })();
+    expect(COMMANDS.filter(({ deletes, name }) => deletes && said.includes(name))).toEqual([]);
+  },
+);

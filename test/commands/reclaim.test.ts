@@ -288,3 +288,14 @@ describeWith(['tmpfs'], 'with no byte free and only young files', () => {
     expect((await run(root)).offers[0].argv).toEqual(['reclaim', '--only', name, '--older-than', '1d']);
   });
 });
+
+test('the receipt of an older plan does not offer what was cleared meanwhile', async () => {
+  const root = scratch();
+  wastefulRoot(root);
+  const context = contextAt(root, { values: SMALL_LOGS, flags: ['all'] });
+  const { plan, reply } = await reclaim.plan(context);
+  expect(plainText(reply, terminalSpelling)).toContain('--include logs');
+  await run(root, SMALL_LOGS, [], { lists: { only: ['logs'] } });
+  const receipt = plainText(await reclaim.apply(plan, { ...context, jobId: '0000bbbb' }), terminalSpelling);
+  expect([receipt.includes('--include logs'), receipt.includes('--include dumps')]).toEqual([false, true]);
+});

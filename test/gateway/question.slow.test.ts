@@ -199,9 +199,7 @@ describeWith(['mount'], 'the low-disk question', () => {
     buildStore(work, { sessions: oldAndNew(2, 1) });
     await serveOn(chat, root, QUIET);
     const { text, buttons } = await chat.next('Turn on auto-prune');
-    expect(text).toMatch(
-      /default: It would remove 20 of 25.*\nwork: It would remove 2 of 3.*on --profile default,work/s,
-    );
+    expect(text).toMatch(/default: 20 conversations.*\nwork: 2 conversations.*on --profile default,work/s);
     expect(buttons).toHaveLength(3);
     chat.press('Off');
     await chat.next(/Auto-prune is off.*Auto-prune is off/s);

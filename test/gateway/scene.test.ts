@@ -40,7 +40,7 @@ describeWith(['tmpfs', 'redis-server'], 'from a nearly full disk to a receipt, t
     expect(receipt.buttons).toMatchObject([{ label: 'Undo' }]);
     expect(receipt.text).not.toContain('Redis');
     await until(() =>
-      /auto-prune.*returnvalue\n.*Pruned/s.test(redis.cli('xrange', 'keeper:jobs.testhost:events', '-', '+')),
+      /rules run.*returnvalue\n.*Pruned/s.test(redis.cli('xrange', 'keeper:jobs.testhost:events', '-', '+')),
     );
     expect(freeBytes(root) - before).toBeGreaterThan(3 << 20);
     expect((await writer.finish()).failures).toBe(0);

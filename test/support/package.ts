@@ -30,7 +30,8 @@ function prebuilds() {
   const [folder, from] = [scratch(), 'node_modules/better-sqlite3'];
   const { version } = JSON.parse(readFileSync(`${from}/package.json`, 'utf8'));
   const name = `better-sqlite3-v${version}-node-v${process.versions.modules}-${process.platform}-${process.arch}.tar.gz`;
-  execFileSync('tar', ['-C', from, '-czf', join(folder, name), 'build/Release/better_sqlite3.node']);
+  if (existsSync(`${from}/build/Release/better_sqlite3.node`))
+    execFileSync('tar', ['-C', from, '-czf', join(folder, name), 'build/Release/better_sqlite3.node']);
   return folder;
 }
 

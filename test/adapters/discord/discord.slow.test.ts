@@ -93,12 +93,18 @@ test('a post keeps its nonce until it is known to have arrived', async () => {
   expect(later.nonce).not.toBe(lost.nonce);
 });
 
-test.each([
-  ['the socket drops', (chat) => chat.drop()],
-  ['Discord asks it to', (chat) => chat.socket().send(JSON.stringify({ op: 7 }))],
-])('resumes on one socket without a new login when %s', async (_, cut) => {
+test('a reconnect that Discord asks for is no fault, however often it comes', async () => {
+  const { chat, logged, adapter } = await runningBotOn('discord');
+  for (const resumes of [1, 2, 3]) {
+    chat.socket().send(JSON.stringify({ op: 7 }));
+    await until(() => chat.state.resumes === resumes);
+  }
+  expect([logged, adapter.link().state, chat.state.logins]).toEqual([['Discord is connected.'], 'up', 1]);
+});
+
+test('resumes on one socket without a new login when the socket drops', async () => {
   const { chat, linkIs } = await runningBotOn('discord');
-  cut(chat);
+  chat.drop();
   await linkIs('down');
   await linkIs('up');
   expect(chat.state).toMatchObject({ logins: 1, resumes: 1 });

@@ -59,7 +59,7 @@ test('a press during a brief outage is dated from when the bot last heard Telegr
 test('sets the menu', async () => {
   const { chat } = await runningBotOn('telegram');
   const menu = await until(() => chat.state.menu);
-  expect(menu).toContainEqual({ command: 'sessions_optimize_storage', description: 'Does sessions optimize-storage' });
+  expect(menu).toContainEqual({ command: 'disk', description: 'Does disk' });
 });
 
 test.each([
@@ -81,7 +81,7 @@ test('only a whole command of ours can be tapped', async () => {
   const { chat, post } = await botOn('telegram');
   await post({ blocks: [[command('pm gc'), ' ', command('pm gc --dry-run')], 'No /pm_gc for @all in a/b'] });
   expect(chat.messages[0].raw.text).toBe(
-    '/pm_gc <code>/pm_gc --dry-run</code>\nNo <code>/pm_gc</code> for <code>@all</code> in a/b',
+    '/pm_gc@Keeper_Bot <code>/pm_gc@Keeper_Bot --dry-run</code>\nNo <code>/pm_gc</code> for <code>@all</code> in a/b',
   );
 });
 
@@ -103,4 +103,15 @@ test('follows a group that became a supergroup', async () => {
   await post(words('Two'));
   expect(chat.messages).toMatchObject([{ channel: '-1009' }, { channel: '-1009' }]);
   expect(logged).toEqual([expect.stringContaining('is now -1009')]);
+});
+
+test('a suggested command names the bot in a group, and not in a private chat', async () => {
+  const { chat, adapter, post } = await runningBotOn('telegram');
+  const reply = { blocks: [[command('sessions prune --dry-run')], [command('disk')]] };
+  await post(reply);
+  await adapter.post({ userId: chat.admin }, reply);
+  expect(chat.messages.map(({ raw }) => raw.text)).toEqual([
+    '<code>/sessions_prune@Keeper_Bot --dry-run</code>\n/disk@Keeper_Bot',
+    '<code>/sessions_prune --dry-run</code>\n/disk',
+  ]);
 });

@@ -5,6 +5,7 @@ import { diskAlert, warningReply } from '../../../commands/disk/alert.js';
 import { readDisk } from '../../../core/system/disk.js';
 import { DAY, MINUTE, MiB } from '../../../core/units.js';
 import { recheck } from '../../../core/usage/growth.js';
+import { lastingButton } from '../../../gateway/buttons.js';
 import { mountFilesystem } from '../../support/mount.js';
 import { describeWith } from '../../support/needs.js';
 import { contextAt, writeFiles } from '../../support/root.js';
@@ -19,7 +20,8 @@ async function alert(root, notice, overrides) {
   const commands = reply.offers.map(({ argv }) => argv.join(' '));
   expect(reply.text.split(/\s+/).length).toBeLessThanOrEqual(60);
   expect(commands.length).toBeLessThanOrEqual(4);
-  for (const words of commands) expect(words).toMatch(/^[a-z\d -]{1,26}$/);
+  const onLongHost = ({ label, argv }) => lastingButton({ label, argv: [...argv, '--host', 'h'.repeat(63)] });
+  expect(reply.offers.map(onLongHost)).not.toContain(undefined);
   return { ...reply, commands };
 }
 

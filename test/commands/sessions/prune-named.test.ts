@@ -4,7 +4,7 @@ import { sessionsRestore } from '../../../commands/sessions/restore.js';
 import { prune } from '../../../core/history/prune/prune.js';
 import { addMessages, messagesIn, rootWith, said } from '../../support/bulk.js';
 import { contextAt, scratch } from '../../support/root.js';
-import { chain, execute, query, runJob, sessionIds } from '../../support/store.js';
+import { buildStore, chain, execute, query, runJob, sessionIds } from '../../support/store.js';
 
 const withMessages = (path) => query(path, 'SELECT DISTINCT session_id FROM messages ORDER BY 1');
 const LEASE = `INSERT INTO session_turn_leases (conversation_id, holder, expires_at)

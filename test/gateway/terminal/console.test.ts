@@ -34,7 +34,7 @@ describeWith(['mount', 'tmux'], 'the console, which start opens when there is no
     rmSync(snoozeFile(root));
     // Another profile's question shows that a later check has looked at this one too.
     buildStore(`${root}/profiles/work`, { sessions: oldAndNew(1, 0) });
-    const later = await terminal.shows(/work: It would.*--profile work\nkeeper>$/s);
+    const later = await terminal.shows(/work: 1 conversation.*--profile work\nkeeper>$/s);
     expect(later.match(/! Low disk/g)).toHaveLength(1);
     expect(later.match(/Turn on auto-prune/g)).toHaveLength(2);
     terminal.enter('exit');

@@ -7,7 +7,7 @@ import { start, until } from '../../support/processes.js';
 import { scratch, writeFiles } from '../../support/root.js';
 import { buildStore, oldAndNew } from '../../support/store.js';
 
-test("walks from the question to a rule and an undo, and leaves the user's root and settings alone", async () => {
+test("walks from the question to a conversation that is found again, and a rule, and leaves the user's root and settings alone", async () => {
   const [home, TMPDIR] = [scratch(), scratch()];
   buildStore(`${home}/.hermes`, { sessions: oldAndNew(2, 0) });
   writeFiles(home, { '.config/hermes-keeper/env': 'KEEPER_CHECK_INTERVAL=broken\n' });
@@ -16,9 +16,9 @@ test("walks from the question to a rule and an undo, and leaves the user's root 
   const { code, stdout, stderr } = await keeper(`${home}/.hermes`, ['demo'], { env });
   expect([code, stderr]).toEqual([0, '']);
   expect(stdout).toMatch(
-    /reading is simulated.*The disk is low.*remove 178 of 200.*Auto-prune is on.*Pruned 178.*Removed 2 install states.*Rule set.*Undo.*Restored 12/s,
+    /reading is simulated.*The disk is low.*remove 178 of 200.*Auto-prune is on.*Pruned 178.*in the trash.*proxy_read_timeout.*Restored Server question.*Removed 2 install states.*Rule set/s,
   );
-  expect(stdout).toContain('Sessions: 12 cron, 1 open, 1 pinned, 8 recent.\n1 dependency environment.');
+  expect(stdout).toContain('Sessions: 1 old, 1 open, 1 pinned, 8 recent.\n1 dependency environment.');
   expect(fingerprint(home)).toEqual(before);
   expect(readdirSync(TMPDIR)).toEqual([]);
 });

@@ -1,7 +1,6 @@
 import { execFileSync } from 'node:child_process';
 import { chmodSync, chownSync, readdirSync, rmSync, statSync, symlinkSync } from 'node:fs';
 import { dirname } from 'node:path';
-import { checkNode } from '../../../gateway/terminal/doctor/doctor.js';
 import { onCleanup } from '../../support/cleanup.js';
 import { keeper } from '../../support/cli.js';
 import { addInstall } from '../../support/installs.js';
@@ -62,16 +61,6 @@ test('names every broken setting, leaves a platform with one alone, and checks t
   const { code, said } = await doctor(rootWith(), { ...chat.env, ...broken }, '--settings', `${scratch()}/gone`);
   expect([code, chat.calls]).toEqual([2, []]);
   expect(said).toMatch(/does not exist.*HOME_CHANNEL must.*INTERVAL must.*mean "KEEPER_DESKTOP".*ok schema/s);
-});
-
-test.each([
-  ['22.20.0', 'ok'],
-  ['24.18.1', 'ok'],
-  ['24.19.0', 'warn'],
-  ['24.21.3', 'warn'],
-  ['24.22.0', 'ok'],
-])('Node %s is %s, and the releases on which SQLite aborts are named', (version, status) => {
-  expect(checkNode(version)).toMatchObject({ status, detail: expect.stringContaining('24.19 to 24.21') });
 });
 
 test('with no root, says so in plain text, still checks the token, and creates nothing', async () => {

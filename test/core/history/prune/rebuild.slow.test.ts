@@ -1,6 +1,7 @@
 import { copyFileSync, existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { sessionsPrune } from '../../../../commands/sessions/prune.js';
+import { sessionsRestore } from '../../../../commands/sessions/restore.js';
 import { seesAllProcesses } from '../../../../core/system/processes.js';
 import { crashScene } from '../../../support/crash.js';
 import { describeWith } from '../../../support/needs.js';
@@ -28,12 +29,9 @@ function setUp({ sessions = oldAndNew(6, 2), ...options } = {}) {
 }
 
 /** Gives whether a rebuild was begun. */
-async function prune(root) {
+async function prune(root, flags = ['for-good']) {
   const steps = [];
-  const { data } = await runJob(
-    sessionsPrune,
-    contextAt(root, { flags: ['for-good'], progress: ({ step }) => steps.push(step) }),
-  );
+  const { data } = await runJob(sessionsPrune, contextAt(root, { flags, progress: ({ step }) => steps.push(step) }));
   expect(data.stopped).toBeUndefined();
   return steps.includes('Rebuilding search indexes');
 }
@@ -71,6 +69,15 @@ async function prune(root) {
     const { root, path } = setUp(options);
     expect(await prune(root)).toBe(false);
     expect(sessionIds(path)).not.toContain('old-0');
+  });
+
+  test('with a copy it rebuilds too, and all of it comes back', async () => {
+    const { root, path } = setUp({ sessions: oldAndNew(120, 20) });
+    const before = dump(path, ['pinned']);
+    expect(await prune(root, [])).toBe(true);
+    expect(sessionIds(path)).toHaveLength(20);
+    await runJob(sessionsRestore, contextAt(root, { values: { job: '0000aaaa' } }));
+    expect([dump(path, ['pinned']), integrityProblems(path)]).toEqual([before, []]);
   });
 
   test('a rebuild that would index other text than the triggers did is undone, and batches take over', async () => {

@@ -120,7 +120,7 @@ const KILLED = `
     writeFileSync(fd, bytes.subarray(bytes.length >> 1));
   };
   syncBuiltinESMExports();
-  const { prototype } = createRequire(command)('better-sqlite3');
+  const { prototype } = createRequire(command)(parseInt(process.versions.node) < 22 ? 'better-sqlite3' : 'better-sqlite3-13');
   const { exec } = prototype;
   prototype.exec = function (sql) {
     if (sql === 'COMMIT') reach('before a commit');
