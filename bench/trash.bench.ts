@@ -105,7 +105,8 @@ function tinySessions(number) {
 
 async function many() {
   const [root, sessions] = [mountFilesystem('ext4', 512), tinySessions(scaled(130_000))];
-  buildStore(root, { sessions });
+  // Hermes has this index too.
+  buildStore(root, { sessions, sql: 'CREATE UNIQUE INDEX by_title ON sessions (title) WHERE title IS NOT NULL' });
   console.log(`\n### ${count(sessions.length, 'conversation')} in the trash`);
   const pruned = await keeper(root, 'sessions prune --yes --json');
   reportMemory('putting them there', pruned);

@@ -23,8 +23,8 @@ import type { Summary } from '../store/conversations.js';
 
 /** Version 2 added the ledger's results and spilled tool output. A part that has neither is still written as 1. */
 const VERSIONS = [1, 2];
-/** The usual level of gzip. Zipping is a small part of a prune, and the copy stays for weeks. */
-const LEVEL = 6;
+/** Nearly twice as quick as gzip's usual 6, for a copy that is about 4% larger. */
+const LEVEL = 4;
 /** A gzip header with 12 extra bytes: the field `HK`, which holds 8. */
 const MAGIC = Buffer.from('1f8b08040000000000ff0c00484b0800', 'hex');
 const HEADER_BYTES = MAGIC.length + 8;

@@ -12,7 +12,6 @@ import { type LargeMessage, prepareAddition } from '../space/large-messages.js';
 import { keepRoom, type Maintenance } from '../space/maintenance.js';
 import { untrimResult } from '../store/results.js';
 import { hasColumn } from '../store/schema.js';
-import { sessionFinder } from '../store/store.js';
 import { idsIn, type TrashEntry } from './list.js';
 import {
   asArray,
@@ -241,7 +240,7 @@ export class Inserter {
   /** Gives whether any session was missing. */
   private addSessions({ uncounted }: Arrival, lines: Buffer[]): boolean {
     const { schema } = this.maintenance;
-    const exists = sessionFinder(this.maintenance);
+    const exists = (id: string): boolean => this.sql('SELECT 1 FROM sessions WHERE id = ?').get(id) !== undefined;
     const parsed = lines
       .filter((line) => tableOf(line) === 'sessions')
       .map((line) => ({ line, row: JSON.parse(line.toString()).row as SavedSession }));
