@@ -1,4 +1,4 @@
-/** `sessions search` as a whole command. BENCH_STORE_MB sets how much text there is (1000). */
+/** `sessions search` as a whole command. BENCH_STORE_MB sets the size of the store (1000). The trash has 1 GB of text. */
 import { spawnSync } from 'node:child_process';
 import { copyFileSync, statSync } from 'node:fs';
 import { formatBytes } from '../dist/core/units.js';
@@ -33,9 +33,9 @@ export default async function () {
   await keeper(root, 'sessions prune --yes');
   const [first] = trashPaths(root);
   const textBytes = Number(spawnSync('sh', ['-c', 'zcat "$0" | wc -c', first]).stdout);
-  const copies = Math.ceil(BYTES / textBytes);
+  const copies = Math.ceil(1e9 / textBytes);
   for (let n = 1; n < copies; n++)
-    copyFileSync(first, first.replace(/[0-9a-f]{8}(?=[^/]*\.jsonl\.gz$)(?!.*[0-9a-f]{8})/, `0000000${n}`));
+    copyFileSync(first, first.replace(/[0-9a-f]{8}(?=[^/]*\.jsonl\.gz$)(?!.*[0-9a-f]{8})/, `${n}`.padStart(8, '0')));
   const files = trashPaths(root);
   const ours = await search(root, 'prematurely closed');
   const peer = await timeMs(() => spawnSync('zgrep', ['-ci', 'prematurely closed', ...files]));

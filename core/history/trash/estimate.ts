@@ -104,7 +104,8 @@ export async function estimateCopy(
   const packedBytes = pack(pieces, lines).length;
   const share = sampled > 0 ? packedBytes / sampled : 0;
   const withPolicies = policyAdder(store)({ pieces, lines });
-  const policyBytes = (pack(pieces, withPolicies.lines).length - packedBytes) / (shares.length || 1);
+  const policyBytes =
+    withPolicies.lines === lines ? 0 : (pack(pieces, withPolicies.lines).length - packedBytes) / shares.length;
   const pictureBytes = Math.round(PICTURE_SHARE * pictures);
   const bytes = share * weight + policyBytes * conversations.length + FILE_SHARE * fileBytes;
   return { bytes: Math.round(bytes) + pictureBytes, pictureBytes };
