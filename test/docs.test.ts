@@ -11,6 +11,13 @@ const pages = [
   'CHANGELOG.md',
   ...readdirSync('docs').flatMap((name) => (name.endsWith('.md') ? `docs/${name}` : [])),
 ];
+const anchorsOf = (page) =>
+  [...read(page).matchAll(/^#+ (.*)/gm)].map(([, title]) =>
+    title
+      .toLowerCase()
+      .replace(/[^\w -]/g, '')
+      .replaceAll(' ', '-'),
+  );
 const expand = (name) => ['SLACK', 'DISCORD', 'TELEGRAM'].map((platform) => name.replace(/<P(LATFORM)?>/, platform));
 
 /** The page that explains each command, by its first word or by its whole name. */
@@ -25,6 +32,11 @@ const PAGES = {
   'sessions prune': 'sessions',
   'sessions optimize': 'sessions',
   'sessions restore': 'trash',
+  'sessions search': 'find',
+  'sessions show': 'find',
+  'sessions backups': 'find',
+  mcp: 'hermes',
+  uninstall: 'deployment',
   worktree: 'worktrees',
   hosts: 'fleet',
   worker: 'fleet',
@@ -65,10 +77,15 @@ test('the tables of the settings page are those of the schema', () => {
   expect(unpadded(read('docs/settings.md'))).toBe(unpadded(page));
 });
 
-test.each(pages)('%s names only real settings, and links only to files that exist', (page) => {
+test.each(pages)('%s names only real settings, and links only to files and headings that exist', (page) => {
   const named = (read(page).match(/KEEPER_[A-Z<][A-Z_<>]+/g) ?? []).flatMap(expand);
   const known = [...settingNames(), ...(page === 'CHANGELOG.md' ? ['KEEPER_SOURCE_RETENTION'] : [])];
   expect(named.filter((name) => !known.includes(name))).toEqual([]);
-  const links = [...read(page).matchAll(/(?:\]\(|src=")(?!https?:|#)([^)#"]+)/g)].map(([, link]) => link);
-  expect(links.filter((link) => !existsSync(join(dirname(page), link)))).toEqual([]);
+  const links = [...read(page).matchAll(/(?:\]\(|src=")(?!https?:)([^)"]+)/g)].map(([, link]) => link);
+  const leadsNowhere = (link) => {
+    const [file, anchor] = link.split('#');
+    const path = file ? join(dirname(page), file) : page;
+    return !existsSync(path) || (anchor && !anchorsOf(path).includes(anchor));
+  };
+  expect(links.filter(leadsNowhere)).toEqual([]);
 });
