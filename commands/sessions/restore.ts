@@ -104,7 +104,10 @@ export const sessionsRestore: JobHandler<Plan> = {
       data: {
         freedBytes: 0,
         restored: conversations.length,
-        conversations: conversations.map((each) => conversationJson(each, context)),
+        // There may be very many, and only --json shows them.
+        conversations: context.flags.includes('json')
+          ? conversations.map((each) => conversationJson(each, context))
+          : [],
         filesRestored: restored.filesRestored,
         filesRenamed,
         retitled,

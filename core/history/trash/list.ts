@@ -50,21 +50,18 @@ export function readEntries(
   const problem = scanFile(file, (piece, place) => {
     if (!wanted(piece, place)) return;
     const key = piece.ids[0] as string;
-    const entry = entries.get(key) ?? { file, key, pieces: [] };
-    entry.pieces.push(Object.assign(piece, { place }));
-    entries.set(key, entry);
+    const [placed, entry] = [Object.assign(piece, { place }), entries.get(key)];
+    // Most have one piece, and an array that is pushed to takes room for 17.
+    if (entry) entry.pieces.push(placed);
+    else entries.set(key, { file, key, pieces: [placed] });
   });
   return { entries: [...entries.values()], problem };
 }
 
-function toTrashed({ kind, job, trashedAt }: TrashFile, piece: Piece): Trashed {
-  const { id, ids, title, source, local, lastActiveAt, bytes, sessions } = piece;
-  const summary = { id, ids, title, source, ...(local && { local }), lastActiveAt, bytes, sessions };
-  return { ...summary, job, trashedAt, kind };
-}
-
-export function describeEntry({ file, pieces }: TrashEntry): Trashed {
-  return { ...toTrashed(file, pieces.at(-1) as Piece), bytes: pieces.reduce((sum, { bytes }) => sum + bytes, 0) };
+export function describeEntry({ file: { kind, job, trashedAt }, pieces }: TrashEntry): Trashed {
+  const { id, ids, title, source, local, lastActiveAt, sessions } = pieces.at(-1) as Piece;
+  const bytes = pieces.reduce((sum, piece) => sum + piece.bytes, 0);
+  return { id, ids, title, source, local, lastActiveAt, bytes, sessions, job, trashedAt, kind };
 }
 
 /** Every session that it has rows or files of. */

@@ -175,7 +175,7 @@ export async function restore(work: Work, profile: Profile, wanted: Wanted): Pro
     const recovered = restored.putBack.length + restored.cutShort.length > 0;
     const found = known ?? (recovered ? findInTrash : findOrRefuse)(work.settings, profile, wanted);
     const owed = dueEntries(work.settings, maintenance, found);
-    const due = describeAll(owed);
+    const total = new Set(owed.map(({ key }) => key)).size;
     assertRoom(
       maintenance,
       owed.flatMap(({ pieces }) => pieces),
@@ -189,7 +189,7 @@ export async function restore(work: Work, profile: Profile, wanted: Wanted): Pro
     const waiting = new Set<string>();
     let done = 0;
     const next = (): boolean => {
-      work.progress({ step: 'Restoring conversations', done: Math.min(done++, due.length), total: due.length });
+      work.progress({ step: 'Restoring conversations', done: Math.min(done++, total), total });
       return !work.signal.aborted;
     };
     try {
