@@ -57,7 +57,8 @@ async function copy() {
     const { said, ...figures } = await keeper(root, `sessions prune --yes --json${flags}`);
     const waits = writer ? await writer.finish() : {};
     if (writer) await writer.stop();
-    const reserveBytes = statSync(join(root, 'keeper', '.cache', 'reserve'), { throwIfNoEntry: false })?.size ?? 0;
+    const reserveBytes =
+      statSync(join(root, 'keeper', '.cache', 'checkpoints', 'reserve'), { throwIfNoEntry: false })?.size ?? 0;
     return {
       ...figures,
       ...waits,

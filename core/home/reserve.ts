@@ -25,8 +25,8 @@ const SPARE_INODES = 16;
 /** A reserve is built only from this many times its size, so that building it never causes the shortage. */
 const ROOM_TO_BUILD = 8;
 
-/** Hermes leaves a folder of this name out of its backups. */
-const reservePath = (root: string): string => join(root, 'keeper', '.cache', 'reserve');
+/** Hermes leaves a folder named `.cache` out of its backups. Release 0.16 does so only for one named `checkpoints`. */
+const reservePath = (root: string): string => join(root, 'keeper', '.cache', 'checkpoints', 'reserve');
 /** Where release 0.1 left it. */
 const formerPath = (root: string): string => join(root, 'keeper', 'reserve');
 const sparesOf = (path: string): string[] => Array.from({ length: SPARE_INODES }, (_, n) => `${path}.${n + 1}`);

@@ -16,7 +16,7 @@ import { buildStore, integrityProblems, sessionIds } from '../support/store.js';
 
 const QUIET = { KEEPER_DISK_WARNINGS: 'off' };
 const RESERVE = 8 << 20;
-const reserveOf = (root) => statSync(join(root, 'keeper/.cache/reserve'), { throwIfNoEntry: false })?.size;
+const reserveOf = (root) => statSync(join(root, 'keeper/.cache/checkpoints/reserve'), { throwIfNoEntry: false })?.size;
 
 describeWith(['mount', 'redis-server'], 'a service in trouble', () => {
   let chat;

@@ -47,7 +47,9 @@ describeEachHermes(['mount', 'redis-server'], 'from a nearly full disk to an und
     const before = freeBytes(root);
     const talk = keepTalking(hermes);
     // This Hermes's own pruner would cut the chain, so it is left off.
-    await ask(chat, 'autoprune on', /stays off.*the first part of a chat still in use/, { channel: HOME_CHANNEL });
+    await ask(chat, 'autoprune on', /stays off.*the first part of a conversation still in use/, {
+      channel: HOME_CHANNEL,
+    });
     const receipt = await chat.next(/\b62 (sessions|conversations)\b.*Freed|Freed.*\b62 (sessions|conversations)\b/s);
     const turns = ['first', ...(await talk.stop())];
 

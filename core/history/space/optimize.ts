@@ -68,7 +68,7 @@ export async function withReceipt(
   const freed = measureRelease(dirname(realpathSync(storePath(profile))));
   const before = (await readStore(profile, ({ db }) => sizeOf(db))) as Size;
   let [begun, outlook, stopped]: [boolean, Outlook?, string?] = [false];
-  let overwrites = false;
+  let [overwrites, wasHeld] = [false, false];
   const findRoom = (store: Store): boolean => {
     loadTokenizer(store);
     begun = removeFiles?.(store) ?? false;
@@ -77,7 +77,7 @@ export async function withReceipt(
   try {
     outlook = await maintain(work, profile, { release, frees: { rewrites }, findRoom }, (maintenance) => {
       loadTokenizer(maintenance);
-      [begun, overwrites] = [true, overwriteBytes(maintenance.path) > 0];
+      [begun, overwrites, wasHeld] = [true, overwriteBytes(maintenance.path) > 0, isHeld(maintenance.path)];
       return job(maintenance);
     });
   } catch (error) {
@@ -88,9 +88,9 @@ export async function withReceipt(
   const { freedBytes, releasedBytes: counted } = await freed(
     before.diskBytes - after.diskBytes + (outsideBytes?.() ?? 0),
   );
-  // No file's size shows the old blocks of overwritten pages, which stay until a rewrite.
-  const releasedBytes =
-    overwrites && outlook?.route !== 'vacuum' ? Math.min(counted, Math.max(0, freedBytes)) : counted;
+  // No file's size shows the old blocks of overwritten pages, which stay until a rewrite, or as long as a snapshot does.
+  const keepsOld = wasHeld || (overwrites && outlook?.route !== 'vacuum');
+  const releasedBytes = keepsOld ? Math.min(counted, Math.max(0, freedBytes)) : counted;
   return { freedBytes, releasedBytes, disk: readDisk(profile.home), before, after, outlook, stopped };
 }
 

@@ -104,7 +104,7 @@ describeWith(['mount'], 'disk', () => {
   test.each([
     ['state.db', '/sessions stats shows'],
     ['profiles/work/state.db', '/sessions stats --profile work shows'],
-    ['videos/a', 'never deletes it: look through it by hand'],
+    ['videos/a', /never deletes it\..*\/disk --path=videos shows/s],
     ['models/a', 'downloaded models'],
     ['checkpoints/store/objects/a', 'hermes checkpoints prune'],
     ['state.db-wal', 'never delete this file'],

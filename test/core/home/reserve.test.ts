@@ -43,6 +43,6 @@ describeWith(['mount'], 'the reserve', () => {
     spendReserve(root, 0);
     buildReserve(root);
     expect(statfsSync(root).ffree).toBe(17);
-    expect(existsSync(join(root, 'keeper/.cache/reserve'))).toBe(false);
+    expect(existsSync(join(root, 'keeper/.cache/checkpoints/reserve'))).toBe(false);
   });
 });

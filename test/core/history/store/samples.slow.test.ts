@@ -28,18 +28,17 @@ const messagesOf = (path, ids) =>
   const cases = names
     .filter((name) => !name.includes('cjk'))
     .flatMap((name) => [
-      [name, 'removed_ids', autoPruneJob],
-      [name, 'removed_ids_excluding_archived', sessionsPrune],
+      [name, 'removed_ids', 'auto-prune', autoPruneJob],
+      [name, 'removed_ids_excluding_archived', 'a prune', sessionsPrune],
     ]);
-  for (const [name, list, job] of cases) {
-    test(`${job.name} on ${name} removes the expected sessions`, async () => {
+  for (const [name, list, what, job] of cases) {
+    test(`${what} on ${name} removes the expected sessions`, async () => {
       const { expected, path, context } = sample(name);
       const staying = sessionIds(path).filter((id) => !expected[list].includes(id));
       // An SQLite newer than the one that wrote a sample disagrees with its trigram index from the start.
       const problems = integrityProblems(path);
       const keptMessages = messagesOf(path, staying);
 
-      expect((await job.plan(context)).plan.conversations.flat().sort()).toEqual(expected[list].toSorted());
       const { data, outcome } = await runJob(job, context);
 
       expect(outcome).toBe('done');

@@ -104,11 +104,11 @@ describe('a conversation that is left half in the store', () => {
   });
 
   test('by a second restore is finished by running that again', async () => {
-    const { path, context, trash, restore, left } = big();
+    const { path, trash, restore, left } = big();
     await trash();
     await restore();
-    execute(path, 'UPDATE sessions SET pinned = 0');
-    await runJob(sessionsPrune, { ...context, flags: ['for-good'] });
+    // As Hermes's own delete does.
+    execute(path, 'DELETE FROM messages; DELETE FROM sessions');
     await interrupted(1, restore);
     expect(left()).toBeLessThan(300);
     await restore();
