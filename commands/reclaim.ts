@@ -60,7 +60,9 @@ export const reclaim: JobHandler<Review> = {
 
   habit({ steps }, context) {
     const { values, settings } = context;
-    const cleared = values.path ? [] : steps.filter((step) => hasWork(step) && step.name !== 'trash');
+    // A rule has no path and no tail, so it would not do the same.
+    const cleared =
+      values.path || values['log-tail'] ? [] : steps.filter((step) => hasWork(step) && step.name !== 'trash');
     const [most] = cleared.sort((a, b) => b.estimatedBytes - a.estimatedBytes);
     if (!most) return [];
     if (most.tier === 1) return [{ name: 'free', value: '15%' }];

@@ -7,7 +7,7 @@ test('a post that hangs ends as unknown on every platform, after one request', a
   const timedOut = { status: 'unknown', reason: expect.stringContaining('timed out') };
   expect(await Promise.all(bots.map(({ post }) => post(words('Low.'))))).toEqual([timedOut, timedOut, timedOut]);
   // Before a post to a group, Telegram is asked for the bot's name.
-  expect(bots.map(({ chat }) => chat.calls.filter(({ method }) => method !== 'getMe').length)).toEqual([1, 1, 1]);
+  expect(bots.map(({ chat }) => chat.calls.filter(({ path }) => !path.endsWith('/getMe')).length)).toEqual([1, 1, 1]);
 });
 
 test('Discord tries again when a socket never says hello', async () => {

@@ -139,10 +139,16 @@ async function expectToServe(machine, chat, { user, unit, uid }) {
   // A second run restarts the service, so that the new admin is let in.
   expect(await as(user, `${SETUP} --admin ${chat.stranger} --yes`)).toContain('The bot is running');
   await ask(chat, 'help', 'reclaim', { user: chat.stranger });
+
+  // A root that is another user's takes sudo, as every command there does.
+  const uninstall = SETUP.replace(/setup$/, 'uninstall --yes');
+  expect(await as(user, uid === 10_000 ? `sudo ${uninstall}` : uninstall)).toMatch(/^Removed the service/);
+  expect(await show('UnitFileState')).not.toBe('enabled');
+  expect(await show('MainPID')).toBe('0');
 }
 
 describeWith(['mount', 'debootstrap', 'systemd-nspawn'], 'under a booted systemd', () => {
-  test("setup's service starts, sees who holds the store, and comes back after a crash", async () => {
+  test("setup's service starts, sees who holds the store, comes back after a crash, and is uninstalled", async () => {
     const machine = await boot();
     const [own, image] = [await standIn('telegram'), await standIn('telegram')];
     await expectToServe(machine, own, { user: 'hermes', uid: 1000, unit: 'hermes-keeper@hermes.service' });

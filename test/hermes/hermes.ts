@@ -144,8 +144,8 @@ export async function hermesAt(release, root, config = '') {
     seed: (sessions) => hermes.python(beside('./seed.py'), JSON.stringify(sessions)),
 
     /** Stop it by what this gives: Hermes's own `gateway stop` also finds the gateways of other homes. */
-    async gateway() {
-      const gateway = launch(release.bin, ['gateway', 'run']);
+    async gateway(...options) {
+      const gateway = launch(release.bin, [...options, 'gateway', 'run']);
       await until(() => telegram.isPolled() || gateway.child.exitCode !== null, 120_000);
       if (gateway.child.exitCode !== null) throw new Error(`Hermes's gateway exited:\n${gateway.output}`);
       return gateway;

@@ -30,6 +30,20 @@ describeEachHermes(['mount', 'openssl'], 'through Hermes', (release) => {
     ).toBe('');
   }, 300_000);
 
+  test('a profile that was cloned cannot read the history of the original, and gets its own from setup', async () => {
+    const hermes = await hermesAt(release, scratch());
+    await hermes.seed([{ id: 'private', messages: exchange('walrus') }]);
+    const setUp = () => keeper(hermes.root, ['setup', '--mcp', 'add'], { env: { HOME: scratch() } });
+    await setUp();
+    await hermes.run('profile', 'create', 'guest', '--clone', '--no-alias');
+    const gateway = await hermes.gateway('-p', 'guest');
+    expect(await hermes.use('sessions_search', { words: 'animal' })).toContain('set up for another profile');
+    await gateway.stop('SIGTERM');
+    await setUp();
+    await hermes.gateway('-p', 'guest');
+    expect(await hermes.use('sessions_search', { words: '"is an animal"' })).toContain('No conversation');
+  }, 300_000);
+
   test('the question and a warning arrive with no bot of ours, also with no byte free', async () => {
     const hermes = await hermesAt(release, join(mountFilesystem('ext4', 128), 'hermes'));
     const { root, telegram } = hermes;

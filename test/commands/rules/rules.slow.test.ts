@@ -135,6 +135,7 @@ test('remove takes one source or all, and asks before it shortens the life of th
 
 test.each([
   ['reclaim --only logs --log-size 1MB', 'rules set logs 1MB'],
+  ['reclaim --only logs --log-size 1B --log-tail 0B', undefined],
   ['sessions prune --source cron --older-than 7d', 'rules set sessions cron=7d'],
   ['sessions prune', 'rules set sessions telegram=90d'],
   ['sessions prune --source cron --older-than 7d --min-messages 1', undefined],
