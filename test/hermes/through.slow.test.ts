@@ -41,7 +41,7 @@ describeEachHermes(['mount', 'openssl'], 'through Hermes', (release) => {
     await gateway.stop('SIGTERM');
     await setUp();
     await hermes.gateway('-p', 'guest');
-    expect(await hermes.use('sessions_search', { words: '"is an animal"' })).toContain('No conversation');
+    expect(await hermes.use('sessions_search', { words: 'animal' })).toMatch(/1 conversation.*Use sessions_search/s);
   }, 300_000);
 
   test('the question and a warning arrive with no bot of ours, also with no byte free', async () => {
