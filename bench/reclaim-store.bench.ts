@@ -17,6 +17,7 @@ import { startOwner, startWriter } from '../test/support/store-owner.js';
 import { textSource } from '../test/support/store-text.js';
 import { median, percentile, report } from './measure.js';
 import { measureJob } from './store-job.js';
+import { keeper } from './whole-command.js';
 
 const MEGABYTES = Number(process.env.BENCH_STORE_MB ?? 124);
 const ROUNDS = Number(process.env.BENCH_ROUNDS ?? 5);
@@ -36,7 +37,7 @@ function build(layout, megabytes, oldShare) {
 }
 
 /** Runs a job on a fresh copy with this much room, watching free space as it goes. */
-async function run(job, { original, mount }, { roomBytes, owner, busyCores = false } = {}) {
+async function run(job, { original, mount }, { roomBytes, owner, busyCores = false, whole = false } = {}) {
   const root = join(mount, 'root');
   rmSync(root, { recursive: true, force: true });
   mkdirSync(root);
@@ -54,7 +55,9 @@ async function run(job, { original, mount }, { roomBytes, owner, busyCores = fal
   const watch = setInterval(() => {
     lowest = Math.min(lowest, freeBytes(root));
   }, 2);
-  const result = await measureJob(job, root).finally(() => clearInterval(watch));
+  const result = await (whole ? keeper(root, 'sessions prune --yes') : measureJob(job, root)).finally(() =>
+    clearInterval(watch),
+  );
   const figures = { ...result, returnedBytes: freeBytes(root) - before, scratchBytes: before - lowest };
   await Promise.all([...spinners, ...(idle ? [idle] : [])].map((other) => other.stop()));
   if (!writer) return figures;
@@ -89,6 +92,13 @@ function reportTime(what, rounds, name, limit, against = 'baseline') {
   console.log(`  ${spent.join(', ')}`);
 }
 
+/** Both sides with the start of their processes. */
+function reportWhole(rounds, limit) {
+  const ratio = median(rounds.map(({ whole, baseline }) => whole.ms / baseline.wholeMs));
+  const figure = `${ratio.toFixed(2)}× (${seconds(median(rounds.map(({ whole }) => whole.ms)))})`;
+  report('The whole command, with no other process and room to spare', figure, `${limit}× or less`, ratio <= limit);
+}
+
 function reportWaits(what, rounds, name) {
   const waitsMs = rounds.flatMap((round) => round[name].waitsMs);
   const failures = rounds.reduce((sum, round) => sum + round[name].failures, 0);
@@ -120,6 +130,7 @@ async function compareHalf(layout) {
   const roomBytes = 0.8 * store.size;
   const rounds = await runRounds(store, {
     stopped: {},
+    whole: { whole: true },
     alone: { roomBytes },
     idle: { roomBytes, owner: 'idle' },
     live: { roomBytes, owner: 'writing' },
@@ -143,7 +154,7 @@ async function compareHalf(layout) {
   const error = alone.estimatedBytes / alone.returnedBytes - 1;
   report('Scratch space', formatBytes(alone.scratchBytes), '16 MB or less', alone.scratchBytes <= 16e6);
   report('Estimate against measured return', percent(error), 'within 10%', Math.abs(error) <= 0.1);
-  reportTime('Time, with no other process and room to spare', rounds, 'stopped', 1.2);
+  reportWhole(rounds, 1.2);
   reportTime('Time in place, with no other process', rounds, 'alone', 1.3);
   reportTime('Time beside an idle owner, against the same prune alone', rounds, 'idle', 1.15, 'alone');
   reportTime('Time, beside a live writer', rounds, 'live', 2.2);
@@ -155,8 +166,8 @@ async function compareHalf(layout) {
 }
 
 async function compareNineTenths(layout) {
-  const rounds = await runRounds(prepare(layout, MEGABYTES, 3.5, 0.9), { stopped: {} });
-  reportTime('Time, with no other process and room to spare', rounds, 'stopped', 0.45);
+  const rounds = await runRounds(prepare(layout, MEGABYTES, 3.5, 0.9), { whole: { whole: true } });
+  reportWhole(rounds, 0.45);
   reportMemory(rounds);
 }
 

@@ -51,6 +51,7 @@ const JOBS = {
 
 export async function measureJob(job, root) {
   execFileSync('sync', ['-f', root]);
+  const started = performance.now();
   const run = start(process.execPath, [
     // As the service starts a job.
     '--max-semi-space-size=2',
@@ -62,5 +63,5 @@ export async function measureJob(job, root) {
   ]);
   const [code] = await once(run.child, 'close');
   if (code !== 0) throw new Error(run.output);
-  return JSON.parse(run.output);
+  return { ...JSON.parse(run.output), wholeMs: performance.now() - started };
 }
