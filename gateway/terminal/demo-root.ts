@@ -6,7 +6,7 @@ import { openDatabase } from '../../core/sqlite/driver.js';
 import { DAY, KiB, MiB, SECOND } from '../../core/units.js';
 
 export const SAMPLE =
-  '200 chat sessions: 178 old, 8 recent, 12 recent cron runs, 1 old but pinned and 1 old but still open.\n' +
+  '200 conversations: 178 old, 8 recent, 12 recent cron runs, 1 old but pinned and 1 old but still open.\n' +
   '3 dependency environments: 1 for a checkout that exists, 2 for deleted ones.';
 
 const SCHEMA = `

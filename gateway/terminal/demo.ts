@@ -117,7 +117,7 @@ async function whatIsLeft(root: string): Promise<string> {
       .all(),
   );
   return [
-    `Sessions: ${kinds?.join(', ')}.`,
+    `Conversations: ${kinds?.join(', ')}.`,
     `${count(listInstalls(root).length, 'dependency environment')}.`,
     'config.yaml:',
     readFileSync(configPath(profile), 'utf8').trimEnd().replace(/^/gm, '  '),

@@ -18,7 +18,7 @@ test("walks from the question to a conversation that is found again, and a rule,
   expect(stdout).toMatch(
     /reading is simulated.*The disk is low.*remove 178 of 200.*Auto-prune is on.*Pruned 178.*in the trash.*proxy_read_timeout.*Restored Server question.*Removed 2 install states.*Rule set/s,
   );
-  expect(stdout).toContain('Sessions: 1 old, 1 open, 1 pinned, 8 recent.\n1 dependency environment.');
+  expect(stdout).toContain('Conversations: 1 old, 1 open, 1 pinned, 8 recent.\n1 dependency environment.');
   expect(fingerprint(home)).toEqual(before);
   expect(readdirSync(TMPDIR)).toEqual([]);
 });
