@@ -37,9 +37,11 @@ export function readFreelist(fd: number, path: string, pageCount: number): Freel
   const pages = new Uint8Array(pageCount + 1);
   const trunkTails = new Map<number, Range>();
   let listed = 0;
+  // Written out in `mark`, the page's number is turned into text on every call, which takes most of the time.
+  const flaw = (page: number, what: string): Error => damaged(path, `page ${page} ${what}`);
   const mark = (page: number, kind: number): void => {
-    if (page < 2 || page > pageCount || isReserved(page)) throw damaged(path, `page ${page} cannot be free`);
-    if (pages[page] !== UNLISTED) throw damaged(path, `page ${page} is listed as free twice`);
+    if (page < 2 || page > pageCount || isReserved(page)) throw flaw(page, 'cannot be free');
+    if (pages[page] !== UNLISTED) throw flaw(page, 'is listed as free twice');
     pages[page] = kind;
     listed++;
   };

@@ -11,6 +11,7 @@ import type { Writer } from './writer.js';
 /** One call cannot be interrupted, so a long run of free pages goes in pieces. */
 const LARGEST_HOLE_BYTES = 8 * MiB;
 const WIPE_BYTES = MiB;
+const LEAST_WORK_MS = 30;
 
 type BeforeTurn = (doneBytes: number, totalBytes: number) => void | Promise<void>;
 
@@ -81,7 +82,9 @@ async function inTurns(writer: Writer, beforeTurn: BeforeTurn, turn: Turn): Prom
       syncPath(`${path}-wal`);
       syncPath(dirname(path));
       // The owner may have taken any free page since the last turn.
-      return turn(readFreelist(fd, path, pragmaNumber(writer.db, 'page_count')), from, deadline);
+      const freelist = readFreelist(fd, path, pragmaNumber(writer.db, 'page_count'));
+      // A huge list takes a whole turn to read, and a turn that then did one page would never end the job.
+      return turn(freelist, from, Math.max(deadline, performance.now() + LEAST_WORK_MS));
     });
   }
   fsyncSync(fd);

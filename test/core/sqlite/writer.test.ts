@@ -1,4 +1,5 @@
 import { copyFileSync, existsSync, readFileSync, renameSync, statSync, writeFileSync } from 'node:fs';
+import { leafRanges, readFreelist } from '../../../core/sqlite/freelist.js';
 import { releaseFreePages } from '../../../core/sqlite/release.js';
 import { verifyPages } from '../../../core/sqlite/verify.js';
 import { Writer } from '../../../core/sqlite/writer.js';
@@ -119,6 +120,15 @@ describe('the page check', () => {
     await commit;
     expect(steps.slice(0, 2)).toEqual([256, 256]);
   });
+});
+
+test('a release does more than a hole in each turn, even if reading the free list takes all of its time', async () => {
+  const path = store();
+  const writer = Object.defineProperty(open(path), 'deadline', { value: 0 });
+  const holes = [...leafRanges(readFreelist(writer.fd, path, statSync(path).size / 4096), 4096, 0)].length;
+  let turns = 0;
+  await releaseFreePages(writer, { progress: () => turns++ });
+  expect(turns).toBeLessThan(holes);
 });
 
 describeWith(['mount'], 'the checkpoint guard', () => {
