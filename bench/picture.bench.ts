@@ -9,10 +9,10 @@ import { existsSync } from 'node:fs';
 import { formatBytes, KiB, MiB, SECOND } from '../dist/core/units.js';
 import { exchange } from '../test/hermes/chats.js';
 import { hermesAt, RELEASES } from '../test/hermes/hermes.js';
-import { BIN, envFor } from '../test/support/cli.js';
+import { BIN, envFor, keeper } from '../test/support/cli.js';
 import { start } from '../test/support/processes.js';
 import { scratch } from '../test/support/root.js';
-import { buildStore, daysAgo, execute, integrityProblems, query } from '../test/support/store.js';
+import { buildStore, daysAgo, integrityProblems, query } from '../test/support/store.js';
 import { startOwner, startWriter } from '../test/support/store-owner.js';
 import { report, timeMs } from './measure.js';
 
@@ -35,9 +35,8 @@ const STEPS: [string, string, boolean][] = [
 
 async function measure(root: string): Promise<void> {
   const path = `${root}/state.db`;
-  const hasPins = query(path, "SELECT 1 FROM pragma_table_info('sessions') WHERE name = 'pinned'").length > 0;
   for (const [name, words, isThere] of STEPS) {
-    if (hasPins) execute(path, 'UPDATE sessions SET pinned = 0');
+    await keeper(root, ['sessions', 'unpin', 'photo']);
     const writer = await startWriter(path, { everyMs: 100 });
     const env = envFor(root);
     const job = start('python3', ['-c', MEASURED, process.execPath, BIN, ...words.split(' '), '--yes'], { env });

@@ -16,6 +16,7 @@ import {
   writeFileSync,
 } from 'node:fs';
 import { dirname } from 'node:path';
+import { setImmediate as yieldTurn } from 'node:timers/promises';
 import { gzipSync } from 'node:zlib';
 import { codeOf, isDiskFull, Refusal } from '../../errors.js';
 import { pragmaNumber } from '../../sqlite/open.js';
@@ -116,6 +117,8 @@ export class Copier {
       // A conversation that goes in one transaction is never half deleted, so it needs no temporary copy.
       const copied =
         this.kind !== 'undo' || shares.some(({ split }) => split) ? await this.copy(shares) : this.list(shares);
+      // Until its callback has returned, zlib holds on to what it zipped.
+      await yieldTurn();
       freeCopiesOf(copied?.bytes ?? 0);
       if (!write) return;
       await writer.transaction(() => {
