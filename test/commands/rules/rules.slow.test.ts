@@ -70,8 +70,8 @@ test.each([
 test('no hint suggests pruning the chats that the rules keep', async () => {
   const { root, store } = rootWith();
   execute(store, "UPDATE messages SET content = hex(randomblob(1000000)) WHERE session_id = 'mine'");
-  const hints = async () =>
-    (await Promise.all(['sessions stats', 'reclaim'].map((words) => run(root, words)))).map(({ stdout }) => stdout);
+  // One after the other: messages this large are not pruned while another process has the store open.
+  const hints = async () => [(await run(root, 'sessions stats')).stdout, (await run(root, 'reclaim')).stdout];
   for (const text of await hints()) expect(text).toContain('sessions prune');
   writeFiles(root, { 'keeper/rules.yaml': 'sessions: {cron: 7d}\n' });
   const [stats, reclaim] = await hints();
