@@ -29,11 +29,11 @@ describeWith(['mount'], 'the low-disk question', () => {
     ['auto_prune is a quoted true', { config: 'sessions: {auto_prune: "true"}' }, {}],
     ['the config is broken', { config: 'a: [' }, {}],
     ['a snooze is active', {}, { '.auto_prune_prompt.json': SNOOZE }],
-  ])('is not asked, and nothing is pruned, when %s', async (_, options, files) => {
+  ])('is not asked, and nothing is pruned, when %s', async (when, options, files) => {
     const root = writeFiles(lowRoot(options), files);
     await serveOn(chat, root, { ...QUIET, KEEPER_CHECK_INTERVAL: '1d' });
     // Hermes reads a quoted true as on, so there its pruner is copied ahead of.
-    await ask(chat, 'jobs', /No job|^\w+ rules run copy-ahead/);
+    await ask(chat, 'jobs', when.includes('quoted') ? /No job|^\w+ rules run copy-ahead/ : 'No job');
     await checks(root, 1);
     expect(questions(chat)).toEqual([]);
     expect(stored(root)).toBe(25);

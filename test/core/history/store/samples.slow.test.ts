@@ -39,6 +39,9 @@ const messagesOf = (path, ids) =>
       const problems = integrityProblems(path);
       const keptMessages = messagesOf(path, staying);
 
+      // A rule's plan has another shape.
+      if (job === sessionsPrune)
+        expect((await job.plan(context)).plan.conversations.flat().sort()).toEqual(expected[list].toSorted());
       const { data, outcome } = await runJob(job, context);
 
       expect(outcome).toBe('done');
